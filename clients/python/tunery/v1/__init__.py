@@ -1,0 +1,1 @@
+"""Stubs generated from `proto/tunery/v1` by `make stubs`."""

@@ -1,0 +1,1 @@
+"""The manager: it keeps studies, suggests parameters and runs trials."""

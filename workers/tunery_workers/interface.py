@@ -1,0 +1,182 @@
+"""What the manager asks of a platform. A worker knows no SQL and no study: only jobs."""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import pydantic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    cpu: float | None = None
+    memory: int | None = None
+    """In bytes."""
+    gpu: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One run of one trial, with every template already filled in."""
+
+    name: str
+    """`[a-z][-a-z0-9]*`, at most 40 characters, and never used twice."""
+    command: tuple[str, ...]
+    """The program and its arguments, which must reach it unchanged."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    private_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """More variables, whose values `render` must not show and `submit` must not leave on disk."""
+    secrets: tuple[str, ...] = ()
+    """Names of variables whose values the worker's own settings offer."""
+    outputs: str
+    """The key of the output folder: `STUDY/TRIAL`, two safe path segments. A trial's runs share it."""
+    directory: Path | None = None
+    """The program's folder, on the manager's disk."""
+    image: str = ""
+    resources: Resources = Resources()
+    timeout: float | None = None
+    """Seconds from the program's start. The manager enforces it; a kind may too, for when none is alive."""
+
+
+class JobState(enum.Enum):
+    WAITING = "waiting"
+    """In a queue, or starting. A job that the platform restarts comes back here."""
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    """By its own fault: a non-zero exit, a time-out, out of memory, a program that does not exist."""
+    LOST = "lost"
+    """By the platform's fault: preempted, or its machine died. The manager runs it again."""
+    CANCELLED = "cancelled"
+    """It ended after `cancel`, whatever its exit code."""
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.WAITING, JobState.RUNNING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus:
+    state: JobState
+    message: str = ""
+    """One line for a person. For a failure, what the exit code alone does not say: "killed by SIGKILL"."""
+    exit_code: int | None = None
+    started: float | None = None
+    """When the program started, in seconds since the epoch."""
+
+
+@dataclass(frozen=True)
+class LogChunk:
+    data: bytes
+    """Standard output and standard error together. It may end anywhere."""
+    cursor: str
+    """Where the next read starts. Only the worker reads it."""
+
+
+class WorkerError(Exception):
+    """The platform cannot be reached, or its quota is full. The manager says so, and tries again."""
+
+
+class RefusedError(WorkerError):
+    """The job can never work as it is. `setting` names the part of the study's `run` section to blame."""
+
+    def __init__(self, problem: str, setting: str = "") -> None:
+        super().__init__(problem)
+        self.setting = setting
+
+
+class WorkerSettings(pydantic.BaseModel):
+    """A worker's entry in the config file, less `kind`. Each kind adds its own fields."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    slots: pydantic.PositiveInt | None = None
+    """How many jobs the manager gives it at once. None leaves the queueing to the platform."""
+    poll_interval: pydantic.PositiveFloat = 2.0
+    """Seconds between polls."""
+    manager_address: str | None = None
+    """How its jobs reach the manager, where they can."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerContext:
+    """What the manager gives a worker besides its settings."""
+
+    name: str
+    """The worker's name in the config file: `[A-Za-z0-9][-_A-Za-z0-9]*`."""
+    scope: str
+    """`[a-z0-9]+`; names the manager's database. `poll` reports only the jobs of this scope and this worker."""
+    home: Path
+    """A folder on the manager's disk that outlives it. Workers share it."""
+    notify: Callable[[], None] = lambda: None
+    """Asks for a poll now; for a kind that hears when a job ends. Any thread may call it."""
+
+
+SettingsT = TypeVar("SettingsT", bound=WorkerSettings)
+
+
+class Worker(ABC, Generic[SettingsT]):
+    """A place to run jobs.
+
+    Ownership: a job belongs to the platform, not to this object. It outlives the manager, and a new
+    instance with the same settings and context finds it, in any state, until `clean_up`.
+
+    Threads: the constructor, `check`, `render`, `output_dir` and `secret_values` contact no platform, and
+    any thread may call them. One thread calls the rest. Another manager may be making the same calls.
+
+    Errors: `RefusedError` for a job that can never work, `WorkerError` for what may pass. Neither's
+    text may hold a secret. Every call is safe to repeat.
+    """
+
+    settings_type: ClassVar[type[WorkerSettings]] = WorkerSettings
+    on_manager_host: ClassVar[bool] = False
+    """Whether jobs run on the manager's own machine, where a manager on another cannot follow them."""
+
+    def __init__(self, settings: SettingsT, context: WorkerContext) -> None:
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    def check(self, job: Job) -> list[str]:
+        """Refuses a job that needs what this worker lacks. Returns warnings about what it will pass over."""
+
+    @abstractmethod
+    def render(self, job: Job) -> dict[str, Any]:
+        """The request that `submit` would send, as JSON values, with no secret in it. It has no effect."""
+
+    @abstractmethod
+    def submit(self, job: Job) -> None:
+        """Starts or queues the job, unless one of its name exists. `poll` reports it from then on."""
+
+    @abstractmethod
+    def poll(self) -> dict[str, JobStatus]:
+        """Every job that has not been cleaned up, by name. Once a job has ended, its log is complete."""
+
+    @abstractmethod
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        """The next piece of a job's log, at most 256 KiB; empty where there is nothing new. "" is the start."""
+
+    @abstractmethod
+    def cancel(self, name: str) -> None:
+        """Begins to end the job and all that it started, without waiting. An unknown job is no error."""
+
+    @abstractmethod
+    def clean_up(self, name: str) -> None:
+        """Removes an ended job and its log, but not its outputs. An unknown job is no error."""
+
+    @abstractmethod
+    def output_dir(self, outputs: str) -> str:
+        """The path at which a job sees the output folder of this key. `submit` makes the folder."""
+
+    def delete_outputs(self, outputs: str) -> None:
+        """Removes the output folder of a key, or all that are under `STUDY`. For kinds that keep outputs."""
+
+    def secret_values(self) -> list[str]:
+        """The values of the secrets on offer, as far as the manager's machine knows them, to mask in logs."""
+        return []
+
+    def close(self) -> None:
+        """Lets go of connections and threads. Jobs carry on."""
