@@ -1,0 +1,13 @@
+"""`random`: every point is drawn afresh."""
+
+from collections.abc import Sequence
+
+from tunery_server.search.algorithm import Algorithm
+from tunery_server.search.points import Point
+
+
+class RandomSearch(Algorithm):
+    name = "random"
+
+    def propose(self, number: int, attempt: int, chosen: Sequence[Point] = ()) -> Point:
+        return self.space.sample(self.stream(number, attempt))
