@@ -1,0 +1,86 @@
+"""What a training program calls. It needs no route to the manager, and works when started by hand."""
+
+import contextlib
+import json
+import math
+import os
+import reprlib
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, SupportsFloat
+
+from tunery.errors import InvalidArgumentError, field_path
+
+MARKER = "tunery-report: "
+MAX_NAME_LENGTH = 128
+_ATOMIC_WRITE = 4096  # Linux never mixes a write of this size to a pipe with another process's.
+
+
+def parameters(defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """This trial's parameters, over `defaults`. Outside a trial, just the defaults."""
+    try:
+        given = json.loads(os.environ.get("TUNERY_PARAMETERS") or "{}")
+    except ValueError:
+        given = None
+    if not isinstance(given, dict):
+        raise InvalidArgumentError('must be a JSON object, such as {"lr": 0.1}, or not set', "TUNERY_PARAMETERS")
+    return {**(defaults or {}), **given}
+
+
+def report(metrics: Mapping[str, SupportsFloat], step: SupportsFloat | None = None) -> None:
+    """Reports `metrics` at `step`, as a marked line on the process's standard output."""
+    values = metric_values(metrics)
+    head: dict[str, float] = {}
+    if step is not None:
+        at = _number(step, "step")
+        if not math.isfinite(at):
+            raise InvalidArgumentError(f"must be a finite number, not {at}", "step")
+        head["step"] = int(at) if at.is_integer() else at
+    # What was printed earlier, such as the epoch, must come first in the log.
+    for stream in (sys.stdout, sys.__stdout__):
+        with contextlib.suppress(AttributeError, ValueError):  # It may be None, a stand-in, or closed.
+            stream.flush()  # type: ignore[union-attr]
+    for line in _lines(head, list(values.items())):
+        # Not sys.stdout, which libraries replace with loggers and buffers that wrap or swallow lines.
+        with open(1, "wb", closefd=False) as output:
+            output.write(line)
+
+
+def metric_values(metrics: Mapping[str, SupportsFloat]) -> dict[str, float]:
+    """Checks the names, and makes floats of the values, which may be NumPy's or PyTorch's scalars."""
+    if not hasattr(metrics, "items"):
+        raise InvalidArgumentError(
+            f'must map names to numbers, such as {{"loss": 0.25}}, not be {reprlib.repr(metrics)}', "metrics"
+        )
+    values = {}
+    for name, value in metrics.items():
+        if not is_metric_name(name):
+            raise InvalidArgumentError(
+                f"a name must be text of 1 to {MAX_NAME_LENGTH} printable characters, not {reprlib.repr(name)}",
+                "metrics",
+            )
+        values[name] = _number(value, field_path("metrics", name))
+    return values
+
+
+def is_metric_name(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= MAX_NAME_LENGTH and name.isprintable() and bool(name.strip())
+
+
+def _number(value: Any, field: str) -> float:
+    # PyTorch raises RuntimeError for a tensor of several numbers.
+    with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        plain = value.item() if hasattr(value, "item") else value
+        if not isinstance(plain, bool | str | bytes):
+            return float(plain)
+    raise InvalidArgumentError(f"must be one number, not the {type(value).__name__} {reprlib.repr(value)}", field)
+
+
+def _lines(head: dict[str, float], items: list[tuple[str, float]]) -> Iterator[bytes]:
+    """One line, or as many as it takes for each to be written in one piece."""
+    line = f"{MARKER}{json.dumps({**head, 'metrics': dict(items)}, ensure_ascii=False)}\n".encode()
+    if len(line) <= _ATOMIC_WRITE:
+        yield line
+    else:
+        yield from _lines(head, items[: len(items) // 2])
+        yield from _lines(head, items[len(items) // 2 :])

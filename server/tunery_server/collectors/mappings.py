@@ -1,0 +1,65 @@
+"""Reads JSON objects and Python dicts. No parser would do: a dict may hold `tensor(0.25)`, or end on a later line."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from tunery.program import MAX_NAME_LENGTH
+from tunery_server.collectors.numbers import VALUE, value_of
+
+# An opening brace before a key, or a line that starts with a key, as in an object printed over several lines.
+START = re.compile(r"""\{(?=[ ]*+(?:["']|\d++:))|^(?=\s*+(?:"[^"]*+"|'[^']*+')[ ]*+:)""")
+
+_TOKEN = re.compile(
+    r"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)(?P<colon>\s*+:\s*+)?|(?P<open>[\[({])|[\])}]"""
+)
+_VALUE_END = re.compile(r"\s*+(?:[,}>]|$)")
+_MESSAGE_KEYS = ("message", "msg", "event")
+
+
+@dataclass
+class Mapping:
+    """`messages` are the texts that a JSON logger wrapped. `end` is where the line goes on."""
+
+    end: int
+    values: dict[str, float] = field(default_factory=dict)
+    messages: list[str] = field(default_factory=list)
+
+
+def read_mapping(line: str, start: int, objectives: Collection[str]) -> Mapping:
+    """Reads from a match of START to the closing brace. Nested keys are joined with `/`; lists are passed over."""
+    mapping = Mapping(end=len(line))
+    paths: list[tuple[str, ...] | None] = [()]  # One for each open bracket; None where nothing is read.
+    key: tuple[str, ...] = ()
+    value_start = -1
+    for token in _TOKEN.finditer(line, start):
+        is_value = token.start() == value_start
+        if token["open"]:
+            nested = is_value and token["open"] == "{" and len("/".join(key)) < MAX_NAME_LENGTH
+            paths.append(key if nested else None)
+        elif not token["word"]:
+            paths.pop()
+            if not paths:
+                mapping.end = token.end()
+                break
+        elif token["colon"] and (path := paths[-1]) is not None:
+            key, value_start = (*path, _unquote(token["word"])), token.end()
+            value = VALUE.match(line, value_start)
+            if value and (value["call"] or _VALUE_END.match(line, value.end())):
+                dotted = ".".join(key)
+                mapping.values[dotted if dotted in objectives else "/".join(key)] = value_of(value)
+        elif is_value and len(key) == 1 and key[0] in _MESSAGE_KEYS:
+            mapping.messages.append(_unquote(token["word"]))
+    return mapping
+
+
+def _unquote(word: str) -> str:
+    if word[0] not in "\"'":
+        return word
+    if "\\" not in word:
+        return word[1:-1]
+    try:
+        return str(json.loads(f'"{word[1:-1]}"'))
+    except ValueError:  # One of Python's own escapes.
+        return word[1:-1]
