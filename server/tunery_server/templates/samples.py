@@ -1,0 +1,68 @@
+"""Points of a search space on which to try a command before any trial does."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+from tunery.v1 import spec_pb2
+from tunery.values import canonical, decode
+
+MAX_SAMPLES = 256
+
+
+def telling_values(parameters: Mapping[str, spec_pb2.Parameter]) -> dict[str, list[Any]]:
+    """Every listed value; of a range, both ends, a point between them, and those that a `when` names."""
+    space = {name: _own_values(parameters[name]) for name in sorted(parameters)}
+    for name in space:
+        for parent, listed in parameters[name].when.items():
+            if parent in space and not parameters[parent].values:
+                space[parent] += map(decode, listed.values)
+    return {name: list({canonical(value): value for value in values}.values()) for name, values in space.items()}
+
+
+def samples(
+    parameters: Mapping[str, spec_pb2.Parameter], space: Mapping[str, list[Any]], deciding: Set[str]
+) -> Iterator[dict[str, Any]]:
+    """Every combination of the `deciding` parameters and all parents or, of too many, a fixed and even selection."""
+    conditions = {
+        name: {parent: {canonical(decode(v)) for v in listed.values} for parent, listed in parameter.when.items()}
+        for name, parameter in parameters.items()
+    }
+    parents = {parent for when in conditions.values() for parent in when}
+    varied = [name for name in space if name in deciding or name in parents]
+    columns = [space[name] for name in varied]
+    rows: Iterator[tuple[Any, ...]] = itertools.product(*columns)
+    if math.prod(map(len, columns)) > MAX_SAMPLES:
+        shuffler = random.Random(0)
+        repeated = [column * math.ceil(MAX_SAMPLES / len(column)) for column in columns]
+        rows = zip(*(shuffler.sample(column, MAX_SAMPLES) for column in repeated), strict=True)
+    first = {name: values[0] for name, values in space.items()}
+    for row in rows:
+        yield _active(first | dict(zip(varied, row, strict=True)), conditions)
+
+
+def _own_values(parameter: spec_pb2.Parameter) -> list[Any]:
+    if parameter.values:
+        return [decode(value) for value in parameter.values]
+    low, high, step = decode(parameter.min) or 0, decode(parameter.max) or 0, decode(parameter.step)
+    if parameter.type == spec_pb2.PARAMETER_TYPE_INT:
+        low, high = int(low), int(high)
+        step = step or 1
+    if not step:
+        return [float(low), low / 2 + high / 2, float(high)]
+    last = (high - low) // step
+    return [low + step * index for index in (0, min(1, last), last // 2, last)]
+
+
+def _active(point: Mapping[str, Any], conditions: Mapping[str, Mapping[str, Set[str]]]) -> dict[str, Any]:
+    active: dict[str, Any] = {}
+    while ready := {
+        name: value
+        for name, value in point.items()
+        if name not in active
+        and all(parent in active and canonical(active[parent]) in listed for parent, listed in conditions[name].items())
+    }:
+        active |= ready
+    return active

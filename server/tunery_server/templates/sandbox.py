@@ -1,0 +1,181 @@
+"""The Jinja in which expressions run: no side effects, no chance, and a bound on work."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, MappingView
+from contextvars import ContextVar
+from typing import Any
+
+from jinja2 import ChainableUndefined, StrictUndefined, TemplateRuntimeError, Undefined
+from jinja2.runtime import Context, LoopContext
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from tunery.values import as_text, canonical
+
+MAX_WORK = 2_000_000
+MAX_RANGE = 10_000
+MAX_BITS = 4096
+MAX_WIDTH = 999
+STEP = 100
+"""The work of one statement or call, where a character is 1."""
+
+FILTERS = (
+    "abs capitalize count d default dictsort first float format int items join last length list lower map max min "
+    "reject rejectattr replace reverse round select selectattr sort string sum title tojson trim unique upper"
+)
+METHODS = (
+    "capitalize count cycle endswith find format get index items join keys lower lstrip partition removeprefix "
+    "removesuffix replace rpartition rsplit rstrip split startswith strip title upper values zfill"
+)
+_WIDE_PERCENT = re.compile(r"[%)][-+ #0]{0,9}+[\d.]{0,9}?(\*|\d{4})|%[-+ #0]{10}")
+_WIDE_BRACES = re.compile(r"\{[^{}:]*+:[^{}\"']*?(\d{4}|\{[\w.\[\]]*\})")
+
+
+class InactiveError(TemplateRuntimeError):
+    """An expression needs a parameter that the trial lacks; the message is its name."""
+
+
+class Inactive(ChainableUndefined):
+    """A parameter that the trial lacks, as a condition or `default` sees it."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str) -> None:
+        super().__init__(hint=name, exc=InactiveError)
+
+    def _never(self, other: object) -> bool:
+        return False
+
+    __lt__ = __le__ = __gt__ = __ge__ = _never  # type: ignore[assignment]
+
+
+class Work:
+    """Counts what one rendering has done, so that no template can hold up the manager."""
+
+    def __init__(self) -> None:
+        self.done = 0
+
+    def spend(self, amount: int) -> None:
+        self.done = min(self.done + amount, MAX_WORK)
+        if self.done == MAX_WORK:
+            raise OverflowError("it takes too much work; move the loop or the long text into your program")
+
+    def weigh(self, value: object) -> int:
+        """Pays for a value by its size, and returns that."""
+        before, waiting = self.done, [value]
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, dict):
+                waiting.extend(item.items())
+            elif isinstance(item, list | tuple):
+                waiting.extend(item)
+            elif isinstance(item, int):
+                _check_bits(item.bit_length())
+                self.spend(item.bit_length() // 4)
+            self.spend(5 + (len(item) if isinstance(item, str) else 0))
+        return self.done - before
+
+
+WORK: ContextVar[Work] = ContextVar("work")
+"""The rendering under way; Jinja hands a filter nothing of ours."""
+
+
+def text_of(value: object) -> str:
+    # An inline `if` with no `else` gives an Undefined that is empty. Any other raises here.
+    return str(value) if isinstance(value, Undefined) else as_text(value)
+
+
+def _check_bits(bits: int) -> None:
+    if bits > MAX_BITS:
+        raise OverflowError(f"a whole number may have {MAX_BITS} bits at most")
+
+
+def _check_growth(name: str, arguments: list[Any]) -> None:
+    """Refuses a call whose result would be huge, before it is made."""
+    work = WORK.get()
+    sizes = sorted(map(work.weigh, arguments))
+    if name in ("join", "replace", "format", "%") and len(sizes) > 1:
+        work.spend(sizes[-1] * sizes[-2] // 20)
+    if name in ("round", "zfill"):
+        wide = any(isinstance(width, int) and abs(width) > MAX_WIDTH for width in arguments[1:])
+    elif name in ("format", "%", "odd", "even", "divisibleby") and arguments and isinstance(arguments[0], str):
+        wide = bool(_WIDE_PERCENT.search(arguments[0]) or _WIDE_BRACES.search(arguments[0]))
+    else:
+        wide = False
+    if wide:
+        raise OverflowError(f"a width or a precision must be a plain number, {MAX_WIDTH} at most")
+
+
+def _settled(result: object) -> Any:
+    result = list(result) if isinstance(result, Iterator | MappingView) else result
+    WORK.get().spend(STEP)
+    WORK.get().weigh(result)
+    return result
+
+
+def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    # Jinja passes some filters a context first, and marks them with this attribute.
+    own = int(hasattr(function, "jinja_pass_arg"))
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _check_growth(name, [*args[own:], *kwargs.values()])
+        return _settled(function(*args, **kwargs))
+
+    return call
+
+
+def _range(*bounds: int) -> list[int]:
+    numbers = range(*bounds)
+    if numbers[MAX_RANGE:]:
+        raise OverflowError(f"a range may have {MAX_RANGE} numbers at most")
+    return list(numbers)
+
+
+def _join(items: Iterable[object], d: object = "") -> str:
+    return text_of(d).join(map(text_of, items))
+
+
+def _require(value: object) -> object:
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    return value
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**", "%", "+"})
+
+    def __init__(self) -> None:
+        # `${#x}` is shell, so comments get a delimiter that no template can hold. The optimiser would compute
+        # constants where no work is counted.
+        super().__init__(
+            comment_start_string="\0", keep_trailing_newline=True, undefined=StrictUndefined, optimized=False
+        )
+        filters = self.filters | {"string": text_of, "join": _join, "tojson": canonical}
+        self.filters = {name: _bounded(name, filters[name]) for name in FILTERS.split()}
+        self.filters |= {"_require": _require, "_read": _bounded("_read", lambda value: value)}
+        self.tests = {name: _bounded(name, test) for name, test in self.tests.items()}
+        self.globals = {"range": _range}
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        offered = attr in METHODS.split() if callable(value) else isinstance(obj, LoopContext)
+        return offered and super().is_safe_attribute(obj, attr, value)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        method = getattr(_require(function), "__wrapped__", function)  # Jinja wraps `str.format`.
+        owner = getattr(method, "__self__", None)
+        _check_growth(getattr(method, "__name__", ""), [owner, *args, *kwargs.values()])
+        return _settled(super().call(context, function, *args, **kwargs))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        _check_growth(operator, [left, right])
+        if operator == "**" and isinstance(left, int) and isinstance(right, int) and abs(left) > 1:
+            _check_bits((left.bit_length() - 1) * right)
+        if operator == "*":
+            for items, times in (left, right), (right, left):
+                if isinstance(items, str | list | tuple) and isinstance(times, int):
+                    WORK.get().spend(len(items) * max(times, 0))
+        return _settled(super().call_binop(context, operator, left, right))
+
+
+SANDBOX = _Sandbox()
