@@ -1,0 +1,298 @@
+"""A study's folder as an archive that depends on its content alone, and back."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import io
+import os
+import socket
+import stat
+import tarfile
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from tunery.errors import InvalidArgumentError
+from tunery.home import home
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+IGNORE_FILE = ".tuneryignore"
+MAX_ENTRIES = 100_000
+MAX_PATH_BYTES = 1024
+
+_NEVER_PACKED = {".git", "__pycache__"}
+_CHUNK = 1 << 20
+
+
+def identity(path: str | os.PathLike[str]) -> str:
+    """Equal in two processes when they see the very same folder; "" if `path` is not a folder."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ""
+    return f"{socket.gethostname()}:{status.st_dev}:{status.st_ino}" if stat.S_ISDIR(status.st_mode) else ""
+
+
+def pack(folder: str | os.PathLike[str], out: BinaryIO, max_bytes: int) -> str:
+    """Writes a gzip tar of the folder, less what is ignored, and returns the SHA-256 of what it wrote.
+
+    A link that stays inside the folder is kept, and one that leads nowhere is left out. One that leads outside is
+    refused: following it would send files that nobody chose, and dropping it would break the trial far from the cause.
+    """
+    if not identity(folder):
+        raise _refusal(f"{os.fspath(folder)} is not a folder")
+    root = Path(folder).resolve()
+    members = _members(root, max_bytes)
+    hashed = _HashingWriter(out)
+    with (
+        gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=hashed, mtime=0) as zipped,
+        tarfile.open(fileobj=zipped, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive,
+    ):
+        for member in members:
+            _add(archive, member, root / member.name)
+    return hashed.digest.hexdigest()
+
+
+def check_archive(file: BinaryIO, max_bytes: int) -> None:
+    """Reads `file` from its start, and raises InvalidArgumentError where `unpack` would."""
+    for _ in _checked_members(file, max_bytes):
+        pass
+
+
+def unpack(file: BinaryIO, target: Path, max_bytes: int) -> None:
+    """Makes `target` appear whole or not at all. If it is there already, with content, that stays."""
+    check_archive(file, max_bytes)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=target.parent) as scratch:
+        staged = Path(scratch, "content")
+        staged.mkdir()
+        for archive, member in _checked_members(file, max_bytes):
+            # Files get the present time: zip, and so building a wheel, refuses one from 1970.
+            archive.extract(member.replace(mtime=None, deep=False), staged, filter="data")  # type: ignore[arg-type]
+        try:
+            staged.rename(target)
+        except OSError:
+            if not target.is_dir():
+                raise
+
+
+def _refusal(problem: str) -> InvalidArgumentError:
+    return InvalidArgumentError(problem, "run.directory")
+
+
+def _unreadable(path: object, error: OSError) -> InvalidArgumentError:
+    return _refusal(f"cannot read {path}: {error.strerror}; make it readable, or name it in {IGNORE_FILE}")
+
+
+def _amount(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.4g} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+@dataclass(frozen=True)
+class _IgnoreFile:
+    path: Path
+    patterns: GitIgnoreSpec
+
+
+def _with_ignore_file(folder: Path, outer: tuple[_IgnoreFile, ...]) -> tuple[_IgnoreFile, ...]:
+    """The ignore files that apply in a folder, nearest first. Git's count only where there is none of ours."""
+    from pathspec import GitIgnoreSpec
+
+    path = folder / IGNORE_FILE
+    if not path.is_file() and all(file.path.name != IGNORE_FILE for file in outer):
+        path = folder / ".gitignore"
+    if not path.is_file():
+        return outer
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise _refusal(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    patterns: list[Any] = []
+    for line in lines:
+        # pathspec lets `data/**` match `data` itself, which would defeat a later `!data/keep`.
+        line = f"{line.rstrip()}/*" if line.rstrip().endswith("/**") else line
+        try:
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+        except ValueError:
+            continue  # As in git, a malformed pattern matches nothing.
+    return (_IgnoreFile(path, GitIgnoreSpec(patterns)), *outer)
+
+
+def _is_ignored(path: Path, is_folder: bool, files: tuple[_IgnoreFile, ...]) -> bool:
+    for file in files:
+        name = path.relative_to(file.path.parent).as_posix() + ("/" if is_folder else "")
+        if (verdict := file.patterns.check_file(name).include) is not None:
+            return verdict
+    return False
+
+
+def _walk(root: Path) -> Iterator[tarfile.TarInfo]:
+    private = Path(os.path.realpath(home()))
+    if (private_identity := identity(private)) == identity(root):
+        raise _refusal(f"{root} is TUNERY_HOME, which holds the token and is never sent; use another folder")
+    pending: list[tuple[Path, tuple[_IgnoreFile, ...]]] = [(root, ())]
+    while pending:
+        folder, outer = pending.pop()
+        ignore_files = _with_ignore_file(folder, outer)
+        for path in folder.iterdir():
+            is_folder = os.path.isdir(path)
+            if path.name in _NEVER_PACKED or _is_ignored(path, is_folder, ignore_files):
+                continue
+            if is_folder and (identity(path) == private_identity or os.path.isfile(path / "pyvenv.cfg")):
+                continue
+            if member := _member(path, root, private):
+                yield member
+                if member.isdir():
+                    pending.append((path, ignore_files))
+
+
+def _member(path: Path, root: Path, private: Path) -> tarfile.TarInfo | None:
+    member = tarfile.TarInfo(path.relative_to(root).as_posix())
+    try:
+        status = path.lstat()
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        member.type, member.mode = tarfile.DIRTYPE, 0o755
+    elif stat.S_ISREG(status.st_mode):
+        member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+    elif stat.S_ISLNK(status.st_mode) and (os.path.isfile(path) or os.path.isdir(path)):
+        target = path.resolve()
+        inside = target.is_relative_to(root)
+        if target.is_relative_to(private) and not (inside and root.is_relative_to(private)):
+            return None
+        if not inside:
+            advice = f"copy what it leads to into the folder, or name the link in {root / IGNORE_FILE}"
+            raise _refusal(f"the link {member.name} leads outside the folder, to {target}; {advice}")
+        member.type, member.linkname = tarfile.SYMTYPE, os.path.relpath(target, path.parent)
+    else:
+        return None
+    if len(os.fsencode(member.name)) > MAX_PATH_BYTES:
+        raise _refusal(f"the path {member.name[:80]}... is past the limit of {MAX_PATH_BYTES} bytes; shorten it")
+    return member
+
+
+def _members(root: Path, max_bytes: int) -> list[tarfile.TarInfo]:
+    """What to pack, in order. No file's content is read."""
+    members = []
+    sizes: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    try:
+        for member in _walk(root):
+            members.append(member)
+            top, slash, _ = member.name.partition("/")
+            sizes[top + slash] += member.size
+            counts[top + slash] += 1
+            if len(members) > MAX_ENTRIES:
+                break
+    except OSError as error:
+        raise _unreadable(error.filename, error) from None
+    advice = f"name what trials do not need in {root / IGNORE_FILE}"
+    if not (root / IGNORE_FILE).is_file() and (root / ".gitignore").is_file():
+        advice += ", which is then used in place of .gitignore"
+    if len(members) > MAX_ENTRIES:
+        fullest = counts.most_common(1)[0][0]
+        raise _refusal(f"{root} has more than the limit of {MAX_ENTRIES:,} entries, most in {fullest}; {advice}")
+    if sizes.total() > max_bytes:
+        largest = ", ".join(f"{name} ({_amount(size)})" for name, size in sizes.most_common(5) if size)
+        excess = f"{root} holds {_amount(sizes.total())}, past the limit of {_amount(max_bytes)}"
+        raise _refusal(f"{excess}; the largest entries are {largest}; {advice}")
+    return sorted(members, key=lambda member: member.name.split("/"))
+
+
+def _add(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
+    if not member.isfile():
+        archive.addfile(member)
+        return
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    with file:
+        # It may have been saved again since it was listed.
+        member.size = os.fstat(file.fileno()).st_size
+        try:
+            archive.addfile(member, file)
+        except OSError as error:
+            if error.errno is not None:
+                raise
+            raise _refusal(f"{path} shrank while it was read; try again, or name it in {IGNORE_FILE}") from None
+
+
+class _HashingWriter(io.RawIOBase):
+    def __init__(self, out: BinaryIO) -> None:
+        self._out = out
+        self.digest = hashlib.sha256()
+
+    def write(self, data: Any) -> int:
+        self.digest.update(data)
+        return self._out.write(data)
+
+
+class _BoundedGzip(gzip.GzipFile):
+    """tarfile reads an extended header in one piece, at whatever size it claims, before any member can be checked."""
+
+    limit = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= _CHUNK or self.tell() > self.limit:
+            raise tarfile.ReadError("it has oversized headers or padding")
+        return super().read(size)
+
+
+def _checked_members(file: BinaryIO, max_bytes: int) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    file.seek(0)
+    total = 0
+    is_folder: dict[PurePosixPath, bool] = {PurePosixPath(): True}
+    try:
+        with _BoundedGzip(fileobj=file, mode="rb") as zipped:
+            zipped.limit = 2 * _CHUNK
+            with tarfile.open(fileobj=zipped, mode="r:", encoding="utf-8") as archive:
+                for count, member in enumerate(archive, 1):
+                    _check_member(member, is_folder)
+                    total += member.size
+                    if total > max_bytes:
+                        raise _refusal(f"the archive unpacks to more than the limit of {_amount(max_bytes)}")
+                    if max(count, len(is_folder) - 1) > MAX_ENTRIES:
+                        raise _refusal(f"the archive has more than the limit of {MAX_ENTRIES:,} entries")
+                    zipped.limit += member.size + 4 * MAX_PATH_BYTES
+                    yield archive, member
+            # tarfile takes a damaged header for the end, and gzip checks its sum only after the last byte.
+            while rest := zipped.read(_CHUNK):
+                if rest.strip(b"\0"):
+                    raise tarfile.ReadError("it has a damaged header")
+    except InvalidArgumentError:
+        raise
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
+        raise _refusal(f"the archive is not a sound gzip tar ({error}); send it again") from None
+
+
+def _check_member(member: tarfile.TarInfo, is_folder: dict[PurePosixPath, bool]) -> None:
+    """Stricter than tarfile's data filter, so that it needs no disk: nothing lies under a link, or replaces one."""
+    path, link = PurePosixPath(member.name), PurePosixPath(member.linkname)
+    what = f"the archive's entry {member.name[:80]!r}"
+    for name in map(os.fsencode, (member.name, member.linkname)):
+        if b"\0" in name or len(name) > MAX_PATH_BYTES or max(map(len, name.split(b"/"))) > 255:
+            raise _refusal(f"{what} has a path that is too long, or holds a NUL")
+    if not (member.isfile() or member.isdir() or (member.issym() and member.linkname)) or member.size < 0:
+        raise _refusal(f"{what} is not a file, a folder or a symbolic link")
+    ups = link.parts.count("..")
+    escapes = link.is_absolute() or ".." in link.parts[ups:] or ups >= len(path.parts)
+    if path.is_absolute() or ".." in path.parts or (member.issym() and escapes):
+        raise _refusal(f"{what} leads outside its folder")
+    if not all(is_folder.setdefault(parent, True) for parent in path.parents):
+        raise _refusal(f"{what} lies under a link or a file")
+    if path in is_folder and not (is_folder[path] and member.isdir()):
+        raise _refusal(f"{what} is there twice")
+    is_folder[path] = member.isdir()

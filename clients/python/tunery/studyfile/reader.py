@@ -1,0 +1,261 @@
+"""Plain values into the spec's messages, led by their descriptors. Checks shape; the manager checks meaning."""
+
+import numbers
+import os
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message_factory import GetMessageClass
+
+from tunery import values
+from tunery.document import MAX_VALUES, Document, Keys, is_within
+from tunery.durations import parse_duration
+from tunery.errors import InvalidArgumentError, field_path, hint
+from tunery.studyfile import quantities, spellings
+from tunery.studyfile.quantities import describe
+from tunery.v1.spec_pb2 import PARAMETER_TYPE_DISCRETE, PARAMETER_TYPE_INT
+from tunery.v1.value_pb2 import Value, ValueList
+
+# Without quotes, each of these is as likely meant to be text as a number: 007, 0x10, 3.10, 1_000, 0,5.
+_TEXT_OR_NUMBER = re.compile(r"[-+]?(0\d+|0[xo][\da-fA-F]+|\d+([_,]\d+)+(\.\d+)?)|[1-9]\d*\.[1-9]\d*0|\u2212[\d.]+")
+
+
+class Reader:
+    """Reads one study. `document`, where there is one, knows how each value was typed."""
+
+    def __init__(self, document: Document | None = None) -> None:
+        self._document = document
+        self.renames: list[tuple[str, str]] = []
+        """Each field that was spelled in another way than the proto's, and that way; outer ones first."""
+
+    def message(self, descriptor: Descriptor, data: object, keys: Keys) -> Any:
+        data = self._mapping(descriptor, _native(data, keys), keys)
+        known = spellings.keys_of(descriptor)
+        given: dict[str, str] = {}
+        for key, value in data.items():
+            if key not in known:
+                raise _error(_unknown_key(str(key), descriptor), (*keys, str(key)))
+            if value is not None and (other := given.setdefault(known[key].name, key)) != key:
+                raise _error(f"give `{other}` or `{key}`, not both", (*keys, key))
+        fields: dict[str, Any] = {}
+        # In the proto's order, so that a parameter's type is known before its values are read.
+        for field in descriptor.fields:
+            if key := given.get(field.name):
+                value, at, name = _native(data[key], (*keys, key)), (*keys, key), field.name
+                if (other_form := spellings.TEXT_FORMS.get(spellings.name_of(field))) and not _is_list(value):
+                    name = other_form
+                self._rename((*keys, name), at)
+                fields[name] = self._field(descriptor.fields_by_name[name], value, at, fields.get("type"))
+        return GetMessageClass(descriptor)(**fields)
+
+    def _mapping(self, descriptor: Descriptor, data: object, keys: Keys) -> Mapping[Any, object]:
+        if isinstance(data, Mapping):
+            return data
+        short = spellings.SHORTHANDS.get(descriptor.name)
+        if short and (isinstance(data, str) or (data is False and descriptor.name == "EarlyStopping")):
+            # The word is read here so that an error in it names the key that the file has.
+            self._single(descriptor.fields_by_name[short], data, keys)
+            self._rename((*keys, short), keys)
+            return {short: data}
+        example = spellings.EXAMPLES.get(descriptor.name)
+        wanted = f"such as {example}" if example else f"with keys from {', '.join(spellings.keys_of(descriptor))}"
+        problem = f"expected {f'a {short}, or ' if short else ''}a mapping {wanted}, but found {describe(data)}"
+        raise _error(problem + _layout_advice(data), keys)
+
+    def _field(self, field: FieldDescriptor, data: object, keys: Keys, parameter_type: int | None) -> object:
+        name = spellings.name_of(field)
+        if entry := spellings.map_value(field):
+            if not isinstance(data, Mapping):
+                raise _error(f"expected `name: value` entries, but found {describe(data)}{_layout_advice(data)}", keys)
+            return {_key(key, keys): self._single(entry, value, (*keys, key)) for key, value in data.items()}
+        if name in spellings.NUMBERS:
+            if parameter_type == PARAMETER_TYPE_INT:
+                self._check_thousands(data, keys)
+            return _number_value(data, keys)
+        if not field.is_repeated:
+            return self._single(field, data, keys)
+        items = self._items(data, keys, single=name in spellings.ONE_OR_MANY)
+        if name == "Parameter.values" and parameter_type == PARAMETER_TYPE_DISCRETE:
+            return [self._discrete(item, at) for item, at in items]
+        return [self._single(field, item, at) for item, at in items]
+
+    def _items(self, data: Any, keys: Keys, single: bool) -> list[tuple[object, Keys]]:
+        if _is_list(data):
+            return [(item, (*keys, index)) for index, item in enumerate(data)]
+        if not single:
+            raise _error(f"expected a list such as [a, b], but found {describe(data)}", keys)
+        self._rename((*keys, 0), keys)
+        return [(data, keys)]
+
+    def _single(self, field: FieldDescriptor, data: object, keys: Keys) -> object:
+        data, name, path = _native(data, keys), spellings.name_of(field), field_path(*keys)
+        if field.message_type:
+            return self._nested(field.message_type, data, keys)
+        if field.enum_type:
+            return _enum(field.enum_type, data, keys)
+        if name in spellings.NAMES:
+            word = self._text(data, keys).strip().lower()
+            return spellings.NAMES[name].get(word, word)
+        if name in spellings.CORES:
+            return quantities.cores(data, path)
+        if name in spellings.BYTES:
+            return quantities.size(data, path)
+        match field.type:
+            case field.TYPE_STRING:
+                return self._text(data, keys)
+            case field.TYPE_DOUBLE:
+                return float(quantities.number(data, path))
+            case field.TYPE_INT32 | field.TYPE_INT64:
+                self._check_thousands(data, keys)
+                return quantities.whole(data, path, 32 if field.type == field.TYPE_INT32 else 64)
+            case field.TYPE_BOOL:
+                if not isinstance(data, bool):
+                    raise _error(f"expected true or false, but found {describe(data)}", keys)
+                return data
+        raise TypeError(f"study files have no spelling for the type of {field.full_name}")
+
+    def _nested(self, descriptor: Descriptor, data: object, keys: Keys) -> object:
+        match descriptor.name:
+            case "Value":
+                return self._value(data, keys)
+            case "ValueList":
+                self._rename((*keys, "values"), keys)
+                return ValueList(values=[self._value(item, at) for item, at in self._items(data, keys, single=True)])
+            case "Duration":
+                nanoseconds = round(Decimal(str(parse_duration(data, field_path(*keys)))) * 10**9)
+                return Duration(seconds=nanoseconds // 10**9, nanos=nanoseconds % 10**9)
+        return self.message(descriptor, data, keys)
+
+    def _text(self, data: object, keys: Keys) -> str:
+        if isinstance(data, str):
+            return values.encode(data, field_path(*keys)).string_value
+        if typed := self._typed(keys):
+            return typed
+        if isinstance(data, numbers.Real):
+            return values.as_text(data if isinstance(data, int | float) else float(data))
+        advice = 'write "" for empty text' if data is None else "if it is meant as text, put it in quotes"
+        raise _error(f"expected text, but found {describe(data)}; {advice}", keys)
+
+    def _value(self, data: object, keys: Keys) -> Value:
+        return values.encode(self._json(data, keys, 0), field_path(*keys))
+
+    def _json(self, data: Any, keys: Keys, depth: int) -> object:
+        data = _native(data, keys)
+        if depth > values.MAX_DEPTH:
+            raise _error(f"a value may be nested {values.MAX_DEPTH} levels deep at most", keys)
+        if _is_list(data):
+            return [self._json(item, (*keys, index), depth + 1) for index, item in enumerate(data)]
+        if isinstance(data, Mapping):
+            return {_key(key, keys): self._json(item, (*keys, key), depth + 1) for key, item in data.items()}
+        typed = self._typed_in_yaml(keys)
+        if typed == "":
+            raise _error('there is no value here; write null for none, or "" for empty text', keys)
+        if typed and _TEXT_OR_NUMBER.fullmatch(typed):
+            plain = "with digits, a decimal point and no comma" if isinstance(data, str) else f"as {data}"
+            raise _error(f'{typed} could be text or a number; write the text as "{typed}", or the number {plain}', keys)
+        return data
+
+    def _discrete(self, data: object, keys: Keys) -> Value:
+        if re.fullmatch(r"0\d+", typed := self._typed(keys) or ""):
+            raise _error(f"{typed} has a leading zero; write numbers with none, and with no comma inside", keys)
+        try:
+            return _number_value(_native(data, keys), keys)
+        except InvalidArgumentError as error:
+            raise _error(f"{error.problem}; for values that are not numbers, use `type: categorical`", keys) from None
+
+    def _check_thousands(self, data: object, keys: Keys) -> None:
+        typed = data if isinstance(data, str) else self._typed_in_yaml(keys) or ""
+        if match := re.fullmatch(r"([1-9]\d{0,2})\.000", typed):
+            raise _error(f"{typed} could be {match[1]} or {match[1]}000; write it with no point", keys)
+
+    def _typed(self, keys: Keys) -> str | None:
+        return self._document.typed(keys) if self._document else None
+
+    def _typed_in_yaml(self, keys: Keys) -> str | None:
+        """JSON has quotes around all its text, so there is never a doubt about what is a number."""
+        return None if self._document and self._document.is_json else self._typed(keys)
+
+    def _rename(self, in_proto: Keys, in_file: Keys) -> None:
+        if in_proto != in_file:
+            self.renames.append((field_path(*in_proto), field_path(*in_file)))
+
+
+def respell(field: str, renames: Sequence[tuple[str, str]]) -> str:
+    """A path in the proto's names, as the file that gave `renames` spells it."""
+    for in_proto, in_file in renames:
+        if is_within(field, in_proto):
+            field = in_file + field.removeprefix(in_proto)
+    return field
+
+
+def _error(problem: str, keys: Keys) -> InvalidArgumentError:
+    return InvalidArgumentError(problem, field_path(*keys))
+
+
+def _is_list(data: object) -> bool:
+    return isinstance(data, list | tuple)
+
+
+def _native(data: Any, keys: Keys) -> object:
+    """What a dict may hold, as what a file would."""
+    if isinstance(data, os.PathLike):
+        return os.fspath(data)
+    if isinstance(data, range):
+        if data[MAX_VALUES:]:
+            raise _error(f"a list may have {MAX_VALUES:,} values at most; use `min`, `max` and `step`", keys)
+        return list(data)
+    if isinstance(data, set | frozenset):
+        raise _error("a set has no order; use a list", keys)
+    # A timedelta64 of nanoseconds would turn into a bare number.
+    if hasattr(data, "tolist") and getattr(getattr(data, "dtype", None), "kind", "") != "m":
+        return data.tolist()
+    return data
+
+
+def _key(key: object, keys: Keys) -> str:
+    if not isinstance(key, str):
+        raise _error(f"the key {key!r} must be text; put it in quotes", keys)
+    return values.encode(key, field_path(*keys)).string_value
+
+
+def _number_value(data: object, keys: Keys) -> Value:
+    path = field_path(*keys)
+    number = quantities.number(data, path)
+    return values.encode(quantities.whole(number, path, 64) if isinstance(number, int) else number, path)
+
+
+def _enum(enum: EnumDescriptor, data: object, keys: Keys) -> int:
+    words = spellings.words_of(enum)
+    if not isinstance(data, str):
+        raise _error(f"expected one of {', '.join(words)}, but found {describe(data)}", keys)
+    word = data.strip().lower()
+    word = spellings.SYNONYMS.get(enum.name, {}).get(word, word)
+    if word not in words:
+        raise _error(f"{describe(data)} is not known here; {hint(word, words)}", keys)
+    return words[word]
+
+
+def _layout_advice(data: object) -> str:
+    if data is None:
+        return "; check that the lines below it are indented further"
+    if isinstance(data, str) and re.match(r"[\w-]+:\S", data):
+        return "; put a space after each colon"
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return "; write the entries with no `-` before them, each under its name"
+    return ""
+
+
+def _unknown_key(key: str, descriptor: Descriptor) -> str:
+    homes = [
+        f"under `{path}`" if path else "at the top level"
+        for path, section in spellings.sections()
+        if key in spellings.keys_of(section)
+    ]
+    nearest = hint(key, spellings.keys_of(descriptor))
+    if homes:
+        return f"unknown key here, but valid {' or '.join(homes)}, so check its indentation; otherwise, {nearest}"
+    return f"unknown key; {nearest}"

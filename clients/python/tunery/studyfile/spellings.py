@@ -1,0 +1,80 @@
+"""Where a study file differs from the proto. A field that is named nowhere here is written as the proto has it."""
+
+from collections.abc import Iterator
+
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+
+from tunery.v1.spec_pb2 import StudySpec
+
+OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
+"""By message: a second key for a field."""
+
+TEXT_FORMS = {"RunSpec.command": "shell_command"}
+"""A list that may be one string instead, and the field that the string goes to."""
+
+NOT_IN_FILES = {"RunSpec.directory_digest"}
+
+SHORTHANDS = {"Algorithm": "name", "EarlyStopping": "name", "MetricsSpec": "source"}
+"""A section that may be one word, and the field that the word goes to."""
+
+ONE_OR_MANY = {"StudySpec.objectives", "RunSpec.workers", "RunSpec.secrets", "MetricsSpec.patterns"}
+"""Lists that may be written as their only item."""
+
+NUMBERS = {"Parameter.min", "Parameter.max", "Parameter.step"}
+"""`Value` fields that hold only numbers, so that one in quotes is still a number."""
+
+CORES = {"Resources.cpu"}
+BYTES = {"Resources.memory"}
+
+NAMES = {"Algorithm.name": {}, "EarlyStopping.name": {"false": "none", "no": "none", "off": "none"}}
+"""Text that is read in any letter case, with its synonyms."""
+
+SYNONYMS = {
+    "Goal": {"min": "minimize", "minimise": "minimize", "max": "maximize", "maximise": "maximize"},
+    "ParameterType": {"integer": "int", "double": "float"},
+    "Scale": {"logarithmic": "log"},
+}
+
+EXAMPLES = {
+    "StudySpec": "{name: digits, objective: ..., parameters: ...}",
+    "Objective": "{metric: accuracy, goal: maximize}",
+    "Parameter": "{type: float, min: 0, max: 1} or {type: categorical, values: [a, b]}",
+}
+
+CHANGED_BY_KEY = {"budget", "run", "metrics"}
+"""The sections in which a change leaves the keys that it does not give as they are."""
+
+
+def name_of(field: FieldDescriptor) -> str:
+    """As the tables here have it: `RunSpec.command`."""
+    return ".".join(field.full_name.split(".")[-2:])
+
+
+def keys_of(message: Descriptor) -> dict[str, FieldDescriptor]:
+    """The keys that a file may give in a section."""
+    hidden = {TEXT_FORMS.get(name_of(field)) for field in message.fields}
+    keys = {field.name: field for field in message.fields if field.name not in hidden}
+    keys |= {key: keys[name] for key, name in OTHER_KEYS.get(message.name, {}).items()}
+    return {key: field for key, field in keys.items() if name_of(field) not in NOT_IN_FILES}
+
+
+def words_of(enum: EnumDescriptor) -> dict[str, int]:
+    """`GOAL_MAXIMIZE` is `maximize`. The value 0 has no word: its key is left out."""
+    prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
+    return {value.name.removeprefix(prefix).lower(): value.number for value in enum.values if value.number}
+
+
+def map_value(field: FieldDescriptor) -> FieldDescriptor | None:
+    """The field that describes a map's values; None if `field` is not a map."""
+    entry = field.message_type
+    return entry.fields_by_name["value"] if entry and entry.GetOptions().map_entry else None
+
+
+def sections(message: Descriptor = StudySpec.DESCRIPTOR, path: str = "") -> Iterator[tuple[str, Descriptor]]:
+    """Every kind of section, with its path: `run.resources`, `parameters.NAME`, and "" for the top level."""
+    yield path, message
+    for field in message.fields:
+        entry = map_value(field)
+        inner = (entry or field).message_type
+        if inner and inner.file is message.file:
+            yield from sections(inner, f"{path}.{field.name}{'.NAME' if entry else ''}".lstrip("."))
