@@ -1,0 +1,27 @@
+"""The places where trials run: the interface that a worker implements, and one module or package a platform."""
+
+from tunery_workers.interface import (
+    Job,
+    JobState,
+    JobStatus,
+    LogChunk,
+    RefusedError,
+    Resources,
+    Worker,
+    WorkerContext,
+    WorkerError,
+    WorkerSettings,
+)
+
+__all__ = [
+    "Job",
+    "JobState",
+    "JobStatus",
+    "LogChunk",
+    "RefusedError",
+    "Resources",
+    "Worker",
+    "WorkerContext",
+    "WorkerError",
+    "WorkerSettings",
+]

@@ -1,0 +1,103 @@
+"""The worker's side of a job's folder, which `supervisor.py` describes."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import psutil
+
+from tunery_workers.interface import JobState, JobStatus, LogChunk
+from tunery_workers.local.leftovers import find_leftovers, kill
+from tunery_workers.local.status import ended_status
+from tunery_workers.local.supervisor import write_record
+
+MAX_CHUNK = 256 * 1024
+
+
+class JobFolder:
+    """Remembers what cannot change, so a running job costs a poll one look at its lock, and an ended one nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._started: float | None = None
+        self._pid: int | None = None
+        self._ended: JobStatus | None = None
+        self._dying: set[psutil.Process] = set()
+
+    def status(self) -> JobStatus | None:
+        """None where there is no such job, or another manager has just cleaned it up."""
+        if self._ended:
+            return self._ended
+        # The lock comes first: once it is free, the supervisor has written all that it ever will.
+        supervised = self._is_locked()
+        if self._started is None and (record := self._read("started")):
+            started, pid = record.split()
+            self._started, self._pid = float(started), int(pid)
+        if supervised and self._started is None:
+            return JobStatus(state=JobState.WAITING, message="starting")
+        if supervised:
+            return JobStatus(state=JobState.RUNNING, started=self._started)
+        try:
+            result = self._read("result") or self._settle()
+        except FileNotFoundError:
+            return None
+        if not result:
+            return JobStatus(state=JobState.RUNNING, message="stopping what it left running", started=self._started)
+        self._ended = ended_status(result, self._started)
+        return self._ended
+
+    def read_log(self, cursor: str) -> LogChunk:
+        offset = int(cursor or 0)
+        try:
+            with open(self._path / "log", "rb") as log:
+                log.seek(offset)
+                data = log.read(MAX_CHUNK)
+        except FileNotFoundError:
+            data = b""
+        return LogChunk(data, str(offset + len(data)) if data else cursor)
+
+    def cancel(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            (self._path / "cancel").touch()
+
+    def remove(self) -> None:
+        """The rename hides the job at a stroke; half a folder would look like a lost job."""
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self._path.rename(self._path.with_name(f".old-{uuid.uuid4().hex}")))
+
+    def _settle(self) -> str:
+        """Does what a dead supervisor could not. Returns the result, once nothing of the job is running."""
+        if mark := self._read("mark"):
+            found = find_leftovers(mark, self._pid, self._started)
+            # One that forked as it was killed leaves a child, so only a search that finds nothing new is the last.
+            anything_new = found - self._dying
+            self._dying |= found
+            if kill(self._dying) or anything_new:
+                return ""
+        cancelled = (self._path / "cancel").exists()
+        result = "cancelled - " if cancelled else "lost - its supervisor was killed, or the machine restarted"
+        write_record(f"{self._path}/result", result)
+        return result
+
+    def _is_locked(self) -> bool:
+        try:
+            lock = os.open(f"{self._path}/lock", os.O_RDONLY)
+        except FileNotFoundError:
+            return False
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)  # Shared, or two managers would see each other.
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(lock)
+        return False
+
+    def _read(self, name: str) -> str:
+        """Empty for a file that is missing, or that a power cut left empty or full of zeros."""
+        try:
+            return os.fsdecode((self._path / name).read_bytes().strip(b"\0"))
+        except FileNotFoundError:
+            return ""

@@ -1,0 +1,42 @@
+"""What a supervisor's result means to the manager."""
+
+import signal
+
+from tunery.durations import format_duration
+from tunery_workers.interface import JobState, JobStatus
+
+
+def ended_status(result: str, started: float | None) -> JobStatus:
+    """Reads `REASON CODE DETAIL`. The code is `-` where there is none, and negative for a signal."""
+    reason, code_text, detail = result.split(" ", 2)
+    code = None if code_text == "-" else int(code_text)
+    state, message = _verdict(reason, code, detail)
+    exit_code = 128 - code if code is not None and code < 0 else code
+    one_line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
+    return JobStatus(state=state, message=one_line, exit_code=exit_code, started=started)
+
+
+def _verdict(reason: str, code: int | None, detail: str) -> tuple[JobState, str]:
+    match reason:
+        case "exited" if code is not None and code < 0:
+            guess = " (out of memory?)" if -code == signal.SIGKILL else ""
+            return JobState.FAILED, f"killed by {_signal_name(-code)}{guess}"
+        case "exited":
+            return (JobState.SUCCEEDED if code == 0 else JobState.FAILED), ""
+        case "unstartable":
+            return JobState.FAILED, detail
+        case "timeout":
+            return JobState.FAILED, f"timed out after {format_duration(float(detail))}"
+        case "cancelled":
+            return JobState.CANCELLED, ""
+        case "signalled":
+            return JobState.LOST, f"stopped from outside by {_signal_name(int(detail))} (a shutdown?)"
+        case _:
+            return JobState.LOST, detail
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

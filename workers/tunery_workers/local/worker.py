@@ -1,0 +1,211 @@
+"""Runs each job under a supervisor process of its own, and learns of it from the job's folder."""
+
+import contextlib
+import marshal
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from tunery_workers.interface import (
+    Job,
+    JobStatus,
+    LogChunk,
+    RefusedError,
+    Worker,
+    WorkerContext,
+    WorkerError,
+    WorkerSettings,
+)
+from tunery_workers.local import supervisor
+from tunery_workers.local.environment import inheritable, own_python_folder, program_environment
+from tunery_workers.local.folder import JobFolder
+from tunery_workers.local.outputs import delete_output, output_path
+from tunery_workers.secrets import Secrets, known_values, read_secrets
+
+JOB_NAME = re.compile(r"[a-z][-a-z0-9]{0,39}")
+LITTER_AGE = 3600
+"""Seconds after which a half-made or half-removed job folder is surely one that a crash left."""
+
+
+class LocalSettings(WorkerSettings):
+    model_config = pydantic.ConfigDict(hide_input_in_errors=True)
+
+    slots: pydantic.PositiveInt | None = max(os.cpu_count() or 1, 4)
+    poll_interval: pydantic.PositiveFloat = 0.1
+    grace: float = pydantic.Field(default=10.0, ge=0, allow_inf_nan=False)
+    """Seconds between SIGTERM and SIGKILL."""
+    secrets: Secrets = pydantic.Field(default_factory=dict)
+    """The secrets that a job may ask for."""
+
+
+class LocalWorker(Worker[LocalSettings]):
+    """Runs jobs as processes of the manager's own user, on its machine."""
+
+    settings_type = LocalSettings
+    on_manager_host = True
+
+    def __init__(self, settings: LocalSettings, context: WorkerContext) -> None:
+        super().__init__(settings, context)
+        self._home = context.home.absolute()
+        self._jobs = self._home / "jobs" / context.scope / context.name
+        self._outputs = self._home / "outputs"
+        self._folders: dict[str, JobFolder] = {}
+        self._closed = False
+
+    def check(self, job: Job) -> list[str]:
+        if not JOB_NAME.fullmatch(job.name):
+            raise RefusedError(f"{job.name!r} is not a job's name, which matches {JOB_NAME.pattern}")
+        output_path(self._outputs, job.outputs)
+        if not job.command:
+            raise RefusedError("the command is empty; name a program to run", "command")
+        for argument in job.command:
+            _refuse_unpassable(argument, "an argument", "command")
+        _refuse_unpassable(str(job.directory), "the directory's path", "directory")
+        for name, value in {**job.env, **job.private_env}.items():
+            if not name or "=" in name:
+                raise RefusedError("a variable's name cannot be empty or hold `=`", "env")
+            _refuse_unpassable(name + value, f"the variable {name!r}", "env")
+        read_secrets(self.settings.secrets, job.secrets)
+        if job.resources.gpu > 0:
+            return [f"the worker `{self.context.name}` does not hand out GPUs: each trial sees all of this machine's"]
+        return []
+
+    def render(self, job: Job) -> dict[str, Any]:
+        return {
+            "name": job.name,
+            "command": list(job.command),
+            "directory": str(_directory(job)),
+            "env": {**job.env, **dict.fromkeys([*job.secrets, *job.private_env], "***")},
+            "output_dir": self.output_dir(job.outputs),
+            "timeout": job.timeout,
+        }
+
+    def submit(self, job: Job) -> None:
+        with _system_errors(f"start the job {job.name}"):
+            if JOB_NAME.fullmatch(job.name) and (self._jobs / job.name).exists():
+                return
+            self.check(job)
+            for folder in (self._home, self._home / "jobs", self._jobs.parent, self._jobs, self._outputs):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            output_path(self._outputs, job.outputs).mkdir(parents=True, exist_ok=True)
+            directory = _directory(job)
+            inherited = inheritable(os.environ, self.settings.secrets)
+            secrets = read_secrets(self.settings.secrets, job.secrets)
+            env = program_environment(job, inherited, secrets, directory, own_python_folder(self._home))
+            request = {
+                "command": [os.fsencode(argument) for argument in job.command],
+                "directory": os.fsencode(directory),
+                "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+                "timeout": None if job.timeout is None else float(job.timeout),
+                "grace": self.settings.grace,
+            }
+            self._start_supervisor(job.name, request, inherited)
+
+    def poll(self) -> dict[str, JobStatus]:
+        with _system_errors("read the local jobs"):
+            try:
+                names = os.listdir(self._jobs)
+            except FileNotFoundError:
+                names = []
+            for name in names:
+                if name.startswith((".new-", ".old-")):
+                    _remove_if_stale(self._jobs / name)
+            self._folders = {name: folder for name in names if (folder := self._folder(name))}
+            return {name: status for name, folder in self._folders.items() if (status := folder.status())}
+
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        with _system_errors(f"read the log of the job {name}"):
+            return folder.read_log(cursor) if (folder := self._folder(name)) else LogChunk(b"", cursor)
+
+    def cancel(self, name: str) -> None:
+        with _system_errors(f"cancel the job {name}"):
+            if folder := self._folder(name):
+                folder.cancel()
+
+    def clean_up(self, name: str) -> None:
+        with _system_errors(f"remove the job {name}"):
+            if (folder := self._folder(name)) and (status := folder.status()):
+                if not status.state.ended:
+                    raise WorkerError(f"cannot remove the job {name}: it has not ended; cancel it first")
+                folder.remove()
+                self._folders.pop(name, None)
+
+    def output_dir(self, outputs: str) -> str:
+        return str(output_path(self._outputs, outputs))
+
+    def delete_outputs(self, outputs: str) -> None:
+        with _system_errors(f"delete the outputs of {outputs}"):
+            delete_output(self._outputs, outputs)
+
+    def secret_values(self) -> list[str]:
+        return known_values(self.settings.secrets)
+
+    def close(self) -> None:
+        # The threads that wait for supervisors stay, in silence: without them each would end as a zombie.
+        self._closed = True
+
+    def _folder(self, name: str) -> JobFolder | None:
+        return self._folders.get(name) or (JobFolder(self._jobs / name) if JOB_NAME.fullmatch(name) else None)
+
+    def _start_supervisor(self, name: str, request: dict[str, Any], env: dict[str, str]) -> None:
+        """The supervisor makes the job's folder itself, so there is never a job without one that started."""
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-S", os.path.abspath(supervisor.__file__), name],  # The name is for `ps`.
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd="/",
+            env=env,
+            start_new_session=True,
+        )
+        threading.Thread(target=self._wait_for, args=(process,), name=f"tunery-job-{name}", daemon=True).start()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        with process.stdout as answer:
+            with contextlib.suppress(BrokenPipeError), process.stdin as stdin:
+                stdin.write(marshal.dumps((os.fsencode(self._jobs / name), request)))
+            last_line = b"its supervisor was killed"
+            for last_line in answer:
+                if last_line == supervisor.ACCEPTED:
+                    return
+        raise WorkerError(f"cannot start the job {name}: {last_line.decode(errors='replace').strip()}")
+
+    def _wait_for(self, process: subprocess.Popen[bytes]) -> None:
+        process.wait()
+        if not self._closed:
+            self.context.notify()
+
+
+def _directory(job: Job) -> Path:
+    return (job.directory or Path()).absolute()
+
+
+def _refuse_unpassable(text: str, what: str, setting: str) -> None:
+    with contextlib.suppress(UnicodeError):
+        if b"\0" not in os.fsencode(text):
+            return
+    raise RefusedError(f"{what} holds a NUL or another character that cannot be passed to a program", setting)
+
+
+def _remove_if_stale(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if time.time() - path.stat().st_mtime > LITTER_AGE:
+            shutil.rmtree(path)
+
+
+@contextlib.contextmanager
+def _system_errors(action: str) -> Iterator[None]:
+    """A full disk, or too many processes, may pass."""
+    try:
+        yield
+    except OSError as error:
+        raise WorkerError(f"cannot {action}: {error}") from error

@@ -1,0 +1,83 @@
+"""The `secrets` setting, for kinds whose secrets come from the manager's machine."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+import pydantic
+
+from tunery.errors import hint
+from tunery_workers.interface import RefusedError
+
+
+class SecretSource(pydantic.BaseModel):
+    """Where a secret's value is: in one of the manager's variables, or in a file."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    env: str | None = None
+    file: Path | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either `env` or `file`")
+        return self
+
+
+def _as_mapping(setting: object) -> object:
+    # No message quotes the setting, since the usual mistake is to write the value itself there.
+    if not isinstance(setting, list | tuple | Mapping):
+        raise ValueError("give a list of variable names, or a mapping of NAME to {env: OTHER} or {file: PATH}")
+    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in setting):
+        raise ValueError("a secret's name must be a variable's name, such as HF_TOKEN, with no value beside it")
+    if not isinstance(setting, Mapping):
+        return {name: {"env": name} for name in setting}
+    if not all(isinstance(source, Mapping | SecretSource) for source in setting.values()):
+        raise ValueError("say where each secret is, as {env: OTHER} or {file: PATH}; its value does not belong here")
+    return setting
+
+
+Secrets = Annotated[dict[str, SecretSource], pydantic.BeforeValidator(_as_mapping)]
+"""The type of the setting. A list of names is short for `NAME: {env: NAME}`."""
+
+
+def read_secrets(offered: Mapping[str, SecretSource], names: Iterable[str]) -> dict[str, str]:
+    """The present values of these secrets. Raises `RefusedError` for one that is not on offer or has no value."""
+    values = {}
+    for name in names:
+        if name not in offered:
+            advice = hint(name, offered) if offered else "add it to the worker's `secrets` in the config file"
+            raise RefusedError(f"the worker offers no secret `{name}`; {advice}", "secrets")
+        values[name] = _read(name, offered[name])
+    return values
+
+
+def known_values(offered: Mapping[str, SecretSource]) -> list[str]:
+    """The values of all the secrets that have one."""
+    values = []
+    for name, source in offered.items():
+        with contextlib.suppress(RefusedError):
+            values.append(_read(name, source))
+    return values
+
+
+def _read(name: str, source: SecretSource) -> str:
+    if source.file is None:
+        if value := os.environ.get(source.env or ""):
+            return value
+        raise RefusedError(f"the secret `{name}` has no value; set {source.env} where the manager starts", "secrets")
+    try:
+        value = Path(os.path.expanduser(source.file)).read_text(encoding="utf-8-sig").rstrip("\n")
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    except UnicodeError:
+        problem = "is not UTF-8 text"
+    else:
+        if value and "\0" not in value:
+            return value
+        problem = "is not UTF-8 text" if value else "is empty"
+    raise RefusedError(f"the file of the secret `{name}`, {source.file}, {problem}", "secrets")
