@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import hashlib
 import io
 import os
+import re
 import socket
 import stat
 import tarfile
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -21,7 +23,7 @@ from tunery.errors import InvalidArgumentError
 from tunery.home import home
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+    from pathspec import RegexPattern
 
 IGNORE_FILE = ".tuneryignore"
 MAX_ENTRIES = 100_000
@@ -102,13 +104,12 @@ def _amount(count: float) -> str:
 @dataclass(frozen=True)
 class _IgnoreFile:
     path: Path
-    patterns: GitIgnoreSpec
+    rules: list[tuple[RegexPattern, bool]]
+    """Each pattern and whether it is for folders only, last line first."""
 
 
 def _with_ignore_file(folder: Path, outer: tuple[_IgnoreFile, ...]) -> tuple[_IgnoreFile, ...]:
     """The ignore files that apply in a folder, nearest first. Git's count only where there is none of ours."""
-    from pathspec import GitIgnoreSpec
-
     path = folder / IGNORE_FILE
     if not path.is_file() and all(file.path.name != IGNORE_FILE for file in outer):
         path = folder / ".gitignore"
@@ -118,22 +119,29 @@ def _with_ignore_file(folder: Path, outer: tuple[_IgnoreFile, ...]) -> tuple[_Ig
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError:
         raise _refusal(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    patterns: list[Any] = []
+    return (_IgnoreFile(path, list(_rules(reversed(lines)))), *outer)
+
+
+def _rules(lines: Iterable[str]) -> Iterator[tuple[RegexPattern, bool]]:
+    from pathspec import GitIgnoreSpec
+
     for line in lines:
-        # pathspec lets `data/**` match `data` itself, which would defeat a later `!data/keep`.
-        line = f"{line.rstrip()}/*" if line.rstrip().endswith("/**") else line
-        try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # As in git, a malformed pattern matches nothing.
-    return (_IgnoreFile(path, GitIgnoreSpec(patterns)), *outer)
+        folders_only = line.rstrip().endswith("/")
+        # `data/**` is spelled out, so that its match reaches the entry's own name.
+        text = re.sub(r"/\*\*\s*$", "/**/*", line.rstrip()[:-1] if folders_only else line)
+        with contextlib.suppress(ValueError, re.error):  # As in git, a malformed pattern matches nothing.
+            yield from ((pattern, folders_only) for pattern in GitIgnoreSpec.from_lines([text]).patterns)
 
 
 def _is_ignored(path: Path, is_folder: bool, files: tuple[_IgnoreFile, ...]) -> bool:
     for file in files:
-        name = path.relative_to(file.path.parent).as_posix() + ("/" if is_folder else "")
-        if (verdict := file.patterns.check_file(name).include) is not None:
-            return verdict
+        name = path.relative_to(file.path.parent).as_posix()
+        for pattern, folders_only in file.rules:
+            found = pattern.match_file(name) if is_folder or not folders_only else None
+            # pathspec also matches all that is under a matching folder, so `/*` would defeat a later `!src/`.
+            # Git, like the walk here, has already decided on the folder.
+            if found and not found.match[0].endswith("/"):
+                return bool(pattern.include)
     return False
 
 

@@ -1,7 +1,8 @@
 """A YAML 1.2 or JSON file as plain values, which remembers the line and the spelling of each.
 
 ruamel.yaml parses. The values are built here from its events, so that limits apply before anything is expanded,
-and so that only YAML 1.2's core types exist: a date or `no` is text.
+and so that only YAML 1.2's core types exist: a date or `no` is text. Errors quote as little of the file as they
+can, since a config file holds passwords.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from tunery.errors import InvalidArgumentError, field_path
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
+MAX_KEY = 1000
 MAX_VALUES = 100_000
 
 Keys = tuple[str | int, ...]
@@ -138,8 +140,8 @@ def _likely_cause(line: str) -> str | None:
     bare = re.sub(r""""(\\.|[^"\\])*"|'[^']*'|(^|\s)#.*""", "", line[:2000])
     if odd := _odd_character(bare) or _odd_character(re.sub(f"[^{_CURLY_QUOTES}]", "", bare)):
         return odd
-    if re.search(r"^\s*//|\s//\s|/\*\s", bare):
-        return "JSON has no comments; remove this one, or start it with #"
+    if bare.startswith("```"):
+        return "this is a Markdown code fence; remove the lines that start with ```"
     if re.search(r"\{[{%]", bare):
         return _QUOTE_TEMPLATE
     return None
@@ -157,8 +159,7 @@ class _Builder:
         from ruamel.yaml import YAML
 
         self._name = name
-        # The parser takes tabs inside brackets, but not around the outermost pair.
-        self._text = re.sub(r"(?m)^\t+", "", text).rstrip() if _is_json(name) else text
+        self._text = self._json_as_yaml(text) if _is_json(name) else text
         self._yaml = YAML(typ="safe", pure=True)
         self._events: Iterator[Any] = self._yaml.parse(self._text)
         self._anchors: dict[str, _Node | None] = {}
@@ -178,6 +179,14 @@ class _Builder:
 
     def _error(self, problem: str, line: int, keys: Keys = ()) -> InvalidArgumentError:
         return InvalidArgumentError(problem, field_path(*keys), f"{self._name}:{line}")
+
+    def _json_as_yaml(self, text: str) -> str:
+        """The same lines, less the little that JSON allows and the YAML parser does not."""
+        for token in re.finditer(r'"(?:\\.|[^"\\\n])*"?|(//|/\*)', text):
+            if token[1]:
+                raise self._error("JSON has no comments; remove this one", text.count("\n", 0, token.start()) + 1)
+        text = re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+        return re.sub(r"(?m)^\t+", "", text).rstrip()
 
     def _next(self) -> Any:
         from ruamel.yaml.error import MarkedYAMLError
@@ -244,7 +253,7 @@ class _Builder:
     def _alias(self, event: Any, keys: Keys) -> _Node:
         name = event.anchor
         if name not in self._anchors:
-            problem = f"the alias *{name} has no anchor &{name} above it; put text that starts with * in quotes"
+            problem = "this alias has no anchor of its name above it; put text that starts with * in quotes"
             raise self._error(problem, _line(event), keys)
         if (node := self._anchors[name]) is None:
             raise self._error(f"the alias *{name} is inside its own anchor, so it never ends", _line(event), keys)
@@ -260,7 +269,11 @@ class _Builder:
         if event.tag is None and not event.style:
             if odd := _odd_character(text):
                 raise self._error(odd, line)
-            return _Node(_resolve(text), line, bare=text, characters=len(text))
+            value = _resolve(text)
+            if isinstance(value, str) and _is_json(self._name):
+                problem = "JSON wants a finite number, true, false, null or text in quotes here; or a comma is missing"
+                raise self._error(problem, line, keys)
+            return _Node(value, line, bare=text, characters=len(text))
         if event.tag in (None, "!", f"{_TAG}str"):
             return _Node(text, line, characters=len(text))
         value = _resolve(text)
@@ -271,8 +284,7 @@ class _Builder:
         return _Node(value, line)
 
     def _tag_error(self, event: Any, keys: Keys) -> InvalidArgumentError:
-        tag = event.tag.replace(_TAG, "!!")
-        problem = f"the tag {tag} cannot be used here; remove it, or put text that starts with ! in quotes"
+        problem = "this tag cannot be used here; remove it, or put text that starts with ! in quotes"
         return self._error(problem, _line(event), keys)
 
     def _collection(self, start: Any, keys: Keys) -> _Node:
@@ -346,6 +358,8 @@ class _Builder:
 
     def _key(self, event: Any, keys: Keys) -> str:
         if _kind(event) in ("Scalar", "Alias") and not (node := self._node(event, keys)).children:
+            if node.characters > MAX_KEY:
+                raise self._error(f"a key is longer than the limit of {MAX_KEY} characters", node.line, keys)
             return str(node.value) if node.bare is None else node.bare
         problem = _QUOTE_TEMPLATE if _kind(event) == "MappingStart" else "a key must be text; put it in quotes"
         raise self._error(problem, _line(event), keys)
@@ -354,10 +368,11 @@ class _Builder:
         """YAML reads `{min: 0,5}` and `{min:5}` as having a key with no value."""
         if re.compile(r"\s*:").match(self._text, event.end_mark.index):
             return
-        if _kind(previous) == "Scalar" and previous.end_mark.index + 1 == event.start_mark.index and ":" not in key:
-            problem = _split_by_comma(f"{previous.value},{key}")
+        joined = self._text[previous.start_mark.index : event.end_mark.index]
+        if re.fullmatch(r"[-+.\d]+,\d[-+.\deE]*[a-zA-Z]{0,3}", joined):
+            problem = _split_by_comma(joined)
         else:
-            problem = f"`{key[:60]}` has no value; write `key: value`, with a space after the colon, or use quotes"
+            problem = "an entry has no value; put a space after the colon, and text that holds a comma in quotes"
         raise self._error(problem, _line(event), keys)
 
 

@@ -78,6 +78,8 @@ def _read(data: object, document: Document | None, folder: str) -> StudyFile:
         raise InvalidArgumentError(problem)
     reader = Reader(document)
     spec: StudySpec = reader.message(StudySpec.DESCRIPTOR, data, ())
+    if document and document.typed(("run", "directory")) == "~":
+        spec.run.directory = "~"  # To YAML, that is null.
     if spec.HasField("run"):
         _resolve_directory(spec.run, folder)
     return StudyFile(spec, folder, document, tuple(reader.renames))

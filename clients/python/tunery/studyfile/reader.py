@@ -70,7 +70,8 @@ class Reader:
         name = spellings.name_of(field)
         if entry := spellings.map_value(field):
             if not isinstance(data, Mapping):
-                raise _error(f"expected `name: value` entries, but found {describe(data)}{_layout_advice(data)}", keys)
+                found = "text" if isinstance(data, str) else describe(data)  # `env: TOKEN=...` is not shown.
+                raise _error(f"expected `name: value` entries, but found {found}{_layout_advice(data)}", keys)
             return {_key(key, keys): self._single(entry, value, (*keys, key)) for key, value in data.items()}
         if name in spellings.NUMBERS:
             if parameter_type == PARAMETER_TYPE_INT:
