@@ -30,7 +30,7 @@ else:
 
 MARK_VARIABLE = "TUNERY_JOB_MARK"
 ACCEPTED = b"accepted\n"
-TICK = 0.05
+TICK = 0.1
 """Seconds between looks at the clock and for `cancel`. Output and exits are heard at once."""
 WINDOW = (50, 240)
 """Rows and columns. Progress bars cut off the metrics that do not fit."""
