@@ -10,6 +10,8 @@ from tunery_server.collectors.patterns import compile_patterns
 from tunery_server.collectors.printed import PrintedReader
 from tunery_server.collectors.report import Names, Report
 
+_NOTHING = Report({})
+
 
 class Collector:
     """Reads the logs of a study's runs. It holds nothing of any one run, so threads and runs may share it."""
@@ -52,14 +54,17 @@ class Collector:
         return lines.lines_with(block, [pushed.SIGN, *self._printed.signs])
 
     def _read_texts(self, texts: list[str]) -> list[Report]:
-        reports = list(map(self._printed.read, texts))
         if not self._patterns:
-            return reports
+            return list(map(self._printed.read, texts))
+        hopeful = set(lines.lines_with("\n".join([*texts, ""]).encode(), self._printed.signs))
+        reports = [self._printed.read(text) if text.encode() in hopeful else _NOTHING for text in texts]
         matched = zip(*(pattern.read(texts) for pattern in self._patterns), strict=True)
         return [self._overrule(report, values) for report, values in zip(reports, matched, strict=True)]
 
     def _overrule(self, printed: Report, matched: Sequence[dict[str, float]]) -> Report:
         """A metric with a group of its own comes from patterns alone, so that one can pick `Test acc` over `acc`."""
+        if printed is _NOTHING and not any(matched):
+            return printed
         own = self._names.report({name: value for values in matched for name, value in values.items()})
         metrics = {name: value for name, value in printed.metrics.items() if name not in self._claimed}
         return Report(metrics | own.metrics, printed.step if own.step is None else own.step)

@@ -54,5 +54,5 @@ def last_error(log_end: bytes) -> str:
             in_traceback = ignored = False
         if rank >= best_rank:
             best, best_rank = line, rank
-    best = " ".join(best.split())
+    best = "".join(filter(str.isprintable, " ".join(best.split())))
     return best if len(best) <= MAX_LENGTH else best[: MAX_LENGTH - 3] + "..."

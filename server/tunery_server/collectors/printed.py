@@ -40,7 +40,8 @@ _DEFAULT_STEP = "step"
 _VALUE_SIGN = rb"""[ \t"'\[]*+(?:[-+]?(?:\.?[0-9]|nan|inf(?!o))|\xe2\x88\x92|\x1b|<tf|[a-z0-9.]{1,30}+\()"""
 _PAIR_SIGNS = (
     rb"=" + _VALUE_SIGN,
-    rb":(?!(?:(?<=[ :<\[\n]\d\d:)|(?<=\dt\d\d:))\d\d(?:[^.]|\.\d{3}))" + _VALUE_SIGN,  # Not a time of day.
+    rb":(?!(?<=[ :<\[\nt]\d\d:)(?<![^\d]t\d\d:)\d\d(?:[^.]|\.\d{3}))"  # Not a time of day,
+    rb"(?! {1,3}\d{1,3}%\|(?:\xe2\x96[\x88-\x8f]|#| ++\|))" + _VALUE_SIGN,  # nor tqdm's percentage.
     "\uff1a".encode(),
 )
 
@@ -56,11 +57,12 @@ class PrintedReader:
         self._names = names
         # An objective is found whatever its name holds; the longest first, for `Test accuracy` beside `accuracy`.
         known = "".join(f"{re.escape(name)}|" for name in sorted(names.objectives, key=len, reverse=True))
+        steps = f"(?i:{'|'.join(map(re.escape, names.steps))})"
         self._label = re.compile(
-            rf"""(?<!{_IN_NAME})(?P<name>{known}{_IN_NAME}++)["']?[ \t]*+(?P<sign>[=:\uff1a])[ \t]*+"""
+            rf"""(?<!{_IN_NAME})(?P<name>{known}{steps}|{_IN_NAME}++)["']?[ \t]*+(?P<sign>[=:\uff1a])[ \t]*+"""
         )
         self._step = re.compile(
-            rf"(?<!{_IN_NAME})(?<![Pp]er )(?P<name>(?i:{'|'.join(map(re.escape, names.steps))}))"
+            rf"(?<!{_IN_NAME})(?<![Pp]er )(?P<name>{steps})"
             r"(?=[\s:=#\[(\uff1a])\s*+[:=#\uff1a]?\s*+[\[(]?\s*+"
             r"(?P<number>(?>[1-9][0-9]{0,2}(?:,[0-9]{3})++|[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?))"
             r"(?![\w%]|[.-]\w|[,:][0-9])"
@@ -106,7 +108,7 @@ class PrintedReader:
     def _text(self, text: str) -> dict[str, float]:
         if not text:
             return {}
-        text = _NOISE.sub(" ", text)
+        text = _NOISE.sub(lambda noise: noise[0] if noise[0][:-1] in self._names.objectives else " | ", text)
         pairs, end = self._pairs(text)
         values = {pair.name: pair.value for pair in pairs}
         if len(values) < len(pairs):
