@@ -48,13 +48,7 @@ def _omission(pieces: Sequence[Piece]) -> Omission | None:
 
 def _script_fields(arguments: Mapping[str, Sequence[Piece]], omissions: Mapping[str, Omission | None]) -> set[str]:
     """The arguments that a shell reads as a script. Refuses values in those that cannot have them by variable."""
-    # A script that names an inactive parameter loses one word, so it still counts here.
-    fields = [field for field, left in omissions.items() if not left or (left.parameter and left.operand)]
-    # A value may choose the shell, and no more: one that looks like `-c` is still data.
-    words = [
-        text if programs.name_of(text := joined(arguments[field])) in programs.SHELLS else authored(arguments[field])
-        for field in fields
-    ]
+    fields, words = _words(arguments, omissions)
     found = set()
     for shell, index in programs.scripts(words):
         field = fields[index]
@@ -81,6 +75,23 @@ def _script_fields(arguments: Mapping[str, Sequence[Piece]], omissions: Mapping[
                     field,
                 )
     return found
+
+
+def _words(
+    arguments: Mapping[str, Sequence[Piece]], omissions: Mapping[str, Omission | None]
+) -> tuple[list[str], list[str]]:
+    """The fields that the program gets, and their authored text; a value shows only where it steers a shell."""
+    fields: list[str] = []
+    words: list[str] = []
+    for field, pieces in arguments.items():
+        left, word, text = omissions[field], authored(pieces), joined(pieces)
+        # A script that names an inactive parameter only loses a word.
+        if left and not (left.parameter and programs.awaits_script(words)):
+            continue
+        shown = text != word and programs.steers(text) and not programs.awaits_script(words)
+        fields.append(field)
+        words.append(text if shown else word)
+    return fields, words
 
 
 def _is_inert(piece: Piece) -> bool:

@@ -19,6 +19,8 @@ MAX_SOURCE = 100_000
 MAX_TAGS = 1000
 MAX_BYTES = 128_000
 """Of one argument or variable. Linux starts no program with one of 128 KiB."""
+MAX_CHECKED = 250_000
+"""How many characters each check of the constructor renders at most. `render` applies the same rules again."""
 
 _SHELL_FIELD = "run.shell_command"
 
@@ -76,28 +78,34 @@ class CommandTemplate:
 
     def _check_every_branch(self) -> None:
         """Refuses a value in the wrong place, whether or not any sample gets there."""
-        outlines = {template.field: template.outlines() for template in self._templates}
-        for choice in range(max(map(len, outlines.values()))):
-            self._assemble({field: own[choice % len(own)] for field, own in outlines.items()})
+        checked = 0
+        for choice in range(max(template.outline_count for template in self._templates)):
+            checked += _size(self._assemble({each.field: each.outline(choice) for each in self._templates}))
+            if checked > MAX_CHECKED:
+                break
 
     def _try_samples(self, parameters: Mapping[str, spec_pb2.Parameter]) -> None:
         """Refuses what depends on conditions, such as a dangling flag, and an expression that never works."""
         expressions = [expression for template in self._templates for expression in template.expressions]
         deciding = {name for each in expressions if each.decides for name in each.parameters}
         failures: list[EvaluationError | None] = []
-        work = 0
+        work = checked = 0
         for point in samples(parameters, self._space, deciding):
             scope = Scope.of(self._space, point, "study", 1, "/outputs")
             try:
-                self._assemble(self._pieces(scope))
+                checked += _size(self._assemble(self._pieces(scope)))
                 failures.append(None)
             except EvaluationError as error:
                 failures.append(error)
-            if (work := work + scope.work.done) >= MAX_WORK:
+            if (work := work + scope.work.done) >= MAX_WORK or checked > MAX_CHECKED:
                 break
         # The samples' study, number and folder are made up, so a failure that may come from them proves nothing.
         if failures[0] and all(failures) and not any(each.facts and each.decides for each in expressions):
             raise failures[0]
+
+
+def _size(command: Command) -> int:
+    return sum(len(text) + 1 for text in (*command.argv, *command.env.values()))
 
 
 def _argument_sources(run: spec_pb2.RunSpec) -> dict[str, str]:

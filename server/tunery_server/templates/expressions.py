@@ -63,8 +63,9 @@ def compile_expression(node: nodes.Node, space: Space, variables: Set[str], sour
     """In a condition, an inactive parameter is false. Elsewhere, evaluating it raises InactiveError."""
     binder = _Binder(space, variables, source)
     bound = binder.visit(node, role == "condition")
-    tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), bound)]).set_lineno(1)
-    program = SANDBOX.from_string(tree.set_environment(SANDBOX))
+    tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), bound)])
+    tree.set_lineno(1).set_environment(SANDBOX)
+    program = SANDBOX.from_string(tree)
     parameters, facts = frozenset(binder.parameters), frozenset(binder.facts)
     return Expression(program, parameters, facts, binder.is_number(bound), role != "output" or not _lookup_in(bound))
 
@@ -113,7 +114,7 @@ class _Binder(NodeTransformer):
         self.parameters: set[str] = set()
         self.facts: set[str] = set()
 
-    def visit(self, node: nodes.Node, lenient: bool = False) -> Any:  # type: ignore[override]
+    def visit(self, node: nodes.Node, lenient: bool = False) -> Any:
         match node:
             case nodes.Name() | nodes.Getattr() | nodes.Getitem():
                 reference = self._reference(node)
@@ -196,6 +197,8 @@ class _Binder(NodeTransformer):
                 )
             if path[1] == "parameters" and len(path) > 2:
                 return self._parameter(path[2:], list(self.space))
+            if len(path) > 2 and isinstance(path[2], str):
+                raise InvalidArgumentError(f"`trial.{path[1]}` has no `{path[2]}`; remove that")
             self.facts.add(path[1])
             return _lookup("trial", nodes.Const(path[1])), path[2:]
         facts = [f"trial.{fact}" for fact in FACTS]

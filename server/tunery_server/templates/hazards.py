@@ -24,7 +24,7 @@ class Hazard:
 
 
 def hazards(command: Simple, texts: Sequence[str]) -> Iterator[Hazard]:
-    """`texts` are the command's words, with a shell's name filled in where a value gives it."""
+    """`texts` are the command's words, with the values filled in that name a shell or an option."""
     start = len(texts) if command.is_array else programs.program_index(texts)
     for word in command.words[:start]:
         if _IN_SUBSCRIPT.match(word.text):

@@ -35,6 +35,8 @@ def parse(source: str, parameters: Collection[str]) -> list[nodes.Node]:
             else "if the braces are meant as text, put them between {% raw %} and {% endraw %}"
         )
         raise InvalidArgumentError(f"bad template{line}: {str(error.message).rstrip('.')}; {advice}") from None
+    except InvalidArgumentError:
+        raise
     except ValueError:  # Python converts no number of thousands of digits.
         raise InvalidArgumentError("bad template: a number in it is too long") from None
 
@@ -52,13 +54,13 @@ def _quote_names(source: str, parameters: Collection[str]) -> str:
     """Spells a declared `num-layers` so that Jinja does not subtract."""
 
     def quote(found: re.Match[str]) -> str:
-        name = found[0]
-        if name in _CONSTANTS and name in parameters:
-            raise InvalidArgumentError(f'`{name}` is a constant in a template; write trial.parameters["{name}"]')
+        if found[0] in _CONSTANTS and found[0] in parameters:
+            raise InvalidArgumentError(f'`{found[0]}` is a constant here; write trial.parameters["{found[0]}"]')
+        name = path = found[0].removeprefix("trial.parameters.")
         while name not in parameters and "." in name:
             name = name.rpartition(".")[0]
         if "-" in name and name in parameters:
-            return f"trial.parameters[{canonical(name)}]{found[0][len(name) :]}"
+            return f"trial.parameters[{canonical(name)}]{path[len(name) :]}"
         return found[0]
 
     parts = []

@@ -9,11 +9,21 @@ RELAYS = {"ssh", "su", "watch"}
 """They hand their arguments to another shell as a script."""
 
 ASSIGNMENT = re.compile(r"\w+(\[.*\])?\+?=", re.DOTALL)
+_OPTION = re.compile(r"[-+][\w-]*")
 _WRAPPERS = {"builtin", "command", "env", "exec", "nice", "nohup", "setsid", "stdbuf", "sudo", "time", "timeout"}
 
 
 def name_of(word: str) -> str:
     return word.rpartition("/")[2]
+
+
+def steers(word: str) -> bool:
+    """Whether the word is a shell or could be its option, and so bears on which argument is a script."""
+    return name_of(word) in SHELLS or bool(_OPTION.fullmatch(word))
+
+
+def awaits_script(words: Sequence[str]) -> bool:
+    return any(index == len(words) for _, index in scripts([*words, "script"]))
 
 
 def program_index(words: Sequence[str]) -> int:
@@ -61,7 +71,7 @@ def clears_environment(words: Sequence[str]) -> str | None:
 def _after_options(words: Sequence[str], index: int) -> tuple[int, str]:
     """The index of a shell's first operand, and its one-letter options."""
     letters = ""
-    while index < len(words) and re.fullmatch(r"[-+][\w-]*", option := words[index]):
+    while index < len(words) and _OPTION.fullmatch(option := words[index]):
         index += 1
         if option in ("-", "--"):
             break

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, MappingView
+import string
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
 from contextvars import ContextVar
 from typing import Any
 
@@ -27,8 +28,8 @@ METHODS = (
     "capitalize count cycle endswith find format get index items join keys lower lstrip partition removeprefix "
     "removesuffix replace rpartition rsplit rstrip split startswith strip title upper values zfill"
 )
-_WIDE_PERCENT = re.compile(r"[%)][-+ #0]{0,9}+[\d.]{0,9}?(\*|\d{4})|%[-+ #0]{10}")
-_WIDE_BRACES = re.compile(r"\{[^{}:]*+:[^{}\"']*?(\d{4}|\{[\w.\[\]]*\})")
+_PERCENT_FORMATS = ("%", "format", "odd", "even", "divisibleby")  # Those tests use `%`, which formats a string.
+_WIDE = r"[-+ #0]*+(\d{0,3}\.)?(\*|\d{4})"
 
 
 class InactiveError(TemplateRuntimeError):
@@ -90,24 +91,30 @@ def _check_bits(bits: int) -> None:
         raise OverflowError(f"a whole number may have {MAX_BITS} bits at most")
 
 
+def _is_wide(name: str, arguments: list[Any]) -> bool:
+    match name, arguments:
+        case "round" | "zfill", [_, *widths]:
+            return any(isinstance(width, int) and abs(width) > MAX_WIDTH for width in widths)
+        case "str.format", [str(text), *_]:
+            return any(re.search(r"\{|\d{4}", spec or "") for _, _, spec, _ in string.Formatter().parse(text))
+        case _, [str(text), *_] if name in _PERCENT_FORMATS:
+            return bool(re.search(("[%)]" if "%(" in text else "%") + _WIDE, text))
+    return False
+
+
 def _check_growth(name: str, arguments: list[Any]) -> None:
     """Refuses a call whose result would be huge, before it is made."""
     work = WORK.get()
     sizes = sorted(map(work.weigh, arguments))
-    if name in ("join", "replace", "format", "%") and len(sizes) > 1:
+    if name in ("join", "replace", "str.format", *_PERCENT_FORMATS) and len(sizes) > 1:
         work.spend(sizes[-1] * sizes[-2] // 20)
-    if name in ("round", "zfill"):
-        wide = any(isinstance(width, int) and abs(width) > MAX_WIDTH for width in arguments[1:])
-    elif name in ("format", "%", "odd", "even", "divisibleby") and arguments and isinstance(arguments[0], str):
-        wide = bool(_WIDE_PERCENT.search(arguments[0]) or _WIDE_BRACES.search(arguments[0]))
-    else:
-        wide = False
-    if wide:
+    if _is_wide(name, arguments):
         raise OverflowError(f"a width or a precision must be a plain number, {MAX_WIDTH} at most")
 
 
 def _settled(result: object) -> Any:
-    result = list(result) if isinstance(result, Iterator | MappingView) else result
+    if isinstance(result, Iterator | ItemsView | KeysView | ValuesView) and not isinstance(result, LoopContext):
+        result = list(result)
     WORK.get().spend(STEP)
     WORK.get().weigh(result)
     return result
@@ -151,20 +158,22 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(
             comment_start_string="\0", keep_trailing_newline=True, undefined=StrictUndefined, optimized=False
         )
-        filters = self.filters | {"string": text_of, "join": _join, "tojson": canonical}
+        tests: dict[str, Any] = self.tests
+        filters: dict[str, Any] = self.filters | {"string": text_of, "join": _join, "tojson": canonical}
         self.filters = {name: _bounded(name, filters[name]) for name in FILTERS.split()}
         self.filters |= {"_require": _require, "_read": _bounded("_read", lambda value: value)}
-        self.tests = {name: _bounded(name, test) for name, test in self.tests.items()}
+        self.tests = {name: _bounded(name, test) for name, test in tests.items()}
         self.globals = {"range": _range}
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         offered = attr in METHODS.split() if callable(value) else isinstance(obj, LoopContext)
         return offered and super().is_safe_attribute(obj, attr, value)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         method = getattr(_require(function), "__wrapped__", function)  # Jinja wraps `str.format`.
         owner = getattr(method, "__self__", None)
-        _check_growth(getattr(method, "__name__", ""), [owner, *args, *kwargs.values()])
+        name = getattr(method, "__name__", "")
+        _check_growth("str.format" if name == "format" else name, [owner, *args, *kwargs.values()])
         return _settled(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:

@@ -2,7 +2,9 @@
 
 import bisect
 import itertools
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tunery.errors import InvalidArgumentError
 from tunery_server.templates import programs
@@ -67,7 +69,8 @@ class _Script:
         found = [Hazard(span, description) for span, description in self.syntax.closed]
         found += [Hazard(span, ARITHMETIC, True) for span in self.syntax.arithmetic]
         for command in self.syntax.commands:
-            found += hazards(command, [self._with_shell_name(word) for word in command.words])
+            kept = [word for word in command.words if not self._omission(word)]
+            found += hazards(replace(command, words=kept), [self._steering_text(word) for word in kept])
         for hazard in found:
             for at in self._slots_in(hazard.span):
                 piece = self.slots[at]
@@ -83,9 +86,11 @@ class _Script:
                     "for one text, write `{{ trial.args | join(' ') }}`",
                 )
 
-    def _with_shell_name(self, word: Word) -> str:
-        text = joined([self.slots[at] for at in word.slots[-1:]])
-        return text if word.text.endswith(SLOT) and programs.name_of(text) in programs.SHELLS else word.text
+    def _steering_text(self, word: Word) -> str:
+        """The word as written or, where its values make it a shell or an option, as the shell will see it."""
+        values = (joined([self.slots[at]]) for at in word.slots)
+        text = re.sub(SLOT, lambda _: next(values, SLOT), word.text)
+        return text if programs.steers(text) else word.text
 
     def _refusal(self, at: int, problem: str) -> InvalidArgumentError:
         start = max(self.text.rfind("\n", 0, at) + 1, at - 30)
@@ -97,7 +102,7 @@ class _Script:
         return self._refusal(at, f"{role} would be missing {left.cause}; {advice}, or put an `if` around it all")
 
     def _omission(self, word: Word) -> Omission | None:
-        return omission(word.text, [*(self.slots[at] for at in word.slots), *self._gaps_in(word.start, word.end + 1)])
+        return omission(word.text, [*(self.slots[at] for at in word.slots), *self._gaps_in(word.start + 1, word.end)])
 
     def _removals(self, command: Simple) -> Iterator[_Edit]:
         """Takes out the words that are left out, and refuses where the rest would then mean something else."""

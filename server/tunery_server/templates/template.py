@@ -63,6 +63,7 @@ class Template:
             if SLOT in source:
                 raise InvalidArgumentError("a command cannot hold a NUL character; remove it")
             self._steps = self._compile(parse(source, space), set())
+            self.outline_count = _outline_count(self._steps)
 
     def render(self, scope: Scope) -> list[Piece]:
         with blaming(self.field):
@@ -75,10 +76,10 @@ class Template:
                 with_values = f" with {', '.join(shown)}" if shown else ""
                 raise EvaluationError(f"cannot be rendered{with_values}: {error!s:.200}") from None
 
-    def outlines(self) -> list[list[Piece]]:
-        """Renderings without values, which between them take every branch."""
+    def outline(self, choice: int) -> list[Piece]:
+        """A rendering without values. The choices below `outline_count` take every branch between them."""
         with blaming(self.field):
-            return [list(_outline(self._steps, choice)) for choice in range(_outline_count(self._steps))]
+            return list(_outline(self._steps, choice % self.outline_count))
 
     def _compile(self, body: Sequence[nodes.Node], variables: set[str]) -> list[_Step]:
         return [step for node in body for step in self._steps_of(node, variables)]
