@@ -17,6 +17,7 @@ from tunery_server.templates.template import EvaluationError, Template
 
 MAX_SOURCE = 100_000
 MAX_TAGS = 1000
+MAX_TERMS = 5000
 MAX_BYTES = 128_000
 """Of one argument or variable. Linux starts no program with one of 128 KiB."""
 MAX_CHECKED = 250_000
@@ -41,7 +42,11 @@ class CommandTemplate:
         sources = self._arguments | {field: run.env[name] for field, name in self._variables.items()}
         _check_size(sources)
         self._space = telling_values(parameters)
-        self._templates = [Template(source, self._space, field) for field, source in sources.items()]
+        self._templates: list[Template] = []
+        room = MAX_TERMS
+        for field, source in sources.items():
+            self._templates.append(Template(source, self._space, field, room))
+            room -= self._templates[-1].terms
         self._check_every_branch()
         self._try_samples(parameters)
 

@@ -69,10 +69,11 @@ def _inputs(command: Simple) -> Iterator[range]:
     yield from command.documents
     yield from (_span(target) for target in command.targets if target.redirection == "<<<")
     source = command.piped_from
+    # What goes into an earlier shell of the pipeline is reported for that one.
     while source:
         yield from source.documents
         yield from map(_span, source.words + source.targets)
-        source = source.piped_from
+        source = None if programs.reads_script_from_input([word.text for word in source.words]) else source.piped_from
 
 
 def _span(word: Word) -> range:

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from tunery.errors import InvalidArgumentError
 from tunery_server.templates.pieces import SLOT
 
+MAX_COMMANDS = 2000
 KEYWORDS = {"!", "{", "}", "do", "done", "elif", "else", "esac", "fi", "if", "then", "until", "while"}
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
@@ -121,6 +122,8 @@ class Syntax:
     def _finish(self, command: Simple, end: int, operator: str) -> Simple:
         if not command.words and not command.targets:
             return command
+        if len(self.commands) == MAX_COMMANDS:
+            raise InvalidArgumentError(f"a templated script may have {MAX_COMMANDS} commands at most; use a file")
         command.end = end
         self.commands.append(command)
         return Simple(command.is_array, command if operator in ("|", "|&") else None)

@@ -55,14 +55,19 @@ _Step = str | Value | Gap | _Print | _If | _For | _Set
 
 
 class Template:
-    def __init__(self, source: str, space: Space, field: str) -> None:
+    def __init__(self, source: str, space: Space, field: str, room: int) -> None:
+        """`room` is how many terms it may have."""
         self.field = field
         self.expressions: list[Expression] = []
         self._source, self._space = source, space
         with blaming(field):
             if SLOT in source:
                 raise InvalidArgumentError("a command cannot hold a NUL character; remove it")
-            self._steps = self._compile(parse(source, space), set())
+            body = parse(source, space)
+            self.terms = sum(1 for node in body for _ in node.find_all(nodes.Expr))
+            if self.terms > room:
+                raise InvalidArgumentError("the templates have too many terms; move the logic into a script")
+            self._steps = self._compile(body, set())
             self.outline_count = _outline_count(self._steps)
 
     def render(self, scope: Scope) -> list[Piece]:

@@ -28,6 +28,7 @@ import pytest
         ("{{ " + "9" * 5000 + " }}", "too long"),
         ("{{ " + "(" * 2000 + "1" + ")" * 2000 + " }}", "nested too deeply"),
         ("{{ n }}" * 1001, "1000 template tags"),
+        ("{{ [" + "n," * 6000 + "] }}", "too many terms"),
         ("a" * 100_001, "100000 characters"),
     ],
     ids=lambda text: text[:40],
@@ -51,5 +52,6 @@ def test_a_template_reaches_no_python_object_and_no_chance(study, source, proble
     assert problem in study.refusal(["train", source]).problem
 
 
-def test_a_script_nested_past_all_reason_is_refused(study):
+def test_a_script_too_long_or_too_deep_is_refused(study):
+    assert "2000 commands" in study.refusal("{{ x }}" + "; a" * 2000).problem
     assert "nested too deeply" in study.refusal("$(" * 2000 + "{{ x }}" + ")" * 2000).problem
