@@ -12,7 +12,8 @@ class MedianStopper(Stopper):
     setting_names = ("min_trials", "min_reports", "warmup_steps")
 
     def __init__(self, settings: Settings) -> None:
-        self._min_trials = settings.count("min_trials", default=3, least=1)
+        # A rule is shown 100 peers at most, so with a higher number it would never decide.
+        self._min_trials = settings.count("min_trials", default=3, least=1, most=100)
         self._min_reports = settings.count("min_reports", default=3, least=0)
         self._warmup_steps = settings.number("warmup_steps", default=-math.inf)
 

@@ -19,10 +19,12 @@ class Settings:
                 problem = f"has no such setting; {hint(key, known)}" if known else "has no settings; remove this one"
                 raise InvalidArgumentError(f"`{owner}` {problem}", self._field(key))
 
-    def count(self, key: str, default: int, least: int) -> int:
+    def count(self, key: str, default: int, least: int, most: int | None = None) -> int:
         value = whole_number(self._values.get(key, default), self._field(key))
         if value < least:
             raise InvalidArgumentError(f"{value} is too few; give {least} or more", self._field(key))
+        if most is not None and value > most:
+            raise InvalidArgumentError(f"{value} is too many; give {most} or fewer", self._field(key))
         return value
 
     def number(self, key: str, default: float) -> float:

@@ -29,7 +29,8 @@ class Tpe(Algorithm):
         super().__init__(space, objectives, seed, settings)
         # With several objectives, to keep the best by one of them would pull the search to that end of the front.
         self.history = (100, 900) if objectives == 1 else (0, 1000)
-        self._startup_trials = settings.count("startup_trials", default=10, least=0)
+        # The results are counted in the history, so they have to fit in it.
+        self._startup_trials = settings.count("startup_trials", default=10, least=0, most=500)
         self._trials: Mapping[int, Observation] = {}
         self._inside: dict[int, Observation] = {}
         self._keys: dict[int, bytes] = {}
@@ -51,7 +52,8 @@ class Tpe(Algorithm):
     def propose(self, number: int, attempt: int, chosen: Sequence[Point] = ()) -> Point:
         rng = self.stream(number, attempt)
         taken = {*self._keys.values(), *map(point_key, chosen)}
-        fitted = attempt < _FITTED_ATTEMPTS and self._has_started(number)
+        results = sum(trial.losses is not None and not trial.pending for trial in self._inside.values())
+        fitted = attempt < _FITTED_ATTEMPTS and results >= max(self._startup_trials, 1)
         point = self._fit(rng, chosen) if fitted else self.space.sample(rng)
         # In a discrete space the model soon favours a point that was tried. Another fit would name it again, and a
         # random point would waste the trial, so look around it, ever farther.
@@ -61,12 +63,6 @@ class Tpe(Algorithm):
                 break
             point = self._move(centre, 1 + tries // 8, rng) if fitted else self.space.sample(rng)
         return point
-
-    def _has_started(self, number: int) -> bool:
-        results = sum(trial.losses is not None and not trial.pending for trial in self._inside.values())
-        # Once trials have been forgotten, their results can no longer be counted.
-        forgetful = number > self.history[1]
-        return results >= max(self._startup_trials, 1) or (forgetful and results > 0 and number > self._startup_trials)
 
     def _fit(self, rng: random.Random, chosen: Sequence[Point]) -> Point:
         if self._model is None:
