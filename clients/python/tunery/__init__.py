@@ -1,0 +1,64 @@
+"""The tunery client. `connect` reaches a manager; `parameters` and `report` are for training programs."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tunery.errors import (
+    AbortedError,
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    TuneryError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from tunery.program import parameters, report
+
+if TYPE_CHECKING:
+    from tunery.client import Client, connect
+    from tunery.snapshots import MetricPoint, Preview, StudyState, StudyStatus, TrialState, WorkerStatus
+    from tunery.study import Study
+    from tunery.trial import Trial
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "Client",
+    "FailedPreconditionError",
+    "InvalidArgumentError",
+    "MetricPoint",
+    "NotFoundError",
+    "PermissionDeniedError",
+    "Preview",
+    "ResourceExhaustedError",
+    "Study",
+    "StudyState",
+    "StudyStatus",
+    "Trial",
+    "TrialState",
+    "TuneryError",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "WorkerStatus",
+    "connect",
+    "parameters",
+    "report",
+]
+
+_MODULES = {"Client": "client", "connect": "client", "Study": "study", "Trial": "trial"}
+
+
+def __getattr__(name: str) -> object:
+    """Loads gRPC on first need, so a program that only calls `report` never pays for it."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("tunery")
+    if name not in __all__:
+        raise AttributeError(f"module 'tunery' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tunery.{_MODULES.get(name, 'snapshots')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -77,6 +77,11 @@ class UnavailableError(TuneryError, ConnectionError):
     code = "UNAVAILABLE"
 
 
+def error_of(code: str) -> type[TuneryError]:
+    """The class for a gRPC status code's name."""
+    return next((kind for kind in TuneryError.__subclasses__() if kind.code == code), TuneryError)
+
+
 def field_path(*parts: str | int) -> str:
     """Spells a path as errors show it: `run.command[2]`, `parameters["model.lr"].min`."""
     path = ""

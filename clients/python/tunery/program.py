@@ -32,7 +32,7 @@ def report(metrics: Mapping[str, SupportsFloat], step: SupportsFloat | None = No
     values = metric_values(metrics)
     head: dict[str, float] = {}
     if step is not None:
-        at = _number(step, "step")
+        at = number(step, "step")
         if not math.isfinite(at):
             raise InvalidArgumentError(f"must be a finite number, not {at}", "step")
         head["step"] = int(at) if at.is_integer() else at
@@ -59,7 +59,7 @@ def metric_values(metrics: Mapping[str, SupportsFloat]) -> dict[str, float]:
                 f"a name must be text of 1 to {MAX_NAME_LENGTH} printable characters, not {reprlib.repr(name)}",
                 "metrics",
             )
-        values[name] = _number(value, field_path("metrics", name))
+        values[name] = number(value, field_path("metrics", name))
     return values
 
 
@@ -67,7 +67,7 @@ def is_metric_name(name: object) -> bool:
     return isinstance(name, str) and len(name) <= MAX_NAME_LENGTH and name.isprintable() and bool(name.strip())
 
 
-def _number(value: Any, field: str) -> float:
+def number(value: Any, field: str) -> float:
     # PyTorch raises RuntimeError for a tensor of several numbers.
     with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
         plain = value.item() if hasattr(value, "item") else value

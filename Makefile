@@ -1,0 +1,38 @@
+# Each target makes the virtual environment that it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo test lint benchmarks stubs migration
+
+demo: $(VENV)/.has-examples
+	PATH="$(BIN):$$PATH" "$(BIN)/tunery" run examples/digits/study.yaml
+
+test: $(VENV)/.has-dev
+	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -n auto $(ARGS)
+
+lint: $(VENV)/.has-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+	"$(BIN)/buf" lint
+	"$(BIN)/buf" format --diff --exit-code
+	"$(BIN)/python" scripts/stubs.py --check
+	PATH="$(BIN):$$PATH" scripts/check-compatibility
+
+benchmarks: $(VENV)/.has-dev
+	PATH="$(BIN):$$PATH" "$(BIN)/python" benchmarks/speed.py
+
+stubs: $(VENV)/.has-dev
+	"$(BIN)/python" scripts/stubs.py
+
+migration: $(VENV)/.has-dev
+	"$(BIN)/python" scripts/migration.py "$(NAME)"
+
+$(VENV)/.has-%: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("tunery needs Python 3.11 or later; name one with PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	test -x "$(BIN)/pip" || $(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/pip" install --quiet --editable '.[$*]'
+	@touch $@

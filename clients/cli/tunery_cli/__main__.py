@@ -1,0 +1,3 @@
+from tunery_cli.main import main
+
+main()

@@ -1,0 +1,109 @@
+"""The commands that only read."""
+
+import sys
+from contextlib import suppress
+
+import click
+
+from tunery.errors import NotFoundError
+from tunery_cli.options import TRIAL_NUMBER, Connect, format_option, with_manager
+from tunery_cli.terminal import note
+
+
+@click.command()
+@format_option()
+@with_manager
+def studies(connect: Connect, form: str) -> None:
+    """List the studies."""
+    from tunery_cli.tables import columns_of, print_rows
+
+    rows = []
+    for study in connect().list_studies():
+        status = study.last_status
+        row = {name: value for name, value in vars(status).items() if name != "spec"}
+        # A study may be deleted while the list is being read.
+        with suppress(NotFoundError):
+            result = study.get_trial(status.best_trial).metrics.get(status.objectives[0]) if status.best_trial else None
+            rows.append(row | {"objectives": status.objectives, "trials": status.counts["total"], "best": result})
+    counts = [(name, ("counts", name)) for name in ("running", "failed")]
+    columns = [*columns_of("name", "state", "trials"), *counts, *columns_of("best", "update_time", "message")]
+    print_rows(form, rows, columns)
+
+
+@click.command()
+@click.argument("study")
+@click.option("--state", "states", multiple=True, metavar="STATE", help="Only trials in this state. May be repeated.")
+@format_option()
+@with_manager
+def trials(connect: Connect, study: str, states: tuple[str, ...], form: str) -> None:
+    """List a study's trials."""
+    from tunery_cli.trial_rows import print_trials
+
+    found = connect().get_study(study)
+    print_trials(form, found.last_status, found.list_trials(state.lower() for state in states))
+
+
+@click.command()
+@click.argument("study")
+@format_option()
+@with_manager
+def best(connect: Connect, study: str, form: str) -> None:
+    """Show the best trial or, with several objectives, the Pareto set."""
+    from tunery_cli.trial_rows import print_trials
+
+    found = connect().get_study(study)
+    print_trials(form, found.last_status, front := found.best_trials())
+    if not front:
+        note(f"no trial of study `{study}` has a result yet")
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("study")
+@click.argument("number", type=TRIAL_NUMBER)
+@click.argument("metric", default="")
+@format_option()
+@with_manager
+def metrics(connect: Connect, study: str, number: int, metric: str, form: str) -> None:
+    """List a trial's metric points."""
+    from tunery_cli.tables import columns_of, print_rows
+
+    points = connect().get_study(study).get_trial(number).metric_log(metric)
+    print_rows(form, [vars(point) for point in points], columns_of("run", "metric", "step", "value", "time"))
+
+
+@click.command()
+@click.argument("study")
+@click.argument("number", type=TRIAL_NUMBER)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the trial has ended.")
+@with_manager
+def logs(connect: Connect, study: str, number: int, follow: bool) -> None:
+    """Print a trial's output."""
+    from tunery_cli.steering import say_what_is_left
+
+    client = connect()
+    found = client.get_study(study)
+    trial = found.get_trial(number)
+    if trial.has_job:
+        say_what_is_left(client, found.last_status)
+    shown = 0
+    for run, data in trial.stream_logs(follow=follow):
+        if run != shown and (shown or trial.run_number > 1):
+            note(f"--- run {run} ---")
+        shown = run
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    if not shown:
+        why = "it printed nothing" if trial.worker else "it has not run on a worker"
+        note(f"trial {number} has no log: {why}" + (f" ({trial.message})" if trial.message else ""))
+
+
+@click.command()
+@format_option()
+@with_manager
+def workers(connect: Connect, form: str) -> None:
+    """List the manager's workers."""
+    from tunery_cli.tables import columns_of, print_rows
+
+    rows = [vars(worker) for worker in connect().list_workers()]
+    print_rows(form, rows, columns_of("name", "kind", "slots", "used", "error"))

@@ -1,0 +1,41 @@
+"""Text for a person. What users wrote stays text: no control character reaches the terminal."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+INTERRUPTED = 130
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(line: str) -> None:
+    click.echo(printable(line))
+
+
+def note(line: str) -> None:
+    """On standard error, which leaves standard output to what a script reads."""
+    click.echo(printable(line), err=True)
+
+
+def brief(value: Any) -> str:
+    """Shortens a real number, for reading only."""
+    from tunery.values import as_text
+
+    return f"{value:.6g}" if isinstance(value, float) else as_text(value)
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={brief(value)}" for name, value in values.items())
+
+
+def command_line(*arguments: object) -> str:
+    """A command for the user to type."""
+    return shlex.join(["tunery", *map(str, arguments)])

@@ -1,0 +1,143 @@
+"""The way in to a manager."""
+
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+from tunery import studyfile
+from tunery.addresses import Address
+from tunery.connection import Connection
+from tunery.endpoints import Embedded, Endpoint
+from tunery.errors import InvalidArgumentError
+from tunery.snapshots import Preview, StudyStatus, WorkerStatus
+from tunery.study import Study, warn
+from tunery.upload import send_directory
+from tunery.v1 import manager_pb2 as pb
+from tunery.values import decode_map
+
+Source = Mapping[str, Any] | str | os.PathLike[str] | studyfile.StudyFile
+"""A study as a dict, or the path of its file."""
+
+
+class Applied(NamedTuple):
+    study: Study
+    created: bool
+    changes: list[str]
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    patience: float = 60,
+) -> "Client":
+    """Reaches the manager at `address`, else at `TUNERY_ADDRESS`, else starts an embedded one with this `config`.
+
+    A call waits `patience` seconds for a manager that has gone away to come back.
+    """
+    if not (address := address or os.environ.get("TUNERY_ADDRESS")):
+        return Client(Connection(Embedded(config), patience))
+    served = Address.parse(address).as_seen_from_here()
+    if config is not None:
+        raise InvalidArgumentError(
+            f"the manager at {served} has a config file of its own; give this one to `tunery serve`"
+        )
+    connection = Connection(Endpoint(served, token), patience)
+    try:
+        connection.greet()
+    except BaseException:
+        connection.close()
+        raise
+    return Client(connection)
+
+
+class Client:
+    """Thread-safe. It, its studies and its trials survive a fork, and can be pickled for another process."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __repr__(self) -> str:
+        return f"Client({self.address!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def address(self) -> str:
+        return str(self._connection.endpoint.address)
+
+    @property
+    def embedded(self) -> bool:
+        return isinstance(self._connection.endpoint, Embedded)
+
+    def drives(self, status: StudyStatus) -> bool:
+        """Whether the study's jobs depend on this client's own embedded manager, and on no other."""
+        endpoint = self._connection.endpoint
+        return isinstance(endpoint, Embedded) and status.driver in ("", f"{socket.gethostname()}:{endpoint.pid}")
+
+    def close(self) -> None:
+        """Ends an embedded manager. Jobs carry on, and the leases of unfinished trials are left to lapse."""
+        self._connection.close()
+
+    def create_study(self, source: Source, *, name: str | None = None) -> Study:
+        """Returns a study of that name if its spec is the same; otherwise `AlreadyExistsError` says what differs."""
+        with self._sending(source, name) as file:
+            reply = self._connection.call("CreateStudy", pb.CreateStudyRequest(spec=file.spec, source=file.source))
+        warn(reply.warnings)
+        return Study(self._connection, reply.study)
+
+    def apply_study(self, source: Source, *, name: str | None = None, take_over: bool = False) -> Applied:
+        """Creates the study, or updates it with what has changed in its file since that was last applied."""
+        with self._sending(source, name) as file:
+            request = pb.ApplyStudyRequest(spec=file.spec, source=file.source, take_over=take_over)
+            reply = self._connection.call("ApplyStudy", request)
+        warn(reply.warnings)
+        return Applied(Study(self._connection, reply.study), reply.created, list(reply.changes))
+
+    def preview_study(self, source: Source, *, name: str | None = None) -> Preview:
+        """Checks the study against the manager's workers, and stores nothing."""
+        with self._sending(source, name, dry=True) as file:
+            reply = self._connection.call("PreviewStudy", pb.PreviewStudyRequest(spec=file.spec))
+        warn(reply.warnings)
+        return Preview(decode_map(reply.parameters), decode_map(reply.requests))
+
+    def get_study(self, name: str) -> Study:
+        return Study(self._connection, self._connection.call("GetStudy", pb.GetStudyRequest(study=_text(name))).study)
+
+    def list_studies(self) -> list[Study]:
+        """Oldest first."""
+        studies = self._connection.pages("ListStudies", pb.ListStudiesRequest(), "studies")
+        return [Study(self._connection, study) for study in studies]
+
+    def list_workers(self) -> list[WorkerStatus]:
+        return [
+            WorkerStatus(
+                name=w.name, kind=w.kind, slots=w.slots if w.HasField("slots") else None, used=w.used, error=w.error
+            )
+            for w in self._connection.pages("ListWorkers", pb.ListWorkersRequest(), "workers")
+        ]
+
+    @contextmanager
+    def _sending(self, source: Source, name: str | None, *, dry: bool = False) -> Iterator[studyfile.StudyFile]:
+        """Reads the study and sends its folder. An error that names a field gets the field's line."""
+        file = source if isinstance(source, studyfile.StudyFile) else studyfile.load(source)
+        if name is not None:
+            file.spec.name = _text(name)
+        try:
+            send_directory(self._connection, file.spec.run, dry=dry)
+            yield file
+        except InvalidArgumentError as error:
+            raise (error if name is not None and error.field == "name" else file.locate(error)) from None
+
+
+def _text(name: object) -> str:
+    if not isinstance(name, str) or not name.isprintable():
+        raise InvalidArgumentError(f"a study's name is printable text, not {name!r}")
+    return name

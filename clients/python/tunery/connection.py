@@ -1,0 +1,212 @@
+"""Calls a manager: each write once, through restarts and forks, with statuses raised as tunery's errors."""
+
+import os
+import re
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from tunery.endpoints import Endpoint
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, UnavailableError, error_of
+from tunery.v1.manager_pb2_grpc import ManagerServiceStub
+
+FIRST_PATIENCE = 4.0
+"""Long enough for a manager that was started a moment ago."""
+PAGE_SIZE = 1000
+
+# gRPC reports a connection that broke during a call under any of these. The manager sends only the first.
+_PASSING = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+}
+_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    # A forked child must not be handed its parent's socket.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    # Pings find a manager that vanished without closing its socket.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+class Connection:
+    """Thread-safe. A forked or pickled copy opens a channel of its own."""
+
+    def __init__(self, endpoint: Endpoint, patience: float) -> None:
+        """`patience` is how long a call waits for a manager that has gone away."""
+        self.endpoint = endpoint
+        self.closed = False
+        self._patience = patience
+        self._inherited: list[object] = []
+        self._link: _Link | None = None
+        self._lock = threading.Lock()
+        _ALL.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connection, (self.endpoint, self._patience)
+
+    def greet(self) -> None:
+        """Fails soon where no manager answers."""
+        patience = min(self._patience, FIRST_PATIENCE)
+        self._retry(lambda link: link.health.Check(HealthCheckRequest(), timeout=patience or 1), patience)
+
+    def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
+        """With a `timeout`, there is one attempt."""
+        if hasattr(request, "request_id"):
+            request.request_id = os.urandom(16).hex()
+        return self._retry(lambda link: link.invoke(method, request, timeout), 0 if timeout else self._patience)
+
+    def upload(self, method: str, pieces: Callable[[], Iterator[Any]]) -> Any:
+        return self._retry(lambda link: link.invoke(method, pieces()), self._patience)
+
+    def pages(self, method: str, request: Any, field: str) -> Iterator[Any]:
+        request.page_size = request.page_size or PAGE_SIZE
+        while True:
+            reply = self.call(method, request)
+            yield from getattr(reply, field)
+            if not reply.next_page_token:
+                return
+            request.page_token = reply.next_page_token
+
+    def stream(self, method: str, request: Any, timeout: float | None = None) -> Iterator[Any]:
+        """Carries on from the last reply's cursor where the stream breaks. Raises `TimeoutError` after `timeout`."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        outage = _Outage(self._patience)
+        while True:
+            link, opened = self._open(), time.monotonic()
+            replies = link.invoke(method, request, None if deadline is None else max(deadline - opened, 0.1))
+            try:
+                for reply in replies:
+                    request.cursor, outage = reply.cursor, _Outage(self._patience)
+                    yield reply
+                return
+            except grpc.RpcError as error:
+                if deadline is not None and time.monotonic() >= deadline and error.code() in _PASSING:
+                    raise TimeoutError from None
+                if time.monotonic() - opened > self._patience:
+                    # A stream that was open, if silent, for so long had reached the manager.
+                    outage = _Outage(self._patience)
+                self._ride_out(error, outage)
+            finally:
+                replies.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed, link, self._link = True, self._link, None
+        if link:
+            link.channel.close()
+        self.endpoint.close()
+
+    def _retry(self, attempt: Callable[["_Link"], Any], patience: float) -> Any:
+        outage = _Outage(patience)
+        while True:
+            try:
+                return attempt(self._open())
+            except grpc.RpcError as error:
+                self._ride_out(error, outage)
+
+    def _ride_out(self, error: grpc.RpcError, outage: "_Outage") -> None:
+        if error.code() not in _PASSING:
+            raise _translate(error, self.endpoint) from None
+        with self._lock:
+            if not self.closed:
+                self.endpoint.recover()
+        if not outage.wait():
+            raise UnavailableError(f"cannot reach the manager at {self.endpoint.address}: {_cause(error)}") from None
+
+    def _open(self) -> "_Link":
+        with self._lock:
+            if self.closed:
+                raise FailedPreconditionError("the client has been closed; connect again")
+            if self._link is None or self._link.address != self.endpoint.address:
+                self._link = _Link(self.endpoint)
+            return self._link
+
+    def _after_fork(self) -> None:
+        # Kept, since closing the parent's channel from here would close it for the parent too.
+        self._inherited.append(self._link)
+        self._link, self._lock = None, threading.Lock()
+
+
+class _Link:
+    """One channel."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.address = endpoint.address
+        self._endpoint = endpoint
+        self._metadata: tuple[tuple[str, str], ...] = ()
+        proxy = ("grpc.enable_http_proxy", int(not self.address.is_loopback))
+        self.channel = grpc.insecure_channel(f"dns:///{self.address}", [*_OPTIONS, proxy])
+        self.health: Any = HealthStub(self.channel)
+        self._stub = ManagerServiceStub(self.channel)
+
+    def invoke(self, method: str, request: Any, timeout: float | None = None) -> Any:
+        self._metadata = self._metadata or (("authorization", f"Bearer {self._endpoint.token()}".strip()),)
+        return getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
+
+
+class _Outage:
+    """Patience counts from the first failure, not from the start of a call that may have been long."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._end: float | None = None
+        self._pause = 0.02
+
+    def wait(self) -> bool:
+        self._end = self._end or time.monotonic() + self._patience
+        if time.monotonic() >= self._end:
+            return False
+        time.sleep(self._pause)
+        self._pause = min(2 * self._pause, 0.25)
+        return True
+
+
+def _translate(error: Any, endpoint: Endpoint) -> TuneryError:
+    code, text = error.code(), error.details() or ""
+    if code == grpc.StatusCode.INVALID_ARGUMENT:
+        from google.rpc import error_details_pb2
+        from grpc_status import rpc_status
+
+        bad_request, status = error_details_pb2.BadRequest(), rpc_status.from_call(error)
+        if status and any(detail.Unpack(bad_request) for detail in status.details):
+            violation = bad_request.field_violations[0]
+            return InvalidArgumentError(violation.description, violation.field)
+    if code == grpc.StatusCode.UNIMPLEMENTED:
+        text = f"what answers at {endpoint.address} is not a tunery manager, or is an older one than this client needs"
+    if code == grpc.StatusCode.UNAUTHENTICATED:
+        text = f"the manager at {endpoint.address} refused the call: {text}"
+    return error_of(code.name)(text)
+
+
+def _cause(error: Any) -> str:
+    """gRPC's own account is several lines of its internals."""
+    text = error.details() or ""
+    if text.startswith("the "):
+        return text
+    if re.search(r"resolv|DNS|lookup", text):
+        return "the host's name is not known"
+    if re.search(r"refused", text, re.IGNORECASE):
+        return "connection refused; is `tunery serve` running there?"
+    return "no answer"
+
+
+def _after_fork() -> None:
+    for connection in _ALL:
+        connection._after_fork()
+
+
+_ALL: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,98 @@
+"""Renews the leases of this process's trials, from one thread."""
+
+import os
+import threading
+import time
+from dataclasses import dataclass
+
+from tunery.connection import Connection
+from tunery.errors import TuneryError, UnavailableError
+from tunery.v1.manager_pb2 import RenewLeaseRequest
+from tunery.v1.resources_pb2 import TRIAL_STATE_RUNNING
+
+RENEWALS_A_LEASE = 4
+CALL_SECONDS = 5.0
+RETRY_SECONDS = 0.5
+
+
+@dataclass(eq=False)
+class Lease:
+    connection: Connection
+    study: str
+    trial: int
+    run: int
+    seconds: float
+    due: float = 0
+
+    def extend(self) -> None:
+        """Any write to the trial renews its lease."""
+        self.due = time.monotonic() + self.seconds / RENEWALS_A_LEASE
+
+
+class Renewer:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """A forked child starts with no leases: the parent goes on renewing its own."""
+        self._leases: set[Lease] = set()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._asleep_until = 0.0
+        self.calling = threading.RLock()
+
+    def keep(self, lease: Lease) -> None:
+        lease.extend()
+        with self._changed:
+            self._leases.add(lease)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="tunery-leases", daemon=True)
+                self._thread.start()
+            if lease.due < self._asleep_until:
+                self._changed.notify()
+
+    def drop(self, lease: Lease) -> None:
+        with self._changed:
+            self._leases.discard(lease)
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                now = time.monotonic()
+                if not (due := [lease for lease in self._leases if lease.due <= now]):
+                    self._asleep_until = min((lease.due for lease in self._leases), default=now + 60)
+                    self._changed.wait(min(self._asleep_until - now, 3600))
+            away: set[Connection] = set()
+            for lease in due:
+                if lease.connection in away or not self._renew(lease):
+                    away.add(lease.connection)
+                    lease.due = time.monotonic() + min(RETRY_SECONDS, lease.seconds / RENEWALS_A_LEASE)
+
+    def _renew(self, lease: Lease) -> bool:
+        """False if the manager is away."""
+        request = RenewLeaseRequest(study=lease.study, trial=lease.trial, run=lease.run)
+        try:
+            with self.calling:
+                if lease not in self._leases:
+                    return True
+                trial = lease.connection.call("RenewLease", request, timeout=CALL_SECONDS).trial
+        except UnavailableError:
+            return False
+        except (TuneryError, ValueError):
+            # The trial's own next call says what happened. (ValueError is gRPC's, for a channel just closed.)
+            self.drop(lease)
+            return True
+        lease.extend()
+        if trial.state != TRIAL_STATE_RUNNING or trial.has_job:
+            self.drop(lease)
+        return True
+
+
+RENEWER = Renewer()
+
+# gRPC cannot prepare for a fork while a call is under way, so a fork waits for the thread's call to end.
+os.register_at_fork(
+    before=lambda: RENEWER.calling.acquire(),
+    after_in_parent=lambda: RENEWER.calling.release(),
+    after_in_child=RENEWER.reset,
+)

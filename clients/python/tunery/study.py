@@ -1,0 +1,233 @@
+"""One study, as its client holds it."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Self
+
+from google.protobuf.field_mask_pb2 import FieldMask
+
+from tunery import studyfile
+from tunery.connection import Connection
+from tunery.durations import parse_duration
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
+from tunery.snapshots import STUDY_STATES, StudyState, StudyStatus, TrialState
+from tunery.trial import Result, Trial, named_metrics
+from tunery.upload import send_directory
+from tunery.v1 import manager_pb2 as pb
+from tunery.v1 import resources_pb2
+from tunery.values import encode_map
+
+log = logging.getLogger("tunery")
+
+Duration = float | str | timedelta
+
+DEFAULT_LEASE = 30.0
+MAX_SUGGESTIONS = 1000
+MAX_NUMBER = 2**31 - 1
+PAUSE_INTERVAL = 0.25
+
+
+class Study:
+    """Every method and property asks the manager, so none is ever stale."""
+
+    def __init__(self, connection: Connection, study: resources_pb2.Study) -> None:
+        self._connection = connection
+        self.name = study.name
+        self.last_status = StudyStatus.of(study)
+        """What the manager said last."""
+        self._objectives = self.last_status.objectives
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r})"
+
+    def status(self) -> StudyStatus:
+        """A study that was seen to end can still be asked once the client is closed."""
+        if not (self._connection.closed and self.last_status.state.ended):
+            self._call("GetStudy", pb.GetStudyRequest())
+        return self.last_status
+
+    @property
+    def state(self) -> StudyState:
+        return self.status().state
+
+    @property
+    def message(self) -> str:
+        return self.status().message
+
+    @property
+    def revision(self) -> int:
+        return self.status().revision
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """In the normal form of a study file."""
+        return studyfile.to_dict(self.status().spec)
+
+    def suggest(self, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "") -> Trial | None:
+        """The next trial to run, or None once there is nothing more to try. Waits while the study is paused.
+
+        This process renews the `lease` until it completes the trial; if it dies, the trial goes to the next caller.
+        With `lease=None` the trial is held for as long as it takes. A `client_id` gets its unfinished trial back.
+        """
+        return next(iter(self.suggest_many(1, lease=lease, client_id=client_id)), None)
+
+    def suggest_many(self, count: int, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "") -> list[Trial]:
+        """As `suggest`. Fewer than `count` come where the budget or the space ends."""
+        if not 0 <= count <= MAX_SUGGESTIONS:
+            raise InvalidArgumentError(f"must be between 0 and {MAX_SUGGESTIONS:,}, not {count}", "count")
+        request = pb.GetSuggestionRequest(study=self.name, count=count, client_id=client_id)
+        seconds = None if lease is None else parse_duration(lease, "lease")
+        if seconds is not None:
+            request.lease.FromNanoseconds(math.ceil(seconds * 1e9))
+        while count:
+            reply = self._connection.call("GetSuggestion", request)
+            if reply.trials or STUDY_STATES[reply.study_state] != StudyState.PAUSED:
+                return [self._trial(trial)._hold(seconds) for trial in reply.trials]
+            while self.state == StudyState.PAUSED:
+                time.sleep(PAUSE_INTERVAL)
+        return []
+
+    def optimize(
+        self,
+        function: Callable[[Trial], Result | None],
+        *,
+        max_trials: int | None = None,
+        catch: type[Exception] | tuple[type[Exception], ...] = (),
+    ) -> Trial | None:
+        """Calls `function` on each suggestion, up to `max_trials` of them, and returns the study's best trial.
+
+        What it returns completes the trial. An exception fails the trial and, unless `catch` names it, ends the loop.
+        """
+        done = 0
+        while done != max_trials and (trial := self.suggest()):
+            done += 1
+            try:
+                result = function(trial)
+                if not trial.state.ended or trial.state == TrialState.STOPPED:
+                    # The trial may have been completed by `function`, or have gone to another caller.
+                    with suppress(FailedPreconditionError):
+                        trial.complete(result)
+            except Exception as error:
+                with suppress(FailedPreconditionError):
+                    trial.fail(f"{type(error).__name__}: {error}")
+                if not isinstance(error, catch):
+                    raise
+            except BaseException:
+                with suppress(TuneryError):
+                    trial.release()
+                raise
+        return self.best_trial()
+
+    def add_trial(self, parameters: Mapping[str, Any], metrics: Result | None = None) -> Trial:
+        """With metrics, a known result; without, a point for the next caller to try."""
+        request = pb.CreateTrialRequest(
+            study=self.name,
+            parameters=encode_map(parameters, "parameters"),
+            metrics=None if metrics is None else named_metrics(metrics, self._objectives),
+        )
+        return self._trial(self._connection.call("CreateTrial", request).trial)
+
+    def get_trial(self, number: int) -> Trial:
+        request = pb.GetTrialRequest(study=self.name, trial=_checked(number))
+        return self._trial(self._connection.call("GetTrial", request).trial)
+
+    def list_trials(self, states: str | Iterable[str] = ()) -> list[Trial]:
+        """By number; all, or only those in `states`."""
+        request = pb.ListTrialsRequest(study=self.name)
+        for state in [states] if isinstance(states, str) else states:
+            if state not in set(TrialState):
+                raise InvalidArgumentError(f"`{state}` is not a trial's state; {hint(state, TrialState)}")
+            request.states.append(TrialState(state).number)
+        return [self._trial(trial) for trial in self._connection.pages("ListTrials", request, "trials")]
+
+    def best_trial(self) -> Trial | None:
+        """None while no trial has a result. With several objectives, the best on the first."""
+        reply = self._connection.call("ListBestTrials", pb.ListBestTrialsRequest(study=self.name, page_size=1))
+        return self._trial(reply.trials[0]) if reply.trials else None
+
+    def best_trials(self) -> list[Trial]:
+        """The Pareto set, best on the first objective first."""
+        request = pb.ListBestTrialsRequest(study=self.name)
+        return [self._trial(trial) for trial in self._connection.pages("ListBestTrials", request, "trials")]
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until the study has ended and its jobs are gone. An embedded manager runs its trials meanwhile."""
+        for _ in self.watch(trials=False, timeout=timeout):
+            pass
+        return self
+
+    def watch(
+        self, *, trials: bool = True, drive: bool = True, timeout: float | None = None
+    ) -> Iterator[tuple[StudyStatus, list[Trial]]]:
+        """As `wait`, but yields the status with all trials, and then with those that have changed."""
+        request = pb.WatchStudyRequest(study=self.name, drive=drive, omit_trials=not trials)
+        changed: list[Trial] = []
+        try:
+            for reply in self._connection.stream("WatchStudy", request, timeout):
+                self.last_status = StudyStatus.of(reply.study)
+                changed += map(self._trial, reply.trials)
+                if not reply.more:
+                    yield self.last_status, changed
+                    changed = []
+        except TimeoutError:
+            raise TimeoutError(f"study `{self.name}` has not ended within {timeout} s") from None
+
+    def update(self, changes: Mapping[str, Any] | None = None, /, *, revision: int = 0, **sections: Any) -> list[str]:
+        """Takes sections of a study file, and returns what changed, a line each.
+
+        In `budget`, `run` and `metrics` only the keys given change, and None removes one. Other sections are replaced.
+        With a `revision`, raises `AbortedError` if the study has changed since then.
+        """
+        spec, paths = studyfile.read_changes({**(changes or {}), **sections})
+        if not paths:
+            return []
+        if "run.directory" in paths:
+            send_directory(self._connection, spec.run)
+            paths.append("run.directory_digest")
+        reply = self._call(
+            "UpdateStudy", pb.UpdateStudyRequest(spec=spec, update_mask=FieldMask(paths=paths), revision=revision)
+        )
+        warn(reply.warnings)
+        return list(reply.changes)
+
+    def pause(self, *, interrupt: bool = False) -> list[int]:
+        """Starts nothing more. `interrupt` also ends local jobs, whose trials run again on resuming, and lists them."""
+        return list(self._call("PauseStudy", pb.PauseStudyRequest(interrupt=interrupt)).interrupted)
+
+    def resume(self) -> None:
+        self._call("ResumeStudy", pb.ResumeStudyRequest())
+
+    def stop(self) -> None:
+        self._call("StopStudy", pb.StopStudyRequest())
+
+    def retry(self, *numbers: int, failed: bool = False) -> list[int]:
+        """Queues these trials again, or every failed one, and returns their numbers."""
+        return list(self._call("RetryTrial", pb.RetryTrialRequest(trials=map(_checked, numbers), failed=failed)).trials)
+
+    def delete(self) -> bool:
+        """False if jobs or outputs are left for a manager that has the study's workers to remove."""
+        return not self._connection.call("DeleteStudy", pb.DeleteStudyRequest(study=self.name)).unfinished
+
+    def _call(self, method: str, request: Any) -> Any:
+        request.study = self.name
+        reply = self._connection.call(method, request)
+        self.last_status = StudyStatus.of(reply.study)
+        return reply
+
+    def _trial(self, trial: resources_pb2.Trial) -> Trial:
+        return Trial(self._connection, self._objectives, trial)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)
+
+
+def _checked(number: int) -> int:
+    if not 1 <= number <= MAX_NUMBER:
+        raise InvalidArgumentError(f"{number} is not a trial's number; they count from 1")
+    return number

@@ -1,0 +1,196 @@
+"""One trial, as its client holds it."""
+
+import numbers
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Self, SupportsFloat
+
+from tunery import program, studyfile
+from tunery.connection import Connection
+from tunery.errors import InvalidArgumentError
+from tunery.renewal import RENEWER, Lease
+from tunery.snapshots import TRIAL_STATES, MetricPoint, TrialState
+from tunery.upload import send_directory
+from tunery.v1 import manager_pb2 as pb
+from tunery.v1 import resources_pb2
+from tunery.values import decode_map
+
+Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
+"""Metrics by name; or the objectives' values in their order; or the one objective's value."""
+
+FRESH_SECONDS = 0.5
+MAX_MESSAGE = 2000
+
+
+class Trial:
+    """The attributes are as the manager last gave them: each call renews them, and so does `refresh`."""
+
+    study: str
+    number: int
+    state: TrialState
+    message: str
+    parameters: dict[str, Any]
+    metrics: dict[str, float]
+    step: float | None
+    run_number: int
+    revision: int
+    worker: str
+    outputs: str
+    client_id: str
+    has_job: bool
+
+    def __init__(self, connection: Connection, objectives: Sequence[str], trial: resources_pb2.Trial) -> None:
+        self._connection = connection
+        self._objectives = objectives
+        self._own_run = 0
+        self._lease: Lease | None = None
+        self.study, self.number, self.parameters = trial.study, trial.number, decode_map(trial.parameters)
+        self._take(trial)
+
+    def __repr__(self) -> str:
+        return (
+            f"Trial(number={self.number}, state={self.state!r}, parameters={self.parameters}, metrics={self.metrics})"
+        )
+
+    def __getitem__(self, name: str) -> Any:
+        """`trial["lr"]` is `trial.parameters["lr"]`."""
+        return self.parameters[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.parameters
+
+    @property
+    def create_time(self) -> datetime:
+        return self._proto.create_time.ToDatetime(UTC)
+
+    @property
+    def start_time(self) -> datetime | None:
+        return self._proto.start_time.ToDatetime(UTC) if self._proto.HasField("start_time") else None
+
+    @property
+    def end_time(self) -> datetime | None:
+        return self._proto.end_time.ToDatetime(UTC) if self._proto.HasField("end_time") else None
+
+    def report(self, metrics: Result, step: SupportsFloat | None = None) -> bool:
+        """Stores the metrics at this step. Returns whether the trial should stop."""
+        at = None if step is None else program.number(step, "step")
+        report = resources_pb2.Report(metrics=named_metrics(metrics, self._objectives), step=at)
+        self._write("ReportMetrics", pb.ReportMetricsRequest(reports=[report]))
+        return self.state.ended
+
+    def should_stop(self) -> bool:
+        """Whether the trial has been stopped, or has gone to another run. Right after `report` it makes no call."""
+        if time.monotonic() > self._fresh_until:
+            self.refresh()
+        return self.state.ended or self._own_run not in (0, self.run_number)
+
+    def complete(self, metrics: Result | None = None) -> None:
+        """Ends the trial with these final values, or with those reported last."""
+        self._end(TrialState.SUCCEEDED, "", {} if metrics is None else named_metrics(metrics, self._objectives))
+
+    def fail(self, message: object = "") -> None:
+        self._end(TrialState.FAILED, message, {})
+
+    def infeasible(self, message: object = "") -> None:
+        """Ends the trial as one whose parameters cannot work. It does not count toward `max_failed`."""
+        self._end(TrialState.INFEASIBLE, message, {})
+
+    def release(self) -> None:
+        """Gives the trial back unfinished, for the next caller."""
+        self._let_go()
+        self._write("RenewLease", pb.RenewLeaseRequest(release=True))
+
+    def stop(self) -> None:
+        self._take(self._connection.call("StopTrial", pb.StopTrialRequest(study=self.study, trial=self.number)).trial)
+
+    def run(
+        self, command: Sequence[str] | Mapping[str, Any] | None = None, *, worker: str | None = None, **run: Any
+    ) -> Self:
+        """Has the manager run the trial. Takes the keys of a study's `run` section, as keywords or as one dict."""
+        given = dict(command) if isinstance(command, Mapping) else {} if command is None else {"command": command}
+        spec = studyfile.read_run(given | run | ({"workers": [worker]} if worker else {}))
+        send_directory(self._connection, spec)
+        self._write("RunTrial", pb.RunTrialRequest(spec=spec))
+        self._let_go()
+        self._own_run = 0
+        return self
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until the trial has ended, and its job too. Raises `TimeoutError` after `timeout` seconds."""
+        start = time.monotonic()
+        request = pb.GetTrialRequest(study=self.study, trial=self.number, drive=True)
+        while True:
+            self._take(self._connection.call("GetTrial", request).trial)
+            if self.state.ended and not self.has_job:
+                return self
+            waited = time.monotonic() - start
+            if timeout is not None and waited >= timeout:
+                raise TimeoutError(f"trial {self.number} of study `{self.study}` is still {self.state}")
+            time.sleep(min(0.01 + waited / 10, 0.5))
+
+    def refresh(self) -> Self:
+        self._take(self._connection.call("GetTrial", pb.GetTrialRequest(study=self.study, trial=self.number)).trial)
+        return self
+
+    def metric_log(self, name: str = "", *, run: int = 0) -> list[MetricPoint]:
+        """The points of one metric, or of all, by run, metric and step. `run` picks one run."""
+        request = pb.GetMetricsRequest(study=self.study, trial=self.number, metric=name, run=run, page_size=10_000)
+        return [
+            MetricPoint(run=p.run, metric=p.metric, step=p.step, value=p.value, time=p.time.ToDatetime(UTC))
+            for p in self._connection.pages("GetMetrics", request, "points")
+        ]
+
+    def logs(self) -> str:
+        """All that the trial's runs have printed so far."""
+        return b"".join(data for _, data in self.stream_logs()).decode(errors="replace")
+
+    def stream_logs(self, *, follow: bool = False) -> Iterator[tuple[int, bytes]]:
+        """Pieces of output, each with its run's number. With `follow`, until the trial's job is gone."""
+        request = pb.StreamLogsRequest(study=self.study, trial=self.number, follow=follow)
+        return ((reply.run, reply.data) for reply in self._connection.stream("StreamLogs", request))
+
+    def _hold(self, lease: float | None) -> Self:
+        """Binds this object to its run, so that its writes are refused once the trial has gone to another."""
+        self._own_run = self.run_number
+        if lease:
+            self._lease = Lease(self._connection, self.study, self.number, self.run_number, lease)
+            RENEWER.keep(self._lease)
+        return self
+
+    def _let_go(self) -> None:
+        if self._lease:
+            RENEWER.drop(self._lease)
+
+    def _end(self, state: TrialState, message: object, metrics: dict[str, float]) -> None:
+        text = str(message)[:MAX_MESSAGE].encode(errors="replace").decode()
+        self._write("CompleteTrial", pb.CompleteTrialRequest(state=state.number, message=text, metrics=metrics))
+        self._let_go()
+
+    def _write(self, method: str, request: Any) -> None:
+        request.study, request.trial, request.run = self.study, self.number, self._own_run
+        self._take(self._connection.call(method, request).trial)
+        self._fresh_until = time.monotonic() + FRESH_SECONDS
+        if self._lease:
+            self._lease.extend()
+
+    def _take(self, trial: resources_pb2.Trial) -> None:
+        self._proto, self._fresh_until = trial, 0.0
+        self.state, self.message = TRIAL_STATES[trial.state], trial.message
+        self.metrics = dict(sorted(trial.metrics.items()))
+        self.step = trial.step if trial.HasField("step") else None
+        self.run_number, self.revision, self.client_id = trial.run, trial.revision, trial.client_id
+        self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
+
+
+def named_metrics(result: Any, objectives: Sequence[str]) -> dict[str, float]:
+    if not hasattr(result, "items"):
+        several = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
+        values = list(result) if several else [result]
+        if len(values) != len(objectives) or not (
+            several or isinstance(result, numbers.Real) or hasattr(result, "item")
+        ):
+            example = ", ".join(f'"{name}": 0.5' for name in objectives)
+            raise InvalidArgumentError(f"must map names to numbers, such as {{{example}}}", "metrics")
+        result = dict(zip(objectives, values, strict=True))
+    return program.metric_values(result)

@@ -1,0 +1,1 @@
+"""The gRPC edge: it authenticates, decodes, calls a rule, and encodes."""

@@ -1,0 +1,108 @@
+"""The methods of `ManagerService` that act on studies."""
+
+import time
+from contextlib import suppress
+
+from tunery.errors import NotFoundError
+from tunery.v1 import manager_pb2 as pb
+from tunery.values import encode_map
+from tunery_server.api import paging, views
+from tunery_server.api.call import Call, answer
+from tunery_server.execution.driver import Driver
+from tunery_server.execution.fleet import Fleet
+from tunery_server.store import database, studies
+from tunery_server.studies import states
+from tunery_server.studies.definition import Definition
+from tunery_server.studies.editing import Edit, Editor
+from tunery_server.studies.ledger import Ledger
+
+DELETE_PATIENCE = 15.0
+
+
+class StudyMethods:
+    def __init__(self, ledger: Ledger, fleet: Fleet, driver: Driver) -> None:
+        self._ledger = ledger
+        self._fleet = fleet
+        self._driver = driver
+        self._editor = Editor(ledger, fleet.check)
+
+    def CreateStudy(self, request: pb.CreateStudyRequest, call: Call) -> pb.CreateStudyResponse:
+        def reply(edit: Edit) -> pb.CreateStudyResponse:
+            study = views.changed_study(edit.change)
+            return answer(
+                edit.change, pb.CreateStudyResponse(study=study, created=edit.created, warnings=edit.warnings)
+            )
+
+        return self._editor.create(request.spec, request.source, call.request, reply)
+
+    def ApplyStudy(self, request: pb.ApplyStudyRequest, call: Call) -> pb.ApplyStudyResponse:
+        def reply(edit: Edit) -> pb.ApplyStudyResponse:
+            response = pb.ApplyStudyResponse(
+                study=views.changed_study(edit.change),
+                created=edit.created,
+                changes=edit.changes,
+                warnings=edit.warnings,
+            )
+            return answer(edit.change, response)
+
+        return self._editor.apply(request.spec, request.source, request.take_over, call.request, reply)
+
+    def UpdateStudy(self, request: pb.UpdateStudyRequest, call: Call) -> pb.UpdateStudyResponse:
+        def reply(edit: Edit) -> pb.UpdateStudyResponse:
+            study = views.changed_study(edit.change)
+            return answer(
+                edit.change, pb.UpdateStudyResponse(study=study, changes=edit.changes, warnings=edit.warnings)
+            )
+
+        paths = request.update_mask.paths
+        return self._editor.update(request.study, request.spec, paths, request.revision, call.request, reply)
+
+    def PreviewStudy(self, request: pb.PreviewStudyRequest, call: Call) -> pb.PreviewStudyResponse:
+        preview = self._fleet.preview(Definition(request.spec))
+        return pb.PreviewStudyResponse(
+            parameters=encode_map(preview.parameters), requests=encode_map(preview.requests), warnings=preview.warnings
+        )
+
+    def GetStudy(self, request: pb.GetStudyRequest, call: Call) -> pb.GetStudyResponse:
+        with self._ledger.database.read() as tx:
+            study, now = self._ledger.find(tx, request.study)
+            return pb.GetStudyResponse(study=views.study(study, self._ledger.definition(tx, study), now))
+
+    def ListStudies(self, request: pb.ListStudiesRequest, call: Call) -> pb.ListStudiesResponse:
+        size, (after,) = paging.page_size(request.page_size), paging.decode(request.page_token, 0)
+        with self._ledger.database.read() as tx:
+            now, found = database.now(tx), studies.page(tx, after, size + 1)
+            page, last = paging.fill(found, size, lambda s: views.study(s, self._ledger.definition(tx, s), now))
+        return pb.ListStudiesResponse(studies=page, next_page_token=paging.encode(last.id) if last else "")
+
+    def PauseStudy(self, request: pb.PauseStudyRequest, call: Call) -> pb.PauseStudyResponse:
+        with self._ledger.change(request.study, call.request) as change:
+            interrupted = states.pause(change, interrupt=request.interrupt)
+            return answer(change, pb.PauseStudyResponse(study=views.changed_study(change), interrupted=interrupted))
+
+    def ResumeStudy(self, request: pb.ResumeStudyRequest, call: Call) -> pb.ResumeStudyResponse:
+        with self._ledger.change(request.study, call.request) as change:
+            states.resume(change)
+            return answer(change, pb.ResumeStudyResponse(study=views.changed_study(change)))
+
+    def StopStudy(self, request: pb.StopStudyRequest, call: Call) -> pb.StopStudyResponse:
+        with self._ledger.change(request.study, call.request) as change:
+            states.stop(change)
+            return answer(change, pb.StopStudyResponse(study=views.changed_study(change)))
+
+    def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:
+        with self._ledger.change(request.study, call.request) as change:
+            states.delete(change)
+            answer(change, pb.DeleteStudyResponse(unfinished=True))
+        study_id, deadline = change.study.id, time.monotonic() + DELETE_PATIENCE
+        self._driver.attend(study_id)
+        with suppress(NotFoundError), self._ledger.watch(study_id) as changed:
+            while time.monotonic() < deadline and call.is_active():
+                changed.clear()
+                with self._ledger.database.read() as tx:
+                    study, _ = self._ledger.find(tx, study_id)
+                if study.driver is None and not self._driver.can_drive(study):
+                    break
+                changed.wait(0.25)
+            return pb.DeleteStudyResponse(unfinished=True)
+        return pb.DeleteStudyResponse(unfinished=False)

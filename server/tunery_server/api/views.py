@@ -1,0 +1,89 @@
+"""Records as the proto shows them."""
+
+import math
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tunery.v1 import resources_pb2 as pb
+from tunery.values import encode_map
+from tunery_server.store.points import PointRecord
+from tunery_server.store.records import Holder, RunRecord, StudyRecord, TrialRecord, TrialState
+from tunery_server.studies.change import Change
+from tunery_server.studies.definition import Definition
+from tunery_server.studies.results import Entry
+
+TRIAL_STATES = {state: pb.TrialState.Value(f"TRIAL_STATE_{state.upper()}") for state in TrialState}
+
+
+def study_state(record: StudyRecord) -> pb.StudyState.ValueType:
+    return pb.StudyState.Value(f"STUDY_STATE_{record.state.upper()}")
+
+
+def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
+    fraction, whole = math.modf(record.active_time_at(now))
+    return pb.Study(
+        name=definition.spec.name,
+        uid=record.uid,
+        spec=definition.spec,
+        revision=record.revision,
+        state=study_state(record),
+        message=record.message,
+        limit=pb.Limit.Value(f"LIMIT_{(record.ended and record.limit_reached.upper()) or 'UNSPECIFIED'}"),
+        counts=pb.TrialCounts(total=record.total, **{state.value: getattr(record, state) for state in TrialState}),
+        best_trial=Entry(*record.front[0]).number if record.front else 0,
+        algorithm=definition.algorithm.name,
+        driver=(record.driver or "").rpartition(":")[0],
+        needs_driver=record.needs_driver,
+        jobs=record.jobs,
+        source=record.source,
+        create_time=_time(record.create_time),
+        update_time=_time(record.update_time),
+        active_time=Duration(seconds=int(whole), nanos=int(fraction * 1e9)),
+    )
+
+
+def changed_study(change: Change) -> pb.Study:
+    change.settle()
+    return study(change.study, change.definition, change.now)
+
+
+def trial(study_name: str, record: TrialRecord) -> pb.Trial:
+    return pb.Trial(
+        study=study_name,
+        number=record.number,
+        state=TRIAL_STATES[TrialState(record.state)],
+        message=record.message,
+        parameters=encode_map(record.parameters),
+        metrics=record.metrics,
+        run=record.run,
+        revision=record.revision,
+        worker=record.worker,
+        outputs=record.outputs or "",
+        client_id=record.client_id,
+        step=record.step,
+        has_job=record.holder == Holder.WORKER,
+        create_time=_time(record.create_time),
+        start_time=_time(record.start_time),
+        end_time=_time(record.end_time),
+    )
+
+
+def run(record: RunRecord) -> pb.Run:
+    return pb.Run(
+        number=record.number,
+        worker=record.worker,
+        job=record.job,
+        message=record.message,
+        exit_code=record.exit_code,
+        start_time=_time(record.start_time),
+        end_time=_time(record.end_time),
+    )
+
+
+def point(record: PointRecord) -> pb.Point:
+    return pb.Point(run=record.run, metric=record.metric, step=record.step, value=record.value, time=_time(record.time))
+
+
+def _time(seconds: float | None) -> Timestamp | None:
+    return None if seconds is None else Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1e9))

@@ -1,0 +1,97 @@
+"""The manager's config file: its workers, and its own settings."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+
+from tunery.document import Document
+from tunery.durations import parse_duration
+from tunery.errors import InvalidArgumentError, field_path, hint
+from tunery_workers import Worker, WorkerSettings
+from tunery_workers.kinds import load_kind
+
+ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
+
+Seconds = Annotated[float, pydantic.BeforeValidator(lambda value: parse_duration(value)), pydantic.Field(gt=0)]
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    lease: Seconds = 10
+    """How long a silent manager keeps its studies."""
+    max_log_size: pydantic.ByteSize = pydantic.ByteSize(16 << 20)
+    """How much of one run's log is stored."""
+    max_directory_size: pydantic.ByteSize = pydantic.ByteSize(100 << 20)
+    """How much the files of an uploaded folder may hold together."""
+
+
+class _File(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid")
+
+    workers: dict[str, dict[str, Any] | None] | None = None
+    manager: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class WorkerEntry:
+    kind: str
+    worker_type: type[Worker[Any]]
+    settings: WorkerSettings
+
+
+@dataclass(frozen=True)
+class Config:
+    workers: dict[str, WorkerEntry]
+    settings: Settings
+
+
+def load_config(path: Path | None, home: Path) -> Config:
+    """Without a path, reads `config.yaml` in the home folder, which need not exist."""
+    default = home / "config.yaml"
+    if path is None and not default.exists():
+        return parse_config({})
+    document = Document.read(path or default)
+    try:
+        return parse_config(document.data)
+    except InvalidArgumentError as error:
+        raise document.locate(error) from None
+
+
+def parse_config(data: object) -> Config:
+    file = _validate(_File, data)
+    entries = file.workers if "workers" in file.model_fields_set else {"local": {}}
+    workers = {name: _worker(name, dict(entry or {})) for name, entry in (entries or {}).items()}
+    return Config(workers, _validate(Settings, file.manager or {}, "manager"))
+
+
+def _worker(name: str, entry: dict[str, Any]) -> WorkerEntry:
+    if not re.fullmatch(r"[A-Za-z0-9][-_A-Za-z0-9]{0,62}", name):
+        raise InvalidArgumentError(
+            "a worker's name is up to 63 letters, digits, `-` and `_`", field_path("workers", name)
+        )
+    kind = entry.pop("kind", "local" if name == "local" else None)
+    try:
+        if not isinstance(kind, str):
+            raise InvalidArgumentError("say what kind of worker this is, such as `kind: local`")
+        worker_type = load_kind(kind.lower())
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(error.problem, field_path("workers", name, "kind")) from None
+    return WorkerEntry(kind.lower(), worker_type, _validate(worker_type.settings_type, entry, "workers", name))
+
+
+def _validate(model: type[ModelT], data: object, *path: str) -> ModelT:
+    """The error never repeats the value, which may be a secret."""
+    try:
+        return model.model_validate(data)
+    except pydantic.ValidationError as errors:
+        error = errors.errors()[0]
+    where, problem = error["loc"], error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        problem = "unknown key" + (f"; {hint(str(where[0]), model.model_fields)}" if len(where) == 1 else "")
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = "must be a mapping of keys to values"
+    raise InvalidArgumentError(problem[:1].lower() + problem[1:], field_path(*path, *where))

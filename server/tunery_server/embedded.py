@@ -1,0 +1,55 @@
+"""The manager that a client starts as its child: `python -m tunery_server.embedded PARENT_PID [CONFIG]`.
+
+It answers with one JSON line, its address and token or an error, and ends when its parent does.
+"""
+
+import json
+import logging
+import os
+import select
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tunery.addresses import Address
+from tunery.errors import TuneryError
+from tunery.home import home
+from tunery.quiet import quieten_grpc
+from tunery_server.config import load_config
+from tunery_server.manager import Manager
+
+PORT_FILE = "embedded-port"
+
+
+def main() -> None:
+    parent, config_file = int(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None
+    quieten_grpc()
+    logging.basicConfig(format="tunery: %(message)s")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Jobs that outlive a manager still hold its address, so the next one takes the same port where it can.
+    port_file, ports = home() / PORT_FILE, [0]
+    with suppress(OSError, ValueError):
+        ports.insert(0, int(port_file.read_text()))
+    try:
+        listen = [Address("127.0.0.1", port) for port in ports]
+        manager = Manager(home=home(), config=load_config(config_file, home()), listen=listen, embedded=True)
+    except TuneryError as error:
+        _answer({"code": error.code, "error": str(error)})
+        return
+    with manager:
+        if len(ports) == 1:
+            port_file.write_text(str(manager.address.port))
+        _answer({"address": str(manager.address), "token": manager.token})
+        # A forked copy of the parent keeps the pipe open, so its end alone would not show the parent's.
+        while os.getppid() == parent and not select.select([sys.stdin], [], [], 0.2)[0]:
+            pass
+
+
+def _answer(answer: dict[str, str]) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), json.dumps(answer).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

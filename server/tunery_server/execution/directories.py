@@ -1,0 +1,80 @@
+"""Uploaded folders: into the database, and out onto this manager's disk."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+from tunery import directory
+from tunery.errors import InvalidArgumentError, ResourceExhaustedError
+from tunery.v1.spec_pb2 import RunSpec
+from tunery_server.store import database, directories
+from tunery_server.store.database import Database
+
+CHUNK_BYTES = 1 << 20
+
+
+class Directories:
+    def __init__(self, db: Database, home: Path, max_bytes: int) -> None:
+        self._database = db
+        self._root = home / "directories"
+        self.max_bytes = max_bytes
+
+    def has(self, digest: str) -> bool:
+        with self._database.read() as tx:
+            return directories.exists(tx, digest)
+
+    def check(self, run: RunSpec) -> None:
+        if run.directory_digest and not self.has(run.directory_digest):
+            raise InvalidArgumentError("nothing was uploaded under this digest", "run.directory_digest")
+        if not self.is_at_hand(run):
+            raise InvalidArgumentError(f"{run.directory} is not a folder on the manager's machine", "run.directory")
+
+    def is_at_hand(self, run: RunSpec) -> bool:
+        return bool(run.directory_digest or not run.directory or directory.identity(run.directory))
+
+    def store(self, pieces: Iterable[bytes]) -> str:
+        """A chunk a transaction, so that a large upload holds up no other write."""
+        with tempfile.TemporaryFile() as archive:
+            for piece in pieces:
+                archive.write(piece)
+                # Files that do not compress grow a little in an archive.
+                if archive.tell() > 2 * self.max_bytes + CHUNK_BYTES:
+                    raise ResourceExhaustedError(f"an uploaded folder may hold {self.max_bytes:,} bytes at most")
+            archive.seek(0)
+            directory.check_archive(archive, self.max_bytes)
+            archive.seek(0)
+            digest = hashlib.file_digest(archive, "sha256").hexdigest()
+            archive.seek(0)
+            with self._database.write() as tx:
+                directories.begin(tx, digest, database.now(tx))
+            for number, data in enumerate(iter(lambda: archive.read(CHUNK_BYTES), b"")):
+                with self._database.write() as tx:
+                    directories.put_chunk(tx, digest, number, data)
+        with self._database.write() as tx:
+            directories.finish(tx, digest)
+        return digest
+
+    def path(self, run: RunSpec, study_folder: str) -> Path | None:
+        """Each study has its own copy, because its trials may write there."""
+        if run.directory_digest:
+            return self._root / study_folder / run.directory_digest[:16]
+        return Path(run.directory) if run.directory else None
+
+    def unpack(self, run: RunSpec, study_folder: str) -> None:
+        target = self.path(run, study_folder)
+        if target is None or not run.directory_digest or target.exists():
+            return
+        with tempfile.TemporaryFile() as archive, self._database.read() as tx:
+            for number in count():
+                if (data := directories.chunk(tx, run.directory_digest, number)) is None:
+                    break
+                archive.write(data)
+            archive.seek(0)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            directory.unpack(archive, target, self.max_bytes)
+
+    def remove(self, study_folder: str) -> None:
+        shutil.rmtree(self._root / study_folder, ignore_errors=True)

@@ -1,0 +1,248 @@
+"""Keeps one worker's jobs in line with the stored runs. Each worker has a thread, so a slow one delays no other."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
+from tunery_server.collectors import CollectorError, Report
+from tunery_server.execution import cleaning, reconcile
+from tunery_server.execution.fleet import Fleet, Member
+from tunery_server.execution.output import Mask, read_output
+from tunery_server.execution.ownership import Ownership
+from tunery_server.execution.reconcile import Sighting, Step
+from tunery_server.search import Point
+from tunery_server.store import runs as stored_runs
+from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, RunRecord, RunState, TrialState
+from tunery_server.studies import runs
+from tunery_server.studies.change import Change, one_line
+from tunery_server.studies.definition import Definition, Launch
+from tunery_server.studies.ledger import DeposedError, Ledger
+from tunery_server.studies.runs import Ending, Outcome
+from tunery_server.tokens import RunGrant
+from tunery_workers import JobState, JobStatus, RefusedError, WorkerError
+
+log = logging.getLogger(__name__)
+
+LOOK_INTERVAL = 0.5
+IDLE_POLL_INTERVAL = 5.0
+MAX_BACKOFF = 30.0
+MISSED_POLLS = 10
+
+
+@dataclass(kw_only=True)
+class _Followed:
+    """What is remembered of a run between passes. All of it can be lost."""
+
+    definition: Definition
+    launch: Launch
+    parameters: Point
+    grant: RunGrant
+    mask: Mask
+    missing_since: float | None = None
+    more_log: bool = False
+    cancel_sent: float = float("-inf")
+    failures: int = 0
+    retry_at: float = 0
+
+
+class Follower:
+    def __init__(self, member: Member, fleet: Fleet, ledger: Ledger, ownership: Ownership, log_limit: int) -> None:
+        self._member = member
+        self._worker = member.worker
+        self._fleet = fleet
+        self._ledger = ledger
+        self._ownership = ownership
+        self._log_limit = log_limit
+        self._interval: float = member.worker.settings.poll_interval
+        self._statuses: dict[str, JobStatus] = {}
+        self._followed: dict[str, _Followed] = {}
+        self._polled = float("-inf")
+        self._poll_failures = 0
+
+    def step(self) -> float:
+        """One pass over the open runs. Returns the seconds until the next."""
+        fresh = self._poll()
+        # Read after the poll: a run is stored before its job is made, so a job with no run is an orphan.
+        with self._ledger.database.read() as tx:
+            open_runs = stored_runs.open_on_worker(tx, self._member.name)
+        fences = dict(self._ownership.fences)
+        own = {run.job: run for run in open_runs if run.study_id in fences}
+        self._followed = {job: followed for job, followed in self._followed.items() if job in own}
+        for run in own.values():
+            self._try(run, fences[run.study_id], fresh)
+        if fresh:
+            self._tidy(open_runs)
+        if any(followed.more_log for followed in self._followed.values()):
+            return 0
+        return min(self._interval, LOOK_INTERVAL) if own else IDLE_POLL_INTERVAL
+
+    def _poll(self) -> bool:
+        member = self._member
+        interval = (
+            self._interval if self._followed else max(self._interval, min(IDLE_POLL_INTERVAL, 10 * self._interval))
+        )
+        if self._poll_failures:
+            interval = self._backoff(self._poll_failures)
+        if not member.poll_now.is_set() and time.monotonic() < self._polled + interval:
+            return False
+        member.poll_now.clear()
+        self._polled = time.monotonic()
+        try:
+            self._statuses = self._worker.poll()
+        except Exception as error:
+            if not self._poll_failures:
+                log.warning("cannot poll %s: %s", member.name, error, exc_info=not isinstance(error, WorkerError))
+            member.error = one_line(str(error) or type(error).__name__)
+            self._poll_failures += 1
+            for followed in self._followed.values():
+                followed.missing_since = None
+            return False
+        member.error, self._poll_failures = "", 0
+        return True
+
+    def _backoff(self, failures: int) -> float:
+        return min(self._interval * 2.0 ** min(failures, 16), max(MAX_BACKOFF, self._interval))
+
+    def _try(self, run: OpenRun, fence: int, fresh: bool) -> None:
+        """One run's trouble does not keep the others waiting."""
+        with suppress(DeposedError, NotFoundError):
+            followed = self._followed.get(run.job) or self._followed.setdefault(run.job, self._load(run))
+            if time.monotonic() < followed.retry_at and not (run.cancel and run.state == RunState.STORED and fresh):
+                return
+            try:
+                self._reconcile(run, followed, fence, fresh)
+                followed.failures = 0
+            except (DeposedError, NotFoundError, UnavailableError):
+                raise
+            except Exception as error:
+                reason = followed.mask.apply(str(error).encode(errors="replace")).decode() or type(error).__name__
+                if not followed.failures:
+                    log.warning("job %s: %s", run.job, reason, exc_info=not isinstance(error, WorkerError))
+                followed.failures += 1
+                followed.more_log, followed.retry_at = False, time.monotonic() + self._backoff(followed.failures)
+                if run.state == RunState.STORED:
+                    with self._change(run, fence) as (change, record):
+                        runs.explain_wait(change, record, reason)
+
+    def _load(self, run: OpenRun) -> _Followed:
+        with self._ledger.database.read() as tx:
+            study, trial = self._ledger.find_trial(tx, run.study_id, run.trial)
+            definition = self._ledger.definition(tx, study, run.revision)
+        grant = RunGrant(study.uid, run.trial, run.number)
+        return _Followed(
+            definition=definition,
+            launch=definition.launch_for(trial.run_spec),
+            parameters=trial.parameters,
+            grant=grant,
+            mask=Mask([self._fleet.token(grant), *self._worker.secret_values()]),
+        )
+
+    def _reconcile(self, run: OpenRun, followed: _Followed, fence: int, fresh: bool) -> None:
+        status, timeout, now = self._statuses.get(run.job), followed.launch.timeout, time.monotonic()
+        if fresh:
+            followed.missing_since = None if status else followed.missing_since or now
+        seen = Sighting(
+            status=status,
+            host=self._member.host,
+            missing_for=now - followed.missing_since if fresh and followed.missing_since else None,
+            overdue=bool(timeout and run.start_time and time.time() > run.start_time + timeout),
+        )
+        match reconcile.next_step(run, seen, MISSED_POLLS * self._interval):
+            case Step.SUBMIT:
+                self._submit(run, followed, fence)
+            case Step.FOLLOW if status:
+                if run.cancel and not status.state.ended and now > followed.cancel_sent + MAX_BACKOFF:
+                    self._worker.cancel(run.job)
+                    followed.cancel_sent = now
+                if fresh or followed.more_log:
+                    self._follow(run, followed, status, fence)
+            case Step.TIME_OUT:
+                with self._change(run, fence) as (_, record):
+                    record.cancel = record.cancel or Cancel.TIMEOUT
+            case Step.CLEAN_UP:
+                if run.host == self._member.host:
+                    self._worker.clean_up(run.job)
+                cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence)
+                with self._change(run, fence) as (change, record):
+                    runs.close(change, record)
+            case Outcome() as outcome:
+                with self._change(run, fence) as (change, record):
+                    runs.end(change, record, outcome)
+
+    def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
+        definition, launch, grant = followed.definition, followed.launch, followed.grant
+        try:
+            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant)
+            self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))
+            # A last look, to keep the moment short in which a deposed driver can still submit.
+            with self._change(run, fence) as (_, record):
+                if record.state != RunState.STORED or record.cancel:
+                    return
+            self._worker.submit(job)
+        except (InvalidArgumentError, RefusedError) as error:
+            with self._change(run, fence) as (change, record):
+                runs.end(change, record, Outcome(Ending.REFUSED, str(error)))
+            return
+        followed.missing_since = None
+        with self._change(run, fence) as (change, record):
+            runs.observe(change, record, running=False, message=f"starting on {self._member.name}", started=None)
+
+    def _follow(self, run: OpenRun, followed: _Followed, status: JobStatus, fence: int) -> None:
+        ended, running = status.state.ended, status.state != JobState.WAITING
+        output = read_output(self._worker, run.job, run.log_cursor, followed.mask, job_ended=ended)
+        followed.more_log = output.more
+        finished = ended and not output.more
+        message = "" if ended else one_line(status.message)
+        shown = (TrialState.RUNNING if running else TrialState.PENDING, message)
+        is_news = run.state == RunState.STORED or running != (run.start_time is not None)
+        is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
+        if not (finished or is_news or output.cursor != run.log_cursor):
+            return
+        reports, rest, problem = self._collect(run, followed, output.data, final=finished)
+        with self._change(run, fence) as (change, record):
+            if record.log_cursor != run.log_cursor or record.state == RunState.ENDED:
+                return
+            record.log_cursor, record.log_rest = output.cursor, rest
+            runs.observe(change, record, running=running, message=message, started=status.started)
+            runs.add_log(change, record, output.data, self._log_limit)
+            runs.add_reports(change, record, reports, job_ended=ended)
+            if problem:
+                runs.give_up(change, record, problem)
+            if finished:
+                runs.end(change, record, reconcile.outcome_of(status))
+
+    def _collect(
+        self, run: OpenRun, followed: _Followed, data: bytes, *, final: bool
+    ) -> tuple[list[Report], bytes, str]:
+        """Outside any transaction, since it can take time. Returns reports, the unread rest, and any problem."""
+        if run.trial_state == TrialState.FAILED:
+            return [], b"", ""
+        with self._ledger.database.read() as tx:
+            rest = stored_runs.log_rest(tx, run.study_id, run.trial, run.number)
+        try:
+            return *followed.definition.collector.read(rest + data, final=final), ""
+        except CollectorError as error:
+            return [], b"", str(error)
+
+    def _tidy(self, open_runs: list[OpenRun]) -> None:
+        for run in open_runs:
+            if reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
+                with suppress(NotFoundError), self._ledger.change(run.study_id) as change:
+                    record = change.run(run.trial, run.number)
+                    if change.study.driver is None and record.state == run.state:
+                        record.has_slot = False
+        for orphan in self._statuses.keys() - {run.job for run in open_runs}:
+            with suppress(WorkerError):
+                if self._statuses[orphan].state.ended:
+                    self._worker.clean_up(orphan)
+                else:
+                    log.warning("cancelling job %s, which belongs to no open run", orphan)
+                    self._worker.cancel(orphan)
+
+    @contextmanager
+    def _change(self, run: OpenRun, fence: int) -> Iterator[tuple[Change, RunRecord]]:
+        with self._ledger.change(run.study_id, fence=fence) as change:
+            yield change, change.run(run.trial, run.number)

@@ -1,0 +1,99 @@
+"""One driver at a time: a lease for each manager, and a fencing number for each study."""
+
+import os
+import secrets
+import socket
+from contextlib import suppress
+
+import psutil
+
+from tunery.errors import NotFoundError
+from tunery_server.store import database, managers, studies
+from tunery_server.store.database import Transaction
+from tunery_server.store.records import ManagerRecord
+from tunery_server.studies.change import Change
+from tunery_server.studies.ledger import DeposedError, Ledger
+
+
+class Ownership:
+    def __init__(self, ledger: Ledger, lease: float) -> None:
+        self._ledger = ledger
+        self._lease = lease
+        self._host = socket.gethostname()
+        self._pid_space = _pid_space()
+        self.id = f"{self._host}:{os.getpid()}:{secrets.token_hex(4)}"
+        self.fences: dict[int, int] = {}
+        """The studies that this manager believes it drives. Each write finds out whether it still does."""
+
+    def claim(self, study_id: int) -> bool:
+        with self._ledger.change(study_id) as change:
+            study = change.study
+            if study.driver not in (None, self.id):
+                return False
+            # In the same transaction, so that a study's driver always has a lease that can run out.
+            self._put_lease(change.tx, change.now)
+            study.driver = self.id
+            study.fence += 1
+        self.fences[study_id] = study.fence
+        return True
+
+    def release(self, study_id: int) -> None:
+        with (
+            suppress(NotFoundError, DeposedError),
+            self._ledger.change(study_id, fence=self.fences[study_id]) as change,
+        ):
+            _disown(change, change.now)
+        del self.fences[study_id]
+
+    def renew(self) -> None:
+        if self.fences:
+            with self._ledger.database.write() as tx:
+                self._put_lease(tx, database.now(tx))
+
+    def reap(self) -> bool:
+        """Frees the studies of managers that have died or fallen silent. True if there were any."""
+        with self._ledger.database.read() as tx:
+            others = [manager for manager in managers.every(tx) if manager.id != self.id]
+            now = database.now(tx) if others else 0
+            gone = [(m, studies.driven_by(tx, m.id)) for m in others if m.expire_time < now or self._is_dead(m)]
+        for manager, study_ids in gone:
+            for study_id in study_ids:
+                with suppress(NotFoundError), self._ledger.change(study_id, catch_up=False) as change:
+                    if change.study.driver == manager.id:
+                        _disown(change, manager.renew_time)
+            with self._ledger.database.write() as tx:
+                managers.remove(tx, manager)
+        return bool(gone)
+
+    def _put_lease(self, tx: Transaction, now: float) -> None:
+        lease = ManagerRecord(
+            id=self.id,
+            host=self._host,
+            pid=os.getpid(),
+            pid_space=self._pid_space,
+            renew_time=now,
+            expire_time=now + self._lease,
+        )
+        managers.put(tx, lease)
+
+    def _is_dead(self, manager: ManagerRecord) -> bool:
+        """Only where that is certain. A pid that has been reused just leaves it to the lease."""
+        if (manager.host, manager.pid_space) != (self._host, self._pid_space):
+            return False
+        try:
+            return psutil.Process(manager.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return not psutil.pid_exists(manager.pid)
+
+
+def _disown(change: Change, last_alive: float) -> None:
+    if change.definition.launch:
+        change.stop_clock(last_alive)
+    change.study.driver = None
+    change.study.fence += 1
+
+
+def _pid_space() -> str:
+    with suppress(OSError):
+        return os.readlink("/proc/self/ns/pid")
+    return ""

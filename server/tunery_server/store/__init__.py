@@ -1,0 +1,1 @@
+"""All SQL. One module a table; every function takes the transaction that it works in."""

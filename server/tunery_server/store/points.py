@@ -1,0 +1,82 @@
+"""Metric points."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tunery_server.store.database import Transaction, Upsert
+from tunery_server.store.records import TrialState
+from tunery_server.store.tables import points, trials
+
+MAX_PEERS = 100
+
+_PUT = Upsert(points, "value", "time")
+_PEER_VALUES = (
+    sa.select(
+        sa.select(points.c.value)
+        .where(
+            points.c.study_id == trials.c.study_id,
+            points.c.trial == trials.c.number,
+            points.c.run == trials.c.run,
+            points.c.metric == sa.bindparam("name"),
+            points.c.step <= sa.bindparam("at"),
+        )
+        .order_by(points.c.step.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    .where(
+        trials.c.study_id == sa.bindparam("study"),
+        trials.c.number != sa.bindparam("own"),
+        trials.c.step.is_not(None),
+        *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
+    )
+    .order_by(trials.c.number.desc())
+    .limit(MAX_PEERS)
+)
+
+
+class PointRecord(NamedTuple):
+    run: int
+    metric: str
+    step: float
+    value: float
+    time: float
+
+
+def put(
+    tx: Transaction, study_id: int, trial: int, run: int, values: Mapping[tuple[str, float], float], now: float
+) -> None:
+    """`values` is keyed by metric and step."""
+    shared = {"study_id": study_id, "trial": trial, "run": run, "time": now}
+    rows = [
+        {**shared, "metric": metric, "step": step, "value": None if math.isnan(value) else value}
+        for (metric, step), value in values.items()
+    ]
+    if rows:
+        _PUT(tx, rows)
+
+
+def page(
+    tx: Transaction, study_id: int, trial: int, *, metric: str, run: int, after: tuple[int, str, float], limit: int
+) -> list[PointRecord]:
+    order = (points.c.run, points.c.metric, points.c.step)
+    statement = sa.select(*order, points.c.value, points.c.time).where(
+        points.c.study_id == study_id, points.c.trial == trial, sa.tuple_(*order) > after
+    )
+    if metric:
+        statement = statement.where(points.c.metric == metric)
+    if run:
+        statement = statement.where(points.c.run == run)
+    return [
+        PointRecord(row.run, row.metric, row.step, math.nan if row.value is None else row.value, row.time)
+        for row in tx.execute(statement.order_by(*order).limit(limit))
+    ]
+
+
+def peer_values(tx: Transaction, study_id: int, own: int, metric: str, step: float) -> list[float]:
+    """For the latest other trials that run, succeeded or were stopped: the value at or before the step, less NaN."""
+    values = tx.scalars(_PEER_VALUES, {"study": study_id, "own": own, "name": metric, "at": step})
+    return [value for value in values if value is not None]

@@ -1,0 +1,230 @@
+"""Rows as Python objects. JSON fields are replaced, never changed in place, so that a change can be seen."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class StudyState(enum.StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+class TrialState(enum.StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    INFEASIBLE = "infeasible"
+
+
+class Holder(enum.StrEnum):
+    """Who has a trial's latest run. A stopped trial keeps its holder until that one is done with it."""
+
+    NOBODY = ""
+    CLIENT = "client"
+    WORKER = "worker"
+
+
+class Fault(enum.StrEnum):
+    """Whose fault a failure is. The platform's says nothing about the parameters."""
+
+    NONE = ""
+    TRIAL = "trial"
+    PLATFORM = "platform"
+
+
+class RunState(enum.StrEnum):
+    STORED = "stored"
+    """Its job may or may not have been submitted."""
+    SUBMITTED = "submitted"
+    ENDED = "ended"
+    """Its log and its outcome are stored."""
+
+
+class Cancel(enum.StrEnum):
+    """Why a run's job is to be cancelled."""
+
+    NO = ""
+    STOP = "stop"
+    """Its trial has ended."""
+    INTERRUPT = "interrupt"
+    """Its trial runs again later."""
+    TIMEOUT = "timeout"
+
+
+UNFINISHED = (TrialState.PENDING, TrialState.RUNNING)
+
+
+@dataclass(kw_only=True)
+class Record:
+    stored: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The row as the database has it; empty for one that is still to be inserted."""
+
+    def changes(self) -> dict[str, Any]:
+        stored = self.stored
+        if not stored:
+            return {name: value for name, value in vars(self).items() if name != "stored"}
+        values = vars(self)
+        return {name: values[name] for name, old in stored.items() if values[name] is not old and values[name] != old}
+
+
+@dataclass(kw_only=True)
+class StudyRecord(Record):
+    id: int
+    uid: str
+    name: str | None
+    """None once it is deleted, until its jobs and rows are gone."""
+    source: str
+    revision: int
+    version: int
+    """Counts the transactions that changed it. A trial holds the version that changed it last."""
+    state: str
+    message: str
+    limit_reached: str
+    total: int
+    pending: int
+    running: int
+    succeeded: int
+    failed: int
+    stopped: int
+    infeasible: int
+    queued: int
+    """Pending trials that wait for whoever comes next."""
+    steered: int
+    """Pending trials that came through RunTrial and wait for a slot."""
+    jobs: int
+    """Open runs."""
+    failure_streak: int
+    gainless_streak: int
+    last_failure: str
+    front: list[Any]
+    """The best trials, as `results.Entry` rows."""
+    sweep: int
+    """Every point before this place in the algorithm's sweep of a finite space has a trial."""
+    exhausted: bool
+    needs_driver: bool
+    driver: str | None
+    fence: int
+    """Rises whenever the driver changes, so that a deposed one's writes are refused."""
+    active_time: float
+    """Up to `clock_start`, which is None while the clock stands still."""
+    clock_start: float | None
+    next_lapse: float | None
+    """No trial's lease lapses before this."""
+    due_time: float | None
+    """When time alone next changes something: a lease, or `max_duration`."""
+    create_time: float
+    update_time: float
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (StudyState.ACTIVE, StudyState.PAUSED)
+
+    def active_time_at(self, now: float) -> float:
+        return self.active_time + (0 if self.clock_start is None else max(0, now - self.clock_start))
+
+
+@dataclass(kw_only=True)
+class TrialRecord(Record):
+    study_id: int
+    number: int
+    parameters: dict[str, Any]
+    point: bytes
+    revision: int
+    create_time: float
+    version: int = 0
+    state: str = TrialState.PENDING
+    message: str = ""
+    holder: str = Holder.NOBODY
+    fault: str = Fault.NONE
+    run: int = 0
+    failed_runs: int = 0
+    lost_runs: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    series: dict[str, Any] = field(default_factory=dict)
+    """By metric, a summary of the latest run's points, as `results.Series` rows."""
+    step: float | None = None
+    gave_step: bool = False
+    loss: float | None = None
+    """The result on the first objective, turned so that lower is better."""
+    client_id: str = ""
+    lease: float | None = None
+    lease_expiry: float | None = None
+    run_spec: bytes | None = None
+    """The `RunSpec` of a trial that came through RunTrial."""
+    worker: str = ""
+    outputs: str | None = None
+    start_time: float | None = None
+    end_time: float | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in UNFINISHED
+
+
+@dataclass(kw_only=True)
+class RunRecord(Record):
+    """An attempt on a worker. A client's attempt needs no row of its own."""
+
+    study_id: int
+    trial: int
+    number: int
+    revision: int
+    worker: str
+    host: str
+    """Set where the job runs on its manager's own machine."""
+    job: str
+    steered: bool
+    create_time: float
+    state: str = RunState.STORED
+    cancel: str = Cancel.NO
+    has_slot: bool = True
+    open: bool = True
+    """Until its job has been removed from the worker."""
+    message: str = ""
+    exit_code: int | None = None
+    log_cursor: str = ""
+    log_size: int = 0
+    log_stored: int = 0
+    log_rest: bytes = b""
+    """The unfinished last line, which the collector has yet to read."""
+    log_end: bytes = b""
+    """The last bytes, kept also past the limit on stored logs."""
+    start_time: float | None = None
+    end_time: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRun:
+    """What each poll needs to know of an open run, of its trial and of its study."""
+
+    study_id: int
+    trial: int
+    number: int
+    revision: int
+    host: str
+    job: str
+    state: str
+    cancel: str
+    has_slot: bool
+    log_cursor: str
+    start_time: float | None
+    trial_state: str
+    trial_message: str
+    driver: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManagerRecord:
+    id: str
+    host: str
+    pid: int
+    pid_space: str
+    """Containers can share a host name and yet not see each other's processes."""
+    renew_time: float
+    expire_time: float

@@ -1,0 +1,42 @@
+"""Loads records from rows, and writes back the columns that changed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from tunery_server.store.database import Transaction
+from tunery_server.store.records import Record
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+class Rows(Generic[RecordT]):
+    def __init__(self, table: sa.Table, record: type[RecordT]) -> None:
+        self._record = record
+        self._columns = [column.name for column in table.columns]
+        self._key = [column.name for column in table.primary_key]
+        self._insert = sa.insert(table)
+        self._update = sa.update(table).where(*(table.c[name] == sa.bindparam(f"_{name}") for name in self._key))
+
+    def load(self, row: Sequence[Any]) -> RecordT:
+        """`row` starts with the table's columns."""
+        values = dict(zip(self._columns, row, strict=False))
+        record = object.__new__(self._record)
+        vars(record).update(values, stored=values)
+        return record
+
+    def load_all(self, rows: Iterable[Sequence[Any]]) -> list[RecordT]:
+        return [self.load(row) for row in rows]
+
+    def save(self, tx: Transaction, records: Iterable[RecordT]) -> None:
+        new = []
+        for record in records:
+            changes = record.changes()
+            if not record.stored:
+                new.append(changes)
+            elif changes:
+                tx.execute(self._update, changes | {f"_{name}": record.stored[name] for name in self._key})
+            record.stored = record.stored | changes
+        if new:
+            tx.execute(self._insert, new)

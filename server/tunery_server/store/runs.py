@@ -1,0 +1,80 @@
+"""Runs on workers, and the slots that they hold."""
+
+import dataclasses
+
+import sqlalchemy as sa
+
+from tunery_server.store.database import Transaction, lock
+from tunery_server.store.records import OpenRun, RunRecord, RunState
+from tunery_server.store.rows import Rows
+from tunery_server.store.tables import runs, studies, trials
+
+_ROWS = Rows(runs, RunRecord)
+_IS_OPEN = runs.c.open == sa.true()
+_OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindparam("of_trial"))
+_ONE = sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run"))
+_LOG_REST = _ONE.with_only_columns(runs.c.log_rest)
+_ON_WORKER = (
+    sa.select(
+        *(runs.c[field.name] for field in dataclasses.fields(OpenRun) if field.name in runs.c),
+        trials.c.state.label("trial_state"),
+        trials.c.message.label("trial_message"),
+        studies.c.driver,
+    )
+    .join(trials, sa.and_(trials.c.study_id == runs.c.study_id, trials.c.number == runs.c.trial))
+    .join(studies, studies.c.id == runs.c.study_id)
+    .where(_IS_OPEN, runs.c.worker == sa.bindparam("name"))
+)
+_USED_SLOTS = sa.select(sa.func.count()).where(
+    _IS_OPEN, runs.c.worker == sa.bindparam("name"), runs.c.host == sa.bindparam("on"), runs.c.has_slot
+)
+# The sum keeps the planner on the index of open runs, which are few, and off the study's, which may be many.
+_OPEN_IN_STUDY = sa.select(runs).where(_IS_OPEN, runs.c.study_id + 0 == sa.bindparam("study"))
+_MANAGED = _OPEN_IN_STUDY.with_only_columns(sa.func.count()).where(~runs.c.steered, runs.c.state != RunState.ENDED)
+_WORKERS_IN_USE = _OPEN_IN_STUDY.with_only_columns(runs.c.worker).distinct()
+
+save = _ROWS.save
+
+
+def find(tx: Transaction, study_id: int, trial: int, number: int) -> RunRecord | None:
+    row = tx.execute(_ONE, {"study": study_id, "of_trial": trial, "run": number}).first()
+    return None if row is None else _ROWS.load(row)
+
+
+def log_rest(tx: Transaction, study_id: int, trial: int, number: int) -> bytes:
+    return tx.scalar(_LOG_REST, {"study": study_id, "of_trial": trial, "run": number}) or b""
+
+
+def of_trial(tx: Transaction, study_id: int, trial: int) -> list[RunRecord]:
+    statement = sa.select(runs).where(*_OF_TRIAL).order_by(runs.c.number)
+    return _ROWS.load_all(tx.execute(statement, {"study": study_id, "of_trial": trial}))
+
+
+def open_in_study(tx: Transaction, study_id: int) -> list[RunRecord]:
+    return _ROWS.load_all(tx.execute(_OPEN_IN_STUDY, {"study": study_id}))
+
+
+def open_on_worker(tx: Transaction, worker: str) -> list[OpenRun]:
+    return [OpenRun(**row) for row in tx.execute(_ON_WORKER, {"name": worker}).mappings()]
+
+
+def count_managed(tx: Transaction, study_id: int) -> int:
+    """The runs that count toward `parallel`."""
+    return tx.execute(_MANAGED, {"study": study_id}).scalar_one()
+
+
+def workers_used(tx: Transaction, study_id: int) -> set[str]:
+    return set(tx.scalars(sa.select(runs.c.worker).where(runs.c.study_id == study_id).distinct()))
+
+
+def workers_in_use(tx: Transaction, study_id: int) -> set[str]:
+    return set(tx.scalars(_WORKERS_IN_USE, {"study": study_id}))
+
+
+def lock_slots(tx: Transaction) -> None:
+    """Held from counting the used slots until the run that takes one is committed."""
+    lock(tx, "slots")
+
+
+def used_slots(tx: Transaction, worker: str, host: str) -> int:
+    return tx.execute(_USED_SLOTS, {"name": worker, "on": host}).scalar_one()

@@ -1,0 +1,99 @@
+"""Studies, and the revisions of their specs."""
+
+import sqlalchemy as sa
+
+from tunery_server.store import tables
+from tunery_server.store.database import Now, Transaction, Upsert
+from tunery_server.store.records import StudyRecord, StudyState
+from tunery_server.store.rows import Rows
+from tunery_server.store.tables import applied_specs, specs, studies
+
+_ROWS = Rows(studies, StudyRecord)
+_WITH_TIME = sa.select(studies, Now())
+_FIND = {
+    (kind, locked): (_WITH_TIME.with_for_update() if locked else _WITH_TIME).where(column == sa.bindparam("key"))
+    for kind, column in ((str, studies.c.name), (int, studies.c.id))
+    for locked in (False, True)
+}
+_IN_NEED = sa.select(studies).where(studies.c.needs_driver == sa.true()).order_by(studies.c.jobs, studies.c.id)
+_SET_APPLIED = Upsert(applied_specs, "spec")
+_PURGE_BATCH = 20
+
+
+def find(tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyRecord, float] | None:
+    """The study of this name or id, and the time. Whoever writes to a study or its trials locks it first."""
+    row = tx.execute(_FIND[type(key), lock], {"key": key}).first()
+    return None if row is None else (_ROWS.load(row), row[-1])
+
+
+def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float) -> StudyRecord:
+    blank: dict[str, object] = {
+        column.name: [] if isinstance(column.type, tables.Json) else column.type.python_type()
+        for column in studies.columns
+        if not column.nullable and not column.primary_key
+    }
+    given = {"uid": uid, "name": name, "source": source, "create_time": now, "update_time": now}
+    statement = sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE}).returning(studies)
+    return _ROWS.load(tx.execute(statement).one())
+
+
+def save(tx: Transaction, study: StudyRecord) -> None:
+    _ROWS.save(tx, [study])
+
+
+def page(tx: Transaction, after: int, limit: int) -> list[StudyRecord]:
+    named = sa.select(studies).where(studies.c.name.is_not(None), studies.c.id > after)
+    return _ROWS.load_all(tx.execute(named.order_by(studies.c.id).limit(limit)))
+
+
+def names(tx: Transaction, limit: int) -> list[str]:
+    named = sa.select(studies.c.name).where(studies.c.name.is_not(None))
+    return list(tx.scalars(named.order_by(studies.c.id.desc()).limit(limit)))
+
+
+def needing_driver(tx: Transaction) -> list[StudyRecord]:
+    """Those with the fewest jobs first, so that they get the next free slot."""
+    return _ROWS.load_all(tx.execute(_IN_NEED))
+
+
+def driven_by(tx: Transaction, manager: str) -> list[int]:
+    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.driver == manager)))
+
+
+def due(tx: Transaction, now: float) -> list[int]:
+    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.due_time <= now)))
+
+
+def spec(tx: Transaction, study_id: int, revision: int) -> bytes | None:
+    statement = sa.select(specs.c.spec).where(specs.c.study_id == study_id, specs.c.revision == revision)
+    data: bytes | None = tx.scalar(statement)
+    return data
+
+
+def add_spec(tx: Transaction, study_id: int, revision: int, data: bytes, now: float) -> None:
+    tx.execute(sa.insert(specs).values(study_id=study_id, revision=revision, spec=data, create_time=now))
+
+
+def applied_spec(tx: Transaction, study_id: int) -> bytes:
+    """What the study's file said when it was last applied."""
+    data: bytes = tx.execute(sa.select(applied_specs.c.spec).where(applied_specs.c.study_id == study_id)).scalar_one()
+    return data
+
+
+def set_applied_spec(tx: Transaction, study_id: int, data: bytes) -> None:
+    _SET_APPLIED(tx, [{"study_id": study_id, "spec": data}])
+
+
+def purge_some(tx: Transaction, study_id: int) -> bool:
+    """Removes the first few trials of a deleted study or, when none is left, the study. True when it is gone."""
+    trials = tables.trials
+    first = tx.scalar(sa.select(sa.func.min(trials.c.number)).where(trials.c.study_id == study_id))
+    if first is None:
+        for table in specs, applied_specs, tables.directory_uses:
+            tx.execute(sa.delete(table).where(table.c.study_id == study_id))
+        tx.execute(sa.delete(studies).where(studies.c.id == study_id))
+        return True
+    for table in tables.points, tables.log_chunks, tables.runs:
+        tx.execute(sa.delete(table).where(table.c.study_id == study_id, table.c.trial < first + _PURGE_BATCH))
+    tx.execute(sa.delete(trials).where(trials.c.study_id == study_id, trials.c.number < first + _PURGE_BATCH))
+    return False

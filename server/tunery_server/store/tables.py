@@ -1,0 +1,179 @@
+"""The schema. A change here needs a new revision in `tunery_migrations`; a test holds the two equal.
+
+Times are seconds since the epoch, by the database's clock. There are no foreign keys, because a deleted
+study's rows go in many short transactions, not in one cascade that would hold up every other study.
+"""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+
+class Json(sa.TypeDecorator[Any]):
+    """JSON kept as text: PostgreSQL's own JSON types refuse NaN and rewrite numbers."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        return json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return json.loads(value)
+
+
+def _required(kind: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+_HAS_OUTPUTS = sa.text("outputs IS NOT NULL")
+
+metadata = sa.MetaData()
+
+installation = sa.Table(
+    "installation",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    *_required(sa.LargeBinary, "signing_key"),
+)
+
+managers = sa.Table(
+    "managers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.Text, "host", "pid_space"),
+    *_required(sa.Integer, "pid"),
+    *_required(sa.Double, "renew_time", "expire_time"),
+)
+
+studies = sa.Table(
+    "studies",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure"),
+    *_optional(sa.Text, "name", "driver"),
+    *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
+    *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
+    *_required(sa.Integer, "queued", "steered"),
+    *_required(sa.BigInteger, "version", "sweep"),
+    *_required(sa.Boolean, "exhausted", "needs_driver"),
+    *_required(Json, "front"),
+    *_required(sa.Double, "active_time", "create_time", "update_time"),
+    *_optional(sa.Double, "clock_start", "next_lapse", "due_time"),
+    sa.Index("studies_by_name", "name", unique=True),
+    sa.Index("studies_by_need", "needs_driver"),
+    sa.Index("studies_by_driver", "driver"),
+    sa.Index("studies_by_due_time", "due_time"),
+    sqlite_autoincrement=True,
+)
+
+specs = sa.Table(
+    "specs",
+    metadata,
+    *_required(sa.Integer, "study_id", "revision"),
+    *_required(sa.LargeBinary, "spec"),
+    *_required(sa.Double, "create_time"),
+    sa.PrimaryKeyConstraint("study_id", "revision"),
+)
+
+applied_specs = sa.Table(
+    "applied_specs",
+    metadata,
+    sa.Column("study_id", sa.Integer, primary_key=True, autoincrement=False),
+    *_required(sa.LargeBinary, "spec"),
+)
+
+trials = sa.Table(
+    "trials",
+    metadata,
+    *_required(sa.Integer, "study_id", "number", "revision", "run", "failed_runs", "lost_runs"),
+    *_required(sa.BigInteger, "version"),
+    *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker"),
+    *_required(Json, "parameters", "metrics", "series"),
+    *_required(sa.LargeBinary, "point"),
+    *_required(sa.Boolean, "gave_step"),
+    *_optional(sa.LargeBinary, "run_spec"),
+    *_optional(sa.Text, "outputs"),
+    *_required(sa.Double, "create_time"),
+    *_optional(sa.Double, "step", "loss", "lease", "lease_expiry", "start_time", "end_time"),
+    sa.PrimaryKeyConstraint("study_id", "number"),
+    sa.Index("trials_by_point", "study_id", "point"),
+    sa.Index("trials_by_version", "study_id", "version", "number"),
+    sa.Index("trials_by_state", "study_id", "state", "number"),
+    sa.Index("trials_with_outputs", "study_id", "outputs", sqlite_where=_HAS_OUTPUTS, postgresql_where=_HAS_OUTPUTS),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    *_required(sa.Integer, "study_id", "trial", "number", "revision"),
+    *_required(sa.Text, "worker", "host", "job", "state", "cancel", "message", "log_cursor"),
+    *_required(sa.Boolean, "steered", "has_slot", "open"),
+    *_required(sa.BigInteger, "log_size", "log_stored"),
+    *_required(sa.LargeBinary, "log_rest", "log_end"),
+    *_optional(sa.Integer, "exit_code"),
+    *_required(sa.Double, "create_time"),
+    *_optional(sa.Double, "start_time", "end_time"),
+    sa.PrimaryKeyConstraint("study_id", "trial", "number"),
+    sa.Index("runs_by_open", "open", "worker"),
+)
+
+points = sa.Table(
+    "points",
+    metadata,
+    *_required(sa.Integer, "study_id", "trial", "run"),
+    *_required(sa.Text, "metric"),
+    *_required(sa.Double, "step", "time"),
+    # NULL is NaN, which SQLite cannot store.
+    *_optional(sa.Double, "value"),
+    sa.PrimaryKeyConstraint("study_id", "trial", "run", "metric", "step"),
+    sqlite_with_rowid=False,
+)
+
+log_chunks = sa.Table(
+    "log_chunks",
+    metadata,
+    *_required(sa.Integer, "study_id", "trial", "run"),
+    *_required(sa.BigInteger, "position"),
+    *_required(sa.LargeBinary, "data"),
+    sa.PrimaryKeyConstraint("study_id", "trial", "run", "position"),
+)
+
+requests = sa.Table(
+    "requests",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.LargeBinary, "fingerprint", "reply"),
+    *_required(sa.Double, "time"),
+    sa.Index("requests_by_time", "time"),
+)
+
+directories = sa.Table(
+    "directories",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    *_required(sa.Boolean, "complete"),
+    *_required(sa.Double, "time"),
+)
+
+directory_chunks = sa.Table(
+    "directory_chunks",
+    metadata,
+    *_required(sa.Text, "digest"),
+    *_required(sa.Integer, "number"),
+    *_required(sa.LargeBinary, "data"),
+    sa.PrimaryKeyConstraint("digest", "number"),
+)
+
+directory_uses = sa.Table(
+    "directory_uses",
+    metadata,
+    *_required(sa.Text, "digest"),
+    *_required(sa.Integer, "study_id"),
+    sa.PrimaryKeyConstraint("digest", "study_id"),
+)

@@ -1,0 +1,92 @@
+"""Trials."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tunery_server.store.database import Transaction
+from tunery_server.store.records import Holder, TrialRecord, TrialState
+from tunery_server.store.rows import Rows
+from tunery_server.store.tables import trials
+
+_ROWS = Rows(trials, TrialRecord)
+_IN_STUDY = trials.c.study_id == sa.bindparam("study")
+_ALL = sa.select(trials).where(_IN_STUDY)
+_ONE = _ALL.where(trials.c.number == sa.bindparam("number"))
+_POINTS = sa.select(trials.c.point).where(_IN_STUDY)
+_ONE_POINT = _POINTS.where(trials.c.point == sa.bindparam("key"))
+_SOME_POINTS = _POINTS.where(trials.c.point.in_(sa.bindparam("keys", expanding=True)))
+_CHANGED = (
+    _ALL.where(sa.tuple_(trials.c.version, trials.c.number) > sa.tuple_(sa.bindparam("v"), sa.bindparam("n")))
+    .order_by(trials.c.version, trials.c.number)
+    .limit(sa.bindparam("limit"))
+)
+
+save = _ROWS.save
+
+
+def _select(tx: Transaction, statement: sa.Select[Any], study_id: int, **values: object) -> list[TrialRecord]:
+    return _ROWS.load_all(tx.execute(statement, {"study": study_id, **values}))
+
+
+def find(tx: Transaction, study_id: int, number: int) -> TrialRecord | None:
+    row = tx.execute(_ONE, {"study": study_id, "number": number}).first()
+    return None if row is None else _ROWS.load(row)
+
+
+def numbered(tx: Transaction, study_id: int, numbers: Sequence[int]) -> list[TrialRecord]:
+    """In the order given."""
+    found = {trial.number: trial for trial in _select(tx, _ALL.where(trials.c.number.in_(numbers)), study_id)}
+    return [found[number] for number in numbers if number in found]
+
+
+def page(
+    tx: Transaction, study_id: int, states: Iterable[str] = (), after: int = 0, limit: int | None = None
+) -> list[TrialRecord]:
+    statement = _ALL.where(trials.c.number > after).order_by(trials.c.number).limit(limit)
+    if not (states := set(states)):
+        return _select(tx, statement, study_id)
+    # A statement for each state reads its index in order; one with IN would sort or scan the whole study.
+    found = [trial for state in states for trial in _select(tx, statement.where(trials.c.state == state), study_id)]
+    return sorted(found, key=lambda trial: trial.number)[:limit]
+
+
+def changed(tx: Transaction, study_id: int, after: Sequence[int], limit: int) -> list[TrialRecord]:
+    """Those past a (version, number), in that order."""
+    return _select(tx, _CHANGED, study_id, v=after[0], n=after[1], limit=limit)
+
+
+def waiting(tx: Transaction, study_id: int, *, steered: bool, limit: int) -> list[TrialRecord]:
+    """Pending trials that nobody holds."""
+    kind = trials.c.run_spec.is_not(None) if steered else trials.c.run_spec.is_(None)
+    statement = _ALL.where(trials.c.state == TrialState.PENDING, trials.c.holder == Holder.NOBODY, kind)
+    return _select(tx, statement.order_by(trials.c.number).limit(limit), study_id)
+
+
+def held_by(tx: Transaction, study_id: int, client_id: str, limit: int) -> list[TrialRecord]:
+    statement = _ALL.where(
+        trials.c.state == TrialState.RUNNING, trials.c.holder == Holder.CLIENT, trials.c.client_id == client_id
+    )
+    return _select(tx, statement.order_by(trials.c.number).limit(limit), study_id)
+
+
+def leased(tx: Transaction, study_id: int) -> list[TrialRecord]:
+    statement = _ALL.where(trials.c.state == TrialState.RUNNING, trials.c.lease_expiry.is_not(None))
+    return _select(tx, statement, study_id)
+
+
+def taken_points(tx: Transaction, study_id: int, keys: Sequence[bytes]) -> set[bytes]:
+    if len(keys) == 1:
+        return set(tx.scalars(_ONE_POINT, {"study": study_id, "key": keys[0]}))
+    return set(tx.scalars(_SOME_POINTS, {"study": study_id, "keys": keys}))
+
+
+def best(tx: Transaction, study_id: int, limit: int | None = None) -> list[TrialRecord]:
+    """Those with a result, best on the first objective first."""
+    statement = _ALL.where(trials.c.loss.is_not(None)).order_by(trials.c.loss, trials.c.number)
+    return _select(tx, statement.limit(limit), study_id)
+
+
+def with_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:
+    return _select(tx, _ALL.where(trials.c.outputs.is_not(None)), study_id)

@@ -1,0 +1,1 @@
+"""The rules: what a call may do to a study, and what follows from it."""

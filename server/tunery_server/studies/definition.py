@@ -1,0 +1,194 @@
+"""One revision of a study's spec: checked, with its defaults filled in, and compiled."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+
+from tunery.errors import InvalidArgumentError, field_path
+from tunery.v1 import spec_pb2
+from tunery.v1.spec_pb2 import RunSpec, StudySpec
+from tunery_server.collectors import Collector
+from tunery_server.search import Space, make_algorithm, make_stopper
+from tunery_server.studies.results import Objective
+from tunery_server.templates import CommandTemplate
+
+MAX_NAME = 128
+MAX_OBJECTIVES = 16
+MAX_SPEC_BYTES = 1 << 20
+MAX_SECONDS = 100 * 366 * 86400
+DEFAULT_WORKER = "local"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to run a trial."""
+
+    spec: RunSpec
+    template: CommandTemplate
+
+    @property
+    def timeout(self) -> float | None:
+        return seconds(self.spec.timeout) or None
+
+
+class Definition:
+    """Immutable. The constructor makes every check that needs only the spec: not workers, and not paths."""
+
+    def __init__(self, given: StudySpec, default_seed: int = 0) -> None:
+        self.spec = spec = _copy(given)
+        check_name(spec.name, "name", "the study needs a name, such as `name: digits`")
+        self.objectives = _objectives(spec)
+        self.space = Space(spec.parameters)
+        for name, parameter in self.space.normal_form().items():
+            spec.parameters[name].CopyFrom(parameter)
+
+        spec.algorithm.name = spec.algorithm.name.lower() or "auto"
+        self.seed = spec.algorithm.seed if spec.algorithm.HasField("seed") else default_seed
+        self.algorithm = make_algorithm(spec.algorithm, self.space, len(self.objectives), self.seed)
+        spec.early_stopping.name = spec.early_stopping.name.lower()
+        self.stopper = make_stopper(spec.early_stopping)
+        if self.stopper is None:
+            spec.ClearField("early_stopping")
+
+        if spec.metrics.source not in spec_pb2.MetricsSource.values():
+            raise InvalidArgumentError("must be stdout or push", "metrics.source")
+        spec.metrics.source = spec.metrics.source or spec_pb2.METRICS_SOURCE_STDOUT
+        self.collector = Collector(spec.metrics, [objective.metric for objective in self.objectives])
+
+        self.launch = self._launch(spec.run) if spec.HasField("run") else None
+        _check_budget(spec.budget)
+        spec.budget.parallel = spec.budget.parallel or 1
+        self.max_duration = seconds(spec.budget.max_duration) or None
+
+    def launch_for(self, run_spec: bytes | None) -> Launch:
+        """For a trial's own stored run spec, if it came through RunTrial, and otherwise the study's."""
+        if run_spec is not None:
+            return self._launch(RunSpec.FromString(run_spec))
+        assert self.launch is not None
+        return self.launch
+
+    def run_spec_for(self, run_spec: bytes | None) -> RunSpec:
+        return self.spec.run if run_spec is None else RunSpec.FromString(run_spec)
+
+    def overridden_launch(self, overrides: RunSpec) -> Launch:
+        """The study's `run` section, with each field that `overrides` has in place of its own."""
+        if overrides.HasField("keep_outputs"):
+            raise InvalidArgumentError(
+                "ranks all of a study's trials, so only the study can set it", "run.keep_outputs"
+            )
+        run = RunSpec()
+        run.CopyFrom(self.spec.run)
+        if overrides.command or overrides.shell_command:
+            run.ClearField("command")
+            run.ClearField("shell_command")
+        if overrides.directory:
+            run.ClearField("directory_digest")
+        for field, _ in overrides.ListFields():
+            if field.name != "env":
+                run.ClearField(field.name)  # type: ignore[arg-type]
+        run.MergeFrom(overrides)
+        return self._launch(run)
+
+    def runs_like(self, other: "Definition") -> bool:
+        """Whether a failure under one says anything about the other."""
+        return self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
+
+    def _launch(self, run: RunSpec) -> Launch:
+        if not run.workers:
+            run.workers.append(DEFAULT_WORKER)
+        _check_run(run)
+        return Launch(run, CommandTemplate(run, self.spec.parameters))
+
+
+def seconds(duration: Duration) -> float:
+    return duration.seconds + duration.nanos / 1e9
+
+
+def check_name(name: str, field: str, if_missing: str = "must not be empty") -> None:
+    if not name:
+        raise InvalidArgumentError(if_missing, field)
+    if len(name) > MAX_NAME:
+        raise InvalidArgumentError(f"a name may have {MAX_NAME} characters at most; this one has {len(name)}", field)
+    if not name.isprintable() or name != name.strip():
+        raise InvalidArgumentError(f"{name!r} has a control character, or a space at one end; remove it", field)
+
+
+def check_duration(message: Message, name: str, field: str) -> None:
+    if message.HasField(name) and not 0 < seconds(getattr(message, name)) <= MAX_SECONDS:
+        raise InvalidArgumentError("must be longer than 0, and 100 years at most; leave it out for no limit", field)
+
+
+def _copy(given: StudySpec) -> StudySpec:
+    size = given.ByteSize()
+    if size > MAX_SPEC_BYTES:
+        raise InvalidArgumentError(f"a study's spec may have {MAX_SPEC_BYTES:,} bytes at most; this one has {size:,}")
+    spec = StudySpec()
+    spec.CopyFrom(given)
+    spec.DiscardUnknownFields()
+    if spec.ByteSize() != size:
+        raise InvalidArgumentError("the study uses a feature of a newer tunery than the manager's; upgrade the manager")
+    return spec
+
+
+def _objectives(spec: StudySpec) -> tuple[Objective, ...]:
+    if not spec.objectives:
+        raise InvalidArgumentError(
+            "the study needs an objective, such as `objective: {metric: accuracy, goal: maximize}`", "objectives"
+        )
+    if len(spec.objectives) > MAX_OBJECTIVES:
+        raise InvalidArgumentError(f"a study may have {MAX_OBJECTIVES} objectives at most", "objectives")
+    objectives: dict[str, Objective] = {}
+    for index, given in enumerate(spec.objectives):
+        at = field_path("objectives", index)
+        check_name(given.metric, f"{at}.metric", "name the metric to optimise, such as `metric: accuracy`")
+        if given.metric in objectives:
+            raise InvalidArgumentError(f"`{given.metric}` is an objective twice; remove one", f"{at}.metric")
+        if given.goal not in (spec_pb2.GOAL_MINIMIZE, spec_pb2.GOAL_MAXIMIZE):
+            raise InvalidArgumentError("say which way is better: `goal: maximize` or `goal: minimize`", f"{at}.goal")
+        if given.use not in spec_pb2.Use.values():
+            raise InvalidArgumentError("must be last or best", f"{at}.use")
+        if not math.isfinite(given.target):
+            raise InvalidArgumentError("must be a finite number; leave it out for no target", f"{at}.target")
+        given.use = given.use or spec_pb2.USE_LAST
+        objectives[given.metric] = Objective(
+            metric=given.metric,
+            maximize=given.goal == spec_pb2.GOAL_MAXIMIZE,
+            use_best=given.use == spec_pb2.USE_BEST,
+            target=given.target if given.HasField("target") else None,
+        )
+    return tuple(objectives.values())
+
+
+def _check_least(message: Message, section: str, **least: int) -> None:
+    for name, bound in least.items():
+        value = getattr(message, name)
+        if message.HasField(name) and not bound <= value < math.inf:
+            raise InvalidArgumentError(f"must be {bound} or more, not {value}", f"{section}.{name}")
+
+
+def _check_budget(budget: spec_pb2.Budget) -> None:
+    _check_least(budget, "budget", max_trials=1, parallel=1, max_failed=0, patience=1)
+    check_duration(budget, "max_duration", "budget.max_duration")
+
+
+def _check_run(run: RunSpec) -> None:
+    _check_least(run, "run", retries=0, keep_outputs=0)
+    _check_least(run.resources, "run.resources", cpu=0, memory=0, gpu=0)
+    check_duration(run, "timeout", "run.timeout")
+    for index, worker in enumerate(run.workers):
+        check_name(worker, field_path("run", "workers", index))
+    for index, secret in enumerate(run.secrets):
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", secret):
+            # The text is not repeated, because someone may have written the secret's value here.
+            raise InvalidArgumentError(
+                "must be only a variable's name, such as HF_TOKEN; its value belongs in the worker's settings",
+                field_path("run", "secrets", index),
+            )
+    if run.directory and ("\0" in run.directory or not PurePosixPath(run.directory).is_absolute()):
+        raise InvalidArgumentError(f"must be an absolute path, not {run.directory!r}", "run.directory")
+    if not re.fullmatch(r"([0-9a-f]{64})?", run.directory_digest):
+        raise InvalidArgumentError("must be a digest from UploadDirectory", "run.directory_digest")

@@ -1,0 +1,120 @@
+"""Compares and merges specs. Pure."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tunery import studyfile
+from tunery.errors import InvalidArgumentError, field_path, hint
+from tunery.v1.spec_pb2 import ParameterType, StudySpec
+from tunery.values import canonical
+
+# Sections whose fields change one by one. The others are replaced whole.
+_SECTIONS = ("budget", "run", "metrics")
+_AFFECT_RESULTS = {
+    "run",
+    "run.command",
+    "run.shell_command",
+    "run.env",
+    "run.directory",
+    "run.directory_digest",
+    "run.image",
+    "metrics.source",
+    "metrics.patterns",
+}
+_ADVICE = "give the study another name, or delete it first"
+_SHOWN = 80
+
+
+def differing_paths(old: StudySpec, new: StudySpec) -> list[str]:
+    paths = []
+    for section in StudySpec.DESCRIPTOR.fields:
+        name = section.name
+        if name in _SECTIONS and old.HasField(name) and new.HasField(name):  # type: ignore[arg-type]
+            before, after = getattr(old, name), getattr(new, name)
+            fields = before.DESCRIPTOR.fields_by_name
+            paths += [f"{name}.{field}" for field in fields if _get(before, field) != _get(after, field)]
+        elif _get(old, name) != _get(new, name):
+            paths.append(name)
+    return paths
+
+
+def merged(base: StudySpec, changes: StudySpec, paths: Iterable[str]) -> StudySpec:
+    """`base`, with the fields that the paths name taken from `changes`."""
+    spec = StudySpec()
+    spec.CopyFrom(base)
+    for path in paths:
+        section, _, field = path.partition(".")
+        if path not in _PATHS:
+            raise InvalidArgumentError(f"`{path[:_SHOWN]}` cannot be updated; {hint(path, _PATHS)}", "update_mask")
+        if field:
+            _copy(getattr(changes, section), getattr(spec, section), field)
+        else:
+            _copy(changes, spec, section)
+    return spec
+
+
+def check_update(old: StudySpec, new: StudySpec) -> None:
+    """Refuses what would make the stored trials meaningless."""
+    if new.name != old.name:
+        raise InvalidArgumentError("a study cannot be renamed", "name")
+    if [(o.metric, o.goal, o.use) for o in old.objectives] != [(o.metric, o.goal, o.use) for o in new.objectives]:
+        raise InvalidArgumentError(
+            f"of an existing study's objective only the target can change; {_ADVICE}", "objectives"
+        )
+    for name in sorted(old.parameters.keys() | new.parameters.keys()):
+        if name not in old.parameters or name not in new.parameters:
+            verb = "removed from" if name in old.parameters else "added to"
+            raise InvalidArgumentError(f"cannot be {verb} an existing study; {_ADVICE}", field_path("parameters", name))
+        if (kind := old.parameters[name].type) != new.parameters[name].type:
+            was = ParameterType.Name(kind).rpartition("_")[2].lower()
+            raise InvalidArgumentError(
+                f"is {was} in the existing study, and cannot change; {_ADVICE}", field_path("parameters", name, "type")
+            )
+
+
+def affects_results(old: StudySpec, new: StudySpec) -> bool:
+    return not _AFFECT_RESULTS.isdisjoint(differing_paths(old, new))
+
+
+def describe(old: StudySpec, new: StudySpec) -> list[str]:
+    """What differs, a line each, in the words of a study file."""
+    lines = list(_describe((), studyfile.to_dict(old), studyfile.to_dict(new)))
+    if old.run.directory_digest != new.run.directory_digest:
+        lines.append("run.directory: its content changed")
+    return lines
+
+
+def _describe(path: tuple[str | int, ...], old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _describe((*path, key), old.get(key), new.get(key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            yield from _describe((*path, index), before, after)
+    elif canonical(old) != canonical(new):
+        yield f"{field_path(*path)}: {_show(old)} -> {_show(new)}"
+
+
+def _show(value: Any) -> str:
+    text = "none" if value is None else canonical(value)
+    return text if len(text) <= _SHOWN else text[: _SHOWN - 3] + "..."
+
+
+def _get(message: Message, field: str) -> Any:
+    """None for a field that is not set."""
+    return next((value for descriptor, value in message.ListFields() if descriptor.name == field), None)
+
+
+def _copy(source: Message, target: Message, field: str) -> None:
+    if _get(target, field) is not None:
+        target.ClearField(field)
+    if (value := _get(source, field)) is not None:
+        target.MergeFrom(type(target)(**{field: value}))
+
+
+_PATHS = {
+    *StudySpec.DESCRIPTOR.fields_by_name,
+    *(f"{name}.{field}" for name in _SECTIONS for field in getattr(StudySpec(), name).DESCRIPTOR.fields_by_name),
+}

@@ -1,0 +1,187 @@
+"""What a run on a worker does to its trial, from being stored to being closed."""
+
+import enum
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tunery.durations import format_duration
+from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH
+from tunery_server.collectors import Report, last_error
+from tunery_server.store import logs
+from tunery_server.store.records import Cancel, Fault, Holder, RunRecord, RunState, StudyRecord, TrialRecord, TrialState
+from tunery_server.studies import leases, results, trials
+from tunery_server.studies.change import Change, one_line
+from tunery_server.studies.definition import Definition
+
+LOG_END_BYTES = 8192
+MAX_JOB_NAME = 40
+
+
+class Ending(enum.Enum):
+    EXITED_WELL = enum.auto()
+    FAILED = enum.auto()
+    REFUSED = enum.auto()
+    """It can never work as it is, so no retry is spent on it."""
+    LOST = enum.auto()
+    CANCELLED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    message: str = ""
+    exit_code: int | None = None
+    started: float | None = None
+
+
+def folder_name(name: str, uid: str) -> str:
+    """A safe path segment that no other study has, and that a person can recognise."""
+    return f"{_slug(name, 40)}-{uid[:10]}"
+
+
+def outputs_key(name: str, uid: str, trial: int) -> str:
+    return f"{folder_name(name, uid)}/{trial}"
+
+
+def job_name(name: str, uid: str, trial: int, run: int) -> str:
+    suffix = f"-{uid[:10]}-{trial}-{run}"
+    return _slug(name, MAX_JOB_NAME - len(suffix)) + suffix
+
+
+def _slug(name: str, length: int) -> str:
+    words = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return (words if words[:1].isalpha() else f"study-{words}")[:length].rstrip("-")
+
+
+def start(change: Change, trial: TrialRecord, *, worker: str, host: str, outputs: str) -> None:
+    """Stores the intent. The job is submitted after the commit."""
+    study = change.study
+    change.begin_run(trial, Holder.WORKER)
+    trial.worker, trial.outputs, trial.message = worker, outputs, f"starting on {worker}"
+    study.jobs += 1
+    change.track_run(
+        RunRecord(
+            study_id=study.id,
+            trial=trial.number,
+            number=trial.run,
+            revision=study.revision,
+            worker=worker,
+            host=host,
+            job=job_name(change.definition.spec.name, study.uid, trial.number, trial.run),
+            steered=trial.run_spec is not None,
+            create_time=change.now,
+        )
+    )
+
+
+def observe(change: Change, run: RunRecord, *, running: bool, message: str, started: float | None) -> None:
+    """The job exists, and waits or runs."""
+    trial = change.trial(run.trial)
+    run.state = RunState.SUBMITTED
+    run.start_time = (started or run.start_time or change.now) if running else None
+    if not trial.ended and not run.cancel:
+        trial.state = TrialState.RUNNING if running else TrialState.PENDING
+        trial.message, trial.start_time = one_line(message), run.start_time
+
+
+def explain_wait(change: Change, run: RunRecord, reason: str) -> None:
+    trial = change.trial(run.trial)
+    if not trial.ended:
+        trial.message = one_line(f"waiting for {run.worker}: {reason}")
+
+
+def add_log(change: Change, run: RunRecord, data: bytes, limit: int) -> None:
+    """Past `limit` bytes only the end is kept, which `end` appends."""
+    if run.log_stored == run.log_size:
+        if kept := data[: max(0, limit - run.log_stored)]:
+            _append(change, run, run.log_stored, kept)
+            run.log_stored += len(kept)
+        if len(kept) < len(data):
+            notice = f"\n[tunery: the log is cut here, at its limit of {limit:,} bytes; its end will follow]\n"
+            _append(change, run, run.log_stored, notice.encode())
+    run.log_size += len(data)
+    run.log_end = (run.log_end + data)[-LOG_END_BYTES:]
+
+
+def add_reports(change: Change, run: RunRecord, reports: Sequence[Report], *, job_ended: bool) -> None:
+    """Stopping a job that has already ended would save nothing, and lose its result."""
+    trial = change.trial(run.trial)
+    retried = run.cancel == Cancel.STOP and not trial.ended
+    if reports and not retried:
+        trials.record(change, trial, reports, may_stop=not job_ended and not run.cancel)
+
+
+def give_up(change: Change, run: RunRecord, reason: str) -> None:
+    """Fails a trial whose output cannot be read."""
+    trial = change.trial(run.trial)
+    if not trial.ended and not run.cancel:
+        change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
+        run.cancel = Cancel.STOP
+
+
+def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
+    """The job has ended, and its log has been read."""
+    trial = change.trial(run.trial)
+    if unstored := run.log_size - run.log_stored:
+        _append(change, run, run.log_size, run.log_end[-unstored:])
+    trial.holder = Holder.NOBODY
+    run.start_time = outcome.started or run.start_time
+    trial.start_time = trial.start_time or run.start_time
+    if not trial.ended:
+        _conclude(change, run, trial, outcome)
+    run.state, run.has_slot, run.end_time = RunState.ENDED, False, change.now
+    run.message, run.exit_code = trial.message, outcome.exit_code
+    run.log_rest = run.log_end = b""
+
+
+def close(change: Change, run: RunRecord) -> None:
+    """The job has been removed from its worker."""
+    if run.open:
+        run.open = False
+        change.study.jobs -= 1
+
+
+def surplus_outputs(kept: Sequence[TrialRecord], study: StudyRecord, definition: Definition) -> list[TrialRecord]:
+    """Of the trials that have output folders, those that `keep_outputs` does not keep."""
+    best = {results.Entry(*row).number for row in study.front}
+    entries = {trial.number: results.entry_of(trial, definition.objectives) for trial in kept}
+    done = [trial for trial in kept if trial.ended and trial.holder != Holder.WORKER]
+    done.sort(key=lambda t: (t.number not in best, entries[t.number] or results.Entry(True, [float("inf")], -t.number)))
+    return done[definition.spec.run.keep_outputs :]
+
+
+def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:
+    definition = change.definition_at(run.revision)
+    launch = definition.launch_for(trial.run_spec)
+    missing = results.missing(trial.metrics, definition.objectives)
+    exited_well = outcome.ending == Ending.EXITED_WELL
+    if run.cancel == Cancel.STOP:
+        return
+    if exited_well and not missing:
+        change.end_trial(trial, TrialState.SUCCEEDED, "")
+        return
+    if run.cancel == Cancel.INTERRUPT:
+        change.queue(trial, "interrupted; waiting to run again")
+        return
+    if run.cancel == Cancel.TIMEOUT and launch.timeout and not exited_well:
+        reason = f"timed out after {format_duration(launch.timeout)}"
+    elif outcome.ending in (Ending.LOST, Ending.CANCELLED):
+        leases.lose_run(change, trial, outcome.message or "its job was cancelled from outside")
+        return
+    elif exited_well:
+        verb = "reported" if definition.spec.metrics.source == METRICS_SOURCE_PUSH else "printed"
+        reason = f"exited 0 but never {verb} `{missing[0]}`; {results.seen(trial.metrics, missing[0])}"
+    else:
+        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", last_error(run.log_end))))
+    if not run.steered and not definition.runs_like(change.definition):
+        change.start_over(trial, f"{reason}; waiting to run again, since the study has changed")
+    elif outcome.ending != Ending.REFUSED and trial.failed_runs < launch.spec.retries:
+        trial.failed_runs += 1
+        change.queue(trial, f"{reason}; waiting for retry {trial.failed_runs} of {launch.spec.retries}")
+    else:
+        change.end_trial(trial, TrialState.FAILED, reason)
+
+
+def _append(change: Change, run: RunRecord, position: int, data: bytes) -> None:
+    logs.append(change.tx, run.study_id, run.trial, logs.ChunkRecord(run.number, position, data))

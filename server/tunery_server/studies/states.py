@@ -1,0 +1,37 @@
+"""Pauses, resumes, stops and deletes studies."""
+
+from tunery_server.store import runs
+from tunery_server.store.records import Cancel, RunState, StudyState
+from tunery_server.studies.change import Change
+
+
+def pause(change: Change, *, interrupt: bool) -> list[int]:
+    """Returns the trials that were interrupted. A study that has ended stays as it is."""
+    study = change.study
+    if study.ended:
+        return []
+    study.state, study.message = StudyState.PAUSED, "interrupted" if interrupt else "paused by hand"
+    interrupted = []
+    for run in map(change.track_run, runs.open_in_study(change.tx, study.id) if interrupt else ()):
+        if run.host and run.state != RunState.ENDED and not run.cancel:
+            run.cancel = Cancel.INTERRUPT
+            interrupted.append(run.trial)
+    return sorted(interrupted)
+
+
+def resume(change: Change) -> None:
+    if change.study.state in (StudyState.PAUSED, StudyState.STOPPED):
+        change.study.state, change.study.message = StudyState.ACTIVE, ""
+
+
+def stop(change: Change) -> None:
+    if not change.study.ended:
+        change.end_study(StudyState.STOPPED, "stopped by hand")
+
+
+def delete(change: Change) -> None:
+    """Frees the name. The study's driver removes its jobs, then its outputs, then its rows."""
+    change.end_study(StudyState.STOPPED, "deleted")
+    for run in map(change.track_run, runs.open_in_study(change.tx, change.study.id)):
+        run.cancel = Cancel.STOP
+    change.study.name = None

@@ -1,0 +1,171 @@
+"""What callers do to single trials."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
+from tunery_server.collectors import Report
+from tunery_server.search import Standing
+from tunery_server.store import directories, points
+from tunery_server.store.records import Cancel, Holder, TrialRecord, TrialState
+from tunery_server.studies import leases, results, suggestions
+from tunery_server.studies.change import Change
+from tunery_server.studies.definition import Launch, check_name
+
+
+def add(change: Change, parameters: Mapping[str, Any], metrics: Mapping[str, float]) -> TrialRecord:
+    """With metrics it is a known result, and without them a point to try next."""
+    study, definition = change.study, change.definition
+    point = definition.space.admit(parameters)
+    max_trials = definition.spec.budget.max_trials
+    if max_trials and study.total >= max_trials:
+        raise FailedPreconditionError(
+            f"study `{study.name}` has its {max_trials} trials; raise budget.max_trials first"
+        )
+    if not metrics:
+        _check_can_queue(change)
+    trial = change.add_trial(point)
+    trial.message = "added by hand"
+    if metrics:
+        _check_metrics(trial, metrics)
+        results.set_values(trial, definition.objectives, metrics)
+        _check_result(change, trial)
+        change.end_trial(trial, TrialState.SUCCEEDED, trial.message)
+    suggestions.note_exhaustion(change)
+    return trial
+
+
+def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> TrialRecord:
+    trial = leases.hold(change, number, run)
+    _check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
+    if not all(one.step is None or math.isfinite(one.step) for one in reports):
+        raise InvalidArgumentError("must be a finite number", "step")
+    record(change, trial, reports)
+    return trial
+
+
+def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool = True) -> None:
+    """Stores the latest run's points, and stops the trial if it lags."""
+    objectives = change.definition.objectives
+    new = results.add_reports(trial, objectives, reports)
+    points.put(change.tx, trial.study_id, trial.number, trial.run, new, change.now)
+    reported = {metric for metric, _ in new}
+    objective = next((objective for objective in objectives if objective.metric in reported), None)
+    if objective and trial.state == TrialState.STOPPED:
+        change.rank(trial)
+    elif objective and may_stop and not trial.ended and (reason := _reason_to_stop(change, trial, objective.metric)):
+        change.stop_trial(trial, reason)
+
+
+def complete(
+    change: Change,
+    number: int,
+    run: int,
+    metrics: Mapping[str, float],
+    state: TrialState,
+    message: str,
+    *,
+    by_job: bool,
+) -> TrialRecord:
+    """A job that completes its own trial is left to finish; anyone else's word cancels it."""
+    trial = leases.hold(change, number, run)
+    if trial.ended and trial.holder == Holder.WORKER and trial.state != TrialState.STOPPED:
+        raise FailedPreconditionError(
+            f"trial {number} of study `{change.study.name}` has already ended as {trial.state}"
+        )
+    _check_metrics(trial, metrics)
+    results.set_values(trial, change.definition.objectives, metrics)
+    if trial.ended:
+        change.rank(trial)
+    else:
+        if state == TrialState.SUCCEEDED:
+            _check_result(change, trial)
+        change.end_trial(trial, state, message)
+    if trial.holder == Holder.CLIENT:
+        trial.holder = Holder.NOBODY
+    elif not by_job:
+        change.cancel_job(trial, Cancel.STOP)
+    return trial
+
+
+def stop(change: Change, number: int) -> TrialRecord:
+    trial = change.trial(number)
+    if not trial.ended:
+        change.stop_trial(trial, "stopped by hand")
+    return trial
+
+
+def retry(change: Change, numbers: Sequence[int], *, failed: bool) -> list[int]:
+    chosen = {number: change.trial(number) for number in numbers}
+    for trial in chosen.values():
+        if not trial.ended or trial.state == TrialState.SUCCEEDED:
+            raise FailedPreconditionError(
+                f"trial {trial.number} is {trial.state}; only a failed, stopped or infeasible trial can be retried"
+            )
+    if failed:
+        chosen |= {trial.number: trial for trial in change.in_states(TrialState.FAILED)}
+    for trial in chosen.values():
+        change.cancel_job(trial, Cancel.STOP)
+        change.start_over(trial, "waiting to be retried")
+    if chosen:
+        _check_can_queue(change)
+    return sorted(chosen)
+
+
+def steer(change: Change, number: int, run: int, launch: Launch) -> TrialRecord:
+    """Hands a client's trial, or one in the queue, to a worker."""
+    trial = change.trial(number)
+    if trial.holder == Holder.WORKER or (trial.run_spec is not None and not trial.ended):
+        raise FailedPreconditionError(f"trial {number} of study `{change.study.name}` is already with a worker")
+    leases.hold(change, number, run)
+    if trial.ended:
+        raise FailedPreconditionError(
+            f"trial {number} of study `{change.study.name}` has already ended as {trial.state}"
+        )
+    if trial.step is None:
+        # The client's run did nothing, so the worker's takes its number.
+        trial.run -= 1
+    trial.run_spec = launch.spec.SerializeToString(deterministic=True)
+    change.queue(trial, f"waiting for a slot on {', '.join(launch.spec.workers)}")
+    if launch.spec.directory_digest:
+        directories.use(change.tx, launch.spec.directory_digest, trial.study_id)
+    return trial
+
+
+def _reason_to_stop(change: Change, trial: TrialRecord, reported: str) -> str | None:
+    stopper, objectives = change.definition.stopper, change.definition.objectives
+    count, step, _, _ = results.series_of(trial, reported)
+    if stopper is None or step is None or not stopper.is_due(step, count):
+        return None
+    standings = []
+    for objective in objectives:
+        latest = results.series_of(trial, objective.metric).last
+        if latest is None:
+            return None
+        peers = points.peer_values(change.tx, trial.study_id, trial.number, objective.metric, step)
+        best = results.best_so_far(trial, objective)
+        standings.append(Standing(objective.metric, objective.maximize, latest, best, peers))
+    return stopper.decide(step, standings)
+
+
+def _check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
+    new = metrics.keys() - trial.metrics.keys()
+    if new and len(new) + len(trial.metrics) > results.MAX_METRICS:
+        raise InvalidArgumentError(f"a trial may have {results.MAX_METRICS} different metrics at most", "metrics")
+    for name in new:
+        check_name(name, field_path("metrics", name[:40]))
+
+
+def _check_result(change: Change, trial: TrialRecord) -> None:
+    if missing := results.missing(trial.metrics, change.definition.objectives):
+        raise InvalidArgumentError(
+            f"the result lacks the objective `{missing[0]}`; {results.seen(trial.metrics, missing[0])}", "metrics"
+        )
+
+
+def _check_can_queue(change: Change) -> None:
+    if (limit := change.limit) and limit.stops_trials:
+        raise FailedPreconditionError(
+            f"study `{change.study.name}` runs no more trials ({limit.reason}); lift that limit first"
+        )

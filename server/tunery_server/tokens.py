@@ -1,0 +1,47 @@
+"""The manager's own token, and the tokens that it derives for runs."""
+
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tunery.errors import InvalidArgumentError
+from tunery.home import TOKEN_FILE
+
+
+def ensure_token(home: Path) -> str:
+    """Reads the token file, after making it, whole and for its owner only, if there is none."""
+    path = home / TOKEN_FILE
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
+            print(secrets.token_hex(32), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    if not (token := path.read_text(encoding="utf-8-sig", errors="replace").strip()):
+        raise InvalidArgumentError(f"the token file {path} is empty; delete it, and a new token is made")
+    return token
+
+
+@dataclass(frozen=True)
+class RunGrant:
+    """What a run's token is good for."""
+
+    study_uid: str
+    trial: int
+    run: int
+
+    def token(self, key: bytes) -> str:
+        claim = f"{self.study_uid}.{self.trial}.{self.run}"
+        return f"run.{claim}.{hmac.digest(key, claim.encode(), 'sha256').hex()}"
+
+    @classmethod
+    def from_token(cls, token: str, key: bytes) -> "RunGrant | None":
+        try:
+            _, uid, trial, run, _ = token.split(".")
+            grant = cls(uid, int(trial), int(run))
+        except ValueError:
+            return None
+        return grant if hmac.compare_digest(grant.token(key).encode(), token.encode()) else None
