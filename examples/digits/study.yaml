@@ -8,7 +8,7 @@ parameters:
   optimizer: {type: categorical, values: [sgd, adam]}
   momentum:  {type: float, min: 0, max: 0.99, when: {optimizer: [sgd]}}
 early_stopping: median
-budget: {max_trials: 30, parallel: 2}
+budget: {max_trials: 24, parallel: 2}
 run:
   command: [python, train.py, "{{ trial.args }}"]
   env: {OMP_NUM_THREADS: "1"}

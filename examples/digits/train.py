@@ -14,7 +14,7 @@ parser.add_argument("--width", type=int, default=64)
 parser.add_argument("--batch", type=int, default=32)
 parser.add_argument("--optimizer", choices=["sgd", "adam"], default="adam")
 parser.add_argument("--momentum", type=float, default=0.9)
-parser.add_argument("--epochs", type=int, default=60)
+parser.add_argument("--epochs", type=int, default=40)
 args = parser.parse_args()
 
 images, labels = load_digits(return_X_y=True)

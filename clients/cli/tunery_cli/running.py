@@ -66,7 +66,7 @@ def _carry_on(applied: "Applied") -> None:
         study.resume()
         status = study.last_status
     # What was mended may be the program, of which the study's file shows nothing.
-    if managed and status.state == "failed" and (queued := study.retry(failed=True)):
+    if managed and status.state == "failed" and status.limit != "max_duration" and (queued := study.retry(failed=True)):
         say(f"the study had failed; queued again: {trial_list(queued)}")
         status = study.last_status
     if not applied.created and not status.state.ended:

@@ -65,7 +65,8 @@ class Connection:
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
         """With a `timeout`, there is one attempt."""
         if hasattr(request, "request_id"):
-            request.request_id = os.urandom(16).hex()
+            # Ids in order of time stay together in the manager's index.
+            request.request_id = f"{time.time_ns():x}{os.urandom(12).hex()}"
         return self._retry(lambda link: link.invoke(method, request, timeout), 0 if timeout else self._patience)
 
     def upload(self, method: str, pieces: Callable[[], Iterator[Any]]) -> Any:

@@ -16,6 +16,10 @@ MessageT = TypeVar("MessageT", bound=Message)
 MAX_REPLY_BYTES = 2 << 20
 
 
+class Long(int):
+    """Marks the part of a key that is a 64-bit column."""
+
+
 def page_size(asked: int, default: int = 100, most: int = 1000) -> int:
     if asked < 0:
         raise InvalidArgumentError("must not be negative", "page_size")
@@ -34,7 +38,7 @@ def decode(token: str, *start: int | float | str, field: str = "page_token") -> 
         key = tuple(json.loads(base64.urlsafe_b64decode(token[:2000])))
     except (ValueError, TypeError, RecursionError):
         key = ()
-    if list(map(type, key)) != list(map(type, start)) or not all(map(_fits, key)):
+    if len(key) != len(start) or not all(map(_fits, key, start)):
         raise InvalidArgumentError("is not one that this call gave out", field)
     return key
 
@@ -52,5 +56,11 @@ def fill(items: Sequence[T], size: int, view: Callable[[T], MessageT]) -> tuple[
     return messages, items[len(messages) - 1] if len(messages) < len(items) else None
 
 
-def _fits(part: object) -> bool:
-    return part.isprintable() if isinstance(part, str) else not isinstance(part, int) or -1 <= part < 2**63
+def _fits(part: object, start: object) -> bool:
+    if isinstance(start, int):
+        return (
+            isinstance(part, int)
+            and not isinstance(part, bool)
+            and -1 <= part < (2**63 if isinstance(start, Long) else 2**31)
+        )
+    return type(part) is type(start) and (not isinstance(part, str) or part.isprintable())

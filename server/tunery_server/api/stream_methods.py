@@ -36,7 +36,7 @@ class StreamMethods:
         self._closing = True
 
     def WatchStudy(self, request: pb.WatchStudyRequest, call: Call) -> Iterator[pb.WatchStudyResponse]:
-        uid, *after = paging.decode(request.cursor, "", 0, 0, field="cursor")
+        uid, *after = paging.decode(request.cursor, "", paging.Long(0), 0, field="cursor")
         version, sent = -1, 0.0
         with self._following(request.study, uid, call) as (study_id, turns):
             if request.drive:
@@ -61,7 +61,7 @@ class StreamMethods:
                     return
 
     def StreamLogs(self, request: pb.StreamLogsRequest, call: Call) -> Iterator[pb.StreamLogsResponse]:
-        uid, *after = paging.decode(request.cursor, "", 0, -1, field="cursor")
+        uid, *after = paging.decode(request.cursor, "", 0, paging.Long(-1), field="cursor")
         with self._following(request.study, uid, call) as (study_id, turns):
             for _ in turns:
                 with self._ledger.database.read() as tx:

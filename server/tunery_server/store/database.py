@@ -4,9 +4,9 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,6 +17,13 @@ from tunery.errors import InvalidArgumentError, UnavailableError
 Transaction = sa.Connection
 
 BUSY_SECONDS = 20
+
+_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error)
+_OWN_FAULTS: tuple[type[Exception], ...] = tuple(
+    getattr(module, name)
+    for module in (sa.exc, sqlite3)
+    for name in ("IntegrityError", "ProgrammingError", "DataError")
+)
 
 
 class Now(sa.sql.expression.FunctionElement[float]):
@@ -41,6 +48,11 @@ _NOW = sa.select(Now())
 
 def now(tx: Transaction) -> float:
     return tx.execute(_NOW).scalar_one()
+
+
+def driver_of(tx: Transaction) -> sqlite3.Connection:
+    """On SQLite only."""
+    return cast(sqlite3.Connection, tx.connection.driver_connection)
 
 
 def lock(tx: Transaction, key: str) -> None:
@@ -76,7 +88,8 @@ class Database:
         url = _parse(location)
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self._turn = threading.Lock() if self.file else nullcontext()
+        self._turn = threading.Lock()
+        self._writer: Transaction | None = None
         self.engine = _sqlite_engine(url, self.file) if self.file else _postgresql_engine(url, idle_limit)
 
     @contextmanager
@@ -85,24 +98,40 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        except _ERRORS as error:
             raise self._explain(error) from None
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """Commits, durably, when the block ends well. Threads queue here, not in SQLite's sleeping busy handler."""
-        with self._turn, self.read() as connection:
-            if self.file:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
+        """Commits, durably, when the block ends well."""
+        if not self.file:
+            with self.read() as connection, connection.begin():
+                yield connection
+            return
+        # Threads queue here, not in SQLite's sleeping busy handler, and share a connection whose pages stay cached.
+        try:
+            with self._turn:
+                writer = self._writer = self._writer or self.engine.connect()
+                try:
+                    driver_of(writer).execute("BEGIN IMMEDIATE")
+                    yield writer
+                    driver_of(writer).commit()
+                except BaseException:
+                    writer.rollback()
+                    driver_of(writer).rollback()
+                    raise
+        except _ERRORS as error:
+            raise self._explain(error) from None
 
     def close(self) -> None:
+        with self._turn:
+            if self._writer:
+                self._writer.close()
+            self._writer = None
         self.engine.dispose()
 
-    def _explain(self, error: sa.exc.SQLAlchemyError) -> Exception:
-        faults = (sa.exc.IntegrityError, sa.exc.ProgrammingError, sa.exc.DataError)
-        if isinstance(error, faults):
+    def _explain(self, error: Exception) -> Exception:
+        if isinstance(error, _OWN_FAULTS):
             return error
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         return UnavailableError(f"the database {self.name} is not available: {cause}")
@@ -137,7 +166,6 @@ def _sqlite_engine(url: sa.URL, file: Path) -> sa.Engine:
         connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
         pool_size=8,
         max_overflow=-1,
-        # The connection that wrote last still has its pages cached.
         pool_use_lifo=True,
         hide_parameters=True,
     )

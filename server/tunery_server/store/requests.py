@@ -3,20 +3,20 @@
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.tables import requests
 
-_FIND = sa.select(requests.c.fingerprint, requests.c.reply).where(requests.c.id == sa.bindparam("key"))
-_INSERT = sa.insert(requests)
+_FIND = Prepared(sa.select(requests.c.fingerprint, requests.c.reply).where(requests.c.id == sa.bindparam("key")))
+_INSERT = Prepared(sa.insert(requests), requests.columns.keys())
 
 
 def find(tx: Transaction, request_id: str) -> tuple[bytes, bytes] | None:
     """The request's fingerprint and its reply."""
-    row = tx.execute(_FIND, {"key": request_id}).first()
-    return None if row is None else (row.fingerprint, row.reply)
+    return next(((fingerprint, reply) for fingerprint, reply in _FIND(tx, {"key": request_id})), None)
 
 
 def add(tx: Transaction, request_id: str, fingerprint: bytes, reply: bytes, now: float) -> None:
-    tx.execute(_INSERT, {"id": request_id, "fingerprint": fingerprint, "reply": reply, "time": now})
+    _INSERT(tx, {"id": request_id, "fingerprint": fingerprint, "reply": reply, "time": now})
 
 
 def older_than(tx: Transaction, time: float, limit: int) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import Record
 
 RecordT = TypeVar("RecordT", bound=Record)
@@ -16,7 +17,8 @@ class Rows(Generic[RecordT]):
         self._record = record
         self._columns = [column.name for column in table.columns]
         self._key = [column.name for column in table.primary_key]
-        self._insert = sa.insert(table)
+        self._insert = Prepared(sa.insert(table), self._columns)
+        self._updates: dict[tuple[str, ...], Prepared] = {}
         self._update = sa.update(table).where(*(table.c[name] == sa.bindparam(f"_{name}") for name in self._key))
 
     def load(self, row: Sequence[Any]) -> RecordT:
@@ -30,13 +32,13 @@ class Rows(Generic[RecordT]):
         return [self.load(row) for row in rows]
 
     def save(self, tx: Transaction, records: Iterable[RecordT]) -> None:
-        new = []
         for record in records:
             changes = record.changes()
             if not record.stored:
-                new.append(changes)
-            elif changes:
-                tx.execute(self._update, changes | {f"_{name}": record.stored[name] for name in self._key})
+                self._insert(tx, changes)
+            elif columns := tuple(changes):
+                update = self._updates.get(columns) or self._updates.setdefault(
+                    columns, Prepared(self._update, columns)
+                )
+                update(tx, changes | {f"_{name}": record.stored[name] for name in self._key})
             record.stored = record.stored | changes
-        if new:
-            tx.execute(self._insert, new)

@@ -5,6 +5,7 @@ import dataclasses
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction, lock
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import OpenRun, RunRecord, RunState
 from tunery_server.store.rows import Rows
 from tunery_server.store.tables import runs, studies, trials
@@ -12,8 +13,9 @@ from tunery_server.store.tables import runs, studies, trials
 _ROWS = Rows(runs, RunRecord)
 _IS_OPEN = runs.c.open == sa.true()
 _OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindparam("of_trial"))
-_ONE = sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run"))
-_LOG_REST = _ONE.with_only_columns(runs.c.log_rest)
+_NUMBERED = sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run"))
+_ONE = Prepared(_NUMBERED)
+_LOG_REST = _NUMBERED.with_only_columns(runs.c.log_rest)
 _ON_WORKER = (
     sa.select(
         *(runs.c[field.name] for field in dataclasses.fields(OpenRun) if field.name in runs.c),
@@ -37,8 +39,8 @@ save = _ROWS.save
 
 
 def find(tx: Transaction, study_id: int, trial: int, number: int) -> RunRecord | None:
-    row = tx.execute(_ONE, {"study": study_id, "of_trial": trial, "run": number}).first()
-    return None if row is None else _ROWS.load(row)
+    rows = _ONE(tx, {"study": study_id, "of_trial": trial, "run": number})
+    return _ROWS.load(rows[0]) if rows else None
 
 
 def log_rest(tx: Transaction, study_id: int, trial: int, number: int) -> bytes:

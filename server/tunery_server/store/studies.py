@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from tunery_server.store import tables
 from tunery_server.store.database import Now, Transaction, Upsert
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import StudyRecord, StudyState
 from tunery_server.store.rows import Rows
 from tunery_server.store.tables import applied_specs, specs, studies
@@ -11,7 +12,9 @@ from tunery_server.store.tables import applied_specs, specs, studies
 _ROWS = Rows(studies, StudyRecord)
 _WITH_TIME = sa.select(studies, Now())
 _FIND = {
-    (kind, locked): (_WITH_TIME.with_for_update() if locked else _WITH_TIME).where(column == sa.bindparam("key"))
+    (kind, locked): Prepared(
+        (_WITH_TIME.with_for_update() if locked else _WITH_TIME).where(column == sa.bindparam("key"))
+    )
     for kind, column in ((str, studies.c.name), (int, studies.c.id))
     for locked in (False, True)
 }
@@ -22,8 +25,8 @@ _PURGE_BATCH = 20
 
 def find(tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyRecord, float] | None:
     """The study of this name or id, and the time. Whoever writes to a study or its trials locks it first."""
-    row = tx.execute(_FIND[type(key), lock], {"key": key}).first()
-    return None if row is None else (_ROWS.load(row), row[-1])
+    rows = _FIND[type(key), lock](tx, {"key": key})
+    return (_ROWS.load(rows[0]), rows[0][-1]) if rows else None
 
 
 def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float) -> StudyRecord:

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import Holder, TrialRecord, TrialState
 from tunery_server.store.rows import Rows
 from tunery_server.store.tables import trials
@@ -13,12 +14,15 @@ from tunery_server.store.tables import trials
 _ROWS = Rows(trials, TrialRecord)
 _IN_STUDY = trials.c.study_id == sa.bindparam("study")
 _ALL = sa.select(trials).where(_IN_STUDY)
-_ONE = _ALL.where(trials.c.number == sa.bindparam("number"))
+_ONE = Prepared(_ALL.where(trials.c.number == sa.bindparam("number")))
 _POINTS = sa.select(trials.c.point).where(_IN_STUDY)
-_ONE_POINT = _POINTS.where(trials.c.point == sa.bindparam("key"))
+_ONE_POINT = Prepared(_POINTS.where(trials.c.point == sa.bindparam("key")))
 _SOME_POINTS = _POINTS.where(trials.c.point.in_(sa.bindparam("keys", expanding=True)))
 _CHANGED = (
-    _ALL.where(sa.tuple_(trials.c.version, trials.c.number) > sa.tuple_(sa.bindparam("v"), sa.bindparam("n")))
+    _ALL.where(
+        sa.tuple_(trials.c.version, trials.c.number)
+        > sa.tuple_(sa.bindparam("v", type_=sa.BigInteger), sa.bindparam("n"))
+    )
     .order_by(trials.c.version, trials.c.number)
     .limit(sa.bindparam("limit"))
 )
@@ -31,8 +35,8 @@ def _select(tx: Transaction, statement: sa.Select[Any], study_id: int, **values:
 
 
 def find(tx: Transaction, study_id: int, number: int) -> TrialRecord | None:
-    row = tx.execute(_ONE, {"study": study_id, "number": number}).first()
-    return None if row is None else _ROWS.load(row)
+    rows = _ONE(tx, {"study": study_id, "number": number})
+    return _ROWS.load(rows[0]) if rows else None
 
 
 def numbered(tx: Transaction, study_id: int, numbers: Sequence[int]) -> list[TrialRecord]:
@@ -78,7 +82,7 @@ def leased(tx: Transaction, study_id: int) -> list[TrialRecord]:
 
 def taken_points(tx: Transaction, study_id: int, keys: Sequence[bytes]) -> set[bytes]:
     if len(keys) == 1:
-        return set(tx.scalars(_ONE_POINT, {"study": study_id, "key": keys[0]}))
+        return {point for (point,) in _ONE_POINT(tx, {"study": study_id, "key": keys[0]})}
     return set(tx.scalars(_SOME_POINTS, {"study": study_id, "keys": keys}))
 
 
