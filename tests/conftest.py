@@ -1,4 +1,117 @@
+import contextlib
+import os
+import subprocess
+import uuid
+
+import grpc
 import hypothesis
+import psutil
+import pytest
+import sqlalchemy as sa
+
+pytest.register_assert_rewrite("tests.rig")
+
+import tunery  # noqa: E402
+from tests import rig  # noqa: E402
+from tunery.addresses import Address  # noqa: E402
+from tunery_server.config import parse_config  # noqa: E402
+from tunery_server.manager import Manager  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test sees the user's own studies or manager, and none leaves a job running."""
+    for name in [name for name in os.environ if name.startswith("TUNERY_") and not name.startswith("TUNERY_TEST_")]:
+        monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TUNERY_HOME", str(folder))
+    yield folder
+    if (folder / "jobs").exists():
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.pid != os.getpid() and process.environ().get("TUNERY_HOME") == str(folder):
+                    process.kill()
+
+
+@pytest.fixture
+def postgres():
+    """The URL of an empty database."""
+    if not (server := os.environ.get("TUNERY_TEST_POSTGRES")):
+        rig.missing("no PostgreSQL: set TUNERY_TEST_POSTGRES to the URL that `scripts/postgres start FOLDER` prints")
+    url, name = sa.make_url(server), f"tunery_test_{uuid.uuid4().hex}"
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
+    )
+    with engine.connect() as admin:
+        admin.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield url.set(database=name).render_as_string(hide_password=False)
+        admin.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, home):
+    return request.getfixturevalue("postgres") if request.param == "postgresql" else f"sqlite:///{home}/tunery.db"
+
+
+@pytest.fixture
+def start_manager(home, database):
+    """Starts managers in this process, on the one database, behind real gRPC."""
+    with contextlib.ExitStack() as managers:
+
+        def start(config=None, port=0, **options):
+            config = {"workers": {"local": {"poll_interval": 0.02}}, **(config or {})}
+            listen = [Address("127.0.0.1", port)]
+            manager = Manager(home=home, config=parse_config(config), listen=listen, database=database, **options)
+            return managers.enter_context(manager)
+
+        yield start
+
+
+@pytest.fixture
+def connect():
+    with contextlib.ExitStack() as clients:
+        yield lambda manager, **options: clients.enter_context(tunery.connect(str(manager.address), **options))
+
+
+@pytest.fixture
+def manager(start_manager):
+    # An embedded one has no grace for leases, and drives what its caller waits for.
+    return start_manager(embedded=True)
+
+
+@pytest.fixture
+def client(manager, connect):
+    return connect(manager)
+
+
+@pytest.fixture
+def channel(manager):
+    with grpc.insecure_channel(str(manager.address)) as channel:
+        yield channel
+
+
+@pytest.fixture
+def raw(manager, channel):
+    return rig.Raw(channel, manager.token)
+
+
+@pytest.fixture
+def spawn():
+    """Starts a process whose output is one pipe, and kills it at the end."""
+    with contextlib.ExitStack() as processes:
+
+        def start(*command, **options):
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+            process = processes.enter_context(subprocess.Popen(list(map(str, command)), **options))
+            processes.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def serve(spawn):
+    return lambda *options, **popen: rig.Served(spawn, *options, **popen)

@@ -7,6 +7,7 @@ parameters:
   batch:     {type: discrete, values: [16, 32, 64]}
   optimizer: {type: categorical, values: [sgd, adam]}
   momentum:  {type: float, min: 0, max: 0.99, when: {optimizer: [sgd]}}
+algorithm: {name: auto, seed: 1}
 early_stopping: median
 budget: {max_trials: 24, parallel: 2}
 run:

@@ -54,7 +54,7 @@ def load_config(path: Path | None, home: Path) -> Config:
     default = home / "config.yaml"
     if path is None and not default.exists():
         return parse_config({})
-    document = Document.read(path or default)
+    document = Document.read(path or default, may_be_empty=True)
     try:
         return parse_config(document.data)
     except InvalidArgumentError as error:

@@ -59,10 +59,13 @@ class Document:
         self._root = root
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> Document:
+    def read(cls, path: str | os.PathLike[str], *, may_be_empty: bool = False) -> Document:
         """Raises InvalidArgumentError, with the file and the line, for a file that cannot be read."""
         name = os.fspath(path)
-        return cls(name, _Builder(name, _read_text(name)).build())
+        root = _Builder(name, _read_text(name)).build() or (may_be_empty and _Builder(name, "{}").build())
+        if not root:
+            raise InvalidArgumentError("the file is empty, or has only comments", place=f"{name}:1")
+        return cls(name, root)
 
     def locate(self, error: InvalidArgumentError) -> InvalidArgumentError:
         """The same error, placed at the longest prefix of its field that the file has."""
@@ -165,7 +168,7 @@ class _Builder:
         self._anchors: dict[str, _Node | None] = {}
         self._seen = 0
 
-    def build(self) -> _Node:
+    def build(self) -> _Node | None:
         roots: list[_Node] = []
         while (event := self._next()) and _kind(event) != "StreamEnd":
             if _kind(event) == "DocumentStart" and (root := self._node(self._next(), ())).bare != "":
@@ -173,9 +176,7 @@ class _Builder:
                     problem = "a second document starts here; keep one, and remove the `---` between them"
                     raise self._error(problem, _line(event))
                 roots.append(root)
-        if not roots:
-            raise self._error("the file is empty, or has only comments", 1)
-        return roots[0]
+        return roots[0] if roots else None
 
     def _error(self, problem: str, line: int, keys: Keys = ()) -> InvalidArgumentError:
         return InvalidArgumentError(problem, field_path(*keys), f"{self._name}:{line}")

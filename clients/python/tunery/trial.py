@@ -100,6 +100,7 @@ class Trial:
         """Gives the trial back unfinished, for the next caller."""
         self._let_go()
         self._write("RenewLease", pb.RenewLeaseRequest(release=True))
+        self._fresh_until = 0.0
 
     def stop(self) -> None:
         self._take(self._connection.call("StopTrial", pb.StopTrialRequest(study=self.study, trial=self.number)).trial)

@@ -1,0 +1,146 @@
+"""Real managers, databases and commands for the tests."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+import psutil
+import pytest
+
+from tunery.v1.manager_pb2_grpc import ManagerServiceStub
+
+ROOT = Path(__file__).resolve().parent.parent
+TUNERY = str(Path(sys.executable).with_name("tunery"))
+PATIENCE = 60
+
+
+def missing(reason):
+    """For a test whose outside part is not here."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def until(condition):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)
+    return value
+
+
+def spec(**sections):
+    return {
+        "name": "s",
+        "objective": {"metric": "loss", "goal": "minimize"},
+        "parameters": {"x": {"type": "float", "min": 0, "max": 1}},
+        "algorithm": "random",
+        **sections,
+    }
+
+
+def managed(command, trials=1, budget=None, run=None, **sections):
+    return spec(budget={"max_trials": trials, **(budget or {})}, run={"command": command, **(run or {})}, **sections)
+
+
+def gated(folder):
+    """A script that notes its start in `folder`, and ends once `open_gate` is called."""
+    return (
+        f'echo $TUNERY_TRIAL >> "{folder}/starts"; echo $$ > "{folder}/pid-$TUNERY_TRIAL"; echo loss=2; '
+        f'until [ -e "{folder}/gate" ]; do sleep 0.05; done; echo loss=1'
+    )
+
+
+def open_gate(folder):
+    (folder / "gate").touch()
+
+
+def starts(folder):
+    path = folder / "starts"
+    return sorted(map(int, path.read_text().split())) if path.exists() else []
+
+
+def pid_of(folder, trial):
+    path = folder / f"pid-{trial}"
+    return int(until(lambda: path.exists() and path.read_text()))
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def write_study(folder, study, name="study.json"):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(json.dumps(study, indent=1))
+    return str(folder / name)
+
+
+def cli(*arguments, code=0, **options):
+    done = subprocess.run([TUNERY, *map(str, arguments)], capture_output=True, text=True, timeout=150, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--format", "json").stdout, parse_constant=pytest.fail)
+
+
+def python(script, *arguments, **options):
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=150, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+class Served:
+    """A `tunery serve` process."""
+
+    def __init__(self, spawn, *options, **popen):
+        self._start = lambda listen: spawn(TUNERY, "serve", "--listen", listen, *options, **popen)
+        self.address = "127.0.0.1:0"
+        self.start()
+
+    def start(self):
+        self.process = self._start(self.address)
+        line = self.process.stdout.readline()
+        assert line.startswith("listening on "), line + self.process.stdout.read()
+        self.address = line.split()[-1]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Raw:
+    """Calls through the generated stub alone."""
+
+    def __init__(self, channel, token):
+        self._stub = ManagerServiceStub(channel)
+        self._metadata = [("authorization", f"Bearer {token}")] if token else []
+
+    def __getattr__(self, method):
+        from tunery.v1 import manager_pb2
+
+        def call(**fields):
+            return getattr(self._stub, method)(
+                getattr(manager_pb2, f"{method}Request")(**fields), metadata=self._metadata
+            )
+
+        return call
+
+
+@contextmanager
+def refused(code, text=""):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield
+    assert caught.value.code().name == code, caught.value.details()
+    assert text in caught.value.details()

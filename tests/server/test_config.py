@@ -1,0 +1,46 @@
+import pytest
+
+from tunery import InvalidArgumentError
+from tunery_server.config import load_config
+
+
+def load(home, text):
+    (home / "config.yaml").write_bytes(text.encode())
+    return load_config(None, home)
+
+
+@pytest.mark.parametrize(
+    ("text", "workers"),
+    [
+        ("manager: {lease: 5}", ["local"]),
+        ("", ["local"]),
+        ("# workers: {}\n", ["local"]),
+        ("\ufeffworkers:\r\n  local:\r\n", ["local"]),
+        ("workers: {big: {kind: Local, slots: 2}}", ["big"]),
+        ("workers: {}", []),
+    ],
+)
+def test_local_exists_unless_the_workers_leave_it_out(home, text, workers):
+    assert list(load(home, text).workers) == workers
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("worker: {}", r"config\.yaml:1: worker: unknown key; did you mean `workers`"),
+        ("workers:\n  local:\n    slot: 2", r"config\.yaml:3: workers\.local\.slot: .* `slots`"),
+        ("workers:\n  a: {kind: locl}", r":2: workers\.a\.kind: .* `local`"),
+        ("workers:\n  a: {slots: 1}", r":2: workers\.a\.kind: say what kind"),
+        ("workers:\n  local: {slots: 0}", r":2: workers\.local\.slots: .* greater than 0"),
+        ("workers: [local]", r":1: workers: must be a mapping"),
+        ("manager: {lease: soon}", r":1: manager\.lease: 'soon' is not a duration"),
+    ],
+)
+def test_a_bad_file_names_its_line_and_key(home, text, error):
+    with pytest.raises(InvalidArgumentError, match=error):
+        load(home, text)
+
+
+def test_a_file_that_was_named_must_exist(home):
+    with pytest.raises(InvalidArgumentError, match=r"nope\.yaml"):
+        load_config(home / "nope.yaml", home)

@@ -1,0 +1,76 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import resources
+
+import pytest
+
+from tests.rig import ROOT, python
+
+EXAMPLES = ROOT / "examples"
+
+
+def example(name, **options):
+    return python(f"import runpy; runpy.run_path({str(EXAMPLES / name)!r})", **options).stdout
+
+
+def best(output):
+    return float(re.search(r"best: trial \d+, \w+=([^\s,]+)", output)[1])
+
+
+def test_the_client_loop():
+    assert best(example("client_loop.py")) < 0.1
+
+
+def test_run_trial():
+    output = example("run_trial.py")
+    assert len(re.findall(r"trial \d succeeded: \[(?:[\d.]+, ){4}[\d.]+\]", output)) == 4
+    assert best(output) > 0.8
+
+
+def test_stubs_generated_from_the_proto_are_enough(serve, home, tmp_path):
+    includes = [f"-I{ROOT / 'proto'}", f"-I{resources.files('grpc_tools') / '_proto'}"]
+    outputs = [f"--python_out={tmp_path}", f"--grpc_python_out={tmp_path}"]
+    subprocess.run(
+        [sys.executable, "-m", "grpc_tools.protoc", *includes, *outputs, *ROOT.glob("proto/**/*.proto")], check=True
+    )
+    (tmp_path / "tunery/__init__.py").touch()  # It hides the real package from a script in this folder.
+    env = os.environ | {"TUNERY_ADDRESS": serve().address, "TUNERY_TOKEN": (home / "token").read_text().strip()}
+    assert best(example("stubs_only.py", cwd=tmp_path, env=env)) < 4
+
+
+def test_the_readmes_python_loop_runs(tmp_path):
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert "'x'" in python(script, cwd=tmp_path).stdout
+
+
+@pytest.mark.timeout(600)
+def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
+    def run(*command, **options):
+        done = subprocess.run(command, capture_output=True, text=True, **{"cwd": tmp_path, **options})
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    source = tmp_path / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv*"))
+    run("git", "init", "-q", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "all", cwd=source)
+    run(sys.executable, "-m", "build", "--outdir", "dist", source)
+    shutil.copytree(source / "examples/digits", tmp_path / "digits")
+    assert "tunery" not in run("grep", "import", "digits/train.py")
+    run(sys.executable, "-m", "venv", "venv")
+    env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
+
+    run("pip", "install", f"{next(tmp_path.glob('dist/*.whl'))}[examples]", env=env)
+    output = run("tunery", "run", "digits/study.yaml", env=env)
+    assert best(output) >= 0.97
+    assert "stopped early" in output
+
+    run("pip", "uninstall", "-y", "tunery", env=env)
+    run("pip", "install", f"git+{source.as_uri()}", env=env)
+    study = tmp_path / "digits/study.yaml"
+    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 2", study.read_text()))
+    assert "trials: 2 succeeded" in run("tunery", "run", study, "--name", "from-git", env=env)
