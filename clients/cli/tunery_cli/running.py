@@ -105,9 +105,10 @@ def _sum_up(study: "Study") -> None:
         say(f"  outputs: {front[0].outputs}")
     if status.state == "failed" and (failed := study.list_trials("failed")):
         last = max(failed, key=lambda trial: trial.end_time or trial.create_time)
-        if lines := last.logs().splitlines()[-LOG_LINES:]:
+        # With Python's heading, the program's crash would read as tunery's own.
+        if lines := [line for line in last.logs().splitlines()[-LOG_LINES:] if not line.startswith("Traceback (")]:
             whole = command_line("logs", study.name, last.number, *same_manager())
             note(f"the end of trial {last.number}'s log ({whole}):")
             for line in lines:
-                note(f"  {click.unstyle(line).expandtabs()[:500]}")
+                note(f"  | {click.unstyle(line).expandtabs()[:500]}")
         note("once that is mended, the same command carries on")
