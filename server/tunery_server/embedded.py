@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,9 @@ def main() -> None:
     parent, config_file = int(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None
     quieten_grpc()
     logging.basicConfig(format="tunery: %(message)s")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Raising from the handler would cut short a stop that has already begun.
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     # Jobs that outlive a manager still hold its address, so the next one takes the same port where it can.
     port_file, ports = home() / PORT_FILE, [0]
     with suppress(OSError, ValueError):
@@ -42,7 +45,7 @@ def main() -> None:
             port_file.write_text(str(manager.address.port))
         _answer({"address": str(manager.address), "token": manager.token})
         # A forked copy of the parent keeps the pipe open, so its end alone would not show the parent's.
-        while os.getppid() == parent and not select.select([sys.stdin], [], [], 0.2)[0]:
+        while not stopping.is_set() and os.getppid() == parent and not select.select([sys.stdin], [], [], 0.2)[0]:
             pass
 
 

@@ -154,7 +154,9 @@ def test_signals_are_at_their_defaults_whatever_the_managers_are(bench):
         for number, handler in handlers.items():
             signal.signal(number, handler)
     bench.wait(job)
-    assert [int(bits, 16) for bits in bench.log(job).split()[1::2]] == [0, 0]
+    # The C library keeps two signals to itself, and leaves them ignored in whatever `make` starts.
+    settable = sum(1 << (number - 1) for number in signal.valid_signals())
+    assert [int(bits, 16) & settable for bits in bench.log(job).split()[1::2]] == [0, 0]
 
 
 @linux_only
