@@ -46,6 +46,7 @@ def jobs(cluster, operators):
     yield jobs
     for name, plural in jobs.made.items():
         cluster.delete(plural, name)
+    until(lambda: not any(map(jobs.pods, jobs.made)))
 
 
 def env(pod):

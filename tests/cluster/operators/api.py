@@ -80,7 +80,9 @@ class Api:
 
     def watch(self, plural, selector=""):
         """Yields the metadata of every object, and then of each that changes, until the server or `close` ends it."""
-        query = f"watch=1&labelSelector={selector}"
+        # With no version, the server waits for its cache to catch up with etcd. Under an etcd that sends no progress
+        # notices, the cache of a quiet kind never does.
+        query = f"watch=1&resourceVersion=0&labelSelector={selector}"
         reply = self._send("GET", plural, None, query, METADATA_ONLY, preload_content=False)
         self._watches.add(reply)
         try:

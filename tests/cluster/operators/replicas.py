@@ -173,7 +173,7 @@ class ReplicatedJobs(Controller):
         given, spec = replica["template"].get("metadata", {}), copy.deepcopy(replica["template"]["spec"])
         if "restartPolicy" in spec:
             message = "Restart policy in pod template will be overwritten by restart policy in replica spec"
-            self.warn(job, "SettedPodTemplateRestartPolicy", message)
+            self.warn(job, "SetPodTemplateRestartPolicy", message)
         spec["restartPolicy"] = replica["restartPolicy"].replace("ExitCode", "Never")
         self.inject(job, roles, role, index, spec)
         primary = {PREFIX + "job-role": "master"} if (role, index) == (leader(roles), 0) else {}
