@@ -19,13 +19,33 @@ class Resources:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Replicas:
+    count: int = 1
+    resources: Resources | None = None
+    """In place of the job's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template:
+    """The platform's own description of a job, and how to follow it. The proto's `Template` explains the fields."""
+
+    manifest: Mapping[str, Any] | None = None
+    """As JSON values. None for a job that exists already."""
+    success: str = ""
+    failure: str = ""
+    pod_label: str = ""
+    primary_labels: Mapping[str, str] = field(default_factory=dict)
+    container: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """One run of one trial, with every template already filled in."""
 
     name: str
     """`[a-z][-a-z0-9]*`, at most 40 characters, and never used twice."""
     command: tuple[str, ...]
-    """The program and its arguments, which must reach it unchanged."""
+    """The program and its arguments, which must reach it unchanged. Empty only with `template` or `existing`."""
     env: Mapping[str, str] = field(default_factory=dict)
     private_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """More variables, whose values `render` must not show and `submit` must not leave on disk."""
@@ -39,6 +59,14 @@ class Job:
     resources: Resources = Resources()
     timeout: float | None = None
     """Seconds from the program's start. The manager enforces it; a kind may too, for when none is alive."""
+    replicas: Mapping[str, Replicas] = field(default_factory=dict)
+    """By role. Only for a kind that `takes_replicas`."""
+    metrics_replica: str = ""
+    """The replica, or role, whose log `read_log` gives. Default: the primary."""
+    template: Template | None = None
+    """Only for a kind that `takes_templates`."""
+    existing: str = ""
+    """A job that a client launched itself, which `submit` takes over under `name`. Only for one that `takes_over`."""
 
 
 class JobState(enum.Enum):
@@ -50,6 +78,8 @@ class JobState(enum.Enum):
     """By its own fault: a non-zero exit, a time-out, out of memory, a program that does not exist."""
     LOST = "lost"
     """By the platform's fault: preempted, or its machine died. The manager runs it again."""
+    REFUSED = "refused"
+    """It can never start: its image does not exist, or no machine is large enough. The manager does not try again."""
     CANCELLED = "cancelled"
     """It ended after `cancel`, whatever its exit code."""
 
@@ -66,6 +96,10 @@ class JobStatus:
     exit_code: int | None = None
     started: float | None = None
     """When the program started, in seconds since the epoch."""
+    replicas: tuple[str, ...] = ()
+    """For a distributed job: the replica whose log `read_log` gives, then those for `read_replica_log`."""
+    culprit: str = ""
+    """The replica that `exit_code` is about, where that is not the first."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +159,8 @@ class Worker(ABC, Generic[SettingsT]):
     instance with the same settings and context finds it, in any state, until `clean_up`.
 
     Threads: the constructor, `check`, `render`, `output_dir` and `secret_values` contact no platform, and
-    any thread may call them. One thread calls the rest. Another manager may be making the same calls.
+    any thread may call them, as it may `verify`, `read_template` and `delete_outputs`. One thread calls the
+    rest. Another manager may be making the same calls.
 
     Errors: `RefusedError` for a job that can never work, `WorkerError` for what may pass. Neither's
     text may hold a secret. Every call is safe to repeat.
@@ -134,6 +169,10 @@ class Worker(ABC, Generic[SettingsT]):
     settings_type: ClassVar[type[WorkerSettings]] = WorkerSettings
     on_manager_host: ClassVar[bool] = False
     """Whether jobs run on the manager's own machine, where a manager on another cannot follow them."""
+    takes_replicas: ClassVar[bool] = False
+    takes_templates: ClassVar[bool] = False
+    takes_over: ClassVar[bool] = False
+    """Whether it can follow a job that a client launched itself."""
 
     def __init__(self, settings: SettingsT, context: WorkerContext) -> None:
         self.settings = settings
@@ -171,11 +210,30 @@ class Worker(ABC, Generic[SettingsT]):
     def output_dir(self, outputs: str) -> str:
         """The path at which a job sees the output folder of this key. `submit` makes the folder."""
 
+    def verify(self, job: Job) -> None:
+        """Has the platform itself check the job, with no effect, when a study is created."""
+
+    def read_template(self, name: str, key: str) -> str:
+        """The text of a template that the platform keeps."""
+        raise RefusedError("this kind of worker keeps no templates; use a file", "template")
+
+    def escape(self, value: str) -> str:
+        """How a value is written in a template's command or variables, to reach the program unchanged."""
+        return value
+
+    def read_replica_log(self, name: str, replica: str, cursor: str) -> LogChunk:
+        """As `read_log`, for another of a status's `replicas`."""
+        return LogChunk(b"", cursor)
+
+    def output_location(self, outputs: str) -> str | None:
+        """Where a person finds the output folder of this key. None if it does not outlive its job."""
+        return self.output_dir(outputs)
+
     def delete_outputs(self, outputs: str) -> None:
         """Removes the output folder of a key, or all that are under `STUDY`. For kinds that keep outputs."""
 
     def secret_values(self) -> list[str]:
-        """The values of the secrets on offer, as far as the manager's machine knows them, to mask in logs."""
+        """The values to mask in logs. It is asked after each poll, and must cover every job that the poll saw start."""
         return []
 
     def close(self) -> None:

@@ -76,8 +76,9 @@ def metrics(connect: Connect, study: str, number: int, metric: str, form: str) -
 @click.argument("study")
 @click.argument("number", type=TRIAL_NUMBER)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the trial has ended.")
+@click.option("--replica", default="", metavar="NAME", help="Another replica of a distributed trial, such as worker-1.")
 @with_manager
-def logs(connect: Connect, study: str, number: int, follow: bool) -> None:
+def logs(connect: Connect, study: str, number: int, follow: bool, replica: str) -> None:
     """Print a trial's output."""
     from tunery_cli.steering import say_what_is_left
 
@@ -87,7 +88,7 @@ def logs(connect: Connect, study: str, number: int, follow: bool) -> None:
     if trial.has_job:
         say_what_is_left(client, found.last_status)
     shown = 0
-    for run, data in trial.stream_logs(follow=follow):
+    for run, data in trial.stream_logs(follow=follow, replica=replica):
         if run != shown and (shown or trial.run_number > 1):
             note(f"--- run {run} ---")
         shown = run
@@ -96,6 +97,8 @@ def logs(connect: Connect, study: str, number: int, follow: bool) -> None:
     if not shown:
         why = "it printed nothing" if trial.worker else "it has not run on a worker"
         note(f"trial {number} has no log: {why}" + (f" ({trial.message})" if trial.message else ""))
+    if not replica and (others := trial.replicas()[1:]):
+        note(f"--replica shows the others' logs: {', '.join(others)}")
 
 
 @click.command()

@@ -62,10 +62,15 @@ class Document:
     def read(cls, path: str | os.PathLike[str], *, may_be_empty: bool = False) -> Document:
         """Raises InvalidArgumentError, with the file and the line, for a file that cannot be read."""
         name = os.fspath(path)
-        root = _Builder(name, _read_text(name)).build() or (may_be_empty and _Builder(name, "{}").build())
+        root = _Builder(name, read_text(name)).build() or (may_be_empty and _Builder(name, "{}").build())
         if not root:
             raise InvalidArgumentError("the file is empty, or has only comments", place=f"{name}:1")
         return cls(name, root)
+
+    @classmethod
+    def parse(cls, name: str, text: str) -> Document:
+        """As `read`, for text that is at hand. An empty one has the data None."""
+        return cls(name, _Builder(name, text).build() or _Node(None, 1))
 
     def locate(self, error: InvalidArgumentError) -> InvalidArgumentError:
         """The same error, placed at the longest prefix of its field that the file has."""
@@ -94,7 +99,8 @@ def _is_json(name: str) -> bool:
     return name.lower().endswith(".json")
 
 
-def _read_text(name: str) -> str:
+def read_text(name: str) -> str:
+    """A UTF-8 file of up to 1 MiB, with plain line ends."""
     try:
         with open(os.path.expanduser(name), "rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -117,6 +117,17 @@ class Trial:
         self._own_run = 0
         return self
 
+    def register(self, job: str, *, worker: str, **template: Any) -> Self:
+        """Hands the manager a job that the caller launched itself, to follow, stop and remove like one of its own.
+
+        A kind that the worker does not know needs the keys of `run.template` that say how to follow it.
+        """
+        following = studyfile.read_run({"template": template}).template if template else None
+        self._write("RegisterRun", pb.RegisterRunRequest(worker=worker, job=job, template=following))
+        self._let_go()
+        self._own_run = 0
+        return self
+
     def wait(self, timeout: float | None = None) -> Self:
         """Until the trial has ended, and its job too. Raises `TimeoutError` after `timeout` seconds."""
         start = time.monotonic()
@@ -142,13 +153,18 @@ class Trial:
             for p in self._connection.pages("GetMetrics", request, "points")
         ]
 
-    def logs(self) -> str:
-        """All that the trial's runs have printed so far."""
-        return b"".join(data for _, data in self.stream_logs()).decode(errors="replace")
+    def replicas(self) -> list[str]:
+        """Those of a distributed trial's latest run; first the one whose metrics are read."""
+        runs = self._connection.call("GetTrial", pb.GetTrialRequest(study=self.study, trial=self.number)).runs
+        return list(runs[-1].replicas) if runs else []
 
-    def stream_logs(self, *, follow: bool = False) -> Iterator[tuple[int, bytes]]:
+    def logs(self, *, replica: str = "") -> str:
+        """All that the trial's runs have printed so far."""
+        return b"".join(data for _, data in self.stream_logs(replica=replica)).decode(errors="replace")
+
+    def stream_logs(self, *, follow: bool = False, replica: str = "") -> Iterator[tuple[int, bytes]]:
         """Pieces of output, each with its run's number. With `follow`, until the trial's job is gone."""
-        request = pb.StreamLogsRequest(study=self.study, trial=self.number, follow=follow)
+        request = pb.StreamLogsRequest(study=self.study, trial=self.number, follow=follow, replica=replica)
         return ((reply.run, reply.data) for reply in self._connection.stream("StreamLogs", request))
 
     def _hold(self, lease: float | None) -> Self:

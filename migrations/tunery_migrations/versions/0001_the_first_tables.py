@@ -45,9 +45,10 @@ def upgrade() -> None:
         sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("trial", sa.Integer(), nullable=False),
         sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("replica", sa.Text(), nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("study_id", "trial", "run", "position"),
+        sa.PrimaryKeyConstraint("study_id", "trial", "replica", "run", "position"),
     )
     op.create_table(
         "managers",
@@ -70,6 +71,19 @@ def upgrade() -> None:
         sa.Column("value", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("study_id", "trial", "run", "metric", "step"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "replica_logs",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("trial", sa.Integer(), nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("replica", sa.Text(), nullable=False),
+        sa.Column("log_cursor", sa.Text(), nullable=False),
+        sa.Column("log_size", sa.BigInteger(), nullable=False),
+        sa.Column("log_stored", sa.BigInteger(), nullable=False),
+        sa.Column("log_rest", sa.LargeBinary(), nullable=False),
+        sa.Column("log_end", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("study_id", "trial", "run", "replica"),
     )
     op.create_table(
         "requests",
@@ -102,6 +116,7 @@ def upgrade() -> None:
         sa.Column("log_stored", sa.BigInteger(), nullable=False),
         sa.Column("log_rest", sa.LargeBinary(), nullable=False),
         sa.Column("log_end", sa.LargeBinary(), nullable=False),
+        sa.Column("replicas", sa.Text(), nullable=False),
         sa.Column("exit_code", sa.Integer(), nullable=True),
         sa.Column("create_time", sa.Double(), nullable=False),
         sa.Column("start_time", sa.Double(), nullable=True),

@@ -34,7 +34,7 @@ def identify(method: str, request: Any) -> Request | None:
 
 def check_texts(request: Any) -> None:
     """The texts that reach SQL as they are. PostgreSQL cannot hold a NUL."""
-    for name in ("request_id", "client_id", "study", "metric"):
+    for name in ("request_id", "client_id", "study", "metric", "replica"):
         text = getattr(request, name, "")
         if len(text) > MAX_ID or not text.isprintable():
             raise InvalidArgumentError(f"must be printable, and {MAX_ID} characters at most", name)

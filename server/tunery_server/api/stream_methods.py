@@ -10,9 +10,10 @@ from tunery.v1 import manager_pb2 as pb
 from tunery_server.api import paging, views
 from tunery_server.api.call import Call
 from tunery_server.execution.driver import Driver
-from tunery_server.store import logs, trials
+from tunery_server.store import logs, runs, trials
 from tunery_server.store.database import Transaction
 from tunery_server.store.records import Holder, StudyRecord
+from tunery_server.studies import run_logs
 from tunery_server.studies.ledger import Ledger
 
 MAX_STREAMS = 400
@@ -67,9 +68,12 @@ class StreamMethods:
                 with self._ledger.database.read() as tx:
                     self._find(tx, study_id)
                     study, trial = self._ledger.find_trial(tx, study_id, request.trial)
-                while True:
+                    on_workers = runs.of_trial(tx, study_id, trial.number) if request.replica else []
+                last = not request.follow or (trial.holder != Holder.WORKER and (trial.ended or study.ended))
+                replica = run_logs.stored_name(on_workers, request.replica, may_wait=not last)
+                while replica is not None:
                     with self._ledger.database.read() as tx:
-                        chunks = logs.page(tx, study_id, trial.number, after, CHUNKS_A_READ)
+                        chunks = logs.page(tx, study_id, trial.number, replica, after, CHUNKS_A_READ)
                     for chunk in chunks:
                         after = [chunk.run, chunk.position]
                         yield pb.StreamLogsResponse(
@@ -77,7 +81,7 @@ class StreamMethods:
                         )
                     if len(chunks) < CHUNKS_A_READ:
                         break
-                if not request.follow or (trial.holder != Holder.WORKER and (trial.ended or study.ended)):
+                if last:
                     return
 
     def _find(self, tx: Transaction, study_id: int) -> tuple[StudyRecord, float]:

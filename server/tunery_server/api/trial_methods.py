@@ -9,6 +9,7 @@ from tunery.values import decode_map
 from tunery_server.api import paging, views
 from tunery_server.api.call import Call, answer
 from tunery_server.collectors import Report
+from tunery_server.execution import launching
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.fleet import Fleet
 from tunery_server.store import points, runs
@@ -72,6 +73,22 @@ class TrialMethods:
         with self._ledger.change(study.id, call.request) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
             return answer(change, pb.RunTrialResponse(trial=views.trial(request.study, trial)))
+
+    def RegisterRun(self, request: pb.RegisterRunRequest, call: Call) -> pb.RegisterRunResponse:
+        with self._ledger.database.read() as tx:
+            study, trial = self._ledger.find_trial(tx, request.study, request.trial)
+            definition = self._ledger.definition(tx, study)
+            # The job of a request that was carried out may be gone by now.
+            self._ledger.refuse_repeat(tx, call.request)
+        template = request.template if request.HasField("template") else None
+        launch = definition.registered_launch(request.worker, request.job, template)
+        self._fleet.check_launch(definition, launch, trial.parameters)
+        self._driver.attend(study.id)
+        with self._ledger.change(study.id, call.request) as change:
+            trial = trials.steer(change, request.trial, request.run, launch)
+            # The job runs already, so it waits for no slot.
+            launching.start(change, trial, self._fleet.members[request.worker])
+            return answer(change, pb.RegisterRunResponse(trial=views.trial(request.study, trial)))
 
     def ReportMetrics(self, request: pb.ReportMetricsRequest, call: Call) -> pb.ReportMetricsResponse:
         reports = [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in request.reports]

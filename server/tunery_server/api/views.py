@@ -76,6 +76,7 @@ def run(record: RunRecord) -> pb.Run:
         job=record.job,
         message=record.message,
         exit_code=record.exit_code,
+        replicas=record.replicas,
         start_time=_time(record.start_time),
         end_time=_time(record.end_time),
     )

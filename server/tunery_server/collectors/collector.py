@@ -1,5 +1,6 @@
 """Puts the readers together, as a study's `metrics` section asks."""
 
+import copy
 from collections.abc import Sequence
 
 from tunery.errors import InvalidArgumentError
@@ -27,6 +28,12 @@ class Collector:
         self._printed = PrintedReader(self._names)
         self._patterns = compile_patterns(spec.patterns)
         self._claimed = {name for pattern in self._patterns for name in pattern.names}
+
+    def pushed_only(self) -> "Collector":
+        """For the logs of a distributed trial's other replicas."""
+        collector = copy.copy(self)
+        collector._only_pushed = True
+        return collector
 
     def read(self, data: bytes, *, final: bool = False) -> tuple[list[Report], bytes]:
         """The reports of the whole lines in `data`, and a rest of under 64 KiB to put before the next data.

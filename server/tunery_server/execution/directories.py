@@ -3,7 +3,8 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -65,16 +66,28 @@ class Directories:
 
     def unpack(self, run: RunSpec, study_folder: str) -> None:
         target = self.path(run, study_folder)
-        if target is None or not run.directory_digest or target.exists():
-            return
-        with tempfile.TemporaryFile() as archive, self._database.read() as tx:
-            for number in count():
-                if (data := directories.chunk(tx, run.directory_digest, number)) is None:
-                    break
-                archive.write(data)
-            archive.seek(0)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            directory.unpack(archive, target, self.max_bytes)
+        if target is not None and run.directory_digest and not target.exists():
+            self._unpack(run.directory_digest, target)
+
+    @contextmanager
+    def borrowed(self, run: RunSpec) -> Iterator[Path | None]:
+        """The folder of a study that may never be made. None for one that has not been uploaded."""
+        if not run.directory_digest:
+            yield self.path(run, "")
+        elif not self.has(run.directory_digest):
+            yield None
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                self._unpack(run.directory_digest, target := Path(scratch, "directory"))
+                yield target
 
     def remove(self, study_folder: str) -> None:
         shutil.rmtree(self._root / study_folder, ignore_errors=True)
+
+    def _unpack(self, digest: str, target: Path) -> None:
+        with tempfile.TemporaryFile() as archive, self._database.read() as tx:
+            for number in count():
+                if (data := directories.chunk(tx, digest, number)) is None:
+                    break
+                archive.write(data)
+            directory.unpack(archive, target, self.max_bytes)

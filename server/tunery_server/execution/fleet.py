@@ -1,23 +1,24 @@
-"""This manager's workers, and the job that a run becomes on one of them."""
+"""This manager's workers, and whether they can run a study."""
 
 import random
 import socket
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path, hint
-from tunery.values import canonical
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.directories import Directories
+from tunery_server.execution.jobs import make_job
 from tunery_server.search import Point
 from tunery_server.store.schema import Installation
 from tunery_server.studies import runs
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
-from tunery_workers import Job, RefusedError, Resources, Worker, WorkerContext
+from tunery_workers import Job, RefusedError, Worker, WorkerContext, WorkerError
 
 _EXAMPLE = RunGrant("0" * 32, 1, 1)
 
@@ -59,36 +60,14 @@ class Fleet:
         self._signing_key = installation.signing_key
 
     def job(self, member: Member, definition: Definition, launch: Launch, parameters: Point, run: RunGrant) -> Job:
-        """Raises `InvalidArgumentError` where a template fails on these parameters."""
-        name, spec = definition.spec.name, launch.spec
-        folder = runs.folder_name(name, run.study_uid)
-        outputs = runs.outputs_key(name, run.study_uid, run.trial)
-        output_dir = member.worker.output_dir(outputs)
-        command = launch.template.render(parameters, study=name, number=run.trial, output_dir=output_dir)
-        env = command.env | {
-            "TUNERY_STUDY": name,
-            "TUNERY_TRIAL": str(run.trial),
-            "TUNERY_PARAMETERS": canonical(parameters),
-            "TUNERY_OUTPUT_DIR": output_dir,
-        }
-        private_env = {}
-        if address := member.worker.settings.manager_address or (self.address if member.host else ""):
-            env["TUNERY_ADDRESS"] = address
-            private_env["TUNERY_TOKEN"] = self.token(run)
-        return Job(
-            name=runs.job_name(name, run.study_uid, run.trial, run.run),
-            command=command.argv,
-            env=env,
-            private_env=private_env,
-            secrets=tuple(spec.secrets),
-            outputs=outputs,
-            directory=self.directories.path(spec, folder),
-            image=spec.image,
-            resources=Resources(
-                cpu=spec.resources.cpu or None, memory=spec.resources.memory or None, gpu=spec.resources.gpu
-            ),
-            timeout=launch.timeout,
-        )
+        """Raises `InvalidArgumentError` where a template fails on these parameters, and what the worker does."""
+        address = member.worker.settings.manager_address or (self.address if member.host else "")
+        job = make_job(member.worker, definition, launch, parameters, run)
+        folder = self.directories.path(launch.spec, runs.folder_name(definition.spec.name, run.study_uid))
+        if not address:
+            return replace(job, directory=folder)
+        env = {**job.env, "TUNERY_ADDRESS": address}
+        return replace(job, directory=folder, env=env, private_env={"TUNERY_TOKEN": self.token(run)})
 
     def token(self, run: RunGrant) -> str:
         return run.token(self._signing_key)
@@ -131,11 +110,20 @@ class Fleet:
                     f"the manager's config file has no worker `{name}`; {hint(name, self.members)}",
                     field_path("run", "workers", index),
                 )
-            job = self.job(member, definition, launch, parameters, _EXAMPLE)
             try:
-                preview.warnings.extend(member.worker.check(job))
+                self._try_on(member, definition, launch, preview)
             except RefusedError as error:
-                field = f"run.{error.setting}" if error.setting else "run"
+                field = error.setting if error.setting.startswith("metrics.") else f"run.{error.setting}".rstrip(".")
                 raise InvalidArgumentError(f"worker `{name}`: {error}", field) from None
-            preview.requests[name] = member.worker.render(job)
+            except WorkerError as error:
+                preview.warnings.append(f"worker `{name}` could not check the study, and its trials will wait: {error}")
         return preview
+
+    def _try_on(self, member: Member, definition: Definition, launch: Launch, preview: Preview) -> None:
+        job = self.job(member, definition, launch, preview.parameters, _EXAMPLE)
+        with ExitStack() as loans:
+            if not member.host:
+                job = replace(job, directory=loans.enter_context(self.directories.borrowed(launch.spec)))
+            preview.warnings.extend(member.worker.check(job))
+            preview.requests[member.name] = member.worker.render(job)
+            member.worker.verify(job)

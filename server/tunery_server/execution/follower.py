@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
-from tunery_server.collectors import CollectorError, Report
+from tunery_server.collectors import Collector, CollectorError, Report
 from tunery_server.execution import cleaning, reconcile
 from tunery_server.execution.fleet import Fleet, Member
 from tunery_server.execution.output import Mask, read_output
@@ -15,8 +16,8 @@ from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.reconcile import Sighting, Step
 from tunery_server.search import Point
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, RunRecord, RunState, TrialState
-from tunery_server.studies import runs
+from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, ReplicaLogRecord, RunRecord, RunState, TrialState
+from tunery_server.studies import run_logs, runs
 from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.studies.ledger import DeposedError, Ledger
@@ -37,10 +38,14 @@ class _Followed:
     """What is remembered of a run between passes. All of it can be lost."""
 
     definition: Definition
-    launch: Launch
+    launch: Launch | None
+    """None for a run that had ended by the time it was first seen."""
     parameters: Point
     grant: RunGrant
-    mask: Mask
+    secrets: set[str]
+    """Every value that has been on offer meanwhile, since a job keeps the one that it started with."""
+    replicas: tuple[str, ...] = ()
+    replica_logs: dict[str, ReplicaLogRecord] = field(default_factory=dict)
     missing_since: float | None = None
     more_log: bool = False
     cancel_sent: float = float("-inf")
@@ -58,6 +63,7 @@ class Follower:
         self._log_limit = log_limit
         self._interval: float = member.worker.settings.poll_interval
         self._statuses: dict[str, JobStatus] = {}
+        self._secrets: list[str] = []
         self._followed: dict[str, _Followed] = {}
         self._polled = float("-inf")
         self._poll_failures = 0
@@ -92,6 +98,7 @@ class Follower:
         self._polled = time.monotonic()
         try:
             self._statuses = self._worker.poll()
+            self._secrets = self._worker.secret_values()
         except Exception as error:
             if not self._poll_failures:
                 log.warning("cannot poll %s: %s", member.name, error, exc_info=not isinstance(error, WorkerError))
@@ -118,7 +125,9 @@ class Follower:
             except (DeposedError, NotFoundError, UnavailableError):
                 raise
             except Exception as error:
-                reason = followed.mask.apply(str(error).encode(errors="replace")).decode() or type(error).__name__
+                reason = (
+                    self._mask(followed).apply(str(error).encode(errors="replace")).decode() or type(error).__name__
+                )
                 if not followed.failures:
                     log.warning("job %s: %s", run.job, reason, exc_info=not isinstance(error, WorkerError))
                 followed.failures += 1
@@ -134,14 +143,18 @@ class Follower:
         grant = RunGrant(study.uid, run.trial, run.number)
         return _Followed(
             definition=definition,
-            launch=definition.launch_for(trial.run_spec),
+            launch=None if run.state == RunState.ENDED else definition.launch_for(trial.run_spec),
             parameters=trial.parameters,
             grant=grant,
-            mask=Mask([self._fleet.token(grant), *self._worker.secret_values()]),
+            secrets={self._fleet.token(grant)},
         )
 
     def _reconcile(self, run: OpenRun, followed: _Followed, fence: int, fresh: bool) -> None:
-        status, timeout, now = self._statuses.get(run.job), followed.launch.timeout, time.monotonic()
+        status, timeout, now = (
+            self._statuses.get(run.job),
+            followed.launch and followed.launch.timeout,
+            time.monotonic(),
+        )
         if fresh:
             followed.missing_since = None if status else followed.missing_since or now
         seen = Sighting(
@@ -174,6 +187,7 @@ class Follower:
 
     def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
         definition, launch, grant = followed.definition, followed.launch, followed.grant
+        assert launch is not None
         try:
             job = self._fleet.job(self._member, definition, launch, followed.parameters, grant)
             self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))
@@ -192,40 +206,63 @@ class Follower:
 
     def _follow(self, run: OpenRun, followed: _Followed, status: JobStatus, fence: int) -> None:
         ended, running = status.state.ended, status.state != JobState.WAITING
-        output = read_output(self._worker, run.job, run.log_cursor, followed.mask, job_ended=ended)
-        followed.more_log = output.more
-        finished = ended and not output.more
+        mask = self._mask(followed)
+        # A list, since `any` would stop at the first replica that has more.
+        more = [self._follow_replica(run, followed, name, mask, ended, fence) for name in status.replicas[1:]]
+        output = read_output(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
+        followed.more_log = output.more or any(more)
+        finished = ended and not followed.more_log
         message = "" if ended else one_line(status.message)
         shown = (TrialState.RUNNING if running else TrialState.PENDING, message)
         is_news = run.state == RunState.STORED or running != (run.start_time is not None)
         is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
-        if not (finished or is_news or output.cursor != run.log_cursor):
+        if not (finished or is_news or output.cursor != run.log_cursor or status.replicas != followed.replicas):
             return
-        reports, rest, problem = self._collect(run, followed, output.data, final=finished)
+        with self._ledger.database.read() as tx:
+            rest = stored_runs.log_rest(tx, run.study_id, run.trial, run.number)
+        reports, rest, problem = _collect(run, followed.definition.collector, rest + output.data, final=finished)
         with self._change(run, fence) as (change, record):
             if record.log_cursor != run.log_cursor or record.state == RunState.ENDED:
                 return
             record.log_cursor, record.log_rest = output.cursor, rest
             runs.observe(change, record, running=running, message=message, started=status.started)
-            runs.add_log(change, record, output.data, self._log_limit)
+            runs.note_replicas(record, status.replicas)
+            run_logs.add(change, record, output.data, self._log_limit)
             runs.add_reports(change, record, reports, job_ended=ended)
             if problem:
                 runs.give_up(change, record, problem)
             if finished:
                 runs.end(change, record, reconcile.outcome_of(status))
+        followed.replicas = status.replicas
 
-    def _collect(
-        self, run: OpenRun, followed: _Followed, data: bytes, *, final: bool
-    ) -> tuple[list[Report], bytes, str]:
-        """Outside any transaction, since it can take time. Returns reports, the unread rest, and any problem."""
-        if run.trial_state == TrialState.FAILED:
-            return [], b"", ""
-        with self._ledger.database.read() as tx:
-            rest = stored_runs.log_rest(tx, run.study_id, run.trial, run.number)
-        try:
-            return *followed.definition.collector.read(rest + data, final=final), ""
-        except CollectorError as error:
-            return [], b"", str(error)
+    def _follow_replica(
+        self, run: OpenRun, followed: _Followed, name: str, mask: Mask, job_ended: bool, fence: int
+    ) -> bool:
+        """Stores a piece of another replica's log, and what it pushed. True if there may be more at once."""
+        # Put back only after a commit, so that the stored one is read again after any failure.
+        if (known := followed.replica_logs.pop(name, None)) is None:
+            with self._ledger.database.read() as tx:
+                known = run_logs.of_replica(tx, run.study_id, run.trial, run.number, name)
+        read = partial(self._worker.read_replica_log, run.job, name)
+        output = read_output(read, known.log_cursor, mask, job_ended=job_ended)
+        final = job_ended and not output.more
+        if output.cursor != known.log_cursor or (final and known.log_rest):
+            collector = followed.definition.collector.pushed_only()
+            reports, rest, problem = _collect(run, collector, known.log_rest + output.data, final=final)
+            with self._change(run, fence) as (change, record):
+                if known != run_logs.of_replica(change.tx, run.study_id, run.trial, run.number, name):
+                    return True
+                known.log_cursor, known.log_rest = output.cursor, rest
+                run_logs.add(change, known, output.data, self._log_limit)
+                runs.add_reports(change, record, reports, job_ended=job_ended)
+                if problem:
+                    runs.give_up(change, record, f"{name}: {problem}")
+        followed.replica_logs[name] = known
+        return output.more
+
+    def _mask(self, followed: _Followed) -> Mask:
+        followed.secrets.update(self._secrets)
+        return Mask(followed.secrets)
 
     def _tidy(self, open_runs: list[OpenRun]) -> None:
         for run in open_runs:
@@ -246,3 +283,13 @@ class Follower:
     def _change(self, run: OpenRun, fence: int) -> Iterator[tuple[Change, RunRecord]]:
         with self._ledger.change(run.study_id, fence=fence) as change:
             yield change, change.run(run.trial, run.number)
+
+
+def _collect(run: OpenRun, collector: Collector, data: bytes, *, final: bool) -> tuple[list[Report], bytes, str]:
+    """Outside any transaction, since it can take time. Returns reports, the unread rest, and any problem."""
+    if run.trial_state == TrialState.FAILED:
+        return [], b"", ""
+    try:
+        return *collector.read(data, final=final), ""
+    except CollectorError as error:
+        return [], b"", str(error)

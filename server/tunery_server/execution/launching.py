@@ -36,7 +36,7 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals) -> L
     steered = change.waiting(steered=True, limit=STEERED_LOOKAHEAD) if study.steered else []
     for trial in steered:
         if member := _with_free_slot(change, fleet, definition.run_spec_for(trial.run_spec).workers):
-            return _start(change, trial, member)
+            return start(change, trial, member)
     idle = Launched.NO_SLOT if steered else Launched.NOTHING_TO_DO
     if definition.launch is None or (change.limit and not study.queued):
         return idle
@@ -50,7 +50,7 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals) -> L
     if member is None:
         return Launched.NO_SLOT
     taken = suggestions.take(change, proposals, 1)
-    return _start(change, taken[0], member) if taken else idle
+    return start(change, taken[0], member) if taken else idle
 
 
 def _with_free_slot(change: Change, fleet: Fleet, names: Iterable[str]) -> Member | None:
@@ -63,7 +63,8 @@ def _with_free_slot(change: Change, fleet: Fleet, names: Iterable[str]) -> Membe
     return None
 
 
-def _start(change: Change, trial: TrialRecord, member: Member) -> Launched:
+def start(change: Change, trial: TrialRecord, member: Member) -> Launched:
     key = runs.outputs_key(change.definition.spec.name, change.study.uid, trial.number)
-    runs.start(change, trial, worker=member.name, host=member.host, outputs=member.worker.output_dir(key))
+    outputs = None if change.definition.run_spec_for(trial.run_spec).job else member.worker.output_location(key)
+    runs.start(change, trial, worker=member.name, host=member.host, outputs=outputs)
     return Launched.ONE

@@ -1,10 +1,9 @@
 """Reads a job's log from its worker, with secrets masked."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from tunery_workers import Worker
+from tunery_workers import LogChunk
 
 MASK = b"***"
 SHORTEST_SECRET = 4
@@ -41,11 +40,11 @@ class Output:
     """There may be more to read at once."""
 
 
-def read_output(worker: Worker[Any], job: str, cursor: str, mask: Mask, *, job_ended: bool) -> Output:
+def read_output(read: Callable[[str], LogChunk], cursor: str, mask: Mask, *, job_ended: bool) -> Output:
     """Reads a bounded piece. One that may end inside a secret is left for later, so no part of a secret is stored."""
     data, end = b"", cursor
     while True:
-        chunk = worker.read_log(job, end)
+        chunk = read(end)
         data, end = data + chunk.data, chunk.cursor
         masked = mask.apply(data)
         cut = mask.may_be_cut(masked) and len(data) < MOST_BYTES

@@ -10,6 +10,7 @@ from tunery_workers import JobState, JobStatus
 _ENDINGS = {
     JobState.SUCCEEDED: Ending.EXITED_WELL,
     JobState.FAILED: Ending.FAILED,
+    JobState.REFUSED: Ending.NEVER_STARTED,
     JobState.LOST: Ending.LOST,
     JobState.CANCELLED: Ending.CANCELLED,
 }
@@ -60,4 +61,4 @@ def wastes_slot(run: OpenRun, status: JobStatus | None, host: str) -> bool:
 
 
 def outcome_of(status: JobStatus) -> Outcome:
-    return Outcome(_ENDINGS[status.state], status.message, status.exit_code, status.started)
+    return Outcome(_ENDINGS[status.state], status.message, status.exit_code, status.started, status.culprit)

@@ -168,11 +168,32 @@ class TrialRecord(Record):
 
 
 @dataclass(kw_only=True)
-class RunRecord(Record):
-    """An attempt on a worker. A client's attempt needs no row of its own."""
+class LogRecord(Record):
+    """How far one of a run's logs has been read."""
 
     study_id: int
     trial: int
+    log_cursor: str = ""
+    log_size: int = 0
+    log_stored: int = 0
+    log_rest: bytes = b""
+    """The unfinished last line, which the collector has yet to read."""
+    log_end: bytes = b""
+    """The last bytes, kept also past the limit on stored logs."""
+
+
+@dataclass(kw_only=True)
+class ReplicaLogRecord(LogRecord):
+    """The log of a replica other than the one whose metrics are read."""
+
+    run: int
+    replica: str
+
+
+@dataclass(kw_only=True)
+class RunRecord(LogRecord):
+    """An attempt on a worker. A client's attempt needs no row of its own."""
+
     number: int
     revision: int
     worker: str
@@ -188,13 +209,8 @@ class RunRecord(Record):
     """Until its job has been removed from the worker."""
     message: str = ""
     exit_code: int | None = None
-    log_cursor: str = ""
-    log_size: int = 0
-    log_stored: int = 0
-    log_rest: bytes = b""
-    """The unfinished last line, which the collector has yet to read."""
-    log_end: bytes = b""
-    """The last bytes, kept also past the limit on stored logs."""
+    replicas: list[str] = field(default_factory=list)
+    """All that it has had; first the one whose log this record follows."""
     start_time: float | None = None
     end_time: float | None = None
 

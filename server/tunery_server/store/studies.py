@@ -96,7 +96,7 @@ def purge_some(tx: Transaction, study_id: int) -> bool:
             tx.execute(sa.delete(table).where(table.c.study_id == study_id))
         tx.execute(sa.delete(studies).where(studies.c.id == study_id))
         return True
-    for table in tables.points, tables.log_chunks, tables.runs:
+    for table in tables.points, tables.log_chunks, tables.replica_logs, tables.runs:
         tx.execute(sa.delete(table).where(table.c.study_id == study_id, table.c.trial < first + _PURGE_BATCH))
     tx.execute(sa.delete(trials).where(trials.c.study_id == study_id, trials.c.number < first + _PURGE_BATCH))
     return False

@@ -116,11 +116,22 @@ runs = sa.Table(
     *_required(sa.Boolean, "steered", "has_slot", "open"),
     *_required(sa.BigInteger, "log_size", "log_stored"),
     *_required(sa.LargeBinary, "log_rest", "log_end"),
+    *_required(Json, "replicas"),
     *_optional(sa.Integer, "exit_code"),
     *_required(sa.Double, "create_time"),
     *_optional(sa.Double, "start_time", "end_time"),
     sa.PrimaryKeyConstraint("study_id", "trial", "number"),
     sa.Index("runs_by_open", "open", "worker"),
+)
+
+replica_logs = sa.Table(
+    "replica_logs",
+    metadata,
+    *_required(sa.Integer, "study_id", "trial", "run"),
+    *_required(sa.Text, "replica", "log_cursor"),
+    *_required(sa.BigInteger, "log_size", "log_stored"),
+    *_required(sa.LargeBinary, "log_rest", "log_end"),
+    sa.PrimaryKeyConstraint("study_id", "trial", "run", "replica"),
 )
 
 points = sa.Table(
@@ -139,9 +150,11 @@ log_chunks = sa.Table(
     "log_chunks",
     metadata,
     *_required(sa.Integer, "study_id", "trial", "run"),
+    # Empty for the log whose metrics are read.
+    *_required(sa.Text, "replica"),
     *_required(sa.BigInteger, "position"),
     *_required(sa.LargeBinary, "data"),
-    sa.PrimaryKeyConstraint("study_id", "trial", "run", "position"),
+    sa.PrimaryKeyConstraint("study_id", "trial", "replica", "run", "position"),
 )
 
 requests = sa.Table(

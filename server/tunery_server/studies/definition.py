@@ -11,13 +11,15 @@ from google.protobuf.message import Message
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import RunSpec, StudySpec
+from tunery.values import decode
 from tunery_server.collectors import Collector
 from tunery_server.search import Space, make_algorithm, make_stopper
 from tunery_server.studies.results import Objective
-from tunery_server.templates import CommandTemplate
+from tunery_server.templates import CommandTemplate, ManifestTemplate
 
 MAX_NAME = 128
 MAX_OBJECTIVES = 16
+MAX_REPLICAS = 1000
 MAX_SPEC_BYTES = 1 << 20
 MAX_SECONDS = 100 * 366 * 86400
 DEFAULT_WORKER = "local"
@@ -28,7 +30,9 @@ class Launch:
     """How to run a trial."""
 
     spec: RunSpec
-    template: CommandTemplate
+    command: CommandTemplate
+    manifest: ManifestTemplate | None
+    """None also for a template that the platform keeps."""
 
     @property
     def timeout(self) -> float | None:
@@ -58,7 +62,10 @@ class Definition:
             raise InvalidArgumentError("must be stdout or push", "metrics.source")
         spec.metrics.source = spec.metrics.source or spec_pb2.METRICS_SOURCE_STDOUT
         self.collector = Collector(spec.metrics, [objective.metric for objective in self.objectives])
+        if spec.metrics.replica:
+            check_name(spec.metrics.replica, "metrics.replica")
 
+        _refuse_job(spec.run)
         self.launch = self._launch(spec.run) if spec.HasField("run") else None
         _check_budget(spec.budget)
         spec.budget.parallel = spec.budget.parallel or 1
@@ -80,6 +87,7 @@ class Definition:
             raise InvalidArgumentError(
                 "ranks all of a study's trials, so only the study can set it", "run.keep_outputs"
             )
+        _refuse_job(overrides)
         run = RunSpec()
         run.CopyFrom(self.spec.run)
         if overrides.command or overrides.shell_command:
@@ -93,6 +101,12 @@ class Definition:
         run.MergeFrom(overrides)
         return self._launch(run)
 
+    def registered_launch(self, worker: str, job: str, template: spec_pb2.Template | None) -> Launch:
+        """For a job that a client launched itself."""
+        check_name(worker, "worker", "name the worker on whose platform the job is")
+        check_name(job, "job", "name the job")
+        return self._launch(RunSpec(workers=[worker], job=job, template=template))
+
     def runs_like(self, other: "Definition") -> bool:
         """Whether a failure under one says anything about the other."""
         return self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
@@ -101,7 +115,11 @@ class Definition:
         if not run.workers:
             run.workers.append(DEFAULT_WORKER)
         _check_run(run)
-        return Launch(run, CommandTemplate(run, self.spec.parameters))
+        parameters = self.spec.parameters
+        manifest = (
+            ManifestTemplate(decode(run.template.inline), parameters) if run.template.HasField("inline") else None
+        )
+        return Launch(run, CommandTemplate(run, parameters), manifest)
 
 
 def seconds(duration: Duration) -> float:
@@ -175,7 +193,41 @@ def _check_budget(budget: spec_pb2.Budget) -> None:
     check_duration(budget, "max_duration", "budget.max_duration")
 
 
+def _refuse_job(run: RunSpec) -> None:
+    if run.job:
+        raise InvalidArgumentError("only RegisterRun takes a job that exists already", "run.job")
+
+
+def _check_template(run: RunSpec) -> None:
+    template = run.template
+    sources = [field.name for field, _ in template.ListFields() if field.name in ("inline", "file", "config_map")]
+    if len(sources) != (0 if run.job else 1):
+        wanted = "a job that exists needs none" if run.job else "give one"
+        raise InvalidArgumentError(f"{wanted} of `inline`, `file` and `config_map`", "run.template")
+    if template.file:
+        raise InvalidArgumentError("the manager reads no client's file; send its text as `inline`", "run.template.file")
+    if template.key and not template.config_map:
+        raise InvalidArgumentError("names a key of `config_map`, which is not given", "run.template.key")
+    if run.replicas:
+        raise InvalidArgumentError("a template says itself how many replicas there are; remove this", "run.replicas")
+
+
+def _check_replicas(run: RunSpec) -> None:
+    for role, replicas in run.replicas.items():
+        at = field_path("run", "replicas", role)
+        check_name(role, at)
+        _check_least(replicas.resources, f"{at}.resources", cpu=0, memory=0, gpu=0)
+        replicas.count = replicas.count if replicas.HasField("count") else 1
+        if not 0 <= replicas.count <= MAX_REPLICAS:
+            raise InvalidArgumentError(f"must be between 0 and {MAX_REPLICAS:,}, not {replicas.count}", f"{at}.count")
+    if run.replicas and not any(replicas.count for replicas in run.replicas.values()):
+        raise InvalidArgumentError("a trial needs at least one replica", "run.replicas")
+
+
 def _check_run(run: RunSpec) -> None:
+    if run.HasField("template"):
+        _check_template(run)
+    _check_replicas(run)
     _check_least(run, "run", retries=0, keep_outputs=0)
     _check_least(run.resources, "run.resources", cpu=0, memory=0, gpu=0)
     check_duration(run, "timeout", "run.timeout")

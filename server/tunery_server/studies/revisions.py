@@ -20,6 +20,9 @@ _AFFECT_RESULTS = {
     "run.directory",
     "run.directory_digest",
     "run.image",
+    "run.replicas",
+    "run.template",
+    "metrics.replica",
     "metrics.source",
     "metrics.patterns",
 }

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from tunery.durations import format_duration
 from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH
 from tunery_server.collectors import Report, last_error
-from tunery_server.store import logs
 from tunery_server.store.records import Cancel, Fault, Holder, RunRecord, RunState, StudyRecord, TrialRecord, TrialState
-from tunery_server.studies import leases, results, trials
+from tunery_server.studies import leases, results, run_logs, trials
 from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.definition import Definition
 
-LOG_END_BYTES = 8192
 MAX_JOB_NAME = 40
 
 
@@ -23,6 +21,8 @@ class Ending(enum.Enum):
     FAILED = enum.auto()
     REFUSED = enum.auto()
     """It can never work as it is, so no retry is spent on it."""
+    NEVER_STARTED = enum.auto()
+    """As REFUSED, but on the platform's word, which says nothing about the parameters."""
     LOST = enum.auto()
     CANCELLED = enum.auto()
 
@@ -33,6 +33,7 @@ class Outcome:
     message: str = ""
     exit_code: int | None = None
     started: float | None = None
+    culprit: str = ""
 
 
 def folder_name(name: str, uid: str) -> str:
@@ -54,7 +55,7 @@ def _slug(name: str, length: int) -> str:
     return (words if words[:1].isalpha() else f"study-{words}")[:length].rstrip("-")
 
 
-def start(change: Change, trial: TrialRecord, *, worker: str, host: str, outputs: str) -> None:
+def start(change: Change, trial: TrialRecord, *, worker: str, host: str, outputs: str | None) -> None:
     """Stores the intent. The job is submitted after the commit."""
     study = change.study
     change.begin_run(trial, Holder.WORKER)
@@ -85,23 +86,14 @@ def observe(change: Change, run: RunRecord, *, running: bool, message: str, star
         trial.message, trial.start_time = one_line(message), run.start_time
 
 
+def note_replicas(run: RunRecord, replicas: Sequence[str]) -> None:
+    run.replicas = list(dict.fromkeys([*replicas[:1], *run.replicas, *replicas]))
+
+
 def explain_wait(change: Change, run: RunRecord, reason: str) -> None:
     trial = change.trial(run.trial)
     if not trial.ended:
         trial.message = one_line(f"waiting for {run.worker}: {reason}")
-
-
-def add_log(change: Change, run: RunRecord, data: bytes, limit: int) -> None:
-    """Past `limit` bytes only the end is kept, which `end` appends."""
-    if run.log_stored == run.log_size:
-        if kept := data[: max(0, limit - run.log_stored)]:
-            _append(change, run, run.log_stored, kept)
-            run.log_stored += len(kept)
-        if len(kept) < len(data):
-            notice = f"\n[tunery: the log is cut here, at its limit of {limit:,} bytes; its end will follow]\n"
-            _append(change, run, run.log_stored, notice.encode())
-    run.log_size += len(data)
-    run.log_end = (run.log_end + data)[-LOG_END_BYTES:]
 
 
 def add_reports(change: Change, run: RunRecord, reports: Sequence[Report], *, job_ended: bool) -> None:
@@ -123,16 +115,17 @@ def give_up(change: Change, run: RunRecord, reason: str) -> None:
 def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
     """The job has ended, and its log has been read."""
     trial = change.trial(run.trial)
-    if unstored := run.log_size - run.log_stored:
-        _append(change, run, run.log_size, run.log_end[-unstored:])
+    log_ends = run_logs.finish(change, run)
     trial.holder = Holder.NOBODY
     run.start_time = outcome.started or run.start_time
     trial.start_time = trial.start_time or run.start_time
     if not trial.ended:
-        _conclude(change, run, trial, outcome)
+        _conclude(change, run, trial, outcome, log_ends.get(outcome.culprit, b""))
+    if change.definition.run_spec_for(trial.run_spec).job:
+        # Only a client knows how to launch this trial again.
+        trial.run_spec = None
     run.state, run.has_slot, run.end_time = RunState.ENDED, False, change.now
     run.message, run.exit_code = trial.message, outcome.exit_code
-    run.log_rest = run.log_end = b""
 
 
 def close(change: Change, run: RunRecord) -> None:
@@ -151,7 +144,7 @@ def surplus_outputs(kept: Sequence[TrialRecord], study: StudyRecord, definition:
     return done[definition.spec.run.keep_outputs :]
 
 
-def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:
+def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome, log_end: bytes) -> None:
     definition = change.definition_at(run.revision)
     launch = definition.launch_for(trial.run_spec)
     missing = results.missing(trial.metrics, definition.objectives)
@@ -173,15 +166,14 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         verb = "reported" if definition.spec.metrics.source == METRICS_SOURCE_PUSH else "printed"
         reason = f"exited 0 but never {verb} `{missing[0]}`; {results.seen(trial.metrics, missing[0])}"
     else:
-        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", last_error(run.log_end))))
+        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", last_error(log_end))))
+        reason = f"{outcome.culprit}: {reason}" if outcome.culprit else reason
     if not run.steered and not definition.runs_like(change.definition):
         change.start_over(trial, f"{reason}; waiting to run again, since the study has changed")
+    elif outcome.ending == Ending.NEVER_STARTED:
+        change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
     elif outcome.ending != Ending.REFUSED and trial.failed_runs < launch.spec.retries:
         trial.failed_runs += 1
         change.queue(trial, f"{reason}; waiting for retry {trial.failed_runs} of {launch.spec.retries}")
     else:
         change.end_trial(trial, TrialState.FAILED, reason)
-
-
-def _append(change: Change, run: RunRecord, position: int, data: bytes) -> None:
-    logs.append(change.tx, run.study_id, run.trial, logs.ChunkRecord(run.number, position, data))

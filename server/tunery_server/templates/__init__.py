@@ -5,5 +5,6 @@ A template renders to pieces, never to one string, so what the author wrote stay
 """
 
 from tunery_server.templates.command import Command, CommandTemplate
+from tunery_server.templates.manifest import ManifestTemplate
 
-__all__ = ["Command", "CommandTemplate"]
+__all__ = ["Command", "CommandTemplate", "ManifestTemplate"]

@@ -29,6 +29,7 @@ _SHELL_FIELD = "run.shell_command"
 @dataclass(frozen=True)
 class Command:
     argv: tuple[str, ...]
+    """Empty where the run's template, or a client, says what to run."""
     env: dict[str, str]
     """`run.env`, and the variables that carry values into a shell script."""
 
@@ -69,7 +70,7 @@ class CommandTemplate:
             written = [(_SHELL_FIELD, text) for text in ("sh", "-c", script)]
         else:
             written = write_arguments({field: pieces[field] for field in self._arguments}, env)
-        if not written:
+        if self._arguments and not written:
             raise InvalidArgumentError("every argument can be left out; name a program that always runs", "run.command")
         argv = tuple(text for _, text in written)
         for field, name in self._variables.items():
@@ -84,7 +85,7 @@ class CommandTemplate:
     def _check_every_branch(self) -> None:
         """Refuses a value in the wrong place, whether or not any sample gets there."""
         checked = 0
-        for choice in range(max(template.outline_count for template in self._templates)):
+        for choice in range(max((template.outline_count for template in self._templates), default=0)):
             checked += _size(self._assemble({each.field: each.outline(choice) for each in self._templates}))
             if checked > MAX_CHECKED:
                 break
@@ -118,6 +119,8 @@ def _argument_sources(run: spec_pb2.RunSpec) -> dict[str, str]:
         raise InvalidArgumentError("give `command` or `shell_command`, not both", _SHELL_FIELD)
     if run.shell_command.strip():
         return {_SHELL_FIELD: run.shell_command.replace("\r\n", "\n")}
+    if not run.command and (run.HasField("template") or run.job):
+        return {}
     if not run.command or not run.command[0].strip():
         raise InvalidArgumentError(
             'name the program to run, as in [python, train.py, "--lr={{ lr }}"]',

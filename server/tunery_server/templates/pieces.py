@@ -18,6 +18,8 @@ class Value:
     number: bool = False
     """Whether it is a number in every trial, and not only in this one."""
     constant: bool = False
+    scalar: bool | float | None = None
+    """The value itself, where it is a number or a boolean."""
 
 
 @dataclass(frozen=True)

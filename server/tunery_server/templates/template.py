@@ -188,7 +188,10 @@ def _print(step: _Print, scope: Scope) -> Piece:
     except InactiveError as error:
         return Absent(str(error))
     scope.work.weigh(value)
-    return Spread(tuple(value)) if step.spreads else Value(text_of(value), step.value.number and is_number(value))
+    if step.spreads:
+        return Spread(tuple(value))
+    scalar = value if isinstance(value, int | float) else None
+    return Value(text_of(value), step.value.number and is_number(value), scalar=scalar)
 
 
 def _holds(test: Expression, scope: Scope) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tunery.document import Document
+from tunery.document import Document, read_text
 from tunery.errors import InvalidArgumentError
 from tunery.studyfile import spellings
 from tunery.studyfile.reader import Reader, respell
@@ -50,7 +50,7 @@ def load(source: Mapping[str, Any] | str | os.PathLike[str]) -> StudyFile:
 def read_run(mapping: Mapping[str, Any]) -> RunSpec:
     """A `run` section alone."""
     run: RunSpec = Reader().message(RunSpec.DESCRIPTOR, mapping, ("run",))
-    _resolve_directory(run, "")
+    _resolve_paths(run, "")
     return run
 
 
@@ -81,7 +81,7 @@ def _read(data: object, document: Document | None, folder: str) -> StudyFile:
     if document and document.typed(("run", "directory")) == "~":
         spec.run.directory = "~"  # To YAML, that is null.
     if spec.HasField("run"):
-        _resolve_directory(spec.run, folder)
+        _resolve_paths(spec.run, folder)
     return StudyFile(spec, folder, document, tuple(reader.renames))
 
 
@@ -95,8 +95,18 @@ def _foreign_kind(data: Mapping[Any, object]) -> str | None:
     return None
 
 
-def _resolve_directory(run: RunSpec, folder: str) -> None:
-    """With no `folder`, there is no default, and a relative path starts at the working directory."""
+def _resolve_paths(run: RunSpec, folder: str) -> None:
+    """With no `folder`, a relative path starts at the working directory, and `directory` has no default."""
+    if run.template.file and not (run.template.HasField("inline") or run.template.config_map):
+        path = os.path.join(folder, os.path.expanduser(run.template.file))
+        try:
+            run.template.inline.string_value = read_text(path)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{error.place}: {error.problem}", "run.template.file") from None
+        run.template.ClearField("file")
+    if run.directory.lower() in spellings.NO_DIRECTORY:
+        run.ClearField("directory")
+        return
     if not (run.directory or folder) or os.path.isabs(run.directory):
         return
     try:

@@ -29,6 +29,8 @@ class Reader:
 
     def __init__(self, document: Document | None = None) -> None:
         self._document = document
+        self._shortened: set[Keys] = set()
+        """The sections that the file gives as their one field's value."""
         self.renames: list[tuple[str, str]] = []
         """Each field that was spelled in another way than the proto's, and that way; outer ones first."""
 
@@ -45,7 +47,8 @@ class Reader:
         # In the proto's order, so that a parameter's type is known before its values are read.
         for field in descriptor.fields:
             if key := given.get(field.name):
-                value, at, name = _native(data[key], (*keys, key)), (*keys, key), field.name
+                at = keys if keys in self._shortened else (*keys, key)
+                value, name = _native(data[key], at), field.name
                 if (other_form := spellings.TEXT_FORMS.get(spellings.name_of(field))) and not _is_list(value):
                     name = other_form
                 self._rename((*keys, name), at)
@@ -53,6 +56,9 @@ class Reader:
         return GetMessageClass(descriptor)(**fields)
 
     def _mapping(self, descriptor: Descriptor, data: object, keys: Keys) -> Mapping[Any, object]:
+        if short_for := _long_form(descriptor, data):
+            self._shortened.add(keys)
+            return {short_for: data}
         if isinstance(data, Mapping):
             return data
         short = spellings.SHORTHANDS.get(descriptor.name)
@@ -68,6 +74,9 @@ class Reader:
 
     def _field(self, field: FieldDescriptor, data: object, keys: Keys, parameter_type: int | None) -> object:
         name = spellings.name_of(field)
+        if name == "RunSpec.replicas" and isinstance(data, numbers.Real | str):
+            self._rename((*keys, "worker"), keys)
+            return {"worker": self._single(field.message_type.fields_by_name["value"], data, keys)}  # type: ignore[union-attr]
         if entry := spellings.map_value(field):
             if not isinstance(data, Mapping):
                 found = "text" if isinstance(data, str) else describe(data)  # `env: TOKEN=...` is not shown.
@@ -183,6 +192,18 @@ class Reader:
     def _rename(self, in_proto: Keys, in_file: Keys) -> None:
         if in_proto != in_file:
             self.renames.append((field_path(*in_proto), field_path(*in_file)))
+
+
+def _long_form(descriptor: Descriptor, data: object) -> str | None:
+    """The field that a section's bare value stands for."""
+    match descriptor.name, data:
+        case "Replicas", numbers.Real() | str():
+            return "count"
+        case "Template", str(text):
+            return "inline" if "\n" in text or text.startswith("{") else "file"
+        case "Template", Mapping() if "apiVersion" in data or "kind" in data:
+            return "inline"
+    return None
 
 
 def respell(field: str, renames: Sequence[tuple[str, str]]) -> str:

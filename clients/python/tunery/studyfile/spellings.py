@@ -12,10 +12,13 @@ OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
 TEXT_FORMS = {"RunSpec.command": "shell_command"}
 """A list that may be one string instead, and the field that the string goes to."""
 
-NOT_IN_FILES = {"RunSpec.directory_digest"}
+NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job"}
 
 SHORTHANDS = {"Algorithm": "name", "EarlyStopping": "name", "MetricsSpec": "source"}
 """A section that may be one word, and the field that the word goes to."""
+
+NO_DIRECTORY = {"none", "false"}
+"""As `run.directory`, these say that the program needs no folder: its code is in its image."""
 
 ONE_OR_MANY = {"StudySpec.objectives", "RunSpec.workers", "RunSpec.secrets", "MetricsSpec.patterns"}
 """Lists that may be written as their only item."""

@@ -1021,6 +1021,78 @@ class RunTrialResponse(_message.Message):
 Global___RunTrialResponse: _TypeAlias = RunTrialResponse  # noqa: Y015
 
 @_typing.final
+class RegisterRunRequest(_message.Message):
+    """The request of RegisterRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    trial: _builtins.int
+    """The trial's number. It must be a client's, or wait in the study's queue."""
+    run: _builtins.int
+    """The caller's run, or 0 for whichever is the latest."""
+    worker: _builtins.str
+    """The worker on whose platform the job is."""
+    job: _builtins.str
+    """The job, which must exist. On Kubernetes: `NAME`, `KIND/NAME` or `NAMESPACE/KIND/NAME`."""
+    request_id: _builtins.str
+    """See ManagerService."""
+    @_builtins.property
+    def template(self) -> _spec_pb2.Template:
+        """How to follow a job of a kind that the worker does not know. It holds no object."""
+
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trial: _builtins.int = ...,
+        run: _builtins.int = ...,
+        worker: _builtins.str = ...,
+        job: _builtins.str = ...,
+        template: _spec_pb2.Template | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["template", b"template"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "request_id", b"request_id", "run", b"run", "study", b"study", "template", b"template", "trial", b"trial", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterRunRequest: _TypeAlias = RegisterRunRequest  # noqa: Y015
+
+@_typing.final
+class RegisterRunResponse(_message.Message):
+    """The reply of RegisterRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def trial(self) -> _resources_pb2.Trial:
+        """The trial, now with the worker."""
+
+    def __init__(
+        self,
+        *,
+        trial: _resources_pb2.Trial | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterRunResponse: _TypeAlias = RegisterRunResponse  # noqa: Y015
+
+@_typing.final
 class ReportMetricsRequest(_message.Message):
     """The request of ReportMetrics."""
 
@@ -1562,6 +1634,7 @@ class StreamLogsRequest(_message.Message):
     TRIAL_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    REPLICA_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -1570,6 +1643,8 @@ class StreamLogsRequest(_message.Message):
     """Keeps sending until the trial has ended and its job is gone."""
     cursor: _builtins.str
     """The `cursor` of an earlier reply, to carry on from there after a broken connection."""
+    replica: _builtins.str
+    """One of a run's `replicas`, or its role for the first of that role. Default: the one whose metrics are read."""
     def __init__(
         self,
         *,
@@ -1577,10 +1652,11 @@ class StreamLogsRequest(_message.Message):
         trial: _builtins.int = ...,
         follow: _builtins.bool = ...,
         cursor: _builtins.str = ...,
+        replica: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "follow", b"follow", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "follow", b"follow", "replica", b"replica", "study", b"study", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

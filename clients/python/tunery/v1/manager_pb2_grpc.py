@@ -119,6 +119,11 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.RunTrialRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.RunTrialResponse.FromString,
                 _registered_method=True)
+        self.RegisterRun = channel.unary_unary(
+                '/tunery.v1.ManagerService/RegisterRun',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.RegisterRunRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.RegisterRunResponse.FromString,
+                _registered_method=True)
         self.ReportMetrics = channel.unary_unary(
                 '/tunery.v1.ManagerService/ReportMetrics',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.ReportMetricsRequest.SerializeToString,
@@ -211,7 +216,8 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PreviewStudy(self, request, context):
-        """Checks a spec as CreateStudy would, and shows what a first trial would send to each worker. Stores nothing.
+        """Checks a spec as CreateStudy would, with the platforms' own dry runs, and shows what a first trial would
+        send to each worker. Stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -298,6 +304,14 @@ class ManagerServiceServicer:
 
     def RunTrial(self, request, context):
         """Has the manager run a trial on a worker, collect its log and metrics, and complete it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RegisterRun(self, request, context):
+        """Hands the manager a job that the client launched itself. The manager collects its log and metrics, completes
+        the trial, and stops and removes the job like one of its own. If the job is lost, the trial goes to the next caller.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -464,6 +478,11 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.RunTrial,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.RunTrialRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.RunTrialResponse.SerializeToString,
+            ),
+            'RegisterRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RegisterRun,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.RegisterRunRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.RegisterRunResponse.SerializeToString,
             ),
             'ReportMetrics': grpc.unary_unary_rpc_method_handler(
                     servicer.ReportMetrics,
@@ -941,6 +960,33 @@ class ManagerService:
             '/tunery.v1.ManagerService/RunTrial',
             tunery_dot_v1_dot_manager__pb2.RunTrialRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.RunTrialResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RegisterRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/RegisterRun',
+            tunery_dot_v1_dot_manager__pb2.RegisterRunRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.RegisterRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,7 +52,9 @@ class ManagerServiceStub:
     that were made with UpdateStudy stay, unless the file changes the same field.
     """
     PreviewStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.PreviewStudyRequest, _manager_pb2.PreviewStudyResponse]
-    """Checks a spec as CreateStudy would, and shows what a first trial would send to each worker. Stores nothing."""
+    """Checks a spec as CreateStudy would, with the platforms' own dry runs, and shows what a first trial would
+    send to each worker. Stores nothing.
+    """
     GetStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetStudyRequest, _manager_pb2.GetStudyResponse]
     """Returns one study."""
     ListStudies: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]
@@ -80,6 +82,10 @@ class ManagerServiceStub:
     """Adds a trial by hand: a known result, or a point to try next."""
     RunTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.RunTrialRequest, _manager_pb2.RunTrialResponse]
     """Has the manager run a trial on a worker, collect its log and metrics, and complete it."""
+    RegisterRun: _grpc.UnaryUnaryMultiCallable[_manager_pb2.RegisterRunRequest, _manager_pb2.RegisterRunResponse]
+    """Hands the manager a job that the client launched itself. The manager collects its log and metrics, completes
+    the trial, and stops and removes the job like one of its own. If the job is lost, the trial goes to the next caller.
+    """
     ReportMetrics: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ReportMetricsRequest, _manager_pb2.ReportMetricsResponse]
     """Stores metric points, and says whether the trial should stop."""
     CompleteTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialRequest, _manager_pb2.CompleteTrialResponse]
@@ -129,7 +135,9 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     that were made with UpdateStudy stay, unless the file changes the same field.
     """
     PreviewStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.PreviewStudyRequest, _manager_pb2.PreviewStudyResponse]  # type: ignore[assignment]
-    """Checks a spec as CreateStudy would, and shows what a first trial would send to each worker. Stores nothing."""
+    """Checks a spec as CreateStudy would, with the platforms' own dry runs, and shows what a first trial would
+    send to each worker. Stores nothing.
+    """
     GetStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetStudyRequest, _manager_pb2.GetStudyResponse]  # type: ignore[assignment]
     """Returns one study."""
     ListStudies: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]  # type: ignore[assignment]
@@ -157,6 +165,10 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Adds a trial by hand: a known result, or a point to try next."""
     RunTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.RunTrialRequest, _manager_pb2.RunTrialResponse]  # type: ignore[assignment]
     """Has the manager run a trial on a worker, collect its log and metrics, and complete it."""
+    RegisterRun: _aio.UnaryUnaryMultiCallable[_manager_pb2.RegisterRunRequest, _manager_pb2.RegisterRunResponse]  # type: ignore[assignment]
+    """Hands the manager a job that the client launched itself. The manager collects its log and metrics, completes
+    the trial, and stops and removes the job like one of its own. If the job is lost, the trial goes to the next caller.
+    """
     ReportMetrics: _aio.UnaryUnaryMultiCallable[_manager_pb2.ReportMetricsRequest, _manager_pb2.ReportMetricsResponse]  # type: ignore[assignment]
     """Stores metric points, and says whether the trial should stop."""
     CompleteTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialRequest, _manager_pb2.CompleteTrialResponse]  # type: ignore[assignment]
@@ -221,7 +233,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.PreviewStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.PreviewStudyResponse, _abc.Awaitable[_manager_pb2.PreviewStudyResponse]]:
-        """Checks a spec as CreateStudy would, and shows what a first trial would send to each worker. Stores nothing."""
+        """Checks a spec as CreateStudy would, with the platforms' own dry runs, and shows what a first trial would
+        send to each worker. Stores nothing.
+        """
 
     @_abc_1.abstractmethod
     def GetStudy(
@@ -321,6 +335,16 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.RunTrialResponse, _abc.Awaitable[_manager_pb2.RunTrialResponse]]:
         """Has the manager run a trial on a worker, collect its log and metrics, and complete it."""
+
+    @_abc_1.abstractmethod
+    def RegisterRun(
+        self,
+        request: _manager_pb2.RegisterRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.RegisterRunResponse, _abc.Awaitable[_manager_pb2.RegisterRunResponse]]:
+        """Hands the manager a job that the client launched itself. The manager collects its log and metrics, completes
+        the trial, and stops and removes the job like one of its own. If the job is lost, the trial goes to the next caller.
+        """
 
     @_abc_1.abstractmethod
     def ReportMetrics(

@@ -538,6 +538,27 @@ class RunSpec(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ReplicasEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Replicas: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Replicas | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     WORKERS_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     SHELL_COMMAND_FIELD_NUMBER: _builtins.int
@@ -550,6 +571,9 @@ class RunSpec(_message.Message):
     TIMEOUT_FIELD_NUMBER: _builtins.int
     RETRIES_FIELD_NUMBER: _builtins.int
     KEEP_OUTPUTS_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -564,13 +588,15 @@ class RunSpec(_message.Message):
     """How many times a trial that fails by its own fault is run again. Default: 0."""
     keep_outputs: _builtins.int
     """Keeps the output folders of this many best trials only. Default: all are kept."""
+    job: _builtins.str
+    """Set by RegisterRun: the job that a client launched itself. Refused anywhere else."""
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
 
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The program and its arguments, each a template. Give this or `shell_command`."""
+        """The program and its arguments, each a template. Give this or `shell_command`, unless `template` has one."""
 
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -588,6 +614,16 @@ class RunSpec(_message.Message):
     def timeout(self) -> _duration_pb2.Duration:
         """How long the program may run, not counting the queue."""
 
+    @_builtins.property
+    def replicas(self) -> _containers.MessageMap[_builtins.str, Global___Replicas]:
+        """The processes of a distributed trial, by role. The roles are those of the worker's kind; all have `worker`.
+        In a study file a bare number N is `{worker: N}`.
+        """
+
+    @_builtins.property
+    def template(self) -> Global___Template:
+        """The platform's own description of the job, for workers that take one. Others pass it over, and run `command`."""
+
     def __init__(
         self,
         *,
@@ -603,10 +639,13 @@ class RunSpec(_message.Message):
         timeout: _duration_pb2.Duration | None = ...,
         retries: _builtins.int | None = ...,
         keep_outputs: _builtins.int | None = ...,
+        replicas: _abc.Mapping[_builtins.str, Global___Replicas] | None = ...,
+        template: Global___Template | None = ...,
+        job: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "timeout", b"timeout", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
@@ -618,6 +657,114 @@ class RunSpec(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
 
 Global___RunSpec: _TypeAlias = RunSpec  # noqa: Y015
+
+@_typing.final
+class Replicas(_message.Message):
+    """The replicas of one role. In a study file a bare number is `count`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """How many. Default: 1."""
+    @_builtins.property
+    def resources(self) -> Global___Resources:
+        """What each needs, in place of the run's `resources`."""
+
+    def __init__(
+        self,
+        *,
+        count: _builtins.int | None = ...,
+        resources: Global___Resources | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count", "resources", b"resources"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count", "resources", b"resources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
+    _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
+
+Global___Replicas: _TypeAlias = Replicas  # noqa: Y015
+
+@_typing.final
+class Template(_message.Message):
+    """A Kubernetes object that a run becomes, and how to follow it. Give one of `inline`, `file` and `config_map`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class PrimaryLabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    INLINE_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    CONFIG_MAP_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    SUCCESS_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    POD_LABEL_FIELD_NUMBER: _builtins.int
+    PRIMARY_LABELS_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """In a study file, the path of such a text. The client sends its content as `inline`; the manager refuses a path."""
+    config_map: _builtins.str
+    """A ConfigMap in the worker's namespace that holds such a text. It is read each time a run starts."""
+    key: _builtins.str
+    """The ConfigMap's key. Default: its only one."""
+    success: _builtins.str
+    """A JMESPath expression that is true of the object once it has succeeded. Known kinds need none."""
+    failure: _builtins.str
+    """A JMESPath expression that is true of the object once it has failed. Known kinds need none."""
+    pod_label: _builtins.str
+    """The label in which the object's Pods carry its name. Not needed where the object holds its Pods' templates."""
+    container: _builtins.str
+    """The container that runs the program. Default: the one that a known kind names, or else the first."""
+    @_builtins.property
+    def inline(self) -> _value_pb2.Value:
+        """The object: a Jinja template of its YAML, or a mapping whose strings are templates."""
+
+    @_builtins.property
+    def primary_labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The labels of the Pod whose log holds the metrics. Default: a known kind's primary replica, or else any Pod."""
+
+    def __init__(
+        self,
+        *,
+        inline: _value_pb2.Value | None = ...,
+        file: _builtins.str = ...,
+        config_map: _builtins.str = ...,
+        key: _builtins.str = ...,
+        success: _builtins.str = ...,
+        failure: _builtins.str = ...,
+        pod_label: _builtins.str = ...,
+        primary_labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        container: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["inline", b"inline"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_map", b"config_map", "container", b"container", "failure", b"failure", "file", b"file", "inline", b"inline", "key", b"key", "pod_label", b"pod_label", "primary_labels", b"primary_labels", "success", b"success"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Template: _TypeAlias = Template  # noqa: Y015
 
 @_typing.final
 class Resources(_message.Message):
@@ -669,10 +816,15 @@ class MetricsSpec(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     PATTERNS_FIELD_NUMBER: _builtins.int
+    REPLICA_FIELD_NUMBER: _builtins.int
     source: Global___MetricsSource.ValueType
     """Where they come from. Default: the program's output."""
     step: _builtins.str
     """The name under which the program prints its step. Default: `step`, or else `epoch`."""
+    replica: _builtins.str
+    """The replica of a distributed trial whose output is read, such as `evaluator` or `worker-1`. Default: the primary.
+    Any replica may push.
+    """
     @_builtins.property
     def patterns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Regular expressions for lines that the built-in reader does not understand. Each named group is a
@@ -685,10 +837,11 @@ class MetricsSpec(_message.Message):
         source: Global___MetricsSource.ValueType = ...,
         step: _builtins.str = ...,
         patterns: _abc.Iterable[_builtins.str] | None = ...,
+        replica: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patterns", b"patterns", "source", b"source", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patterns", b"patterns", "replica", b"replica", "source", b"source", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

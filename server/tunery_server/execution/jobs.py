@@ -1,0 +1,73 @@
+"""The job that a run becomes on a worker."""
+
+from typing import Any
+
+from tunery.v1 import spec_pb2
+from tunery.values import canonical
+from tunery_server.search import Point
+from tunery_server.studies import runs
+from tunery_server.studies.definition import Definition, Launch
+from tunery_server.templates import ManifestTemplate
+from tunery_server.tokens import RunGrant
+from tunery_workers import Job, RefusedError, Replicas, Resources, Template, Worker
+
+
+def make_job(worker: Worker[Any], definition: Definition, launch: Launch, parameters: Point, run: RunGrant) -> Job:
+    """With no directory, and no way to the manager. Contacts the platform for a template that it keeps."""
+    name, spec = definition.spec.name, launch.spec
+    _check_abilities(worker, spec)
+    outputs = runs.outputs_key(name, run.study_uid, run.trial)
+    facts: dict[str, Any] = {"study": name, "number": run.trial, "output_dir": worker.output_dir(outputs)}
+    command = launch.command.render(parameters, **facts)
+    template = None
+    if spec.HasField("template") and worker.takes_templates:
+        given, manifest = spec.template, launch.manifest
+        if given.config_map:
+            manifest = ManifestTemplate(worker.read_template(given.config_map, given.key), definition.spec.parameters)
+        template = Template(
+            manifest=manifest.render(parameters, **facts, escape=worker.escape) if manifest else None,
+            success=given.success,
+            failure=given.failure,
+            pod_label=given.pod_label,
+            primary_labels=dict(given.primary_labels),
+            container=given.container,
+        )
+    replicas = {
+        role: Replicas(count=each.count, resources=_resources(each.resources) if each.HasField("resources") else None)
+        for role, each in sorted(spec.replicas.items())
+    }
+    own = {
+        "TUNERY_STUDY": name,
+        "TUNERY_TRIAL": str(run.trial),
+        "TUNERY_PARAMETERS": canonical(parameters),
+        "TUNERY_OUTPUT_DIR": facts["output_dir"],
+    }
+    return Job(
+        name=runs.job_name(name, run.study_uid, run.trial, run.run),
+        command=command.argv,
+        env=command.env | own,
+        secrets=tuple(spec.secrets),
+        outputs=outputs,
+        image=spec.image,
+        resources=_resources(spec.resources),
+        timeout=launch.timeout,
+        replicas=replicas if worker.takes_replicas else {},
+        metrics_replica=definition.spec.metrics.replica,
+        template=template,
+        existing=spec.job,
+    )
+
+
+def _check_abilities(worker: Worker[Any], spec: spec_pb2.RunSpec) -> None:
+    if spec.job and not worker.takes_over:
+        raise RefusedError("this kind of worker cannot follow a job that a client launched", "job")
+    if not (spec.job or spec.command or spec.shell_command or worker.takes_templates):
+        raise RefusedError("this kind of worker takes no template; give a `command` too", "template")
+    if sum(each.count for each in spec.replicas.values()) > 1 and not worker.takes_replicas:
+        raise RefusedError(
+            "this kind of worker runs one replica; use one of kind pytorchjob, tfjob, trainjob or adaptdl", "replicas"
+        )
+
+
+def _resources(given: spec_pb2.Resources) -> Resources:
+    return Resources(cpu=given.cpu or None, memory=given.memory or None, gpu=given.gpu)

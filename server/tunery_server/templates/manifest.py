@@ -1,0 +1,222 @@
+"""A template of a platform's own object. Its YAML is parsed with a mark for each value, so none can shape it."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tunery.document import Document, Keys
+from tunery.errors import InvalidArgumentError, field_path
+from tunery.v1 import spec_pb2
+from tunery.values import as_text
+from tunery_server.templates.arguments import write_arguments, write_text
+from tunery_server.templates.command import MAX_SOURCE, MAX_TAGS, MAX_TERMS
+from tunery_server.templates.expressions import Scope
+from tunery_server.templates.pieces import Gap, Piece, Spread, Value, blaming
+from tunery_server.templates.samples import samples, telling_values
+from tunery_server.templates.template import EvaluationError, Template
+
+FIELD = "run.template"
+SAMPLES = 8
+
+_ARGUMENT_LISTS = ("command", "args")
+_TEXT_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels", "data", "stringData")
+_LEFT_OUT = object()
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    pieces: list[Piece]
+    typed: object = None
+    """The number or boolean that it is, except where only text can stand."""
+
+
+class ManifestTemplate:
+    """Does not change once made, so threads may share it. Every error is an InvalidArgumentError with a field."""
+
+    def __init__(self, source: object, parameters: Mapping[str, spec_pb2.Parameter]) -> None:
+        """`source` is a template of YAML, or a mapping whose strings are templates."""
+        if not isinstance(source, str | dict):
+            raise InvalidArgumentError("must be the object as a mapping, or as YAML text", FIELD)
+        text = as_text(source)
+        if len(text) > MAX_SOURCE or text.count("{{") + text.count("{%") > MAX_TAGS:
+            raise InvalidArgumentError(f"may have {MAX_SOURCE} characters and {MAX_TAGS} template tags at most", FIELD)
+        self._space = telling_values(parameters)
+        self._templates: list[Template] = []
+        self._mark = next(mark for n in itertools.count() if (mark := f"tuneryvalue{'z' * n}_") not in text)
+        self._source = self._compile(source)
+        self._try_samples(parameters)
+
+    def render(
+        self, parameters: Mapping[str, Any], *, study: str, number: int, output_dir: str, escape: Callable[[str], str]
+    ) -> dict[str, Any]:
+        """`escape` is for values in commands and variables, which the platform would otherwise expand."""
+        scope = Scope.of(self._space, parameters, study, number, output_dir)
+        with blaming(FIELD):
+            if isinstance(self._source, Template):
+                tree = _parse(self._source.render(scope), self._mark)
+            else:
+                tree = _render_strings(self._source, scope)
+            if not isinstance(tree, dict):
+                raise InvalidArgumentError("must be one object, with `apiVersion` and `kind`")
+            return _Writer(escape).mapping(tree, ())
+
+    def _compile(self, source: Any) -> Any:
+        if isinstance(source, dict):
+            for key in source:
+                if "{{" in key or "{%" in key:
+                    raise InvalidArgumentError(f"the key `{key}` holds a template, and only a value can", FIELD)
+            return {key: self._compile(value) for key, value in source.items()}
+        if isinstance(source, list):
+            return [self._compile(item) for item in source]
+        if isinstance(source, str):
+            room = MAX_TERMS - sum(template.terms for template in self._templates)
+            self._templates.append(Template(source, self._space, FIELD, room))
+            return self._templates[-1]
+        return source
+
+    def _try_samples(self, parameters: Mapping[str, spec_pb2.Parameter]) -> None:
+        expressions = [expression for template in self._templates for expression in template.expressions]
+        deciding = {name for each in expressions if each.decides for name in each.parameters}
+        points = list(samples(parameters, self._space, deciding))
+        failures = []
+        for point in (chosen := points[:: -(-len(points) // SAMPLES)]):
+            try:
+                self.render(point, study="study", number=1, output_dir="/outputs", escape=str)
+            except EvaluationError as error:
+                failures.append(error)
+        if len(failures) == len(chosen) and not any(each.facts and each.decides for each in expressions):
+            raise failures[0]
+
+
+def _render_strings(source: Any, scope: Scope) -> Any:
+    if isinstance(source, dict):
+        return {key: _render_strings(value, scope) for key, value in source.items()}
+    if isinstance(source, list):
+        return [_render_strings(item, scope) for item in source]
+    if isinstance(source, Template):
+        pieces = source.render(scope)
+        return _Scalar(pieces, _lone_scalar(pieces))
+    return None if source is None else _Scalar([as_text(source)], source)
+
+
+def _lone_scalar(pieces: Sequence[Piece]) -> object:
+    return pieces[0].scalar if len(pieces) == 1 and isinstance(pieces[0], Value) else None
+
+
+def _parse(pieces: Sequence[Piece], mark: str) -> Any:
+    try:
+        document = Document.parse("template", "".join(_marked(pieces, mark)))
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"line {error.place.rpartition(':')[2]}: {error.problem}") from None
+
+    def convert(data: Any, keys: Keys) -> Any:
+        if isinstance(data, dict):
+            if any(mark in key for key in data):
+                raise InvalidArgumentError(
+                    f"a value stands as a key under `{field_path(*keys)}`; it cannot shape the object, so use `if`"
+                )
+            return {key: convert(value, (*keys, key)) for key, value in data.items()}
+        if isinstance(data, list):
+            return [convert(item, (*keys, index)) for index, item in enumerate(data)]
+        bare = document.typed(keys)
+        if isinstance(data, str):
+            parts = re.split(rf"{mark}(\d+)_", data)
+            own = [pieces[int(part)] if index % 2 else part for index, part in enumerate(parts) if part]
+            return _Scalar(own, _lone_scalar(own) if bare else None)
+        if bare and re.fullmatch("0[0-7]+", bare):
+            data = int(bare, 8)  # As kubectl reads `defaultMode: 0644`.
+        return None if data is None else _Scalar([bare or as_text(data)], data)
+
+    return convert(document.data, ())
+
+
+def _marked(pieces: Sequence[Piece], mark: str) -> Iterator[str]:
+    for index, piece in enumerate(pieces):
+        if isinstance(piece, str):
+            yield piece
+        elif not isinstance(piece, Gap) or _is_whole_scalar(pieces, index):
+            yield f"{mark}{index}_"
+
+
+def _is_whole_scalar(pieces: Sequence[Piece], index: int) -> bool:
+    """Whether an `if` stands where a scalar does, and not around lines or part of one."""
+    before, after = pieces[index - 1] if index else "", pieces[index + 1] if index + 1 < len(pieces) else "\n"
+    if not (isinstance(before, str) and isinstance(after, str)):
+        return False
+    return before[-1:] + after[:1] in ('""', "''") or (before.endswith("- ") and after.startswith("\n"))
+
+
+class _Writer:
+    """Turns scalars into values. One that names an inactive parameter is left out, with its key or its variable."""
+
+    def __init__(self, escape: Callable[[str], str]) -> None:
+        self._escape = escape
+
+    def mapping(self, tree: dict[str, Any], keys: Keys) -> dict[str, Any]:
+        lists = [name for name in _ARGUMENT_LISTS if _are_scalars(tree.get(name))]
+        as_text = bool(keys) and keys[-1] in _TEXT_MAPS
+        written = {key: self._any(value, (*keys, key), as_text) for key, value in tree.items() if key not in lists}
+        if lists:
+            self._add_arguments(written, {name: tree[name] for name in lists}, keys)
+        return {key: written[key] for key in tree | written if written[key] is not _LEFT_OUT}
+
+    def _any(self, tree: Any, keys: Keys, as_text: bool = False) -> Any:
+        is_variable = keys[-3:-2] == ("env",) and keys[-1] == "value"
+        if isinstance(tree, _Scalar):
+            if tree.typed is not None and not (as_text or is_variable):
+                return tree.typed
+            with _at(keys):
+                text = write_text(self._escaped(tree.pieces) if is_variable else tree.pieces)
+            return _LEFT_OUT if text is None else text
+        if isinstance(tree, list):
+            items = [self._any(item, (*keys, index)) for index, item in enumerate(tree)]
+            return [item for item in items if item is not _LEFT_OUT]
+        if not isinstance(tree, dict):
+            return None
+        written = self.mapping(tree, keys)
+        return _LEFT_OUT if keys[-2:-1] == ("env",) and "value" in tree.keys() - written.keys() else written
+
+    def _add_arguments(self, container: dict[str, Any], lists: dict[str, list[_Scalar]], keys: Keys) -> None:
+        """The two lists are one command, whose script gets its values by variable, as in `run.command`."""
+        carried: dict[str, str] = {}
+        with _at((*keys, next(iter(lists)))):
+            arguments = {
+                f"{name}[{index}]": self._escaped(scalar.pieces)
+                for name, scalars in lists.items()
+                for index, scalar in enumerate(scalars)
+            }
+            written = write_arguments(arguments, carried)
+            if carried and (keys[-1:] == ("exec",) or not isinstance(container.get("env") or [], list)):
+                raise InvalidArgumentError("this script has no `env` list, by which values could reach it")
+        container |= {name: [text for field, text in written if field.startswith(name)] for name in lists}
+        if carried:
+            container["env"] = [*(container.get("env") or []), *({"name": n, "value": v} for n, v in carried.items())]
+
+    def _escaped(self, pieces: Sequence[Piece]) -> list[Piece]:
+        escaped: list[Piece] = []
+        for before, piece in itertools.pairwise(["", *pieces]):
+            if isinstance(piece, Value):
+                if isinstance(before, str) and (len(before) - len(before.rstrip("$"))) % 2:
+                    raise InvalidArgumentError(
+                        "a `$` before a value could make it a reference; remove it, or write `$$`"
+                    )
+                piece = replace(piece, text=self._escape(piece.text))
+            elif isinstance(piece, Spread):
+                piece = Spread(tuple(map(self._escape, piece.texts)))
+            escaped.append(piece)
+        return escaped
+
+
+def _are_scalars(tree: object) -> bool:
+    return isinstance(tree, list) and all(isinstance(item, _Scalar) for item in tree)
+
+
+@contextmanager
+def _at(keys: Keys) -> Iterator[None]:
+    try:
+        yield
+    except InvalidArgumentError as error:
+        raise type(error)(f"in `{field_path(*keys)}`: {error.problem}") from None

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from tests import rig
+from tests.cluster.access import Cluster
+
+PLATFORM_DATA = os.environ.get("TUNERY_TEST_PLATFORM_DATA") or rig.ROOT.parent / "shared" / "platforms" / "data"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A namespace for this process, on the cluster that the tests were pointed at."""
+    names = ("TUNERY_TEST_KUBECONFIG", "TUNERY_TEST_IMAGE")
+    if not all(map(os.environ.get, names)):
+        rig.missing(f"no Kubernetes: set {' and '.join(names)}, as `tests/cluster/testcluster up FOLDER` prints them")
+    with Cluster(*map(os.environ.get, names)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def own_cluster(cluster):
+    """A namespace for one test, which may then set a quota there."""
+    with Cluster(cluster.kubeconfig, cluster.image) as own:
+        yield own
+
+
+@pytest.fixture(scope="session")
+def crds(cluster):
+    from tests.cluster.operators import install_crds
+
+    if not os.path.isdir(PLATFORM_DATA):
+        rig.missing("no CRDs: set TUNERY_TEST_PLATFORM_DATA to a folder that has them in kubeflow/ and adaptdl/")
+    install_crds(cluster.kubeconfig, PLATFORM_DATA)
+
+
+@pytest.fixture(scope="session")
+def _operators(cluster, crds):
+    from tests.cluster.operators import Operators
+
+    with Operators(cluster.kubeconfig, cluster.namespace) as operators:
+        yield operators
+
+
+@pytest.fixture
+def operators(_operators):
+    """The stand-ins, in the namespace of `cluster`."""
+    yield _operators
+    violations, _operators.violations[:] = list(_operators.violations), []
+    assert violations == []
