@@ -1,21 +1,20 @@
 """The manager's config file: its workers, and its own settings."""
 
 import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import pydantic
 
 from tunery.document import Document
-from tunery.durations import parse_duration
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_workers import Worker, WorkerSettings
 from tunery_workers.kinds import load_kind
+from tunery_workers.units import Seconds, Size
 
 ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
-
-Seconds = Annotated[float, pydantic.BeforeValidator(lambda value: parse_duration(value)), pydantic.Field(gt=0)]
 
 
 class Settings(pydantic.BaseModel):
@@ -23,9 +22,9 @@ class Settings(pydantic.BaseModel):
 
     lease: Seconds = 10
     """How long a silent manager keeps its studies."""
-    max_log_size: pydantic.ByteSize = pydantic.ByteSize(16 << 20)
+    max_log_size: Size = 16 << 20
     """How much of one run's log is stored."""
-    max_directory_size: pydantic.ByteSize = pydantic.ByteSize(100 << 20)
+    max_directory_size: Size = 100 << 20
     """How much the files of an uploaded folder may hold together."""
 
 
@@ -91,7 +90,23 @@ def _validate(model: type[ModelT], data: object, *path: str) -> ModelT:
         error = errors.errors()[0]
     where, problem = error["loc"], error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        problem = "unknown key" + (f"; {hint(str(where[0]), model.model_fields)}" if len(where) == 1 else "")
+        keys = set(_keys_at(model, where[:-1]))
+        problem = "unknown key" + (f"; {hint(str(where[-1]), keys)}" if keys else "")
     elif error["type"] in ("model_type", "dict_type"):
         problem = "must be a mapping of keys to values"
     raise InvalidArgumentError(problem[:1].lower() + problem[1:], field_path(*path, *where))
+
+
+def _keys_at(kind: Any, where: Sequence[str | int]) -> Iterator[str]:
+    """The keys of the models that lie at this path within a type."""
+    if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel):
+        fields = {field.alias or name: field for name, field in kind.model_fields.items()}
+        if not where:
+            yield from fields
+        elif field := fields.get(str(where[0])):
+            yield from _keys_at(field.annotation, where[1:])
+        return
+    # A list's index or a mapping's key takes a step of the path; a union or an annotation takes none.
+    is_container = isinstance(origin := get_origin(kind), type) and issubclass(origin, Collection)
+    for inner in get_args(kind):
+        yield from _keys_at(inner, where[1:] if is_container else where)

@@ -34,11 +34,23 @@ def test_local_exists_unless_the_workers_leave_it_out(home, text, workers):
         ("workers:\n  local: {slots: 0}", r":2: workers\.local\.slots: .* greater than 0"),
         ("workers: [local]", r":1: workers: must be a mapping"),
         ("manager: {lease: soon}", r":1: manager\.lease: 'soon' is not a duration"),
+        ("manager:\n  max_log_size: 1,024MiB", r":2: manager\.max_log_size: expected a size .* no comma"),
+        ("manager: {max_log_size: 64}", r"max_log_size: 64 with no unit means bytes"),
+        ("workers:\n  local: {slots: 99999999999}", r":2: workers\.local\.slots: .* out of range"),
+        ("workers:\n  local: {slots: true}", r":2: workers\.local\.slots: expected a number"),
+        ("workers:\n  local: {poll_interval: 0s}", r":2: workers\.local\.poll_interval: .* greater than 0"),
+        ("workers:\n  local:\n    secrets: {A: {fiel: x}}", r":3: workers\.local\.secrets\.A\.fiel: .* `file`\?"),
     ],
 )
 def test_a_bad_file_names_its_line_and_key(home, text, error):
     with pytest.raises(InvalidArgumentError, match=error):
         load(home, text)
+
+
+def test_sizes_and_times_are_written_as_in_a_study_file(home):
+    config = load(home, "workers: {local: {grace: 1m, poll_interval: 50ms}}\nmanager: {max_log_size: 64Mi}")
+    local = config.workers["local"].settings
+    assert (local.grace, local.poll_interval, config.settings.max_log_size) == (60, 0.05, 64 << 20)
 
 
 def test_a_file_that_was_named_must_exist(home):

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import pydantic
 
+from tunery_workers.units import Count, Seconds
+
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
@@ -127,9 +129,9 @@ class WorkerSettings(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
-    slots: pydantic.PositiveInt | None = None
+    slots: Count | None = None
     """How many jobs the manager gives it at once. None leaves the queueing to the platform."""
-    poll_interval: pydantic.PositiveFloat = 2.0
+    poll_interval: Seconds = 2.0
     """Seconds between polls."""
     manager_address: str | None = None
     """How its jobs reach the manager, where they can."""

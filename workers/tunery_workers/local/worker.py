@@ -30,6 +30,7 @@ from tunery_workers.local.environment import inheritable, own_python_folder, pro
 from tunery_workers.local.folder import JobFolder
 from tunery_workers.local.outputs import delete_output, output_path
 from tunery_workers.secrets import Secrets, known_values, read_secrets
+from tunery_workers.units import Count, Seconds, SecondsOrZero
 
 JOB_NAME = re.compile(r"[a-z][-a-z0-9]{0,39}")
 LITTER_AGE = 3600
@@ -39,9 +40,9 @@ LITTER_AGE = 3600
 class LocalSettings(WorkerSettings):
     model_config = pydantic.ConfigDict(hide_input_in_errors=True)
 
-    slots: pydantic.PositiveInt | None = max(os.cpu_count() or 1, 4)
-    poll_interval: pydantic.PositiveFloat = 0.1
-    grace: float = pydantic.Field(default=10.0, ge=0, allow_inf_nan=False)
+    slots: Count | None = max(os.cpu_count() or 1, 4)
+    poll_interval: Seconds = 0.1
+    grace: SecondsOrZero = 10.0
     """Seconds between SIGTERM and SIGKILL."""
     secrets: Secrets = pydantic.Field(default_factory=dict)
     """The secrets that a job may ask for."""

@@ -1,0 +1,18 @@
+"""Types for settings, which read lengths of time and sizes as a study file does."""
+
+from typing import Annotated
+
+import pydantic
+
+from tunery.durations import parse_duration
+from tunery.studyfile.quantities import size, whole
+
+SecondsOrZero = Annotated[float, pydantic.BeforeValidator(lambda value: parse_duration(value))]
+Seconds = Annotated[SecondsOrZero, pydantic.Field(gt=0)]
+"""From `90`, `90s` or `1h30m`."""
+
+Size = Annotated[int, pydantic.BeforeValidator(lambda value: size(value, "")), pydantic.Field(ge=0)]
+"""Bytes, from `64Mi`, `500M` or `16 GB`."""
+
+Count = Annotated[int, pydantic.BeforeValidator(lambda value: whole(value, "", 32)), pydantic.Field(gt=0)]
+"""One that the proto and the database can hold."""
