@@ -241,7 +241,9 @@ class WorkerContract:
     def test_a_secret_reaches_only_the_job_that_names_it(self, bench: Bench, offered_secret: tuple[str, str]) -> None:
         name, value = offered_secret
         script = f'printf "<%s>\\n" "${{{name}-unset}}"'
-        assert _bracketed(value) in bench.run(script, secrets=(name,))[1]
+        _, log = bench.run(script, secrets=(name,))
+        # A kind may mask the value itself.
+        assert _bracketed(value) in log or _bracketed(value.replace(value.strip(), "***")) in log
         assert _bracketed("unset") in bench.run(script)[1]
 
     def test_a_secret_is_neither_shown_nor_stored(self, bench: Bench, offered_secret: tuple[str, str]) -> None:

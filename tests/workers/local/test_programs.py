@@ -11,6 +11,7 @@ import pytest
 from tunery_workers import JobState, RefusedError, Resources
 from tunery_workers.local import LocalSettings
 from tunery_workers.local.status import ended_status
+from tunery_workers.local.supervisor import Mask
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -180,7 +181,20 @@ def test_a_secrets_source_is_not_inherited(make_bench, monkeypatch):
     bench = make_bench(secrets={"KEY": {"env": "SOURCE"}})
     assert not {"KEY", "SOURCE"} & variables(bench).keys()
     seen = variables(bench, secrets=("KEY",))
-    assert (seen["KEY"], seen.get("SOURCE")) == ("value", None)
+    assert (seen["KEY"], seen.get("SOURCE")) == ("***", None)
+
+
+def test_the_raw_log_holds_no_secret(make_bench, monkeypatch):
+    monkeypatch.setenv("KEY", "hunter2")
+    script = "printf 'a %.3s' $KEY; sleep 0.2; echo ${KEY#???} $KEY; printf hunt"
+    assert make_bench(secrets=["KEY"]).run(script, secrets=("KEY",))[1] == b"a *** ***\nhunt"
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_secrets_are_masked_wherever_reads_split_them(size):
+    mask, text = Mask([b"abab", b"ababXY\nZ\n", b"1"]), b"aabab ababXY\nZ ababX loss=1\n"
+    pieces = [mask.apply(text[at : at + size]) for at in range(0, len(text), size)]
+    assert b"".join(pieces) == b"a*** *** ***X loss=1\n"
 
 
 @pytest.mark.parametrize("name", ["python", "python3"])

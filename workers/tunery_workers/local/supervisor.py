@@ -4,7 +4,7 @@ It keeps the job's folder, which appears whole and already locked:
 
     lock     locked for as long as this process lives
     mark     the value of MARK_VARIABLE in the program's environment
-    log      the program's output
+    log      the program's output, with its secrets masked
     started  `TIME PID`, once the program runs
     cancel   made by the worker, to ask for the end
     result   `REASON CODE DETAIL`, once the whole tree is gone and the log is complete
@@ -35,6 +35,9 @@ TICK = 0.1
 WINDOW = (50, 240)
 """Rows and columns. Progress bars cut off the metrics that do not fit."""
 PR_SET_CHILD_SUBREAPER = 36
+MASK = b"***"
+SHORTEST_SECRET = 4
+"""Masking a shorter value would garble the metrics."""
 
 
 def write_record(path: str, text: str) -> None:
@@ -160,8 +163,28 @@ def signal_group(group: int, number: int) -> bool:
     return True
 
 
+class Mask:
+    """Hides secrets in a stream. A manager that adopts the job may not know them."""
+
+    def __init__(self, secrets: list[bytes]) -> None:
+        values = sorted((secret.strip() for secret in secrets), key=len, reverse=True)
+        self.held = {value: b"" for value in values if len(value) >= SHORTEST_SECRET}
+
+    def apply(self, data: bytes, *, final: bool = False) -> bytes:
+        """Holds back only an end that may be the start of a secret."""
+        for secret, held in self.held.items():
+            *parts, last = (held + data).split(secret)
+            cut = -1 if final else last.find(secret[:1], max(0, len(last) - len(secret)))
+            while cut >= 0 and not secret.startswith(last[cut:]):
+                cut = last.find(secret[:1], cut + 1)
+            cut = len(last) if cut < 0 else cut
+            data, self.held[secret] = MASK.join([*parts, last[:cut]]), last[cut:]
+        return data
+
+
 class Supervisor:
-    def __init__(self, folder: str, lock: int, log: int, signals: int) -> None:
+    def __init__(self, folder: str, lock: int, log: int, signals: int, mask: Mask) -> None:
+        self.mask = mask
         self.folder = folder
         self.lock = lock
         self.log = log
@@ -190,6 +213,7 @@ class Supervisor:
         for _ in range(4096):  # Bounded, in case a process outside the tree was handed the terminal.
             if not self.copy_output():
                 break
+        self.write_log(self.mask.apply(b"", final=True))
         assert self.ending is not None
         reason, detail = ("cancelled", "") if self.cancelled() else self.ending
         write_record(f"{self.folder}/result", f"{reason} {'-' if self.code is None else self.code} {detail}")
@@ -266,6 +290,10 @@ class Supervisor:
             data = os.read(self.output, 65536)
         except OSError:
             return False
+        self.write_log(self.mask.apply(data))
+        return bool(data)
+
+    def write_log(self, data: bytes) -> None:
         try:
             written = 0
             while written < len(data):
@@ -273,7 +301,6 @@ class Supervisor:
         except OSError as error:
             # This outweighs a clean exit: the result may be in the part that was lost.
             self.ending = ("lost", f"cannot write the job's log: {error.strerror}")
-        return bool(data)
 
 
 def listen_for_signals() -> int:
@@ -306,7 +333,7 @@ def main() -> None:
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         os.dup2(log, 2)
-        Supervisor(folder, lock, log, signals).run(**request)
+        Supervisor(folder, lock, log, signals, Mask(request.pop("secrets"))).run(**request)
 
 
 if __name__ == "__main__":

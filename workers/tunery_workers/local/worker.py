@@ -108,6 +108,7 @@ class LocalWorker(Worker[LocalSettings]):
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
+                "secrets": [os.fsencode(value) for value in secrets.values()],
             }
             self._start_supervisor(job.name, request, inherited)
 
