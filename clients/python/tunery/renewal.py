@@ -19,6 +19,7 @@ RETRY_SECONDS = 0.5
 class Lease:
     connection: Connection
     study: str
+    study_uid: str
     trial: int
     run: int
     seconds: float
@@ -70,7 +71,7 @@ class Renewer:
 
     def _renew(self, lease: Lease) -> bool:
         """False if the manager is away."""
-        request = RenewLeaseRequest(study=lease.study, trial=lease.trial, run=lease.run)
+        request = RenewLeaseRequest(study=lease.study, study_uid=lease.study_uid, trial=lease.trial, run=lease.run)
         try:
             with self.calling:
                 if lease not in self._leases:

@@ -43,6 +43,7 @@ class Trial:
     def __init__(self, connection: Connection, objectives: Sequence[str], trial: resources_pb2.Trial) -> None:
         self._connection = connection
         self._objectives = objectives
+        self._study_uid = trial.study_uid
         self._own_run = 0
         self._lease: Lease | None = None
         self.study, self.number, self.parameters = trial.study, trial.number, decode_map(trial.parameters)
@@ -103,7 +104,7 @@ class Trial:
         self._fresh_until = 0.0
 
     def stop(self) -> None:
-        self._take(self._connection.call("StopTrial", pb.StopTrialRequest(study=self.study, trial=self.number)).trial)
+        self._take(self._call("StopTrial", pb.StopTrialRequest()).trial)
 
     def run(
         self, command: Sequence[str] | Mapping[str, Any] | None = None, *, worker: str | None = None, **run: Any
@@ -131,9 +132,8 @@ class Trial:
     def wait(self, timeout: float | None = None) -> Self:
         """Until the trial has ended, and its job too. Raises `TimeoutError` after `timeout` seconds."""
         start = time.monotonic()
-        request = pb.GetTrialRequest(study=self.study, trial=self.number, drive=True)
         while True:
-            self._take(self._connection.call("GetTrial", request).trial)
+            self._take(self._call("GetTrial", pb.GetTrialRequest(drive=True)).trial)
             if self.state.ended and not self.has_job:
                 return self
             waited = time.monotonic() - start
@@ -142,7 +142,7 @@ class Trial:
             time.sleep(min(0.01 + waited / 10, 0.5))
 
     def refresh(self) -> Self:
-        self._take(self._connection.call("GetTrial", pb.GetTrialRequest(study=self.study, trial=self.number)).trial)
+        self._take(self._call("GetTrial", pb.GetTrialRequest()).trial)
         return self
 
     def metric_log(self, name: str = "", *, run: int = 0) -> list[MetricPoint]:
@@ -155,7 +155,7 @@ class Trial:
 
     def replicas(self) -> list[str]:
         """Those of a distributed trial's latest run; first the one whose metrics are read."""
-        runs = self._connection.call("GetTrial", pb.GetTrialRequest(study=self.study, trial=self.number)).runs
+        runs = self._call("GetTrial", pb.GetTrialRequest()).runs
         return list(runs[-1].replicas) if runs else []
 
     def logs(self, *, replica: str = "") -> str:
@@ -171,7 +171,7 @@ class Trial:
         """Binds this object to its run, so that its writes are refused once the trial has gone to another."""
         self._own_run = self.run_number
         if lease:
-            self._lease = Lease(self._connection, self.study, self.number, self.run_number, lease)
+            self._lease = Lease(self._connection, self.study, self._study_uid, self.number, self.run_number, lease)
             RENEWER.keep(self._lease)
         return self
 
@@ -184,9 +184,13 @@ class Trial:
         self._write("CompleteTrial", pb.CompleteTrialRequest(state=state.number, message=text, metrics=metrics))
         self._let_go()
 
+    def _call(self, method: str, request: Any) -> Any:
+        request.study, request.study_uid, request.trial = self.study, self._study_uid, self.number
+        return self._connection.call(method, request)
+
     def _write(self, method: str, request: Any) -> None:
-        request.study, request.trial, request.run = self.study, self.number, self._own_run
-        self._take(self._connection.call(method, request).trial)
+        request.run = self._own_run
+        self._take(self._call(method, request).trial)
         self._fresh_until = time.monotonic() + FRESH_SECONDS
         if self._lease:
             self._lease.extend()

@@ -41,6 +41,6 @@ class Access:
                 found = studies.find(tx, request.study)
             if found and found[0].uid == grant.study_uid and not getattr(request, "drive", False):
                 if method in ("ReportMetrics", "CompleteTrial"):
-                    request.run = grant.run
+                    request.run, request.study_uid = grant.run, grant.study_uid
                 return
         raise PermissionDeniedError(f"this token is trial {grant.trial}'s own, and only reads and reports that trial")

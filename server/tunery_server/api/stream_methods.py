@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from tunery.errors import NotFoundError, ResourceExhaustedError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
@@ -50,7 +51,7 @@ class StreamMethods:
                         study, now = self._find(tx, study_id)
                         view = views.study(study, self._ledger.definition(tx, study), now)
                         changed = [] if request.omit_trials else trials.changed(tx, study_id, after, TRIALS_A_REPLY + 1)
-                    page, last = paging.fill(changed, TRIALS_A_REPLY, lambda trial: views.trial(request.study, trial))
+                    page, last = paging.fill(changed, TRIALS_A_REPLY, partial(views.trial, study))
                     more = last is not None
                     if page:
                         after = [changed[len(page) - 1].version, page[-1].number]

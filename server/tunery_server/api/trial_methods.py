@@ -46,7 +46,7 @@ class TrialMethods:
                 if not given:
                     change.settle()
                 reply = pb.GetSuggestionResponse(
-                    trials=[views.trial(request.study, trial) for trial in given],
+                    trials=[views.trial(change.study, trial) for trial in given],
                     study_state=views.study_state(change.study),
                 )
                 return answer(change, reply)
@@ -54,29 +54,29 @@ class TrialMethods:
         return suggestions.with_proposals(self._ledger.database, transaction)
 
     def RenewLease(self, request: pb.RenewLeaseRequest, call: Call) -> pb.RenewLeaseResponse:
-        with self._ledger.change(request.study) as change:
+        with self._ledger.change(request.study, uid=request.study_uid) as change:
             trial = leases.renew(change, request.trial, request.run, release=request.release)
-            return pb.RenewLeaseResponse(trial=views.trial(request.study, trial))
+            return pb.RenewLeaseResponse(trial=views.trial(change.study, trial))
 
     def CreateTrial(self, request: pb.CreateTrialRequest, call: Call) -> pb.CreateTrialResponse:
         with self._ledger.change(request.study, call.request) as change:
             trial = trials.add(change, decode_map(request.parameters), dict(request.metrics))
-            return answer(change, pb.CreateTrialResponse(trial=views.trial(request.study, trial)))
+            return answer(change, pb.CreateTrialResponse(trial=views.trial(change.study, trial)))
 
     def RunTrial(self, request: pb.RunTrialRequest, call: Call) -> pb.RunTrialResponse:
         with self._ledger.database.read() as tx:
-            study, trial = self._ledger.find_trial(tx, request.study, request.trial)
+            study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
             definition = self._ledger.definition(tx, study)
         launch = definition.overridden_launch(request.spec)
         self._fleet.check_launch(definition, launch, trial.parameters)
         self._driver.attend(study.id)
-        with self._ledger.change(study.id, call.request) as change:
+        with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
-            return answer(change, pb.RunTrialResponse(trial=views.trial(request.study, trial)))
+            return answer(change, pb.RunTrialResponse(trial=views.trial(change.study, trial)))
 
     def RegisterRun(self, request: pb.RegisterRunRequest, call: Call) -> pb.RegisterRunResponse:
         with self._ledger.database.read() as tx:
-            study, trial = self._ledger.find_trial(tx, request.study, request.trial)
+            study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
             definition = self._ledger.definition(tx, study)
             # The job of a request that was carried out may be gone by now.
             self._ledger.refuse_repeat(tx, call.request)
@@ -84,32 +84,32 @@ class TrialMethods:
         launch = definition.registered_launch(request.worker, request.job, template)
         self._fleet.check_launch(definition, launch, trial.parameters)
         self._driver.attend(study.id)
-        with self._ledger.change(study.id, call.request) as change:
+        with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
             # The job runs already, so it waits for no slot.
             launching.start(change, trial, self._fleet.members[request.worker])
-            return answer(change, pb.RegisterRunResponse(trial=views.trial(request.study, trial)))
+            return answer(change, pb.RegisterRunResponse(trial=views.trial(change.study, trial)))
 
     def ReportMetrics(self, request: pb.ReportMetricsRequest, call: Call) -> pb.ReportMetricsResponse:
         reports = [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in request.reports]
-        with self._ledger.change(request.study, call.request) as change:
+        with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
             trial = trials.report(change, request.trial, request.run, reports)
-            reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.trial(request.study, trial))
+            reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.trial(change.study, trial))
             return answer(change, reply)
 
     def CompleteTrial(self, request: pb.CompleteTrialRequest, call: Call) -> pb.CompleteTrialResponse:
         if (state := _ENDINGS.get(request.state)) is None:
             raise InvalidArgumentError("must be succeeded, failed or infeasible", "state")
-        with self._ledger.change(request.study, call.request) as change:
+        with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
             trial = trials.complete(
                 change, request.trial, request.run, dict(request.metrics), state, request.message, by_job=call.by_job
             )
-            return answer(change, pb.CompleteTrialResponse(trial=views.trial(request.study, trial)))
+            return answer(change, pb.CompleteTrialResponse(trial=views.trial(change.study, trial)))
 
     def StopTrial(self, request: pb.StopTrialRequest, call: Call) -> pb.StopTrialResponse:
-        with self._ledger.change(request.study, call.request) as change:
+        with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
             return answer(
-                change, pb.StopTrialResponse(trial=views.trial(request.study, trials.stop(change, request.trial)))
+                change, pb.StopTrialResponse(trial=views.trial(change.study, trials.stop(change, request.trial)))
             )
 
     def RetryTrial(self, request: pb.RetryTrialRequest, call: Call) -> pb.RetryTrialResponse:
@@ -119,11 +119,11 @@ class TrialMethods:
 
     def GetTrial(self, request: pb.GetTrialRequest, call: Call) -> pb.GetTrialResponse:
         with self._ledger.database.read() as tx:
-            study, trial = self._ledger.find_trial(tx, request.study, request.trial)
+            study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
             on_workers = runs.of_trial(tx, study.id, trial.number)
         if request.drive:
             self._driver.attend(study.id)
-        return pb.GetTrialResponse(trial=views.trial(request.study, trial), runs=map(views.run, on_workers))
+        return pb.GetTrialResponse(trial=views.trial(study, trial), runs=map(views.run, on_workers))
 
     def ListTrials(self, request: pb.ListTrialsRequest, call: Call) -> pb.ListTrialsResponse:
         size, (after,) = paging.page_size(request.page_size), paging.decode(request.page_token, 0)
@@ -132,7 +132,7 @@ class TrialMethods:
         with self._ledger.database.read() as tx:
             study, _ = self._ledger.find(tx, request.study)
             found = stored_trials.page(tx, study.id, [_STATES[state] for state in request.states], after, size + 1)
-        page, last = paging.fill(found, size, lambda trial: views.trial(request.study, trial))
+        page, last = paging.fill(found, size, lambda trial: views.trial(study, trial))
         return pb.ListTrialsResponse(trials=page, next_page_token=paging.encode(last.number) if last else "")
 
     def ListBestTrials(self, request: pb.ListBestTrialsRequest, call: Call) -> pb.ListBestTrialsResponse:
@@ -141,7 +141,7 @@ class TrialMethods:
             study, _ = self._ledger.find(tx, request.study)
             numbers = [Entry(*row).number for row in study.front[offset : offset + size + 1]]
             found = stored_trials.numbered(tx, study.id, numbers)
-        page, last = paging.fill(found, size, lambda trial: views.trial(request.study, trial))
+        page, last = paging.fill(found, size, lambda trial: views.trial(study, trial))
         return pb.ListBestTrialsResponse(trials=page, next_page_token=paging.encode(offset + len(page)) if last else "")
 
     def GetMetrics(self, request: pb.GetMetricsRequest, call: Call) -> pb.GetMetricsResponse:

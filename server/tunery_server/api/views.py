@@ -48,9 +48,10 @@ def changed_study(change: Change) -> pb.Study:
     return study(change.study, change.definition, change.now)
 
 
-def trial(study_name: str, record: TrialRecord) -> pb.Trial:
+def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
     return pb.Trial(
-        study=study_name,
+        study=study.name,
+        study_uid=study.uid,
         number=record.number,
         state=TRIAL_STATES[TrialState(record.state)],
         message=record.message,

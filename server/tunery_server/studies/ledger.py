@@ -52,16 +52,20 @@ class Ledger:
         self._definitions: OrderedDict[tuple[str, int], Definition] = OrderedDict()
         self._watchers: dict[int, set[threading.Event]] = {}
 
-    def find(self, tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyRecord, float]:
-        """The study of this name or id, and the database's time."""
+    def find(self, tx: Transaction, key: str | int, *, lock: bool = False, uid: str = "") -> tuple[StudyRecord, float]:
+        """The study of this name or id, and the database's time. A `uid` rules out a later study of the name."""
         if found := studies.find(tx, key, lock=lock):
+            if uid and uid != found[0].uid:
+                raise NotFoundError(f"study `{key}` has been deleted, and its name given to a new one; get that one")
             return found
         if isinstance(key, int):
             raise NotFoundError("the study has been deleted")
         raise NotFoundError(f"there is no study `{key}`; {hint(key, studies.names(tx, 200))}")
 
-    def find_trial(self, tx: Transaction, key: str | int, number: int) -> tuple[StudyRecord, TrialRecord]:
-        study, _ = self.find(tx, key)
+    def find_trial(
+        self, tx: Transaction, key: str | int, number: int, uid: str = ""
+    ) -> tuple[StudyRecord, TrialRecord]:
+        study, _ = self.find(tx, key, uid=uid)
         if (trial := trials.find(tx, study.id, number)) is None:
             raise no_such_trial(study, number)
         return study, trial
@@ -87,6 +91,7 @@ class Ledger:
         key: str | int | Callable[[Transaction], int],
         request: Request | None = None,
         *,
+        uid: str = "",
         fence: int | None = None,
         catch_up: bool = True,
     ) -> Iterator[Change]:
@@ -97,7 +102,7 @@ class Ledger:
         """
         with self.database.write() as tx:
             try:
-                study, now = self.find(tx, key(tx) if callable(key) else key, lock=True)
+                study, now = self.find(tx, key(tx) if callable(key) else key, lock=True, uid=uid)
             except NotFoundError:
                 self.refuse_repeat(tx, request)
                 raise

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -96,3 +97,14 @@ def test_a_stopped_study_can_resume_and_a_deleted_one_frees_its_name(client):
     with pytest.raises(NotFoundError):
         study.status()
     assert client.create_study(spec()).list_trials() == []
+
+
+def test_a_trial_of_a_deleted_study_cannot_touch_its_namesake(client):
+    old = client.create_study(spec()).suggest()
+    client.get_study("s").delete()
+    new = client.create_study(spec()).suggest()
+    calls = (partial(old.report, 1), partial(old.complete, 1), partial(old.run, "true"), old.stop, old.refresh)
+    for call in (*calls, partial(old.register, "j", worker="local"), old.release):
+        with pytest.raises(NotFoundError, match="has been deleted"):
+            call()
+    assert (new.refresh().state, new.metrics) == ("running", {})

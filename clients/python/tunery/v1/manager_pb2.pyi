@@ -805,6 +805,7 @@ class RenewLeaseRequest(_message.Message):
     TRIAL_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -813,6 +814,8 @@ class RenewLeaseRequest(_message.Message):
     """The caller's run. If the trial has gone to another, the call is FAILED_PRECONDITION."""
     release: _builtins.bool
     """Puts the trial back in the study's queue instead."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     def __init__(
         self,
         *,
@@ -820,10 +823,11 @@ class RenewLeaseRequest(_message.Message):
         trial: _builtins.int = ...,
         run: _builtins.int = ...,
         release: _builtins.bool = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release", "run", b"run", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release", "run", b"run", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -967,6 +971,7 @@ class RunTrialRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -975,6 +980,8 @@ class RunTrialRequest(_message.Message):
     """The caller's run, or 0 for whichever is the latest."""
     request_id: _builtins.str
     """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     @_builtins.property
     def spec(self) -> _spec_pb2.RunSpec:
         """The worker, the command and the rest. What is not given comes from the study's `run` section."""
@@ -987,10 +994,11 @@ class RunTrialRequest(_message.Message):
         run: _builtins.int = ...,
         spec: _spec_pb2.RunSpec | None = ...,
         request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "run", b"run", "spec", b"spec", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "run", b"run", "spec", b"spec", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1033,6 +1041,7 @@ class RegisterRunRequest(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -1045,6 +1054,8 @@ class RegisterRunRequest(_message.Message):
     """The job, which must exist. On Kubernetes: `NAME`, `KIND/NAME` or `NAMESPACE/KIND/NAME`."""
     request_id: _builtins.str
     """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     @_builtins.property
     def template(self) -> _spec_pb2.Template:
         """How to follow a job of a kind that the worker does not know. It holds no object."""
@@ -1059,10 +1070,11 @@ class RegisterRunRequest(_message.Message):
         job: _builtins.str = ...,
         template: _spec_pb2.Template | None = ...,
         request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["template", b"template"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "request_id", b"request_id", "run", b"run", "study", b"study", "template", b"template", "trial", b"trial", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "request_id", b"request_id", "run", b"run", "study", b"study", "study_uid", b"study_uid", "template", b"template", "trial", b"trial", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1103,6 +1115,7 @@ class ReportMetricsRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -1111,6 +1124,8 @@ class ReportMetricsRequest(_message.Message):
     """The caller's run, or 0 for whichever is the latest. An earlier run is FAILED_PRECONDITION."""
     request_id: _builtins.str
     """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     @_builtins.property
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Report]:
         """The reports, in the order they were made."""
@@ -1123,10 +1138,11 @@ class ReportMetricsRequest(_message.Message):
         run: _builtins.int = ...,
         reports: _abc.Iterable[_resources_pb2.Report] | None = ...,
         request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "request_id", b"request_id", "run", b"run", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "request_id", b"request_id", "run", b"run", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1193,6 +1209,7 @@ class CompleteTrialRequest(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -1205,6 +1222,8 @@ class CompleteTrialRequest(_message.Message):
     """One line for a person, such as why it failed."""
     request_id: _builtins.str
     """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     @_builtins.property
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Final values. To succeed, a trial needs every objective, from here or from a report."""
@@ -1219,10 +1238,11 @@ class CompleteTrialRequest(_message.Message):
         state: _resources_pb2.TrialState.ValueType = ...,
         message: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "metrics", b"metrics", "request_id", b"request_id", "run", b"run", "state", b"state", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "metrics", b"metrics", "request_id", b"request_id", "run", b"run", "state", b"state", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1261,22 +1281,26 @@ class StopTrialRequest(_message.Message):
     STUDY_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
     """The trial's number."""
     request_id: _builtins.str
     """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         trial: _builtins.int = ...,
         request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1381,22 +1405,26 @@ class GetTrialRequest(_message.Message):
     STUDY_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
     DRIVE_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
     """The trial's number."""
     drive: _builtins.bool
     """Asks an embedded manager to drive the study. A served manager drives it anyway."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         trial: _builtins.int = ...,
         drive: _builtins.bool = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drive", b"drive", "study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drive", b"drive", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

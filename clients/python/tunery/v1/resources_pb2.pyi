@@ -344,6 +344,7 @@ class Trial(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -366,6 +367,8 @@ class Trial(_message.Message):
     """The step of its latest point."""
     has_job: _builtins.bool
     """Whether a job of this trial is still on a worker."""
+    study_uid: _builtins.str
+    """The `uid` of its study. Send it back with calls on the trial."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -405,10 +408,11 @@ class Trial(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        study_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "outputs", b"outputs", "parameters", b"parameters", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "outputs", b"outputs", "parameters", b"parameters", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
