@@ -75,7 +75,11 @@ def retry(connect: Connect, study: str, numbers: tuple[int, ...], failed: bool) 
     client = connect()
     found = client.get_study(study)
     queued = found.retry(*numbers, failed=failed)
-    say(f"queued again: {trial_list(queued)}" if queued else "no trial has failed")
+    if queued:
+        say(f"queued again: {trial_list(queued)}")
+    else:
+        outside = found.last_status.counts["failed"]
+        say("every failed trial lies outside the search space" if outside else "no trial has failed")
     if queued and found.last_status.state != "active":
         note(f"the study is {found.last_status.state}, so they wait until it is resumed")
     say_what_is_left(client, found.last_status)

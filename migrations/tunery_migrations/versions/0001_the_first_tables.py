@@ -159,6 +159,7 @@ def upgrade() -> None:
         sa.Column("infeasible", sa.Integer(), nullable=False),
         sa.Column("queued", sa.Integer(), nullable=False),
         sa.Column("steered", sa.Integer(), nullable=False),
+        sa.Column("failed_outside", sa.Integer(), nullable=False),
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("sweep", sa.BigInteger(), nullable=False),
         sa.Column("exhausted", sa.Boolean(), nullable=False),

@@ -97,6 +97,8 @@ class StudyRecord(Record):
     """Pending trials that wait for whoever comes next."""
     steered: int
     """Pending trials that came through RunTrial and wait for a slot."""
+    failed_outside: int
+    """Failed trials that the search space no longer holds, which no limit counts."""
     jobs: int
     """Open runs."""
     failure_streak: int

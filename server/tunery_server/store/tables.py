@@ -59,7 +59,7 @@ studies = sa.Table(
     *_optional(sa.Text, "name", "driver"),
     *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
     *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
-    *_required(sa.Integer, "queued", "steered"),
+    *_required(sa.Integer, "queued", "steered", "failed_outside"),
     *_required(sa.BigInteger, "version", "sweep"),
     *_required(sa.Boolean, "exhausted", "needs_driver"),
     *_required(Json, "front"),

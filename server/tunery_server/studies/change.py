@@ -128,6 +128,9 @@ class Change:
             trial.lease_expiry = self.now + trial.lease
             self.study.next_lapse = min(self.study.next_lapse or trial.lease_expiry, trial.lease_expiry)
 
+    def in_space(self, trial: TrialRecord) -> bool:
+        return self.definition.space.contains(trial.parameters)
+
     def queue(self, trial: TrialRecord, message: str) -> None:
         """The trial waits for its next run. One that still has a job waits for that to end first."""
         trial.state, trial.message = TrialState.PENDING, one_line(message)
@@ -135,10 +138,21 @@ class Change:
         if trial.holder == Holder.CLIENT:
             trial.holder = Holder.NOBODY
 
+    def queue_again(self, trial: TrialRecord, message: str) -> None:
+        """After a run that did not finish, during which the space may have been narrowed."""
+        self.queue(trial, message)
+        self.stop_if_outside(trial)
+
+    def stop_if_outside(self, trial: TrialRecord) -> None:
+        """For a trial that waits. What a broken run left is no result."""
+        if not self.in_space(trial):
+            trial.metrics, trial.series = {}, {}
+            self.stop_trial(trial, "its point lies outside the search space, which has changed", Cancel.STOP)
+
     def start_over(self, trial: TrialRecord, message: str) -> None:
         """Queues a trial that had ended, and forgets how it did."""
-        self.queue(trial, message)
         trial.fault, trial.failed_runs, trial.lost_runs, trial.end_time = Fault.NONE, 0, 0, None
+        self.queue_again(trial, message)
         trial.metrics, trial.series = {}, {}
         self.study.failure_streak = 0
         self.rank(trial)
@@ -150,15 +164,18 @@ class Change:
         gained = self.rank(trial)
         if state == TrialState.FAILED:
             trial.fault = fault
-            study.failure_streak += 1
+            if self.in_space(trial):
+                study.failure_streak += 1
+            else:
+                study.failed_outside += 1
             study.last_failure = trial.message or "no reason was given"
         elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
             study.failure_streak = 0
             study.gainless_streak = 0 if gained else study.gainless_streak + 1
 
-    def stop_trial(self, trial: TrialRecord, message: str) -> None:
+    def stop_trial(self, trial: TrialRecord, message: str, cancel: Cancel = Cancel.STOP) -> None:
         self.end_trial(trial, TrialState.STOPPED, message)
-        self.cancel_job(trial, Cancel.STOP)
+        self.cancel_job(trial, cancel)
 
     def cancel_job(self, trial: TrialRecord, reason: Cancel) -> None:
         if trial.holder == Holder.WORKER:

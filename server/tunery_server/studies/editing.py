@@ -186,12 +186,18 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
         suggestions.note_exhaustion(change)
     if old.spec.parameters != new.spec.parameters:
         study.failure_streak = study.gainless_streak = 0
+        study.failed_outside = sum(not change.in_space(trial) for trial in change.in_states(TrialState.FAILED))
+        waiting = change.in_states(TrialState.PENDING)
+        for trial in waiting:
+            change.stop_if_outside(trial)
+        if stopped := sum(trial.ended for trial in waiting):
+            edit.changes.append(f"waiting trials stopped, as they lie outside the new space: {stopped}")
         best = [change.trial(row[-1]) for row in study.front[:1]]
         if best and not new.space.contains(best[0].parameters):
             edit.warnings.append(f"the best trial so far, {best[0].number}, lies outside the new search space")
     if not new.runs_like(old) and not ((limit := change.limit) and limit.stops_trials):
         study.failure_streak = 0
-        failed = [trial for trial in change.in_states(TrialState.FAILED) if new.space.contains(trial.parameters)]
+        failed = [trial for trial in change.in_states(TrialState.FAILED) if change.in_space(trial)]
         for trial in failed:
             change.start_over(trial, "waiting to run again, since the study has changed")
         if failed:

@@ -23,7 +23,7 @@ def lose_run(change: Change, trial: TrialRecord, reason: str) -> None:
     if trial.lost_runs > MAX_LOST_RUNS:
         change.end_trial(trial, TrialState.FAILED, f"{reason}; {trial.lost_runs} runs were lost", Fault.PLATFORM)
     else:
-        change.queue(trial, f"{reason}; waiting to run again")
+        change.queue_again(trial, f"{reason}; waiting to run again")
 
 
 def lapse(change: Change) -> None:
@@ -72,5 +72,5 @@ def renew(change: Change, number: int, run: int, *, release: bool) -> TrialRecor
         return trial
     hold(change, number, run)
     if release and trial.holder == Holder.CLIENT:
-        change.queue(trial, "given back by its client; waiting to run again")
+        change.queue_again(trial, "given back by its client; waiting to run again")
     return trial

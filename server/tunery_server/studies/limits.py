@@ -48,8 +48,8 @@ def reached(study: StudyRecord, definition: Definition, now: float) -> Limit | N
 def _too_many_failures(study: StudyRecord, definition: Definition) -> str:
     budget = definition.spec.budget
     if budget.HasField("max_failed"):
-        if study.failed >= max(budget.max_failed, 1):
-            return f"reached max_failed: {_trials(study.failed)} failed"
+        if (failed := study.failed - study.failed_outside) >= max(budget.max_failed, 1):
+            return f"reached max_failed: {_trials(failed)} failed"
     elif definition.launch and study.failure_streak >= (
         FAILURES_IN_A_ROW if study.front else FAILURES_BEFORE_ANY_RESULT
     ):

@@ -155,7 +155,7 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         change.end_trial(trial, TrialState.SUCCEEDED, "")
         return
     if run.cancel == Cancel.INTERRUPT:
-        change.queue(trial, "interrupted; waiting to run again")
+        change.queue_again(trial, "interrupted; waiting to run again")
         return
     if run.cancel == Cancel.TIMEOUT and launch.timeout and not exited_well:
         reason = f"timed out after {format_duration(launch.timeout)}"
@@ -174,6 +174,6 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
     elif outcome.ending != Ending.REFUSED and trial.failed_runs < launch.spec.retries:
         trial.failed_runs += 1
-        change.queue(trial, f"{reason}; waiting for retry {trial.failed_runs} of {launch.spec.retries}")
+        change.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {launch.spec.retries}")
     else:
         change.end_trial(trial, TrialState.FAILED, reason)

@@ -103,8 +103,9 @@ def retry(change: Change, numbers: Sequence[int], *, failed: bool) -> list[int]:
             raise FailedPreconditionError(
                 f"trial {trial.number} is {trial.state}; only a failed, stopped or infeasible trial can be retried"
             )
+        _check_in_space(change, trial)
     if failed:
-        chosen |= {trial.number: trial for trial in change.in_states(TrialState.FAILED)}
+        chosen |= {trial.number: trial for trial in change.in_states(TrialState.FAILED) if change.in_space(trial)}
     for trial in chosen.values():
         change.cancel_job(trial, Cancel.STOP)
         change.start_over(trial, "waiting to be retried")
@@ -161,6 +162,13 @@ def _check_result(change: Change, trial: TrialRecord) -> None:
     if missing := results.missing(trial.metrics, change.definition.objectives):
         raise InvalidArgumentError(
             f"the result lacks the objective `{missing[0]}`; {results.seen(trial.metrics, missing[0])}", "metrics"
+        )
+
+
+def _check_in_space(change: Change, trial: TrialRecord) -> None:
+    if not change.in_space(trial):
+        raise FailedPreconditionError(
+            f"trial {trial.number} lies outside the search space, which has changed; widen the space to run it again"
         )
 
 

@@ -108,3 +108,23 @@ def test_a_trial_of_a_deleted_study_cannot_touch_its_namesake(client):
         with pytest.raises(NotFoundError, match="has been deleted"):
             call()
     assert (new.refresh().state, new.metrics) == ("running", {})
+
+
+def test_trials_outside_a_narrowed_space_neither_run_nor_count_as_failures(client):
+    study = client.create_study(spec(budget={"max_failed": 2}))
+    for x in (0.9, 0.8, 0.7, 0.6, 0.55, 0.1):
+        study.add_trial({"x": x})
+    first, second, late, released = study.suggest_many(4)
+    first.fail()
+    second.fail()
+    study.update(parameters={"x": {"type": "float", "min": 0, "max": 0.5}})
+    late.fail()
+    released.release()
+    assert study.retry(failed=True) == []
+    with pytest.raises(FailedPreconditionError, match="outside the search space"):
+        study.retry(1)
+    assert [trial.number for trial in study.list_trials("stopped")] == [4, 5]
+    assert [trial.number for trial in study.suggest_many(2)] == [6, 7]
+    study.update(parameters=spec()["parameters"])
+    assert study.suggest() is None
+    assert study.retry(failed=True) == [1, 2, 3]

@@ -1343,12 +1343,12 @@ class RetryTrialRequest(_message.Message):
     study: _builtins.str
     """The study's name."""
     failed: _builtins.bool
-    """Also every failed trial."""
+    """Also every failed trial that lies in the search space."""
     request_id: _builtins.str
     """See ManagerService."""
     @_builtins.property
     def trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The numbers of failed, stopped or infeasible trials."""
+        """The numbers of failed, stopped or infeasible trials. One outside the search space is FAILED_PRECONDITION."""
 
     def __init__(
         self,
