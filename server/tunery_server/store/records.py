@@ -52,6 +52,8 @@ class Cancel(enum.StrEnum):
     NO = ""
     STOP = "stop"
     """Its trial has ended."""
+    STOP_UNLESS_DONE = "stop unless done"
+    """As STOP, but a job that turns out to have finished first makes its trial succeed."""
     INTERRUPT = "interrupt"
     """Its trial runs again later."""
     TIMEOUT = "timeout"

@@ -159,6 +159,7 @@ class Change:
 
     def end_trial(self, trial: TrialRecord, state: TrialState, message: str, fault: Fault = Fault.TRIAL) -> None:
         study = self.study
+        was_counted = trial.loss is not None
         trial.state, trial.message, trial.end_time = state, one_line(message), self.now
         trial.lease_expiry = None
         gained = self.rank(trial)
@@ -171,9 +172,9 @@ class Change:
             study.last_failure = trial.message or "no reason was given"
         elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
             study.failure_streak = 0
-            study.gainless_streak = 0 if gained else study.gainless_streak + 1
+            study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
 
-    def stop_trial(self, trial: TrialRecord, message: str, cancel: Cancel = Cancel.STOP) -> None:
+    def stop_trial(self, trial: TrialRecord, message: str, cancel: Cancel = Cancel.STOP_UNLESS_DONE) -> None:
         self.end_trial(trial, TrialState.STOPPED, message)
         self.cancel_job(trial, cancel)
 

@@ -121,6 +121,8 @@ def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
     trial.start_time = trial.start_time or run.start_time
     if not trial.ended:
         _conclude(change, run, trial, outcome, log_ends.get(outcome.culprit, b""))
+    elif run.cancel == Cancel.STOP_UNLESS_DONE and outcome.ending == Ending.EXITED_WELL and trial.loss is not None:
+        change.end_trial(trial, TrialState.SUCCEEDED, "")
     if change.definition.run_spec_for(trial.run_spec).job:
         # Only a client knows how to launch this trial again.
         trial.run_spec = None

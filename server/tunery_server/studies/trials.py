@@ -41,6 +41,7 @@ def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> 
     _check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
     if not all(one.step is None or math.isfinite(one.step) for one in reports):
         raise InvalidArgumentError("must be a finite number", "step")
+    _note_told_to_stop(change, trial)
     record(change, trial, reports)
     return trial
 
@@ -55,7 +56,7 @@ def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may
     if objective and trial.state == TrialState.STOPPED:
         change.rank(trial)
     elif objective and may_stop and not trial.ended and (reason := _reason_to_stop(change, trial, objective.metric)):
-        change.stop_trial(trial, reason)
+        change.stop_trial(trial, reason, Cancel.STOP)
 
 
 def complete(
@@ -76,7 +77,8 @@ def complete(
         )
     _check_metrics(trial, metrics)
     results.set_values(trial, change.definition.objectives, metrics)
-    if trial.ended:
+    _note_told_to_stop(change, trial)
+    if trial.ended and (state == TrialState.SUCCEEDED or trial.state != TrialState.STOPPED):
         change.rank(trial)
     else:
         if state == TrialState.SUCCEEDED:
@@ -132,6 +134,12 @@ def steer(change: Change, number: int, run: int, launch: Launch) -> TrialRecord:
     if launch.spec.directory_digest:
         directories.use(change.tx, launch.spec.directory_digest, trial.study_id)
     return trial
+
+
+def _note_told_to_stop(change: Change, trial: TrialRecord) -> None:
+    """A job that hears of its stop may exit 0 with its work unfinished."""
+    if trial.state == TrialState.STOPPED:
+        change.cancel_job(trial, Cancel.STOP)
 
 
 def _reason_to_stop(change: Change, trial: TrialRecord, reported: str) -> str | None:

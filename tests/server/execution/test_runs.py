@@ -181,3 +181,18 @@ def test_what_can_never_run_is_refused_at_creation(client, run, error):
     with pytest.raises(InvalidArgumentError, match=error):
         client.create_study(managed("true", run=run))
     assert client.list_studies() == []
+
+
+def test_stopping_keeps_the_success_of_a_job_that_ended_with_no_manager(start_manager, connect, tmp_path, home):
+    first = start_manager()
+    study = connect(first).create_study(spec())
+    study.suggest().run(gated(tmp_path))
+    unfinished = study.suggest().run("trap 'exit 0' TERM; echo loss=3; sleep 600 & wait")
+    until(lambda: starts(tmp_path) and unfinished.refresh().metrics)
+    first.stop()
+    open_gate(tmp_path)
+    until(lambda: list(home.glob("jobs/*/*/*/result")))
+    study = connect(start_manager(embedded=True)).get_study("s")
+    study.stop()
+    results = [(trial.state, trial.metrics["loss"]) for trial in study.wait().list_trials()]
+    assert results == [("succeeded", 1), ("stopped", 3)]

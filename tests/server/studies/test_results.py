@@ -140,3 +140,13 @@ def test_a_study_with_no_result_has_failed(client):
     study = client.create_study(spec(budget={"max_trials": 1}))
     study.suggest().fail("boom")
     assert (study.state, study.message) == ("failed", "reached max_trials (1), with no result; the last failure: boom")
+
+
+@pytest.mark.parametrize(("verdict", "state"), [("fail", "failed"), ("infeasible", "infeasible")])
+def test_a_stopped_trial_can_still_be_ruled_out(client, verdict, state):
+    study = client.create_study(spec())
+    trial = study.suggest()
+    trial.report(0)
+    trial.stop()
+    getattr(trial, verdict)("it diverged")
+    assert (trial.state, trial.message, study.best_trial()) == (state, "it diverged", None)

@@ -325,14 +325,16 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CompleteTrial(self, request, context):
-        """Ends a trial. One that was told to stop stays stopped, with the values given here.
+        """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
+        declared failed or infeasible.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def StopTrial(self, request, context):
-        """Stops a trial, which keeps its value so far. One that has ended stays as it is.
+        """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
+        out to have finished first succeeds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -89,9 +89,13 @@ class ManagerServiceStub:
     ReportMetrics: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ReportMetricsRequest, _manager_pb2.ReportMetricsResponse]
     """Stores metric points, and says whether the trial should stop."""
     CompleteTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialRequest, _manager_pb2.CompleteTrialResponse]
-    """Ends a trial. One that was told to stop stays stopped, with the values given here."""
+    """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
+    declared failed or infeasible.
+    """
     StopTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StopTrialRequest, _manager_pb2.StopTrialResponse]
-    """Stops a trial, which keeps its value so far. One that has ended stays as it is."""
+    """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
+    out to have finished first succeeds.
+    """
     RetryTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.RetryTrialRequest, _manager_pb2.RetryTrialResponse]
     """Queues trials that ended without success again, under their own numbers."""
     GetTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetTrialRequest, _manager_pb2.GetTrialResponse]
@@ -172,9 +176,13 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     ReportMetrics: _aio.UnaryUnaryMultiCallable[_manager_pb2.ReportMetricsRequest, _manager_pb2.ReportMetricsResponse]  # type: ignore[assignment]
     """Stores metric points, and says whether the trial should stop."""
     CompleteTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialRequest, _manager_pb2.CompleteTrialResponse]  # type: ignore[assignment]
-    """Ends a trial. One that was told to stop stays stopped, with the values given here."""
+    """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
+    declared failed or infeasible.
+    """
     StopTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.StopTrialRequest, _manager_pb2.StopTrialResponse]  # type: ignore[assignment]
-    """Stops a trial, which keeps its value so far. One that has ended stays as it is."""
+    """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
+    out to have finished first succeeds.
+    """
     RetryTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.RetryTrialRequest, _manager_pb2.RetryTrialResponse]  # type: ignore[assignment]
     """Queues trials that ended without success again, under their own numbers."""
     GetTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetTrialRequest, _manager_pb2.GetTrialResponse]  # type: ignore[assignment]
@@ -360,7 +368,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.CompleteTrialRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.CompleteTrialResponse, _abc.Awaitable[_manager_pb2.CompleteTrialResponse]]:
-        """Ends a trial. One that was told to stop stays stopped, with the values given here."""
+        """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
+        declared failed or infeasible.
+        """
 
     @_abc_1.abstractmethod
     def StopTrial(
@@ -368,7 +378,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.StopTrialRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.StopTrialResponse, _abc.Awaitable[_manager_pb2.StopTrialResponse]]:
-        """Stops a trial, which keeps its value so far. One that has ended stays as it is."""
+        """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
+        out to have finished first succeeds.
+        """
 
     @_abc_1.abstractmethod
     def RetryTrial(
