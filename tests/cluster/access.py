@@ -6,6 +6,7 @@ import uuid
 from kubernetes import client, config
 
 from tests import rig
+from tunery_workers.kinds import load_kind
 
 PATHS = {
     "jobs": "/apis/batch/v1",
@@ -19,12 +20,18 @@ PATHS = {
 }
 
 
+def maker(kind, settings):
+    worker_type = load_kind(kind)
+    return lambda context: worker_type(worker_type.settings_type(**settings), context)
+
+
 class Cluster:
     """A new namespace, which is deleted at the end."""
 
     def __init__(self, kubeconfig, image):
         self.kubeconfig, self.image = kubeconfig, image
         self.namespace = f"tunery-test-{uuid.uuid4().hex[:8]}"
+        self._volumes = []
         self.configuration = client.Configuration()
         config.load_kube_config(kubeconfig, client_configuration=self.configuration)
         self.pool = client.rest.RESTClientObject(self.configuration).pool_manager
@@ -36,6 +43,62 @@ class Cluster:
 
     def __exit__(self, *_):
         self.call("DELETE", f"/api/v1/namespaces/{self.namespace}")
+        for name in self._volumes:
+            self.call("DELETE", f"/api/v1/persistentvolumes/{name}")
+
+    def settings(self, **more):
+        """For a worker here."""
+        own = {"kubeconfig": self.kubeconfig, "namespace": self.namespace, "image": self.image, "poll_interval": 0.1}
+        return own | more
+
+    def add_volume(self, folder):
+        """Offers a folder of the node to a claim of the storage class that this returns."""
+        self._volumes.append(name := f"{self.namespace}-{len(self._volumes)}")
+        spec = {
+            "capacity": {"storage": "1Gi"},
+            "accessModes": ["ReadWriteMany"],
+            "storageClassName": name,
+            "hostPath": {"path": str(folder), "type": "DirectoryOrCreate"},
+        }
+        self.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec})
+        rig.until(lambda: self.call("GET", f"/api/v1/persistentvolumes/{name}")["status"]["phase"] == "Available")
+        return name
+
+    def add_claim(self, folder):
+        name = self.add_volume(folder)
+        spec = {
+            "accessModes": ["ReadWriteMany"],
+            "storageClassName": name,
+            "resources": {"requests": {"storage": "1Gi"}},
+        }
+        self.create("persistentvolumeclaims", {"metadata": {"name": name}, "spec": spec})
+        rig.until(lambda: self.get("persistentvolumeclaims", name)["status"].get("phase") == "Bound")
+        return name
+
+    def write_kubeconfig(self, path, server=None, **user):
+        """The admin's, but for another address or with other credentials."""
+        own = self.configuration
+        place = {"server": server} if server else {"server": own.host, "certificate-authority": own.ssl_ca_cert}
+        context = {"cluster": "test", "user": "test", "namespace": self.namespace}
+        content = {
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": context}],
+            "clusters": [{"name": "test", "cluster": place}],
+            "users": [{"name": "test", "user": user}],
+        }
+        path.write_text(json.dumps(content))
+        return str(path)
+
+    def token(self, account):
+        return self.call("POST", self.path("serviceaccounts", account) + "/token", {"spec": {}})["status"]["token"]
+
+    def evict(self, pod):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        self.call("POST", self.path("pods", pod) + "/eviction", eviction)
+
+    def leftovers(self, selector="tunery.dev/study"):
+        kinds = ("jobs", "pods", "configmaps", "secrets", "persistentvolumeclaims")
+        return [f"{kind}/{each['metadata']['name']}" for kind in kinds for each in self.list(kind, selector)]
 
     def call(self, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -52,6 +115,9 @@ class Cluster:
 
     def list(self, plural, selector=""):
         return self.call("GET", f"{self.path(plural)}?labelSelector={selector}")["items"]
+
+    def get(self, plural, name):
+        return self.call("GET", self.path(plural, name))
 
     def create(self, plural, body):
         return self.call("POST", self.path(plural), body)

@@ -1,9 +1,11 @@
+import contextlib
 import os
 
 import pytest
 
 from tests import rig
-from tests.cluster.access import Cluster
+from tests.cluster.access import Cluster, maker
+from tunery_workers.contract import Bench
 
 PLATFORM_DATA = os.environ.get("TUNERY_TEST_PLATFORM_DATA") or rig.ROOT.parent / "shared" / "platforms" / "data"
 
@@ -48,3 +50,38 @@ def operators(_operators):
     yield _operators
     violations, _operators.violations[:] = list(_operators.violations), []
     assert violations == []
+
+
+@pytest.fixture(scope="session")
+def volume(cluster, tmp_path_factory):
+    """A claim's name, and the folder behind it."""
+    folder = tmp_path_factory.mktemp("volume")
+    return cluster.add_claim(folder), folder
+
+
+@pytest.fixture(scope="session")
+def secret(cluster):
+    """The setting that offers API_KEY, and its value."""
+    cluster.create("secrets", {"metadata": {"name": "keys"}, "stringData": {"api": "s3cret-value"}})
+    return {"API_KEY": {"secret": "keys", "key": "api"}}, "s3cret-value"
+
+
+@pytest.fixture(scope="session")
+def runtime(cluster, crds):
+    """The settings for a runtime that, like the stock ones, restarts a container that fails."""
+    from tests.cluster.operators import stock_runtime
+
+    cluster.create("trainingruntimes", stock_runtime("stock", cluster.image))
+    return {"runtime": "stock", "runtime_kind": "TrainingRuntime"}
+
+
+@pytest.fixture
+def bench_of(cluster, tmp_path):
+    """Makes a worker of any kind, with the contract suite's steps."""
+    with contextlib.ExitStack() as benches:
+
+        def make(kind="kubernetes", on=cluster, **settings):
+            bench = Bench(maker(kind, on.settings(**settings)), tmp_path, rig.PATIENCE)
+            return benches.enter_context(contextlib.closing(bench))
+
+        yield make

@@ -1,0 +1,61 @@
+import contextlib
+import socket
+
+import pytest
+
+from tests.cluster.access import maker
+from tunery_workers import WorkerContext
+from tunery_workers.contract import WorkerContract
+
+
+class OnCluster(WorkerContract):
+    kind = None
+
+    @pytest.fixture
+    def own_settings(self):
+        return {}
+
+    @pytest.fixture
+    def make_worker(self, cluster, volume, secret, own_settings):
+        return maker(self.kind, cluster.settings(storage={"claim": volume[0]}, secrets=secret[0], **own_settings))
+
+    @pytest.fixture
+    def offered_secret(self, secret):
+        return "API_KEY", secret[1]
+
+    @pytest.fixture
+    def unreachable_worker(self, cluster, tmp_path):
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            kubeconfig = cluster.write_kubeconfig(tmp_path / "away", f"https://127.0.0.1:{closed.getsockname()[1]}")
+            make = maker(self.kind, cluster.settings(kubeconfig=kubeconfig))
+            with contextlib.closing(make(WorkerContext(name="away", scope="a", home=tmp_path))) as worker:
+                yield worker
+
+
+class TestKubernetes(OnCluster):
+    kind = "kubernetes"
+
+
+@pytest.mark.usefixtures("operators")
+class TestTFJob(OnCluster):
+    kind = "tfjob"
+
+
+@pytest.mark.usefixtures("operators")
+class TestPyTorchJob(OnCluster):
+    kind = "pytorchjob"
+
+
+@pytest.mark.usefixtures("operators")
+class TestTrainJob(OnCluster):
+    kind = "trainjob"
+
+    @pytest.fixture
+    def own_settings(self, runtime):
+        return runtime
+
+
+@pytest.mark.usefixtures("operators")
+class TestAdaptDL(OnCluster):
+    kind = "adaptdl"

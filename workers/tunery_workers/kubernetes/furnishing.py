@@ -1,0 +1,145 @@
+"""Adds to a Pod's template what the job and the worker's settings give it. What the template says itself stays."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tunery_workers.interface import Job, RefusedError, Resources
+from tunery_workers.kubernetes import launcher, storage
+from tunery_workers.kubernetes.objects import Json, section
+from tunery_workers.kubernetes.settings import KubernetesSettings
+
+
+def pod_templates(tree: Any) -> Iterator[Json]:
+    """Whatever has a `spec` with `containers`, in an object of any kind."""
+    if isinstance(tree, dict) and isinstance(tree.get("spec"), dict) and tree["spec"].get("containers"):
+        yield tree
+    elif isinstance(tree, dict | list):
+        for each in tree.values() if isinstance(tree, dict) else tree:
+            yield from pod_templates(each)
+
+
+def main_container(spec: Json, name: str) -> Json:
+    containers: list[Json] = spec["containers"]
+    return next((each for each in containers if each.get("name") == name), containers[0])
+
+
+def private_name(job: str) -> str:
+    """Of a job's record, and of the Secret with its private variables."""
+    return f"{job}-tunery"
+
+
+def requirements(resources: Resources, gpu_resource: str) -> Json:
+    """Processors have no limit, which would only throttle the program while the node is idle."""
+    cpu = {"cpu": f"{math.ceil(round(resources.cpu * 1000, 6))}m"} if resources.cpu else {}
+    limits = {
+        name: str(count) for name, count in (("memory", resources.memory), (gpu_resource, resources.gpu)) if count
+    }
+    return {key: amounts for key, amounts in (("requests", cpu | limits), ("limits", limits)) if amounts}
+
+
+def add(parent: Json, key: str, entries: Iterable[Json], identity: str = "name") -> None:
+    """Puts before a list's own entries those that it lacks."""
+    own = parent.get(key) or []
+    taken = {each.get(identity) for each in own}
+    if merged := [each for each in entries if each[identity] not in taken] + own:
+        parent[key] = merged
+
+
+def mount(spec: Json, container: Json, name: str, source: Json, path: str, **options: object) -> None:
+    if all(each.get("mountPath") != path for each in container.get("volumeMounts") or []):
+        add(spec, "volumes", [{"name": name, **source}])
+        chosen = {key: value for key, value in options.items() if value}
+        add(container, "volumeMounts", [{"name": name, "mountPath": path, **chosen}], "mountPath")
+
+
+def fill(tree: Json, defaults: Json) -> None:
+    for key, default in defaults.items():
+        if isinstance(tree.get(key), dict) and isinstance(default, dict):
+            fill(tree[key], default)
+        elif isinstance(tree.get(key), list) and isinstance(default, list):
+            tree[key] = tree[key] + [copy.deepcopy(each) for each in default if each not in tree[key]]
+        elif tree.get(key) is None and default not in (None, "", [], {}):
+            tree[key] = copy.deepcopy(default)
+
+
+def place(spec: Json, container: Json, settings: KubernetesSettings) -> None:
+    """Where and as whom any Pod of this worker runs."""
+    own = {
+        "serviceAccountName": settings.service_account,
+        "imagePullSecrets": [{"name": name} for name in settings.pull_secrets],
+        "nodeSelector": settings.node_selector,
+        "tolerations": list(settings.tolerations),
+    }
+    fill(spec, own)
+    fill(spec, settings.pod_spec)
+    fill(container, settings.container_spec)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Furnisher:
+    job: Job
+    settings: KubernetesSettings
+    labels: Json
+    archive: str
+    """The name of the directory's ConfigMap, if one travels."""
+
+    def furnish(
+        self,
+        template: Json,
+        container_name: str,
+        resources: Resources | None = None,
+        *,
+        needs_image: bool = True,
+        shared_memory: bool = True,
+        **launch: bool,
+    ) -> Json:
+        """Returns the main container. `launch` is for `launcher.command`."""
+        job, settings, spec = self.job, self.settings, template["spec"]
+        container = main_container(spec, container_name)
+        self.mark(template)
+        fill(container, {"image": job.image or settings.image})
+        if needs_image and not container.get("image"):
+            raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
+        fill(
+            container,
+            {
+                "resources": container.get("resources")
+                or requirements(resources or job.resources, settings.gpu_resource)
+            },
+        )
+        if job.command and not (container.get("command") or container.get("args")):
+            container["command"] = launcher.command(unpack=bool(self.archive), **launch)
+            container["args"] = launcher.arguments(job.command)
+            if self.archive:
+                mount(spec, container, "tunery-archive", {"configMap": {"name": self.archive}}, launcher.ARCHIVE)
+                mount(spec, container, "tunery-work", {"emptyDir": {}}, launcher.WORK)
+        add(container, "env", self._variables())
+        source, folder = storage.volume(settings.storage, job.outputs)
+        mount(spec, container, "tunery-outputs", source, launcher.OUTPUTS, subPath=folder)
+        if any(launch.values()):
+            mount(spec, container, "tunery-state", {"emptyDir": {}}, launcher.STATE)
+        for index, volume in enumerate(settings.volumes):
+            name, source = volume.name or f"tunery-volume-{index}", copy.deepcopy(volume.model_extra or {})
+            mount(spec, container, name, source, volume.mount_path, readOnly=volume.read_only, subPath=volume.sub_path)
+        if shared_memory and settings.shared_memory:
+            mount(spec, container, "tunery-shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm")
+        place(spec, container, settings)
+        return container
+
+    def mark(self, body: Json) -> None:
+        metadata = section(body, "metadata")
+        fill(metadata, {"labels": self.settings.labels, "annotations": self.settings.annotations})
+        section(metadata, "labels").update(self.labels)
+
+    def _variables(self) -> Iterator[Json]:
+        job, offered = self.job, self.settings.secrets
+        references = {name: (offered[name].secret, offered[name].key or name) for name in job.secrets}
+        references |= {name: (private_name(job.name), name) for name in job.private_env}
+        for name, value in {"PYTHONUNBUFFERED": "1", **self.settings.env, **job.env}.items():
+            if name not in references:
+                yield {"name": name, "value": launcher.escape(value)}
+        for name, (secret, key) in references.items():
+            yield {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}

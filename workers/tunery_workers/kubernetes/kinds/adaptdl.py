@@ -1,0 +1,95 @@
+"""AdaptDLJob. Its controller replaces all Pods at each rescale, and deletes them as soon as they have succeeded."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from tunery_workers.interface import Job, RefusedError
+from tunery_workers.kubernetes import launcher, quotas
+from tunery_workers.kubernetes.findings import Obstacle
+from tunery_workers.kubernetes.furnishing import Furnisher, add, fill
+from tunery_workers.kubernetes.kinds.kind import Ending, Kind
+from tunery_workers.kubernetes.objects import Json, dig
+from tunery_workers.kubernetes.pods import Pod
+from tunery_workers.kubernetes.settings import AdaptDLSettings, KubernetesSettings
+
+KEEPER = "tunery-keeper"
+_FOLDERS = ("ADAPTDL_CHECKPOINT_PATH", "ADAPTDL_SHARE_PATH", "ADAPTDL_TENSORBOARD_LOGDIR")
+
+
+class AdaptDLJob(Kind):
+    api_version, name = "adaptdl.petuum.com/v1", "AdaptDLJob"
+    pod_label = "adaptdl/job"
+    heals = True
+
+    def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:
+        assert isinstance(settings, AdaptDLSettings)
+        counts = self.counts(job, ("worker", "min", "max"))
+        if "worker" in counts and len(counts) > 1:
+            raise RefusedError("give either a number of replicas, or `min` and `max`", "replicas")
+        least, most = counts.get("worker", counts.get("min")), counts.get("worker", counts.get("max"))
+        if most is not None and most < max(least or 0, 1):
+            raise RefusedError("`max` must be at least 1, and at least `min`", "replicas")
+        # Without a checkpoint, each rescale would start the trial from nothing.
+        preemptible = bool(settings.storage) if settings.preemptible is None else settings.preemptible
+        spec = {"preemptible": preemptible, "template": {"spec": {"containers": [{"name": "trial"}]}}}
+        fill(spec, {"minReplicas": least, "maxReplicas": most})
+        return spec
+
+    def furnish(self, manifest: Json, furnisher: Furnisher, container: str) -> bool:
+        template = manifest["spec"]["template"]
+        resources = next((each.resources for each in furnisher.job.replicas.values() if each.resources), None)
+        # The controller mounts a /dev/shm of its own.
+        main = furnisher.furnish(template, container, resources, shared_memory=False, sign_off=True)
+        add(main, "env", [{"name": name, "value": launcher.OUTPUTS} for name in _FOLDERS])
+        if not main.get("command"):
+            return True
+        if not launcher.is_command(main["command"]):
+            main["command"], main["args"] = launcher.command(sign_off=True), main["command"] + (main.get("args") or [])
+        small = {"cpu": "10m", "memory": "32Mi"}
+        keeper = {
+            "name": KEEPER,
+            "command": launcher.keeper(),
+            "resources": {"requests": small, "limits": dict(small)},
+            "volumeMounts": [{"name": "tunery-state", "mountPath": launcher.STATE}],
+        }
+        fill(keeper, {key: main.get(key) for key in ("image", "imagePullPolicy", "securityContext")})
+        template["spec"]["containers"].append(keeper)
+        return True
+
+    def warnings(self, manifest: Json) -> list[str]:
+        if manifest["spec"]["template"]["spec"]["containers"][-1]["name"] == KEEPER:
+            return []
+        return ["AdaptDL deletes a Pod as it ends, so its last metrics may be lost; give the container a `command`"]
+
+    def replicas(self, body: Json) -> Sequence[str]:
+        return [f"worker-{rank}" for rank in range(dig(body, "status", "replicas") or 0)]
+
+    def replica(self, pod: Pod) -> str:
+        return f"worker-{pod.annotations.get('adaptdl/rank')}"
+
+    def primary(self, body: Json, seen: Collection[str]) -> str:
+        return "worker-0"
+
+    def current(self, pods: Sequence[Pod]) -> Sequence[Pod]:
+        groups = [int(pod.annotations.get("adaptdl/group", 0)) for pod in pods]
+        return [pod for pod, group in zip(pods, groups, strict=True) if group == max(groups)]
+
+    def retries(self, body: Json) -> bool:
+        return False
+
+    def ending(self, body: Json) -> Ending | None:
+        status = body.get("status") or {}
+        if status.get("phase") not in ("Succeeded", "Failed"):
+            return None
+        return Ending(status["phase"] == "Succeeded", f"{status.get('reason')}: {status.get('message')}")
+
+    def obstacle(self, body: Json) -> Obstacle | None:
+        status = body.get("status") or {}
+        if status.get("reason") == "PodCreationError":
+            # The message is a whole exception, with the API server's answer at its end.
+            answer = re.search(r'"message": ?"((?:[^"\\]|\\.)*)"', status.get("message", ""))
+            complaint = answer[1].replace('\\"', '"') if answer else status.get("message", "")
+            return quotas.read(complaint) or Obstacle(f"its Pods are refused: {complaint}", hopeless=True)
+        if status.get("phase") == "Pending" and not status.get("allocation"):
+            return Obstacle("waiting in the queue: AdaptDL has given it no replicas")
+        return Obstacle("rescaling") if status.get("phase") == "Stopping" or status.get("group") else None

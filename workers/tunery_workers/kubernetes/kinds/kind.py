@@ -1,0 +1,90 @@
+"""What differs between kinds of object."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from tunery.errors import hint
+from tunery_workers.interface import Job, RefusedError
+from tunery_workers.kubernetes.findings import Obstacle
+from tunery_workers.kubernetes.furnishing import Furnisher, pod_templates
+from tunery_workers.kubernetes.objects import Json, condition, dig
+from tunery_workers.kubernetes.pods import Pod
+from tunery_workers.kubernetes.settings import KubernetesSettings
+
+QUEUED = Obstacle("waiting in the queue")
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How an object says that it has ended."""
+
+    succeeded: bool
+    message: str = ""
+    timed_out: bool = False
+
+
+class Kind:
+    """Pure. The base class is a kind of which nothing is known."""
+
+    api_version = ""
+    name = ""
+    container = ""
+    """The main container's name. Default: the first."""
+    pod_label = ""
+    """The label in which its operator gives Pods the object's name."""
+    heals = False
+    """Whether its operator deletes Pods and makes them again in the ordinary course of things."""
+    freeze: Json | None = None
+    """A patch that keeps its operator from making Pods again."""
+
+    def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:
+        """The `spec` for a job that has no template."""
+        raise NotImplementedError
+
+    def furnish(self, manifest: Json, furnisher: Furnisher, container: str) -> bool:
+        """Completes a skeleton or a template. False if tunery's labels will not reach its Pods."""
+        templates = list(pod_templates(manifest))
+        for template in templates:
+            furnisher.furnish(template, container)
+        return bool(templates)
+
+    def warnings(self, manifest: Json) -> list[str]:
+        return []
+
+    def replicas(self, body: Json) -> Sequence[str]:
+        """The names of all that it will have, the primary first. Empty where that is not known."""
+        return ()
+
+    def replica(self, pod: Pod) -> str:
+        """Pods of one replica follow each other, and share a log."""
+        return ""
+
+    def primary(self, body: Json, seen: Collection[str]) -> str:
+        return next(iter(self.replicas(body)), "")
+
+    def current(self, pods: Sequence[Pod]) -> Sequence[Pod]:
+        """Less those of an earlier attempt."""
+        return pods
+
+    def retries(self, body: Json) -> bool:
+        """Whether it carries on after a Pod has ended, so that only its own word ends it."""
+        return True
+
+    def ending(self, body: Json) -> Ending | None:
+        if condition(body, "Complete", "Succeeded"):
+            return Ending(True)
+        if failed := condition(body, "Failed", "FailureTarget"):
+            message = str(failed.get("message") or failed.get("reason"))
+            return Ending(False, message, timed_out="deadline" in message.lower())
+        return None
+
+    def obstacle(self, body: Json) -> Obstacle | None:
+        """What the object itself says about having no Pods."""
+        return QUEUED if dig(body, "spec", "suspend") or dig(body, "spec", "runPolicy", "suspend") else None
+
+    def counts(self, job: Job, roles: Collection[str]) -> dict[str, int]:
+        """The job's replicas by role, each of which must be one of these."""
+        for role in job.replicas:
+            if role.lower() not in roles:
+                raise RefusedError(f"a {self.name} has no role `{role}`; {hint(role, roles)}", "replicas")
+        return {role.lower(): each.count for role, each in job.replicas.items()}

@@ -1,0 +1,89 @@
+"""TFJob and PyTorchJob, of Kubeflow's training operator v1."""
+
+from collections.abc import Sequence
+
+from tunery_workers.interface import Job, RefusedError
+from tunery_workers.kubernetes.furnishing import Furnisher, fill
+from tunery_workers.kubernetes.kinds.kind import Kind
+from tunery_workers.kubernetes.objects import Json, dig, section
+from tunery_workers.kubernetes.pods import Pod
+from tunery_workers.kubernetes.settings import KubernetesSettings
+
+PREFIX = "training.kubeflow.org/"
+_PRIMARY_FIRST = ("chief", "master", "worker")
+
+
+class _Replicated(Kind):
+    api_version = "kubeflow.org/v1"
+    pod_label = PREFIX + "job-name"
+    field = ""
+    roles: tuple[str, ...] = ()
+
+    def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:
+        counts = {
+            role: count for role, count in self.counts(job, [role.lower() for role in self.roles]).items() if count
+        }
+        counts = self.arrange(counts or {"worker": 1})
+        if counts.get("chief", 0) + counts.get("master", 0) > 1:
+            raise RefusedError(f"a {self.name} has one leading replica at most; make the others `worker`", "replicas")
+        if not counts.keys() & _PRIMARY_FIRST:
+            raise RefusedError(f"a {self.name} needs a `worker`", "replicas")
+        return {
+            self.field: {
+                role: {
+                    "replicas": counts[role.lower()],
+                    "template": {"spec": {"containers": [{"name": self.container}]}},
+                }
+                for role in self.roles
+                if counts.get(role.lower())
+            }
+        }
+
+    def arrange(self, counts: dict[str, int]) -> dict[str, int]:
+        return counts
+
+    def furnish(self, manifest: Json, furnisher: Furnisher, container: str) -> bool:
+        job = furnisher.job
+        given = {role.lower(): each.resources for role, each in job.replicas.items()}
+        for role, replica in manifest["spec"][self.field].items():
+            # A PyTorchJob's default restarts a crashing trial for ever.
+            fill(replica, {"replicas": 1, "restartPolicy": replica["template"]["spec"].pop("restartPolicy", "Never")})
+            stand_in = "worker" if role == "Master" and "master" not in given else role.lower()
+            furnisher.furnish(replica["template"], container or self.container, given.get(stand_in))
+        # `Running` frees parameter servers when no manager is alive, but would cut short a replica that reports last.
+        primary = self.primary(manifest, ())
+        policy = section(manifest, "spec", "runPolicy")
+        policy["cleanPodPolicy"] = "Running" if job.metrics_replica.lower() in ("", primary, primary[:-2]) else "None"
+        policy.pop("ttlSecondsAfterFinished", None)
+        return True
+
+    def replicas(self, body: Json) -> Sequence[str]:
+        counts = {role.lower(): each.get("replicas", 1) for role, each in body["spec"][self.field].items()}
+        roles = sorted(counts, key=lambda role: (*_PRIMARY_FIRST, role).index(role))
+        return [f"{role}-{index}" for role in roles for index in range(min(counts[role], 10_000))]
+
+    def replica(self, pod: Pod) -> str:
+        return f"{pod.labels.get(PREFIX + 'replica-type')}-{pod.labels.get(PREFIX + 'replica-index')}"
+
+    def retries(self, body: Json) -> bool:
+        """One that would restart for ever is ended by its first failure instead."""
+        spec = body["spec"]
+        policies = {each.get("restartPolicy") for each in spec[self.field].values()}
+        is_limited = "OnFailure" in policies and dig(spec, "runPolicy", "backoffLimit")
+        return bool(
+            is_limited or "ExitCode" in policies or spec.get("elasticPolicy") or spec.get("enableDynamicWorker")
+        )
+
+
+class TFJob(_Replicated):
+    name, field, container = "TFJob", "tfReplicaSpecs", "tensorflow"
+    roles = ("Chief", "Master", "Worker", "PS", "Evaluator")
+
+
+class PyTorchJob(_Replicated):
+    name, field, container = "PyTorchJob", "pytorchReplicaSpecs", "pytorch"
+    roles = ("Master", "Worker")
+
+    def arrange(self, counts: dict[str, int]) -> dict[str, int]:
+        """Only with a Master does the operator set MASTER_ADDR, RANK and WORLD_SIZE."""
+        return counts if "master" in counts else {"master": 1, "worker": counts["worker"] - 1}

@@ -1,0 +1,52 @@
+"""The POSIX sh scripts that run in a job's containers."""
+
+from collections.abc import Sequence
+
+ROOT = "/tunery"
+OUTPUTS = f"{ROOT}/outputs"
+ARCHIVE = f"{ROOT}/archive"
+ARCHIVE_KEY = "directory.tar.gz"
+WORK = f"{ROOT}/work"
+STATE = f"{ROOT}/state"
+LINGER_SECONDS = 3600
+
+_STOPPABLE = "trap 'exit 143' TERM\n"
+_IDLE = "while :; do sleep 60 & wait; done"
+_ONCE = f"if [ -e {STATE}/started ]; then {_IDLE}; fi; : > {STATE}/started\n"
+_UNPACK = f"cd {WORK} && tar -xmzof {ARCHIVE}/{ARCHIVE_KEY} || exit\n"
+_SIGN_OFF = f"trap ': > {STATE}/ended' EXIT\n"
+# Process 1 ignores a signal that it has no handler for, so the program runs under a shell that passes it on. The
+# container ends with that shell, which therefore waits for all that is still saving its state.
+_RUN = """\
+"$@" &
+trap 'trap "" TERM; kill 0; wait; while [ $$ = 1 ] && kill -0 -1; do sleep 1; done 2>/dev/null; exit 143' TERM
+wait $! 2>/dev/null
+"""
+_KEEP = f"until [ -e {STATE}/ended ]; do sleep 10 & wait; done; sleep {LINGER_SECONDS} & wait"
+
+
+def escape(text: str) -> str:
+    """In a command or a variable, Kubernetes replaces `$(NAME)`, and `$$` with `$`."""
+    return text.replace("$", "$$")
+
+
+def command(*, unpack: bool = False, once: bool = False, sign_off: bool = False) -> list[str]:
+    """Runs the container's `args`. With `once`, a container that the kubelet restarts only waits to be removed."""
+    return _shell(_STOPPABLE + _ONCE * once + _SIGN_OFF * sign_off + _UNPACK * unpack + _RUN)
+
+
+def is_command(given: Sequence[str]) -> bool:
+    return len(given) == 4 and given[2].endswith(escape(_RUN))
+
+
+def keeper() -> list[str]:
+    """A sidecar that keeps a Pod, and so its log, for a while after a launcher has signed off."""
+    return _shell(_STOPPABLE + _KEEP)
+
+
+def arguments(given: Sequence[str]) -> list[str]:
+    return [escape(each) for each in given]
+
+
+def _shell(script: str) -> list[str]:
+    return ["sh", "-c", escape(script), "tunery"]

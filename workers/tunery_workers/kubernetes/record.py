@@ -1,0 +1,79 @@
+"""What tunery keeps in the cluster about each job: one ConfigMap, which owns all else that the job has.
+
+A new manager learns from it how to follow the job. It outlives the job's own object, which an operator or a person may
+delete, and holds the verdict, so that a job that has ended never changes.
+"""
+
+from dataclasses import dataclass
+
+import pydantic
+
+from tunery_workers.interface import JobStatus, Template
+from tunery_workers.kubernetes.objects import JOB, STUDY, Json, Resource
+
+
+class Following(pydantic.BaseModel):
+    """How to follow a job."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    resource: Resource
+    name: str
+    """The object's, which differs from the job's where a client made it."""
+    pod_label: str
+    rules: Template
+    metrics_replica: str
+    secrets: tuple[str, ...]
+    archive: str
+
+
+_STATUS = pydantic.TypeAdapter(JobStatus)
+
+
+@dataclass(frozen=True)
+class Record:
+    body: Json
+    following: Following
+    verdict: JobStatus | None
+
+    @staticmethod
+    def read(body: Json) -> "Record":
+        data = body["data"]
+        verdict = _STATUS.validate_json(data["verdict"]) if "verdict" in data else None
+        return Record(body, Following.model_validate_json(data["following"]), verdict)
+
+    @property
+    def job(self) -> str:
+        return str(self.body["metadata"]["labels"][JOB])
+
+    @property
+    def study(self) -> str:
+        return str(self.body["metadata"]["labels"][STUDY])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body["metadata"]["namespace"])
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def submitted(self) -> bool:
+        """Its object has been made, and must never be made again."""
+        return "submitted" in self.body["data"] or self.verdict is not None
+
+    @property
+    def pod_value(self) -> str:
+        return self.job if self.following.pod_label == JOB else self.following.name
+
+    @property
+    def as_owner(self) -> Json:
+        return {"apiVersion": "v1", "kind": "ConfigMap", "name": self.name, "uid": self.body["metadata"]["uid"]}
+
+    def with_verdict(self, verdict: JobStatus) -> Json:
+        """A patch that fails where another manager was first."""
+        return {
+            "metadata": {"resourceVersion": self.body["metadata"]["resourceVersion"]},
+            "data": {"verdict": _STATUS.dump_json(verdict).decode()},
+        }

@@ -1,0 +1,228 @@
+"""Follows a worker's jobs to their ends: it records each verdict, stops what still runs, and removes what is left."""
+
+import time
+from dataclasses import replace
+
+from tunery_workers.interface import JobState, JobStatus, LogChunk
+from tunery_workers.kubernetes import verdicts
+from tunery_workers.kubernetes.api import Api, ApiError, ignoring
+from tunery_workers.kubernetes.findings import Finding
+from tunery_workers.kubernetes.furnishing import main_container
+from tunery_workers.kubernetes.logs import Logs
+from tunery_workers.kubernetes.lookout import Lookout
+from tunery_workers.kubernetes.masking import SecretValues
+from tunery_workers.kubernetes.objects import CONFIG_MAPS, PART, PODS
+from tunery_workers.kubernetes.obstacles import Events
+from tunery_workers.kubernetes.outputs import Outputs
+from tunery_workers.kubernetes.pods import Pod
+from tunery_workers.kubernetes.record import Record
+from tunery_workers.kubernetes.settings import KubernetesSettings
+from tunery_workers.kubernetes.sight import Sight
+
+STOP_MARGIN = 30
+"""Seconds past its grace period after which a Pod's node is taken to be dead."""
+
+
+class Tracker:
+    """For one thread."""
+
+    def __init__(
+        self, api: Api, lookout: Lookout, outputs: Outputs, secrets: SecretValues, settings: KubernetesSettings
+    ) -> None:
+        self._api, self._lookout, self._outputs, self._secrets, self._settings = (
+            api,
+            lookout,
+            outputs,
+            secrets,
+            settings,
+        )
+        self._logs = Logs(api)
+        self._since: dict[str, tuple[object, float]] = {}
+        """For each job, what it is being given time for, and since when."""
+        self._halted: dict[str, set[str]] = {}
+        self._ended: set[str] = set()
+
+    def poll(self) -> dict[str, JobStatus]:
+        try:
+            statuses = self._poll()
+        except BaseException:
+            # Time in which nothing could be seen proves nothing.
+            self._since.clear()
+            raise
+        self._since = {job: since for job, since in self._since.items() if job in statuses}
+        self._halted = {job: pods for job, pods in self._halted.items() if job in statuses}
+        self._ended &= statuses.keys()
+        self._logs.keep_only(statuses)
+        self._secrets.keep_only(statuses)
+        self._lookout.forget_other_pods()
+        return statuses
+
+    def read_log(self, job: str, replica: str | None, cursor: str) -> LogChunk:
+        if (record := self._lookout.record(job)) is None:
+            return LogChunk(b"", cursor)
+        sight = self._lookout.sight(record)
+        self._cover(record, sight)
+        ended = job in self._ended or bool(record.verdict and not any(each.running for each in sight.history))
+        return self._logs.read(job, sight, sight.reporter if replica is None else replica, cursor, job_ended=ended)
+
+    def cancel(self, job: str) -> None:
+        if (record := self._lookout.records().get(job)) is None:
+            return
+        sight = self._lookout.sight(record)
+        if record.verdict is None:
+            now = verdicts.judge(sight, Events(None), self._settings).now
+            record = self._record(
+                record, sight, now if now.state.ended else replace(now, state=JobState.CANCELLED, message="")
+            )
+        self._stop(record, sight)
+
+    def clean_up(self, job: str) -> None:
+        records = self._lookout.records()
+        if (record := records.pop(job, None)) is None:
+            return
+        following, sight, verdict = record.following, self._lookout.sight(record), record.verdict
+        if following.archive and all(
+            (each.following.archive, each.namespace) != (following.archive, record.namespace)
+            for each in records.values()
+        ):
+            self._api.delete(CONFIG_MAPS, record.namespace, following.archive)
+        if verdict and sight.body and self._keeps(verdict):
+            self._keep(record, sight, verdict)
+        else:
+            # The record owns the object, but the garbage collector is slow to learn of a new kind.
+            if sight.body:
+                self._api.delete(following.resource, record.namespace, following.name)
+            self._api.delete(CONFIG_MAPS, record.namespace, record.name)
+        self._lookout.drop_record(record)
+        self._logs.keep_only(records)
+
+    def close(self) -> None:
+        self._logs.keep_only(())
+        self._lookout.close()
+
+    def _poll(self) -> dict[str, JobStatus]:
+        statuses, events = {}, {}
+        for job, record in self._lookout.records().items():
+            sight = self._lookout.sight(record)
+            if not record.submitted:
+                if sight.body is None:
+                    continue
+                # A manager died between making the object and noting that.
+                record = self._lookout.put_record(
+                    self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"data": {"submitted": "true"}})
+                )
+            if record.namespace not in events:
+                events[record.namespace] = self._lookout.events(record.namespace)
+            with ignoring(404):
+                statuses[job] = self._status(record, sight, events[record.namespace])
+        return statuses
+
+    def _status(self, record: Record, sight: Sight, events: Events) -> JobStatus:
+        self._cover(record, sight)
+        if record.verdict is None:
+            finding = verdicts.judge(sight, events, self._settings)
+            now = finding.now
+            if self._is_due(record.job, finding):
+                sight = self._lookout.fresh_sight(record)
+                again = verdicts.judge(sight, events, self._settings)
+                now = again.then if again.then and _gist(again) == _gist(finding) else again.now
+                del self._since[record.job]
+                if again.remake:
+                    self._remake(record, sight)
+            if not now.state.ended:
+                return now
+            record = self._record(record, sight, now)
+        assert record.verdict is not None
+        if record.job not in self._ended and not self._stop(record, sight):
+            return JobStatus(
+                state=JobState.RUNNING, message="stopping", started=record.verdict.started, replicas=sight.replicas
+            )
+        self._ended.add(record.job)
+        return record.verdict
+
+    def _is_due(self, job: str, finding: Finding) -> bool:
+        if finding.then is None and not finding.remake:
+            self._since.pop(job, None)
+            return False
+        return self._lasted(job, _gist(finding)) >= finding.patience
+
+    def _lasted(self, job: str, what: object) -> float:
+        if self._since.get(job, (None,))[0] != what:
+            self._since[job] = (what, time.monotonic())
+        return time.monotonic() - self._since[job][1]
+
+    def _cover(self, record: Record, sight: Sight) -> None:
+        if record.following.secrets:
+            starts = sum(1 + each.status.get("restartCount", 0) for each in sight.history if each.started)
+            self._secrets.cover(record.job, record.following.secrets, record.namespace, starts)
+
+    def _record(self, record: Record, sight: Sight, verdict: JobStatus) -> Record:
+        if started := next((each for each in sight.history if each.started), None):
+            image = main_container(started.pod.body["spec"], started.container)["image"]
+            self._outputs.note_use(record.study, record.namespace, image)
+        while record.verdict is None:
+            try:
+                body = self._api.patch(CONFIG_MAPS, record.namespace, record.name, record.with_verdict(verdict))
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                body = self._api.call("GET", CONFIG_MAPS.path(record.namespace, record.name))
+            record = self._lookout.put_record(body)
+        return record
+
+    def _stop(self, record: Record, sight: Sight) -> bool:
+        """Ends the programs of a job that has its verdict. True once none runs."""
+        running = [each.pod for each in sight.history if each.running]
+        for pod in running:
+            self._halt(record, pod)
+        if sight.body and not any(each.started or each.pod.over for each in sight.history):
+            # There is no log to keep, and it must not start after all.
+            self._api.delete(record.following.resource, record.namespace, record.following.name)
+            self._lookout.objects(record).drop(sight.body)
+        grace = max((pod.body["spec"].get("terminationGracePeriodSeconds", 30) for pod in running), default=0)
+        return not running or self._lasted(record.job, "stopping") > grace + STOP_MARGIN
+
+    def _halt(self, record: Record, pod: Pod) -> None:
+        """A deadline that has passed stops a Pod as deleting it would, but keeps its log."""
+        halted, uid = self._halted.setdefault(record.job, set()), pod.body["metadata"]["uid"]
+        if uid not in halted and not pod.deleted:
+            with ignoring(404):
+                self._api.patch(PODS, record.namespace, pod.name, {"spec": {"activeDeadlineSeconds": 1}})
+            halted.add(uid)
+
+    def _remake(self, record: Record, sight: Sight) -> None:
+        assert sight.body is not None
+        resource, metadata = record.following.resource, sight.body["metadata"]
+        kept = {
+            key: metadata[key]
+            for key in ("name", "namespace", "labels", "annotations", "ownerReferences")
+            if key in metadata
+        }
+        manifest = {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": kept,
+            "spec": sight.body["spec"],
+        }
+        self._api.delete(resource, record.namespace, metadata["name"])
+        if made := self._api.create(resource, manifest):
+            self._lookout.objects(record).put(made)
+
+    def _keeps(self, verdict: JobStatus) -> bool:
+        choice = self._settings.keep_jobs
+        return choice == "all" or (choice == "failed" and verdict.state is JobState.FAILED)
+
+    def _keep(self, record: Record, sight: Sight, verdict: JobStatus) -> None:
+        """It stays for a person to look at, but uses no resources."""
+        with ignoring(404):
+            if sight.kind.freeze and not sight.ending and verdict.state is not JobState.SUCCEEDED:
+                self._api.patch(record.following.resource, record.namespace, record.following.name, sight.kind.freeze)
+            for each in sight.history:
+                if not each.pod.over and (len(each.pod.containers) > 1 or not each.succeeded):
+                    self._halt(record, each.pod)
+            self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"metadata": {"labels": {PART: "kept"}}})
+
+
+def _gist(finding: Finding) -> object:
+    """A message may change while the cause stays."""
+    return finding.then and finding.then.state, finding.patience, finding.remake

@@ -1,0 +1,135 @@
+"""The five kinds of worker. They differ only in the object that a job with no template becomes."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, ClassVar
+
+from tunery.errors import hint
+from tunery_workers.interface import Job, JobStatus, LogChunk, RefusedError, Worker, WorkerContext, WorkerError
+from tunery_workers.kubernetes import kinds, launcher, storage, submitting
+from tunery_workers.kubernetes.api import Api, refusing
+from tunery_workers.kubernetes.credentials import Credentials
+from tunery_workers.kubernetes.lookout import Lookout
+from tunery_workers.kubernetes.masking import SecretValues
+from tunery_workers.kubernetes.objects import CONFIG_MAPS, OWNER, PART, STUDY, digest, study_label
+from tunery_workers.kubernetes.outputs import Outputs
+from tunery_workers.kubernetes.planning import Plan, Planner
+from tunery_workers.kubernetes.settings import AdaptDLSettings, KubernetesSettings, TrainJobSettings
+from tunery_workers.kubernetes.tracker import Tracker
+
+
+class KubernetesWorker(Worker[KubernetesSettings]):
+    settings_type = KubernetesSettings
+    takes_templates = takes_over = True
+    kind: ClassVar[kinds.Kind] = kinds.BatchJob()
+
+    def __init__(self, settings: KubernetesSettings, context: WorkerContext) -> None:
+        super().__init__(settings, context)
+        self._owner = f"{context.scope[:40]}-{digest(context.name, 8)}"
+        self._credentials = Credentials(settings)
+        self._api = Api(self._credentials)
+        self._outputs = Outputs(self._api, self._owner, settings)
+        self._secrets = SecretValues(self._api, settings.secrets)
+
+    def check(self, job: Job) -> list[str]:
+        return list(self._plan(job).warnings)
+
+    def render(self, job: Job) -> dict[str, Any]:
+        return self._plan(job).manifest
+
+    def verify(self, job: Job) -> None:
+        plan = self._plan(job)
+        with refusing("secrets"):
+            self._secrets.read(job.secrets, plan.namespace)
+        submitting.verify(self._api, plan)
+
+    def submit(self, job: Job) -> None:
+        submitting.submit(self._api, self._lookout, self._outputs, self._plan(job))
+
+    def poll(self) -> dict[str, JobStatus]:
+        return self._tracker.poll()
+
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        return self._tracker.read_log(name, None, cursor)
+
+    def read_replica_log(self, name: str, replica: str, cursor: str) -> LogChunk:
+        return self._tracker.read_log(name, replica, cursor)
+
+    def cancel(self, name: str) -> None:
+        self._tracker.cancel(name)
+
+    def clean_up(self, name: str) -> None:
+        self._tracker.clean_up(name)
+
+    def read_template(self, name: str, key: str) -> str:
+        namespace = self._credentials.namespace
+        with refusing("template.config_map"):
+            texts: dict[str, str] = self._api.call("GET", CONFIG_MAPS.path(namespace, name)).get("data") or {}
+        if not key and len(texts) == 1:
+            return next(iter(texts.values()))
+        if key not in texts:
+            problem = f"has no key `{key}`" if key else f"has {len(texts)} keys, so name one"
+            raise RefusedError(f"the ConfigMap `{name}` {problem}; {hint(key, texts)}", "template.key")
+        return texts[key]
+
+    def escape(self, value: str) -> str:
+        return launcher.escape(value)
+
+    def output_dir(self, outputs: str) -> str:
+        return launcher.OUTPUTS
+
+    def output_location(self, outputs: str) -> str | None:
+        return storage.location(self.settings.storage, outputs) if self.settings.storage else None
+
+    def delete_outputs(self, outputs: str) -> None:
+        for namespace in self._namespaces:
+            self._outputs.delete(outputs, namespace)
+            if "/" not in outputs:
+                selector = f"{OWNER}={self._owner},{STUDY}={study_label(outputs)},{PART}!=run"
+                for each in self._api.list(CONFIG_MAPS, namespace, selector)[0]:
+                    self._api.delete(CONFIG_MAPS, each["metadata"]["namespace"], each["metadata"]["name"])
+
+    def secret_values(self) -> list[str]:
+        return self._secrets.all()
+
+    def close(self) -> None:
+        with suppress(WorkerError):
+            self._tracker.close()
+        self._api.close()
+
+    def _plan(self, job: Job) -> Plan:
+        namespace = self._credentials.namespace
+        return Planner(
+            worker=self.context.name, owner=self._owner, own_kind=self.kind, settings=self.settings, namespace=namespace
+        ).plan(job)
+
+    @property
+    def _namespaces(self) -> list[str]:
+        allowed = self.settings.allow.namespaces
+        return [""] if "*" in allowed else sorted({self._credentials.namespace, *allowed})
+
+    @cached_property
+    def _lookout(self) -> Lookout:
+        return Lookout(self._api, self._owner, self._namespaces, self.context.notify)
+
+    @cached_property
+    def _tracker(self) -> Tracker:
+        return Tracker(self._api, self._lookout, self._outputs, self._secrets, self.settings)
+
+
+class TFJobWorker(KubernetesWorker):
+    takes_replicas, kind = True, kinds.TFJob()
+
+
+class PyTorchJobWorker(KubernetesWorker):
+    takes_replicas, kind = True, kinds.PyTorchJob()
+
+
+class TrainJobWorker(KubernetesWorker):
+    settings_type = TrainJobSettings
+    takes_replicas, kind = True, kinds.TrainJob()
+
+
+class AdaptDLWorker(KubernetesWorker):
+    settings_type = AdaptDLSettings
+    takes_replicas, kind = True, kinds.AdaptDLJob()
