@@ -69,10 +69,11 @@ class TrialMethods:
             definition = self._ledger.definition(tx, study)
         launch = definition.overridden_launch(request.spec)
         self._fleet.check_launch(definition, launch, trial.parameters)
-        self._driver.attend(study.id)
         with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
-            return answer(change, pb.RunTrialResponse(trial=views.trial(change.study, trial)))
+            reply = answer(change, pb.RunTrialResponse(trial=views.trial(change.study, trial)))
+        self._driver.attend_trial(trial)
+        return reply
 
     def RegisterRun(self, request: pb.RegisterRunRequest, call: Call) -> pb.RegisterRunResponse:
         with self._ledger.database.read() as tx:
@@ -83,12 +84,13 @@ class TrialMethods:
         template = request.template if request.HasField("template") else None
         launch = definition.registered_launch(request.worker, request.job, template)
         self._fleet.check_launch(definition, launch, trial.parameters)
-        self._driver.attend(study.id)
         with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
             # The job runs already, so it waits for no slot.
             launching.start(change, trial, self._fleet.members[request.worker])
-            return answer(change, pb.RegisterRunResponse(trial=views.trial(change.study, trial)))
+            reply = answer(change, pb.RegisterRunResponse(trial=views.trial(change.study, trial)))
+        self._driver.attend_trial(trial)
+        return reply
 
     def ReportMetrics(self, request: pb.ReportMetricsRequest, call: Call) -> pb.ReportMetricsResponse:
         reports = [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in request.reports]
@@ -122,7 +124,7 @@ class TrialMethods:
             study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
             on_workers = runs.of_trial(tx, study.id, trial.number)
         if request.drive:
-            self._driver.attend(study.id)
+            self._driver.attend_trial(trial)
         return pb.GetTrialResponse(trial=views.trial(study, trial), runs=map(views.run, on_workers))
 
     def ListTrials(self, request: pb.ListTrialsRequest, call: Call) -> pb.ListTrialsResponse:

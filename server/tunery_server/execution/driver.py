@@ -16,7 +16,7 @@ from tunery_server.execution.launching import STEERED_LOOKAHEAD, Launched, launc
 from tunery_server.execution.loop import Loop
 from tunery_server.execution.ownership import Ownership
 from tunery_server.store import runs, studies, trials
-from tunery_server.store.records import StudyRecord
+from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.change import one_line
 from tunery_server.studies.ledger import DeposedError, Ledger
 
@@ -30,10 +30,11 @@ STOP_SECONDS = 3.0
 Situation = tuple[object, ...]
 
 
-def _situation(study: StudyRecord) -> Situation:
+def _situation(study: StudyRecord, only: frozenset[int] | None) -> Situation:
     """All that decides whether there is something to launch. A metric point or a log chunk changes none of it."""
     unfinished = study.pending + study.running
-    return (study.fence, study.revision, study.state, study.total, unfinished, study.queued, study.steered, study.jobs)
+    counts = (study.total, unfinished, study.queued, study.steered, study.jobs)
+    return (study.fence, study.revision, study.state, counts, only)
 
 
 class Driver:
@@ -45,7 +46,9 @@ class Driver:
         self._drives_all = drives_all
         self._ownership = Ownership(ledger, settings.lease)
         self._housekeeping = Housekeeping(ledger)
-        self._attended: set[int] = set()
+        self._attended: dict[int, frozenset[int] | None] = {}
+        """None for a whole study; otherwise the queued trials to run besides its steered ones."""
+        self._attending = threading.Lock()
         self._wake = threading.Event()
         self._pool = ThreadPoolExecutor(max_workers=32, thread_name_prefix="launch")
         self._loops: dict[str, Loop] = {}
@@ -68,9 +71,14 @@ class Driver:
         self._loops["driver"] = Loop("driver", self._tick, self._wake)
 
     def attend(self, study_id: int) -> None:
-        if not self._drives_all and study_id not in self._attended:
-            self._attended.add(study_id)
-            self._wake.set()
+        with self._attending:
+            self._set_attended(study_id, None)
+
+    def attend_trial(self, trial: TrialRecord) -> None:
+        """Sees to this trial, and to the study's jobs and steered trials, but starts no other."""
+        with self._attending:
+            if (only := self._attended.get(trial.study_id, frozenset())) is not None:
+                self._set_attended(trial.study_id, only | {trial.number} if trial.queued else only - {trial.number})
 
     def can_drive(self, study: StudyRecord) -> bool:
         workers = self._workers_needed(study, owned=False)
@@ -90,9 +98,17 @@ class Driver:
             for study_id in list(self._ownership.fences):
                 self._ownership.release(study_id)
 
+    def _set_attended(self, study_id: int, only: frozenset[int] | None) -> None:
+        if not self._drives_all and (study_id, only) not in self._attended.items():
+            self._attended[study_id] = only
+            self._wake.set()
+
+    def _is_settled(self, study: StudyRecord) -> bool:
+        return self._settled.get(study.id) == _situation(study, self._attended.get(study.id))
+
     def _on_change(self, study: StudyRecord) -> None:
         owned = study.id in self._ownership.fences
-        if (owned or study.needs_driver) and self._settled.get(study.id) != _situation(study):
+        if (owned or study.needs_driver) and not self._is_settled(study):
             self._wake.set()
         if owned and study.jobs:
             for member in self._fleet.members.values():
@@ -125,15 +141,15 @@ class Driver:
 
     def _consider(self, study: StudyRecord) -> None:
         owned = study.id in self._ownership.fences
-        if not owned and (study.driver not in (None, self._ownership.id) or not self._wants(study.id)):
+        if not owned and (study.driver not in (None, self._ownership.id) or self._stopping or not self._wants(study)):
             return
         if study.id in self._busy:
             self._again.add(study.id)
             return
-        if owned and self._settled.get(study.id) == _situation(study):
+        if owned and self._is_settled(study):
             return
         workers = self._workers_needed(study, owned=owned)
-        if workers is None or not workers <= self._fleet.members.keys():
+        if workers is None or not workers <= self._fleet.members.keys() or not self._wants(study):
             if owned:
                 self._let_go(study.id)
             return
@@ -144,8 +160,15 @@ class Driver:
         self._busy.add(study.id)
         self._pool.submit(self._work, study, self._ownership.fences[study.id])
 
-    def _wants(self, study_id: int) -> bool:
-        return not self._stopping and (self._drives_all or study_id in self._attended)
+    def _wants(self, study: StudyRecord) -> bool:
+        if study.id not in self._attended:
+            return self._drives_all
+        # Holding a study with nothing to do for it would keep out a manager that runs all of it.
+        return self._runs_own_trials(study) or bool(study.jobs or study.steered)
+
+    def _runs_own_trials(self, study: StudyRecord) -> bool:
+        """Whether the study's `run` section is in use here."""
+        return self._attended.get(study.id) != frozenset()
 
     def _workers_needed(self, study: StudyRecord, *, owned: bool) -> set[str] | None:
         """None for a study whose folder is on another manager's machine."""
@@ -156,7 +179,7 @@ class Driver:
             workers = runs.workers_in_use(tx, study.id) if study.jobs else set()
             steered = trials.waiting(tx, study.id, steered=True, limit=STEERED_LOOKAHEAD) if study.steered else []
         specs = [definition.run_spec_for(trial.run_spec) for trial in steered]
-        if not study.ended:
+        if not study.ended and self._runs_own_trials(study):
             specs.append(definition.spec.run)
         if self._drives_all and not owned and not all(map(self._fleet.directories.is_at_hand, specs)):
             return None
@@ -179,8 +202,9 @@ class Driver:
             if study.name is None and not study.jobs:
                 cleaning.erase(self._ledger, self._fleet, study.id)
                 return
-            launched = launch_next(self._ledger, self._fleet, study.id, fence)
-            self._settled[study.id] = _situation(study) if launched == Launched.NOTHING_TO_DO else ()
+            only = self._attended.get(study.id)
+            launched = launch_next(self._ledger, self._fleet, study.id, fence, only)
+            self._settled[study.id] = _situation(study, only) if launched == Launched.NOTHING_TO_DO else ()
             if launched == Launched.ONE:
                 self._again.add(study.id)
         except (DeposedError, NotFoundError, UnavailableError):

@@ -19,17 +19,20 @@ class Launched(enum.Enum):
     NO_SLOT = enum.auto()
 
 
-def launch_next(ledger: Ledger, fleet: Fleet, study_id: int, fence: int) -> Launched:
-    """Stores at most one run, so that studies take turns at the free slots."""
+def launch_next(ledger: Ledger, fleet: Fleet, study_id: int, fence: int, only: frozenset[int] | None) -> Launched:
+    """Stores at most one run, so that studies take turns at the free slots.
+
+    With `only`, it makes no new trial, and starts only these besides the steered ones.
+    """
 
     def transaction(proposals: suggestions.Proposals) -> Launched:
         with ledger.change(study_id, fence=fence) as change:
-            return _launch(change, fleet, proposals)
+            return _launch(change, fleet, proposals, only)
 
     return suggestions.with_proposals(ledger.database, transaction)
 
 
-def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals) -> Launched:
+def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only: frozenset[int] | None) -> Launched:
     study, definition = change.study, change.definition
     if study.state != StudyState.ACTIVE:
         return Launched.NOTHING_TO_DO
@@ -40,6 +43,9 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals) -> L
     idle = Launched.NO_SLOT if steered else Launched.NOTHING_TO_DO
     if definition.launch is None or (change.limit and not study.queued):
         return idle
+    wanted = [trial for trial in map(change.trial, sorted(only or ())) if trial.queued]
+    if only is not None and (not wanted or (change.limit and change.limit.holds_queue)):
+        return idle
     running = stored_runs.count_managed(change.tx, study.id) if study.jobs else 0
     if running >= definition.spec.budget.parallel:
         return idle
@@ -49,7 +55,7 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals) -> L
         study.message = "" if member or running else f"waiting for a slot on {', '.join(workers)}"
     if member is None:
         return Launched.NO_SLOT
-    taken = suggestions.take(change, proposals, 1)
+    taken = wanted or suggestions.take(change, proposals, 1)
     return start(change, taken[0], member) if taken else idle
 
 

@@ -170,6 +170,11 @@ class TrialRecord(Record):
     def ended(self) -> bool:
         return self.state not in UNFINISHED
 
+    @property
+    def queued(self) -> bool:
+        """Whether it waits for whoever comes next."""
+        return self.state == TrialState.PENDING and self.holder == Holder.NOBODY and self.run_spec is None
+
 
 @dataclass(kw_only=True)
 class LogRecord(Record):

@@ -8,7 +8,7 @@ from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_p
 from tunery_server.collectors import Report
 from tunery_server.search import Standing
 from tunery_server.store import directories, points
-from tunery_server.store.records import Cancel, Holder, TrialRecord, TrialState
+from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
 from tunery_server.studies import leases, results, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Launch, check_name
@@ -117,18 +117,24 @@ def retry(change: Change, numbers: Sequence[int], *, failed: bool) -> list[int]:
 
 
 def steer(change: Change, number: int, run: int, launch: Launch) -> TrialRecord:
-    """Hands a client's trial, or one in the queue, to a worker."""
-    trial = change.trial(number)
-    if trial.holder == Holder.WORKER or (trial.run_spec is not None and not trial.ended):
-        raise FailedPreconditionError(f"trial {number} of study `{change.study.name}` is already with a worker")
-    leases.hold(change, number, run)
-    if trial.ended:
-        raise FailedPreconditionError(
-            f"trial {number} of study `{change.study.name}` has already ended as {trial.state}"
-        )
-    if trial.step is None:
-        # The client's run did nothing, so the worker's takes its number.
-        trial.run -= 1
+    """Hands a worker a client's trial, one in the queue, or one that failed. Replaces any earlier run spec."""
+    study, trial = change.study, change.trial(number)
+    name, is_latest = f"trial {number} of study `{study.name}`", run in (0, trial.run)
+    if trial.holder == Holder.WORKER:
+        raise FailedPreconditionError(f"{name} is already with a worker")
+    if trial.state == TrialState.FAILED and is_latest:
+        if study.state == StudyState.STOPPED:
+            raise FailedPreconditionError(f"{name} cannot start, because the study is stopped; resume it first")
+        _check_in_space(change, trial)
+        change.start_over(trial, "")
+        _check_can_queue(change)
+    elif trial.ended or trial.run_spec is None or not is_latest:
+        leases.hold(change, number, run)
+        if trial.ended:
+            raise FailedPreconditionError(f"{name} has already ended as {trial.state}")
+        if trial.step is None:
+            # The client's run did nothing, so the worker's takes its number.
+            trial.run -= 1
     trial.run_spec = launch.spec.SerializeToString(deterministic=True)
     change.queue(trial, f"waiting for a slot on {', '.join(launch.spec.workers)}")
     if launch.spec.directory_digest:

@@ -112,7 +112,7 @@ def test_one_study_holds_trials_of_all_three_levels(client):
     driven.complete(1)
     steered.run("echo loss=2")
     with pytest.raises(FailedPreconditionError):
-        steered.run("echo loss=2")
+        driven.run("echo loss=2")
     results = [(trial.worker, trial.metrics["loss"]) for trial in study.wait().list_trials()]
     assert results == [("", 1), ("local", 2), ("local", 3)]
 
@@ -196,3 +196,30 @@ def test_stopping_keeps_the_success_of_a_job_that_ended_with_no_manager(start_ma
     study.stop()
     results = [(trial.state, trial.metrics["loss"]) for trial in study.wait().list_trials()]
     assert results == [("succeeded", 1), ("stopped", 3)]
+
+
+def test_a_failed_or_waiting_trial_takes_a_mended_command(client, tmp_path):
+    study = client.create_study(spec(budget={"max_failed": 1}))
+    trial = study.suggest().run(["no-such-program"]).wait()
+    assert (trial.state, study.state) == ("failed", "failed")
+    trial.run("echo loss=1").wait()
+    assert (trial.state, trial.run_number) == ("succeeded", 2)
+    trial = study.suggest()
+    study.pause()
+    trial.run(["no-such-program"]).run(gated(tmp_path))
+    study.resume()
+    until(lambda: starts(tmp_path))
+    with pytest.raises(FailedPreconditionError, match="already with a worker"):
+        trial.run("true")
+    open_gate(tmp_path)
+    assert (trial.wait().state, trial.run_number) == ("succeeded", 1)
+
+
+def test_waiting_for_one_trial_runs_no_other_and_frees_the_study(client):
+    study = client.create_study(managed("echo loss=3", 9))
+    assert study.suggest().run("echo loss=2").wait().state == "succeeded"
+    study.add_trial({"x": 0})
+    assert study.add_trial({"x": 1}).wait().state == "succeeded"
+    until(lambda: not study.status().driver)
+    assert [trial.state for trial in study.list_trials()] == ["succeeded", "pending", "succeeded"]
+    assert study.wait().status().counts["succeeded"] == 9

@@ -975,7 +975,7 @@ class RunTrialRequest(_message.Message):
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
-    """The trial's number. It must be a client's, or wait in the study's queue."""
+    """The trial's number. It must be a client's, have failed, or wait with no job. An earlier run spec is replaced."""
     run: _builtins.int
     """The caller's run, or 0 for whichever is the latest."""
     request_id: _builtins.str
@@ -1045,7 +1045,7 @@ class RegisterRunRequest(_message.Message):
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
-    """The trial's number. It must be a client's, or wait in the study's queue."""
+    """The trial's number. It must be a client's, have failed, or wait with no job."""
     run: _builtins.int
     """The caller's run, or 0 for whichever is the latest."""
     worker: _builtins.str
@@ -1411,7 +1411,7 @@ class GetTrialRequest(_message.Message):
     trial: _builtins.int
     """The trial's number."""
     drive: _builtins.bool
-    """Asks an embedded manager to drive the study. A served manager drives it anyway."""
+    """Asks an embedded manager to run this trial, but not the rest of a managed study. A served manager does anyway."""
     study_uid: _builtins.str
     """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
     def __init__(
