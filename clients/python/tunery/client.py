@@ -11,6 +11,7 @@ from tunery.addresses import Address
 from tunery.connection import Connection
 from tunery.endpoints import Embedded, Endpoint
 from tunery.errors import InvalidArgumentError
+from tunery.renewal import RENEWER
 from tunery.snapshots import Preview, StudyStatus, WorkerStatus
 from tunery.study import Study, warn
 from tunery.upload import send_directory
@@ -83,8 +84,11 @@ class Client:
         return isinstance(endpoint, Embedded) and status.driver in ("", f"{socket.gethostname()}:{endpoint.pid}")
 
     def close(self) -> None:
-        """Ends an embedded manager. Jobs carry on, and the leases of unfinished trials are left to lapse."""
-        self._connection.close()
+        """Ends an embedded manager. Jobs carry on, and unfinished trials under a lease go to the next caller."""
+        try:
+            RENEWER.release_all(self._connection)
+        finally:
+            self._connection.close()
 
     def create_study(self, source: Source, *, name: str | None = None) -> Study:
         """Returns a study of that name if its spec is the same; otherwise `AlreadyExistsError` says what differs."""

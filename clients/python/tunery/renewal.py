@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tunery.connection import Connection
@@ -13,6 +14,7 @@ from tunery.v1.resources_pb2 import TRIAL_STATE_RUNNING
 RENEWALS_A_LEASE = 4
 CALL_SECONDS = 5.0
 RETRY_SECONDS = 0.5
+RELEASE_SECONDS = 2.0
 
 
 @dataclass(eq=False)
@@ -23,11 +25,17 @@ class Lease:
     trial: int
     run: int
     seconds: float
+    client_id: str
     due: float = 0
 
     def extend(self) -> None:
         """Any write to the trial renews its lease."""
         self.due = time.monotonic() + self.seconds / RENEWALS_A_LEASE
+
+    def request(self, *, release: bool = False) -> RenewLeaseRequest:
+        return RenewLeaseRequest(
+            study=self.study, study_uid=self.study_uid, trial=self.trial, run=self.run, release=release
+        )
 
 
 class Renewer:
@@ -56,6 +64,17 @@ class Renewer:
         with self._changed:
             self._leases.discard(lease)
 
+    def release_all(self, connection: Connection) -> None:
+        """Gives this connection's trials back, but for those that a client id will ask for. The rest lapse."""
+        with self._changed:
+            own = {lease for lease in self._leases if lease.connection is connection}
+            self._leases -= own
+        deadline = time.monotonic() + RELEASE_SECONDS
+        for lease in own:
+            if not lease.client_id and (left := deadline - time.monotonic()) > 0:
+                with suppress(TuneryError):
+                    connection.call("RenewLease", lease.request(release=True), timeout=left)
+
     def _run(self) -> None:
         while True:
             with self._changed:
@@ -71,12 +90,11 @@ class Renewer:
 
     def _renew(self, lease: Lease) -> bool:
         """False if the manager is away."""
-        request = RenewLeaseRequest(study=lease.study, study_uid=lease.study_uid, trial=lease.trial, run=lease.run)
         try:
             with self.calling:
                 if lease not in self._leases:
                     return True
-                trial = lease.connection.call("RenewLease", request, timeout=CALL_SECONDS).trial
+                trial = lease.connection.call("RenewLease", lease.request(), timeout=CALL_SECONDS).trial
         except UnavailableError:
             return False
         except (TuneryError, ValueError):

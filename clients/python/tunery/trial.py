@@ -14,7 +14,7 @@ from tunery.snapshots import TRIAL_STATES, MetricPoint, TrialState
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
-from tunery.values import decode_map
+from tunery.values import checked_text, decode_map
 
 Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
 """Metrics by name; or the objectives' values in their order; or the one objective's value."""
@@ -44,7 +44,7 @@ class Trial:
         self._connection = connection
         self._objectives = objectives
         self._study_uid = trial.study_uid
-        self._own_run = 0
+        self._own_run = self._registered_run = 0
         self._lease: Lease | None = None
         self.study, self.number, self.parameters = trial.study, trial.number, decode_map(trial.parameters)
         self._take(trial)
@@ -115,7 +115,7 @@ class Trial:
         send_directory(self._connection, spec)
         self._write("RunTrial", pb.RunTrialRequest(spec=spec))
         self._let_go()
-        self._own_run = 0
+        self._own_run = self._registered_run = 0
         return self
 
     def register(self, job: str, *, worker: str, **template: Any) -> Self:
@@ -123,17 +123,27 @@ class Trial:
 
         A kind that the worker does not know needs the keys of `run.template` that say how to follow it.
         """
-        following = studyfile.read_run({"template": template}).template if template else None
+        try:
+            following = studyfile.read_run({"template": template}).template if template else None
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(error.problem, error.field.removeprefix("run.")) from None
+        worker, job = checked_text(worker, "worker"), checked_text(job, "job")
         self._write("RegisterRun", pb.RegisterRunRequest(worker=worker, job=job, template=following))
         self._let_go()
-        self._own_run = 0
+        self._own_run, self._registered_run = 0, self.run_number
         return self
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Until the trial has ended, and its job too. Raises `TimeoutError` after `timeout` seconds."""
+        """Until the trial has ended, and its job too. Raises `TimeoutError` after `timeout` seconds.
+
+        After `register` it also returns if that job is lost. The trial has then not ended: it goes to the next caller.
+        """
         start = time.monotonic()
         while True:
             self._take(self._call("GetTrial", pb.GetTrialRequest(drive=True)).trial)
+            if self._registered_run and not (self.has_job and self.run_number == self._registered_run):
+                self._registered_run = 0
+                return self
             if self.state.ended and not self.has_job:
                 return self
             waited = time.monotonic() - start
@@ -147,6 +157,7 @@ class Trial:
 
     def metric_log(self, name: str = "", *, run: int = 0) -> list[MetricPoint]:
         """The points of one metric, or of all, by run, metric and step. `run` picks one run."""
+        checked_text(name, "metric")
         request = pb.GetMetricsRequest(study=self.study, trial=self.number, metric=name, run=run, page_size=10_000)
         return [
             MetricPoint(run=p.run, metric=p.metric, step=p.step, value=p.value, time=p.time.ToDatetime(UTC))
@@ -164,6 +175,7 @@ class Trial:
 
     def stream_logs(self, *, follow: bool = False, replica: str = "") -> Iterator[tuple[int, bytes]]:
         """Pieces of output, each with its run's number. With `follow`, until the trial's job is gone."""
+        checked_text(replica, "replica")
         request = pb.StreamLogsRequest(study=self.study, trial=self.number, follow=follow, replica=replica)
         return ((reply.run, reply.data) for reply in self._connection.stream("StreamLogs", request))
 
@@ -171,7 +183,9 @@ class Trial:
         """Binds this object to its run, so that its writes are refused once the trial has gone to another."""
         self._own_run = self.run_number
         if lease:
-            self._lease = Lease(self._connection, self.study, self._study_uid, self.number, self.run_number, lease)
+            self._lease = Lease(
+                self._connection, self.study, self._study_uid, self.number, self.run_number, lease, self.client_id
+            )
             RENEWER.keep(self._lease)
         return self
 

@@ -44,11 +44,18 @@ def encode(value: object, field: str = "", depth: int = 0) -> Value:
     raise InvalidArgumentError(f"a {type(value).__name__} is not a JSON value", field)
 
 
+def checked_text(text: str, field: str) -> str:
+    """A command line can hold bytes that no proto string can."""
+    if isinstance(text, str):
+        encode(text, field)
+    return text
+
+
 def encode_map(values: Mapping[Any, object], field: str = "", depth: int = 0) -> dict[str, Value]:
     for key in values:
         if not isinstance(key, str):
             raise InvalidArgumentError(f"the key {key!r} must be text; put it in quotes", field)
-    return {key: encode(value, field, depth) for key, value in values.items()}
+    return {checked_text(key, field): encode(value, field, depth) for key, value in values.items()}
 
 
 def decode(value: Value) -> Any:

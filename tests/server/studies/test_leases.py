@@ -64,3 +64,13 @@ def test_a_released_trial_is_no_longer_its_holders(study):
     assert first.should_stop()
     with pytest.raises(FailedPreconditionError):
         first.complete(1)
+
+
+def test_closing_a_client_gives_back_its_own_leased_trials(study, manager, connect):
+    study.suggest()
+    with connect(manager) as other:
+        theirs = other.get_study("s")
+        theirs.suggest(lease=None)
+        theirs.suggest(client_id="rig-1")
+        theirs.suggest()
+    assert [trial.state for trial in study.list_trials()] == ["running"] * 3 + ["pending"]
