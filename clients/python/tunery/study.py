@@ -19,7 +19,7 @@ from tunery.trial import Result, Trial, named_metrics
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
-from tunery.values import encode_map
+from tunery.values import checked_text, encode_map
 
 log = logging.getLogger("tunery")
 
@@ -39,7 +39,6 @@ class Study:
         self.name = study.name
         self.last_status = StudyStatus.of(study)
         """What the manager said last."""
-        self._objectives = self.last_status.objectives
 
     def __repr__(self) -> str:
         return f"Study({self.name!r})"
@@ -79,7 +78,7 @@ class Study:
         """As `suggest`. Fewer than `count` come where the budget or the space ends."""
         if not 0 <= count <= MAX_SUGGESTIONS:
             raise InvalidArgumentError(f"must be between 0 and {MAX_SUGGESTIONS:,}, not {count}", "count")
-        request = pb.GetSuggestionRequest(study=self.name, count=count, client_id=client_id)
+        request = pb.GetSuggestionRequest(study=self.name, count=count, client_id=checked_text(client_id, "client_id"))
         seconds = None if lease is None else parse_duration(lease, "lease")
         if seconds is not None:
             request.lease.FromNanoseconds(math.ceil(seconds * 1e9))
@@ -127,7 +126,7 @@ class Study:
         request = pb.CreateTrialRequest(
             study=self.name,
             parameters=encode_map(parameters, "parameters"),
-            metrics=None if metrics is None else named_metrics(metrics, self._objectives),
+            metrics=None if metrics is None else named_metrics(metrics, self.last_status.objectives),
         )
         return self._trial(self._connection.call("CreateTrial", request).trial)
 
@@ -219,7 +218,7 @@ class Study:
         return reply
 
     def _trial(self, trial: resources_pb2.Trial) -> Trial:
-        return Trial(self._connection, self._objectives, trial)
+        return Trial(self._connection, self.last_status.objectives, trial)
 
 
 def warn(warnings: Iterable[str]) -> None:

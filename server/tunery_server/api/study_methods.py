@@ -5,9 +5,11 @@ from contextlib import suppress
 
 from tunery.errors import NotFoundError
 from tunery.v1 import manager_pb2 as pb
+from tunery.v1.resources_pb2 import Study
 from tunery.values import encode_map
 from tunery_server.api import paging, views
 from tunery_server.api.call import Call, answer
+from tunery_server.execution import cleaning
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.fleet import Fleet
 from tunery_server.store import database, studies
@@ -15,6 +17,7 @@ from tunery_server.studies import states
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.editing import Edit, Editor
 from tunery_server.studies.ledger import Ledger
+from tunery_workers import WorkerError
 
 DELETE_PATIENCE = 15.0
 
@@ -45,7 +48,9 @@ class StudyMethods:
             )
             return answer(edit.change, response)
 
-        return self._editor.apply(request.spec, request.source, request.take_over, call.request, reply)
+        applied = self._editor.apply(request.spec, request.source, request.take_over, call.request, reply)
+        applied.warnings.extend(self._trim_outputs(applied.study))
+        return applied
 
     def UpdateStudy(self, request: pb.UpdateStudyRequest, call: Call) -> pb.UpdateStudyResponse:
         def reply(edit: Edit) -> pb.UpdateStudyResponse:
@@ -55,7 +60,9 @@ class StudyMethods:
             )
 
         paths = request.update_mask.paths
-        return self._editor.update(request.study, request.spec, paths, request.revision, call.request, reply)
+        updated = self._editor.update(request.study, request.spec, paths, request.revision, call.request, reply)
+        updated.warnings.extend(self._trim_outputs(updated.study))
+        return updated
 
     def PreviewStudy(self, request: pb.PreviewStudyRequest, call: Call) -> pb.PreviewStudyResponse:
         preview = self._fleet.preview(Definition(request.spec))
@@ -106,3 +113,14 @@ class StudyMethods:
                 changed.wait(0.25)
             return pb.DeleteStudyResponse(unfinished=True)
         return pb.DeleteStudyResponse(unfinished=False)
+
+    def _trim_outputs(self, study: Study) -> list[str]:
+        """Returns warnings. A study with a job is left to its driver, which trims whenever one ends."""
+        if study.spec.run.HasField("keep_outputs") and not study.jobs:
+            try:
+                with self._ledger.database.read() as tx:
+                    found, _ = self._ledger.find(tx, study.name, uid=study.uid)
+                cleaning.trim_outputs(self._ledger, self._fleet, found.id)
+            except (NotFoundError, WorkerError) as error:
+                return [f"outputs beyond keep_outputs are left: {error}"]
+        return []

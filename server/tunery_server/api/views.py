@@ -50,7 +50,7 @@ def changed_study(change: Change) -> pb.Study:
 
 def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
     return pb.Trial(
-        study=study.name,
+        study=study.name or "",
         study_uid=study.uid,
         number=record.number,
         state=TRIAL_STATES[TrialState(record.state)],

@@ -7,7 +7,7 @@ from tunery_server.studies import runs
 from tunery_server.studies.ledger import Ledger
 
 
-def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int) -> None:
+def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None = None) -> None:
     """Applies `keep_outputs`."""
     with ledger.database.read() as tx:
         study, _ = ledger.find(tx, study_id)

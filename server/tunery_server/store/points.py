@@ -60,7 +60,14 @@ def put(
 
 
 def page(
-    tx: Transaction, study_id: int, trial: int, *, metric: str, run: int, after: tuple[int, str, float], limit: int
+    tx: Transaction,
+    study_id: int,
+    trial: int,
+    *,
+    metric: str,
+    run: int = 0,
+    after: tuple[int, str, float] = (-1, "", 0),
+    limit: int | None = None,
 ) -> list[PointRecord]:
     order = (points.c.run, points.c.metric, points.c.step)
     statement = sa.select(*order, points.c.value, points.c.time).where(

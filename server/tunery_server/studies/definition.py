@@ -109,7 +109,8 @@ class Definition:
 
     def runs_like(self, other: "Definition") -> bool:
         """Whether a failure under one says anything about the other."""
-        return self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
+        same_names = {o.metric for o in self.objectives} == {o.metric for o in other.objectives}
+        return same_names and self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
 
     def _launch(self, run: RunSpec) -> Launch:
         if not run.workers:

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from tunery.errors import AbortedError, AlreadyExistsError, FailedPreconditionError
 from tunery.v1.spec_pb2 import StudySpec
-from tunery_server.store import database, directories, studies
+from tunery_server.store import database, directories, points, studies
 from tunery_server.store.database import Transaction
-from tunery_server.store.records import StudyRecord, TrialState
-from tunery_server.studies import revisions, suggestions
+from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
+from tunery_server.studies import results, revisions, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.ledger import Ledger, Request, default_seed
@@ -157,11 +157,13 @@ class Editor:
     ) -> T:
         old = stored.definition
         new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid))
-        revisions.check_update(old.spec, new.spec)
+        revisions.check_update(old.spec, new.spec, has_result=bool(stored.study.front))
         # A budget can be raised through a manager that lacks the study's workers.
         warnings = self._check(new) if always_check or new.spec.run != old.spec.run else []
         with self._ledger.change(old.spec.name, request) as change:
             if (change.study.uid, change.study.revision) != (stored.study.uid, stored.study.revision):
+                raise _Overtaken
+            if change.study.front and not revisions.same_objectives(old.spec, new.spec):
                 raise _Overtaken
             edit = Edit(change, warnings=warnings)
             if new.spec != old.spec:
@@ -175,12 +177,25 @@ def _define(change: Change, definition: Definition) -> None:
         directories.use(change.tx, digest, change.study.id)
 
 
+def _retarget(change: Change) -> None:
+    """No trial has a result under the old objectives, but some may under the new."""
+    objectives = change.definition.objectives
+    change.study.gainless_streak = 0
+    for trial in change.in_states(*UNFINISHED, TrialState.STOPPED):
+        if trial.series:
+            logs = {o.metric: points.page(change.tx, trial.study_id, trial.number, metric=o.metric) for o in objectives}
+            results.retarget(trial, objectives, logs)
+        change.rank(trial)
+
+
 def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     change, study = edit.change, edit.change.study
     _define(change, new)
     edit.changes = revisions.describe(old.spec, new.spec)
     if study.front and revisions.affects_results(old.spec, new.spec):
         edit.warnings.append("trials now run or report differently, so earlier results may no longer compare")
+    if not revisions.same_objectives(old.spec, new.spec):
+        _retarget(change)
     if (old.spec.parameters, old.spec.algorithm) != (new.spec.parameters, new.spec.algorithm):
         study.sweep, study.exhausted = 0, False
         suggestions.note_exhaustion(change)

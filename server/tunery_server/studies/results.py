@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tunery_server.collectors import Report
+from tunery_server.store.points import PointRecord
 from tunery_server.store.records import TrialRecord, TrialState
 
 MAX_METRICS = 500
@@ -90,6 +91,17 @@ def set_values(trial: TrialRecord, objectives: Sequence[Objective], values: Mapp
         best = objective.best_of(best_so_far(trial, objective), values.get(objective.metric))
         if objective.use_best and objective.metric in values and best is not None:
             trial.metrics[objective.metric] = best
+
+
+def retarget(trial: TrialRecord, objectives: Sequence[Objective], logs: Mapping[str, Sequence[PointRecord]]) -> None:
+    """Sums a trial's points up again for other objectives, whose points `logs` holds."""
+    summary = {metric: series_of(trial, metric)._replace(earlier_best=None) for metric in trial.series}
+    for objective in objectives:
+        series = summary.get(objective.metric, Series())
+        if earlier := [p.value for p in logs[objective.metric] if (p.run, p.step) != (trial.run, series.step)]:
+            summary[objective.metric] = series._replace(earlier_best=objective.best_of(*earlier))
+    trial.series = {metric: list(series) for metric, series in summary.items()}
+    set_values(trial, objectives, {metric: one.last for metric, one in summary.items() if one.last is not None})
 
 
 def start_afresh(trial: TrialRecord, objectives: Sequence[Objective]) -> None:

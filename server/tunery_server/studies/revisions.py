@@ -58,13 +58,18 @@ def merged(base: StudySpec, changes: StudySpec, paths: Iterable[str]) -> StudySp
     return spec
 
 
-def check_update(old: StudySpec, new: StudySpec) -> None:
+def same_objectives(old: StudySpec, new: StudySpec) -> bool:
+    """Targets aside."""
+    return [(o.metric, o.goal, o.use) for o in old.objectives] == [(o.metric, o.goal, o.use) for o in new.objectives]
+
+
+def check_update(old: StudySpec, new: StudySpec, *, has_result: bool) -> None:
     """Refuses what would make the stored trials meaningless."""
     if new.name != old.name:
         raise InvalidArgumentError("a study cannot be renamed", "name")
-    if [(o.metric, o.goal, o.use) for o in old.objectives] != [(o.metric, o.goal, o.use) for o in new.objectives]:
+    if has_result and not same_objectives(old, new):
         raise InvalidArgumentError(
-            f"of an existing study's objective only the target can change; {_ADVICE}", "objectives"
+            f"once a trial has a result, only the objective's target can change; {_ADVICE}", "objectives"
         )
     for name in sorted(old.parameters.keys() | new.parameters.keys()):
         if name not in old.parameters or name not in new.parameters:

@@ -56,6 +56,7 @@ def test_a_wider_grid_adds_only_its_new_points(client):
 )
 def test_what_would_spoil_the_history_is_refused(client, change):
     study = client.create_study(spec())
+    study.suggest().complete(1)
     with pytest.raises(InvalidArgumentError):
         study.update(change)
     assert study.revision == 1
@@ -128,3 +129,22 @@ def test_trials_outside_a_narrowed_space_neither_run_nor_count_as_failures(clien
     study.update(parameters=spec()["parameters"])
     assert study.suggest() is None
     assert study.retry(failed=True) == [1, 2, 3]
+
+
+def test_mending_the_objectives_name_runs_the_failed_trials_again(client):
+    study = client.create_study(managed("echo loss=1", 2, objective={"metric": "los", "goal": "minimize"})).wait()
+    assert "failed trials queued again: 2" in study.update(objective=spec()["objective"])
+    assert [trial.state for trial in study.wait().list_trials()] == ["succeeded"] * 2
+
+
+def test_a_new_objective_counts_the_points_reported_so_far(client):
+    study = client.create_study(spec())
+    stopped, running = study.suggest_many(2)
+    for value in (1, 3, 2):
+        stopped.report({"acc": value})
+        running.report({"acc": 2 * value})
+    stopped.stop()
+    study.update(objective={"metric": "acc", "goal": "maximize", "use": "best"})
+    assert study.best_trial().metrics == {"acc": 3}
+    running.complete()
+    assert study.best_trial().metrics == {"acc": 6}

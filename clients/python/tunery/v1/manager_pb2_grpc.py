@@ -238,9 +238,9 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateStudy(self, request, context):
-        """Changes a study's spec and keeps its trials. The name, the objectives (but for their targets) and the
-        parameters' names and types are fixed. Lifting the limit that ended a study reopens it. A change to
-        `run` or `metrics` queues the failed trials again.
+        """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
+        the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
+        A change to `run`, `metrics` or an objective's metric queues the failed trials again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

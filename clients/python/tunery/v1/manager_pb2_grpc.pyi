@@ -60,9 +60,9 @@ class ManagerServiceStub:
     ListStudies: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]
     """Lists studies, oldest first."""
     UpdateStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]
-    """Changes a study's spec and keeps its trials. The name, the objectives (but for their targets) and the
-    parameters' names and types are fixed. Lifting the limit that ended a study reopens it. A change to
-    `run` or `metrics` queues the failed trials again.
+    """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
+    the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
+    A change to `run`, `metrics` or an objective's metric queues the failed trials again.
     """
     PauseStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.PauseStudyRequest, _manager_pb2.PauseStudyResponse]
     """Makes an active study start nothing more until it is resumed."""
@@ -147,9 +147,9 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     ListStudies: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]  # type: ignore[assignment]
     """Lists studies, oldest first."""
     UpdateStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]  # type: ignore[assignment]
-    """Changes a study's spec and keeps its trials. The name, the objectives (but for their targets) and the
-    parameters' names and types are fixed. Lifting the limit that ended a study reopens it. A change to
-    `run` or `metrics` queues the failed trials again.
+    """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
+    the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
+    A change to `run`, `metrics` or an objective's metric queues the failed trials again.
     """
     PauseStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.PauseStudyRequest, _manager_pb2.PauseStudyResponse]  # type: ignore[assignment]
     """Makes an active study start nothing more until it is resumed."""
@@ -267,9 +267,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.UpdateStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.UpdateStudyResponse, _abc.Awaitable[_manager_pb2.UpdateStudyResponse]]:
-        """Changes a study's spec and keeps its trials. The name, the objectives (but for their targets) and the
-        parameters' names and types are fixed. Lifting the limit that ended a study reopens it. A change to
-        `run` or `metrics` queues the failed trials again.
+        """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
+        the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
+        A change to `run`, `metrics` or an objective's metric queues the failed trials again.
         """
 
     @_abc_1.abstractmethod
