@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.rig import TUNERY, cli, gated, is_gone, managed, open_gate, pid_of, starts, until, write_study
+from tunery_cli.steering import STOP_PATIENCE
 
 GOOD = """\
 name: s
@@ -123,6 +124,30 @@ def test_ctrl_c_stops_the_trials_which_run_again_on_resuming(client, spawn, tmp_
     open_gate(tmp_path)
     assert "trials: 3 succeeded" in cli("run", file).stdout
     assert starts(tmp_path) == [1, 1, 2, 2, 3]
+
+
+def test_ctrl_c_stops_the_trials_though_it_has_ended_the_reader_of_the_output(spawn, tmp_path):
+    running = spawn(TUNERY, "run", write_study(tmp_path, managed(f"trap 'sleep 1; exit' TERM; {gated(tmp_path)}")))
+    until(lambda: "trial 1 running" in running.stdout.readline())
+    pid = pid_of(tmp_path, 1)
+    running.stdout.close()
+    running.send_signal(signal.SIGINT)
+    assert running.wait() == 130
+    assert is_gone(pid)
+
+
+def test_ctrl_c_leaves_jobs_on_other_machines_and_says_so(far_worker, spawn, tmp_path):
+    file = write_study(tmp_path, managed(gated(tmp_path), 2, {"parallel": 2}, {"workers": ["local", "far"]}))
+    running = spawn(TUNERY, "run", file)
+    pids = [pid_of(tmp_path, number) for number in (1, 2)]
+    running.send_signal(signal.SIGINT)
+    output = running.communicate(timeout=STOP_PATIENCE - 1)[0]
+    assert "not on this machine: trial 2;" in output
+    assert "to end them: tunery stop s\n" in output
+    assert list(map(is_gone, pids)) == [True, False]
+    open_gate(tmp_path)
+    assert "trials: 2 succeeded" in cli("run", file).stdout
+    assert starts(tmp_path) == [1, 1, 2]
 
 
 def test_ctrl_c_leaves_a_served_managers_study_running(start_manager, connect, spawn, tmp_path):

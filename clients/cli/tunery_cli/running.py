@@ -77,15 +77,17 @@ def _carry_on(applied: "Applied") -> None:
 
 
 def _interrupt(client: "Client", study: "Study", again: str) -> None:
-    status = study.status()
+    status, stop = study.status(), command_line("stop", study.name, *same_manager())
     if not (client.drives(status) and status.needs_driver):
         note(f"the study is left as it is; to follow it again: {again}")
-        note(f"to stop it: {command_line('stop', study.name, *same_manager())}")
+        note(f"to stop it: {stop}")
         return
     try:
         if interrupted := study.pause(interrupt=True):
             note(f"stopping {trial_list(interrupted)}, to run again on resuming")
-        wait_for_jobs(study)
+        if left := wait_for_jobs(study, interrupted):
+            note(f"left running, as not on this machine: {trial_list(left)}; resuming adopts such jobs")
+            note(f"to end them: {stop}")
     finally:
         note(f"study `{study.name}` is {study.last_status.state}; to resume it: {again}")
 

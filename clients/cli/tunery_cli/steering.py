@@ -1,6 +1,7 @@
 """The commands that change a study's course."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -42,8 +43,8 @@ def pause(connect: Connect, study: str, interrupt: bool) -> None:
     """Make a study start no more trials until it is resumed."""
     client = connect()
     found = client.get_study(study)
-    if found.pause(interrupt=interrupt):
-        wait_for_jobs(found)
+    if interrupted := found.pause(interrupt=interrupt):
+        wait_for_jobs(found, interrupted)
     _say_state(found.last_status)
     say_what_is_left(client, found.last_status)
 
@@ -101,18 +102,25 @@ def delete(connect: Connect, study: str, yes: bool) -> None:
         note("jobs or outputs are left; `tunery serve` with the study's workers in its config file removes them")
 
 
-def wait_for_jobs(study: "Study") -> None:
-    """An embedded manager takes the study on meanwhile, if no other has it. Only for one that starts nothing."""
+def wait_for_jobs(study: "Study", interrupted: Sequence[int] = ()) -> list[int]:
+    """Until the jobs of ended and interrupted trials are gone. Returns the other trials that have one.
+
+    An embedded manager takes the study on meanwhile, if no other has it. Only for one that starts nothing.
+    """
+    left: list[int] = []
     if study.last_status.jobs:
         with suppress(TimeoutError):
             for status, _ in study.watch(trials=False, timeout=STOP_PATIENCE):
-                if not status.jobs:
-                    return
+                unfinished = study.list_trials(["pending", "running"])
+                left = [trial.number for trial in unfinished if trial.has_job and trial.number not in interrupted]
+                if status.jobs <= len(left):
+                    break
+    return left
 
 
 def say_what_is_left(client: "Client", status: "StudyStatus") -> None:
     if client.embedded and status.needs_driver and not status.driver:
-        note("no manager is running this study now; `tunery run` on its file, or `tunery serve`, carries it on")
+        note("no manager has taken this study on yet; `tunery serve` does, or `tunery run` on its file")
 
 
 def trial_list(numbers: list[int]) -> str:

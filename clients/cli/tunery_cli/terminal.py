@@ -1,7 +1,9 @@
 """Text for a person. What users wrote stays text: no control character reaches the terminal."""
 
+import os
 import re
 import shlex
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +24,12 @@ def say(line: str) -> None:
 
 def note(line: str) -> None:
     """On standard error, which leaves standard output to what a script reads."""
-    click.echo(printable(line), err=True)
+    try:
+        click.echo(printable(line), err=True)
+    except OSError:
+        # Ctrl-C also ends the `tee` that reads it, and the command has yet to stop its jobs.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def brief(value: Any) -> str:

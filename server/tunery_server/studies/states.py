@@ -13,7 +13,7 @@ def pause(change: Change, *, interrupt: bool) -> list[int]:
     study.state, study.message = StudyState.PAUSED, "interrupted" if interrupt else "paused by hand"
     interrupted = []
     for run in map(change.track_run, runs.open_in_study(change.tx, study.id) if interrupt else ()):
-        if run.host and run.state != RunState.ENDED and not run.cancel:
+        if run.host and run.state != RunState.ENDED and run.cancel in (Cancel.NO, Cancel.INTERRUPT):
             run.cancel = Cancel.INTERRUPT
             interrupted.append(run.trial)
     return sorted(interrupted)
