@@ -4,6 +4,7 @@ import math
 import socket
 
 import pytest
+from click.testing import CliRunner
 
 from tests.rig import TUNERY, cli, cli_json, gated, managed, python, spec, starts, until, write_study
 from tunery_cli.main import tunery
@@ -69,7 +70,7 @@ def test_steering(client):
 
 def test_with_no_manager_running_a_command_says_what_is_left_and_stop_ends_the_jobs(spawn, tmp_path):
     file = write_study(tmp_path, managed(gated(tmp_path)))
-    assert "no manager is running this study" in cli("run", file, "--detach").stderr
+    assert "no manager has taken this study on" in cli("run", file, "--detach").stderr
     running = spawn(TUNERY, "run", file)
     until(lambda: starts(tmp_path))
     running.kill()
@@ -124,3 +125,34 @@ def test_workers_come_from_the_config_file(tmp_path):
     assert workers == [{"name": "two", "kind": "local", "slots": 2, "used": 0, "error": ""}]
     (tmp_path / "c.yaml").write_text("workers: {two: {kind: local, slot: 2}}")
     assert "c.yaml:1: workers.two.slot" in cli("workers", "--config", tmp_path / "c.yaml", code=2).stderr
+
+
+def test_a_registered_job_that_is_lost_goes_to_the_next_caller(far_worker, tmp_path):
+    cli("create", write_study(tmp_path, spec()))
+    cli("suggest", "s")
+    register = ("run-trial", "s", 1, "--job", "mine")
+    assert "--job needs --worker" in cli(*register, code=2).stderr
+    assert cli(*register, "--worker", "fra", code=2).stderr.startswith("error: worker: ")
+    assert cli(*register, "--worker", "local", code=2).stderr.startswith("error: job: ")
+    assert "the next client that asks" in cli(*register, "--worker", "far", code=1).stdout
+    assert [(trial["number"], trial["run"]) for trial in cli_json("suggest", "s")] == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "suggest s --client-id ?",
+        "metrics s 1 ?",
+        "report s 1 ?=1",
+        "add s ?=1",
+        "run-trial s 1 --worker local --job ?",
+        "run-trial s 1 --worker ? true",
+        "run-trial s 1 --env ?=1 true",
+        "run-trial s 1 --env A=? true",
+        "run-trial s 1 -- echo ?",
+    ],
+)
+def test_an_argument_that_is_not_text_is_refused(client, line):
+    client.create_study(spec()).suggest()
+    result = CliRunner().invoke(tunery, line.replace("?", "\udcff").split(), catch_exceptions=False)
+    assert result.exit_code == 2

@@ -26,6 +26,7 @@ _STATES = {number: state for state, number in views.TRIAL_STATES.items()}
 _ENDINGS = {TRIAL_STATE_UNSPECIFIED: TrialState.SUCCEEDED} | {
     views.TRIAL_STATES[state]: state for state in (TrialState.SUCCEEDED, TrialState.FAILED, TrialState.INFEASIBLE)
 }
+_REGISTER_FIELDS = {"run": "job", "run.workers[0]": "worker"}
 
 
 class TrialMethods:
@@ -82,8 +83,12 @@ class TrialMethods:
             # The job of a request that was carried out may be gone by now.
             self._ledger.refuse_repeat(tx, call.request)
         template = request.template if request.HasField("template") else None
-        launch = definition.registered_launch(request.worker, request.job, template)
-        self._fleet.check_launch(definition, launch, trial.parameters)
+        try:
+            launch = definition.registered_launch(request.worker, request.job, template)
+            self._fleet.check_launch(definition, launch, trial.parameters)
+        except InvalidArgumentError as error:
+            field = _REGISTER_FIELDS.get(error.field, error.field.removeprefix("run."))
+            raise InvalidArgumentError(error.problem, field) from None
         with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
             # The job runs already, so it waits for no slot.

@@ -16,7 +16,16 @@ from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.reconcile import Sighting, Step
 from tunery_server.search import Point
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, ReplicaLogRecord, RunRecord, RunState, TrialState
+from tunery_server.store.records import (
+    UNFINISHED,
+    Cancel,
+    Holder,
+    OpenRun,
+    ReplicaLogRecord,
+    RunRecord,
+    RunState,
+    TrialState,
+)
 from tunery_server.studies import run_logs, runs
 from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.definition import Definition, Launch
@@ -141,9 +150,11 @@ class Follower:
             study, trial = self._ledger.find_trial(tx, run.study_id, run.trial)
             definition = self._ledger.definition(tx, study, run.revision)
         grant = RunGrant(study.uid, run.trial, run.number)
+        # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
+        is_live = trial.holder == Holder.WORKER and trial.run == run.number
         return _Followed(
             definition=definition,
-            launch=None if run.state == RunState.ENDED else definition.launch_for(trial.run_spec),
+            launch=definition.launch_for(trial.run_spec) if is_live else None,
             parameters=trial.parameters,
             grant=grant,
             secrets={self._fleet.token(grant)},
@@ -187,7 +198,8 @@ class Follower:
 
     def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
         definition, launch, grant = followed.definition, followed.launch, followed.grant
-        assert launch is not None
+        if launch is None:
+            return
         try:
             job = self._fleet.job(self._member, definition, launch, followed.parameters, grant)
             self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))

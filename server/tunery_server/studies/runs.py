@@ -11,7 +11,7 @@ from tunery_server.collectors import Report, last_error
 from tunery_server.store.records import Cancel, Fault, Holder, RunRecord, RunState, StudyRecord, TrialRecord, TrialState
 from tunery_server.studies import leases, results, run_logs, trials
 from tunery_server.studies.change import Change, one_line
-from tunery_server.studies.definition import Definition
+from tunery_server.studies.definition import Definition, seconds
 
 MAX_JOB_NAME = 40
 
@@ -113,7 +113,9 @@ def give_up(change: Change, run: RunRecord, reason: str) -> None:
 
 
 def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
-    """The job has ended, and its log has been read."""
+    """The job has ended, and its log has been read. Safe to repeat."""
+    if run.state == RunState.ENDED:
+        return
     trial = change.trial(run.trial)
     log_ends = run_logs.finish(change, run)
     trial.holder = Holder.NOBODY
@@ -126,6 +128,8 @@ def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
     if change.definition.run_spec_for(trial.run_spec).job:
         # Only a client knows how to launch this trial again.
         trial.run_spec = None
+        if trial.queued and change.definition.launch is None:
+            trial.message = one_line(f"{trial.message}, by the next client that asks for a suggestion")
     run.state, run.has_slot, run.end_time = RunState.ENDED, False, change.now
     run.message, run.exit_code = trial.message, outcome.exit_code
 
@@ -148,8 +152,8 @@ def surplus_outputs(kept: Sequence[TrialRecord], study: StudyRecord, definition:
 
 def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome, log_end: bytes) -> None:
     definition = change.definition_at(run.revision)
-    launch = definition.launch_for(trial.run_spec)
-    missing = results.missing(trial.metrics, definition.objectives)
+    spec = definition.run_spec_for(trial.run_spec)
+    missing = results.missing(trial.metrics, change.definition.objectives)
     exited_well = outcome.ending == Ending.EXITED_WELL
     if run.cancel == Cancel.STOP:
         return
@@ -159,8 +163,8 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
     if run.cancel == Cancel.INTERRUPT:
         change.queue_again(trial, "interrupted; waiting to run again")
         return
-    if run.cancel == Cancel.TIMEOUT and launch.timeout and not exited_well:
-        reason = f"timed out after {format_duration(launch.timeout)}"
+    if run.cancel == Cancel.TIMEOUT and not exited_well:
+        reason = f"timed out after {format_duration(seconds(spec.timeout))}"
     elif outcome.ending in (Ending.LOST, Ending.CANCELLED):
         leases.lose_run(change, trial, outcome.message or "its job was cancelled from outside")
         return
@@ -174,8 +178,8 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         change.start_over(trial, f"{reason}; waiting to run again, since the study has changed")
     elif outcome.ending == Ending.NEVER_STARTED:
         change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
-    elif outcome.ending != Ending.REFUSED and trial.failed_runs < launch.spec.retries:
+    elif outcome.ending != Ending.REFUSED and trial.failed_runs < spec.retries:
         trial.failed_runs += 1
-        change.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {launch.spec.retries}")
+        change.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {spec.retries}")
     else:
         change.end_trial(trial, TrialState.FAILED, reason)

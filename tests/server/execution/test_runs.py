@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -10,7 +11,11 @@ import sqlalchemy as sa
 
 from tests.rig import gated, is_gone, managed, open_gate, pid_of, spec, starts, until
 from tunery import FailedPreconditionError, InvalidArgumentError
+from tunery_server.execution.follower import Follower
+from tunery_server.store import runs as stored_runs
 from tunery_server.store import tables
+from tunery_server.studies import runs
+from tunery_server.studies.ledger import Ledger
 
 
 def only_trial(client, *arguments, **sections):
@@ -134,8 +139,11 @@ def test_stopping_or_deleting_ends_the_jobs(client, manager, tmp_path, home, act
     assert is_gone(pid_of(tmp_path, 1))
 
 
-def test_keep_outputs_keeps_the_best(client):
-    study = client.create_study(managed("echo loss={{ x }}", 5, run={"keep_outputs": 2})).wait()
+@pytest.mark.parametrize("late", [False, True])
+def test_keep_outputs_keeps_the_best(client, late):
+    study = client.create_study(managed("echo loss={{ x }}", 5, run={} if late else {"keep_outputs": 2})).wait()
+    if late:
+        study.update(run={"keep_outputs": 2})
     trials = sorted(study.list_trials(), key=lambda trial: trial["x"])
     assert [bool(trial.outputs) for trial in trials] == [True, True, False, False, False]
     assert {str(path) for path in Path(trials[0].outputs).parent.iterdir()} == {trial.outputs for trial in trials[:2]}
@@ -223,3 +231,19 @@ def test_waiting_for_one_trial_runs_no_other_and_frees_the_study(client):
     until(lambda: not study.status().driver)
     assert [trial.state for trial in study.list_trials()] == ["succeeded", "pending", "succeeded"]
     assert study.wait().status().counts["succeeded"] == 9
+
+
+def test_a_run_that_ended_after_it_was_read_can_still_be_loaded_and_ended(client, manager, tmp_path):
+    trial = client.create_study(spec()).suggest().run(gated(tmp_path))
+    until(lambda: trial.refresh().metrics)
+    manager.stop()
+    ledger = Ledger(manager.database)
+    with ledger.database.read() as tx:
+        (stale,) = stored_runs.open_on_worker(tx, "local")
+    with ledger.change("s") as change:
+        # As for a registered job.
+        change.trial(1).run_spec = None
+        for _ in range(2):
+            runs.end(change, change.run(1, 1), runs.Outcome(runs.Ending.LOST))
+        assert change.trial(1).lost_runs == 1
+    assert Follower(Mock(), Mock(), ledger, Mock(), 0)._load(stale).launch is None
