@@ -156,3 +156,7 @@ def test_an_argument_that_is_not_text_is_refused(client, line):
     client.create_study(spec()).suggest()
     result = CliRunner().invoke(tunery, line.replace("?", "\udcff").split(), catch_exceptions=False)
     assert result.exit_code == 2
+
+
+def test_a_study_file_may_lie_in_a_folder_whose_name_is_not_text(client, tmp_path):
+    assert client.create_study(write_study(tmp_path / "\udcff", spec())).last_status.source.endswith(r"\xff")

@@ -32,6 +32,7 @@ def test_local_exists_unless_the_workers_leave_it_out(home, text, workers):
         ("workers:\n  a: {kind: locl}", r":2: workers\.a\.kind: .* `local`"),
         ("workers:\n  a: {slots: 1}", r":2: workers\.a\.kind: say what kind"),
         ("workers:\n  local: {slots: 0}", r":2: workers\.local\.slots: .* greater than 0"),
+        ("workers:\n  local: {manager_address: 'http://m'}", r":2: workers\.local\.manager_address: .* HOST:PORT"),
         ("workers: [local]", r":1: workers: must be a mapping"),
         ("manager: {lease: soon}", r":1: manager\.lease: 'soon' is not a duration"),
         ("manager:\n  max_log_size: 1,024MiB", r":2: manager\.max_log_size: expected a size .* no comma"),

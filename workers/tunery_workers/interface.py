@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import pydantic
 
+from tunery.addresses import Address
 from tunery_workers.units import Count, Seconds
 
 
@@ -135,6 +136,11 @@ class WorkerSettings(pydantic.BaseModel):
     """Seconds between polls."""
     manager_address: str | None = None
     """How its jobs reach the manager, where they can."""
+
+    @pydantic.field_validator("manager_address")
+    @classmethod
+    def _is_an_address(cls, text: str | None) -> str | None:
+        return str(Address.parse(text)) if text else None
 
 
 @dataclass(frozen=True, kw_only=True)

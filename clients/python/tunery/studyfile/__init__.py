@@ -82,7 +82,8 @@ def _read(data: object, document: Document | None, folder: str) -> StudyFile:
         spec.run.directory = "~"  # To YAML, that is null.
     if spec.HasField("run"):
         _resolve_paths(spec.run, folder)
-    return StudyFile(spec, folder, document, tuple(reader.renames))
+    source = os.fsencode(folder).decode(errors="backslashreplace")
+    return StudyFile(spec, source, document, tuple(reader.renames))
 
 
 def _foreign_kind(data: Mapping[Any, object]) -> str | None:
