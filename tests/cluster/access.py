@@ -20,6 +20,25 @@ PATHS = {
 }
 
 
+def study(command=None, trials=1, budget=None, run=None, **sections):
+    """For the worker of `client_of`."""
+    run = {"workers": ["cluster"], **({"command": command} if command else {}), **(run or {})}
+    return rig.spec(budget={"max_trials": trials, **(budget or {})}, run=run, **sections)
+
+
+def gated(before="", after="echo loss=1"):
+    """A script that waits for a file in its output folder."""
+    return f'{before}\necho ready; until [ -e "$TUNERY_OUTPUT_DIR/gate" ]; do sleep 0.1; done\n{after}'
+
+
+def folder_of(trial, volume):
+    return volume[1] / rig.until(lambda: trial.refresh().outputs).split("/", 3)[3]
+
+
+def first_trial(study, condition=lambda trial: "ready" in trial.logs()):
+    return rig.until(lambda: next((each for each in study.list_trials()[:1] if condition(each)), None))
+
+
 def maker(kind, settings):
     worker_type = load_kind(kind)
     return lambda context: worker_type(worker_type.settings_type(**settings), context)
@@ -91,6 +110,13 @@ class Cluster:
 
     def token(self, account):
         return self.call("POST", self.path("serviceaccounts", account) + "/token", {"spec": {}})["status"]["token"]
+
+    def pods_of(self, trial):
+        """Those of its latest run, by name."""
+        ending = f"-{trial.number}-{trial.refresh().run_number}"
+        pods = [pod for pod in self.list("pods") if "deletionTimestamp" not in pod["metadata"]]
+        ours = [pod for pod in pods if pod["metadata"]["labels"].get("tunery.dev/job", "").endswith(ending)]
+        return sorted(pod["metadata"]["name"] for pod in ours if pod["status"]["phase"] == "Running")
 
     def evict(self, pod):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}

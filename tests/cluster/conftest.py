@@ -5,6 +5,7 @@ import pytest
 
 from tests import rig
 from tests.cluster.access import Cluster, maker
+from tests.cluster.proxy import Proxy
 from tunery_workers.contract import Bench
 
 PLATFORM_DATA = os.environ.get("TUNERY_TEST_PLATFORM_DATA") or rig.ROOT.parent / "shared" / "platforms" / "data"
@@ -85,3 +86,30 @@ def bench_of(cluster, tmp_path):
             return benches.enter_context(contextlib.closing(bench))
 
         yield make
+
+
+@pytest.fixture
+def proxy(cluster, tmp_path):
+    with contextlib.closing(Proxy(cluster, tmp_path)) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def database(home):
+    """One kind of database is enough here."""
+    return f"sqlite:///{home}/tunery.db"
+
+
+@pytest.fixture
+def client_of(cluster, start_manager, connect):
+    """Starts a manager whose one worker, `cluster`, is of any kind. Its studies are deleted after the test."""
+    clients = []
+
+    def make(kind="kubernetes", on=cluster, **settings):
+        clients.append(connect(start_manager({"workers": {"cluster": {"kind": kind, **on.settings(**settings)}}})))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        for study in client.list_studies():
+            study.delete()

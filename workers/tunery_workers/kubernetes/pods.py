@@ -70,6 +70,8 @@ class Pod:
         if self.status.get("phase") in ("Failed", "Unknown") and (reason := self.status.get("reason")):
             verb = "evicted" if reason == "Evicted" else f"ended by its node ({reason})"
             return f"its Pod was {verb}: {self.status.get('message', 'no reason was given')}"
+        if any(dig(each, "state", "terminated", "reason") == "ContainerStatusUnknown" for each in self.containers):
+            return "" if self.deleted else "its node lost the Pod's container"
         return ""
 
     @property
@@ -115,7 +117,7 @@ class Process:
         """Whether the Pod was deleted or evicted before the program had exited by itself."""
         pod, exit = self.pod, self.exit
         if pod.disturbed_at is None:
-            return bool(exit and exit.get("reason") == "ContainerStatusUnknown" and not pod.own_fault and self.started)
+            return False
         if exit is None or pod.disturbed_at != pod.exited_at[self.container]:
             return exit is None or pod.disturbed_at < pod.exited_at[self.container]
         disturbed, finished = pod.disturbed_time, seconds(exit.get("finishedAt"))

@@ -1,5 +1,6 @@
 """The settings of the Kubernetes kinds, as docs/kubernetes.md describes them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,8 +16,19 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int) else value
 
 
-Name = Annotated[str, pydantic.StringConstraints(pattern=r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$")]
-Variable = Annotated[str, pydantic.StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+def _matching(pattern: str, wanted: str) -> pydantic.AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {wanted}")
+        return text
+
+    return pydantic.AfterValidator(check)
+
+
+_NAME = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", "a Kubernetes name, of lower-case letters, digits, `-` and `.`"
+Name = Annotated[str, _matching(*_NAME)]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as HF_TOKEN")]
+Release = Annotated[str, pydantic.BeforeValidator(str), _matching(r"v?2\.\d+(\.\d+)?", "a release such as 2.3")]
 Texts = dict[str, Annotated[str, pydantic.BeforeValidator(_as_text)]]
 
 
@@ -79,7 +91,7 @@ class Storage(_Section):
 class Allowed(_Section):
     """What a study may ask for with the manager's rights."""
 
-    namespaces: tuple[Name | Literal["*"], ...] = ()
+    namespaces: tuple[Annotated[str, _matching(rf"\*|{_NAME[0]}", _NAME[1])], ...] = ()
     kinds: tuple[str, ...] | None = None
     """As `Kind` or `Kind.group`. Default: the worker's own, or all that are built in for the kind `kubernetes`."""
     secrets: tuple[str, ...] = ()
@@ -123,9 +135,7 @@ class KubernetesSettings(WorkerSettings):
 class TrainJobSettings(KubernetesSettings):
     runtime: Name = "torch-distributed"
     runtime_kind: Literal["ClusterTrainingRuntime", "TrainingRuntime"] = "ClusterTrainingRuntime"
-    trainer_version: Annotated[
-        str, pydantic.BeforeValidator(str), pydantic.StringConstraints(pattern=r"^v?2\.\d+(\.\d+)?$")
-    ] = "2.2"
+    trainer_version: Release = "2.2"
 
 
 class AdaptDLSettings(KubernetesSettings):

@@ -1,0 +1,154 @@
+"""What is made, and what is refused, before any cluster is asked."""
+
+import pytest
+
+from tests.cluster.access import maker
+from tunery.errors import InvalidArgumentError
+from tunery_server.config import parse_config
+from tunery_workers import Job, RefusedError, Replicas, Resources, Template, WorkerContext, WorkerError
+
+
+@pytest.fixture
+def render(tmp_path):
+    def render(kind="kubernetes", settings=None, **fields):
+        context = WorkerContext(name="w", scope="s", home=tmp_path)
+        worker = maker(kind, {"namespace": "ml", **(settings or {})})(context)
+        return worker.render(Job(**{"name": "j", "command": ("true",), "outputs": "s/1", "image": "i", **fields}))
+
+    return render
+
+
+def pod(container=None, metadata=None, **spec):
+    spec = {"containers": [{"name": "c", **(container or {})}], **spec}
+    return Template(manifest={"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+@pytest.mark.parametrize(
+    ("template", "setting", "permission"),
+    [
+        (pod({"securityContext": {"privileged": True}}), "privileged", True),
+        (pod(initContainers=[{"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}]), "privileged", True),
+        (pod(hostPID=True), "privileged", True),
+        (pod(HOSTNETWORK=True), "privileged", True),
+        (pod({"ports": [{"hostPort": 80}]}), "privileged", True),
+        (pod(securityContext={"seccompProfile": {"type": "Unconfined"}}), "privileged", True),
+        (pod(volumes=[{"name": "v", "hostPath": {"path": "/"}}]), "host_paths", True),
+        (pod(volumes=[{"name": "v", "secret": {"secretName": "db"}}]), "secrets", ["db"]),
+        (pod(volumes=[{"name": "v", "projected": {"sources": [{"secret": {"name": "db"}}]}}]), "secrets", ["db"]),
+        (pod({"envFrom": [{"secretRef": {"name": "db"}}]}), "secrets", ["db"]),
+        (pod({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "db"}}}]}), "secrets", ["db"]),
+        (pod({"envFrom": [{"secretRef": {"name": "registry"}}]}), "secrets", ["registry"]),
+        (pod(imagePullSecrets=[{"name": "db"}]), "secrets", ["db"]),
+        (pod(serviceAccountName="admin"), "service_accounts", ["admin"]),
+        (pod(serviceAccount="admin"), "service_accounts", ["admin"]),
+        (pod(metadata={"namespace": "other"}), "namespaces", ["other"]),
+    ],
+)
+def test_a_template_gets_none_of_the_managers_rights_unless_allowed(render, template, setting, permission):
+    settings = {"pull_secrets": ["registry"], "secrets": {"KEY": {"secret": "db"}}}
+    with pytest.raises(RefusedError, match=f"`allow.{setting}`"):
+        render(settings=settings, template=template)
+    assert render(settings=settings | {"allow": {setting: permission}}, template=template)["kind"] == "Pod"
+
+
+def test_harmless_uses_of_those_words_pass(render):
+    container = {"securityContext": {"privileged": False, "capabilities": {"drop": ["ALL"]}}}
+    metadata = {"namespace": "ml", "labels": {"namespace": "x", "tunery.dev/owner": "forged"}, "uid": "1"}
+    made = render(template=pod(container, metadata, serviceAccountName="default", hostNetwork=False))
+    assert made["metadata"]["labels"]["tunery.dev/owner"] != "forged"
+    assert "uid" not in made["metadata"]
+
+
+def other(**rules):
+    return Template(manifest={"apiVersion": "a.b/v1", "kind": "Thing"}, **rules)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "setting", "words"),
+    [
+        ("kubernetes", {"image": ""}, "image", "needs an image"),
+        ("tfjob", {"template": pod()}, "template", "may not run a Pod of v1, only Thing, TFJob"),
+        ("kubernetes", {"template": Template(manifest={"kind": "Pod"})}, "template", "`apiVersion`"),
+        ("kubernetes", {"template": pod(containers={"name": "c"})}, "template", "indentation"),
+        (
+            "kubernetes",
+            {"template": Template(manifest=pod().manifest, container="d")},
+            "template.container",
+            "no container",
+        ),
+        ("kubernetes", {"template": other()}, "template.success", "say when a Thing has ended"),
+        ("kubernetes", {"template": other(success="a", failure='a.#(b=="c")')}, "template.failure", "not JMESPath"),
+        ("kubernetes", {"template": other(success="a", failure="b")}, "template.pod_label", "name the label"),
+        (
+            "kubernetes",
+            {"template": other(success="a", failure="b", pod_label="a=b")},
+            "template.pod_label",
+            "key alone",
+        ),
+        ("kubernetes", {"existing": "Thing/x"}, "job", "KIND/NAME"),
+        ("tfjob", {"replicas": {"wroker": Replicas()}}, "replicas", "`worker`"),
+        ("tfjob", {"replicas": {"chief": Replicas(count=2)}}, "replicas", "one leading"),
+        (
+            "tfjob",
+            {"replicas": {"worker": Replicas(count=2)}, "metrics_replica": "ps"},
+            "metrics.replica",
+            "no replica",
+        ),
+        ("adaptdl", {"replicas": {"min": Replicas(count=3), "max": Replicas(count=2)}}, "replicas", "at least"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(render, kind, fields, setting, words):
+    allowed = {"allow": {"kinds": ["Thing", "TFJob" if kind == "tfjob" else "Pod"]}}
+    with pytest.raises(RefusedError, match=words) as refusal:
+        render(kind, allowed, **fields)
+    assert refusal.value.setting == setting
+
+
+def test_each_role_has_its_own_resources(render):
+    replicas = {"worker": Replicas(count=2, resources=Resources(gpu=1)), "PS": Replicas()}
+    specs = render("tfjob", replicas=replicas, resources=Resources(cpu=0.07))["spec"]["tfReplicaSpecs"]
+    assert {role: each["template"]["spec"]["containers"][0]["resources"] for role, each in specs.items()} == {
+        "Worker": {"requests": {"nvidia.com/gpu": "1"}, "limits": {"nvidia.com/gpu": "1"}},
+        "PS": {"requests": {"cpu": "70m"}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("release", "field"), [(2.0, "podSpecOverrides"), ("v2.1.0", "podTemplateOverrides"), ("2.3", "runtimePatches")]
+)
+def test_each_trainer_release_gets_its_own_field(render, release, field):
+    spec = render("trainjob", {"trainer_version": release})["spec"]
+    assert spec.keys() == {"runtimeRef", "trainer", field}
+    assert "/tunery/outputs" in str(spec[field])
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"secrets": {"KEY": "hunter2-value"}}, "does not belong here"),
+        ({"storage": {"claim": "a", "size": "1Gi"}}, "give one of"),
+        ({"storage": {"clame": "a"}}, "`claim`"),
+        ({"volumes": [{"mount_path": "/a"}]}, "one source"),
+        ({"namespace": "My Team"}, "lower-case"),
+    ],
+)
+def test_bad_settings_say_what_to_write(settings, words):
+    with pytest.raises(InvalidArgumentError, match=words) as error:
+        parse_config({"workers": {"w": {"kind": "kubernetes", **settings}}})
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "there is no kubeconfig"),
+        ("users: [{token: hunter2\n", "is not a kubeconfig"),
+        ("{contexts: [{name: prod, context: {}}], clusters: [], users: []}", "no current context"),
+    ],
+)
+def test_a_bad_kubeconfig_is_named_and_not_quoted(render, tmp_path, content, words):
+    if content:
+        (tmp_path / "config").write_text(content)
+    with pytest.raises(WorkerError, match=words) as error:
+        render(settings={"namespace": None, "kubeconfig": tmp_path / "config"})
+    assert "hunter2" not in str(error.value)

@@ -1,0 +1,81 @@
+"""Pod states that the test cluster cannot cause, written out as a kubelet reports them."""
+
+import pytest
+
+from tunery_workers import JobState, Template
+from tunery_workers.kubernetes.objects import JOB, JOBS
+from tunery_workers.kubernetes.obstacles import Events
+from tunery_workers.kubernetes.pods import Pod
+from tunery_workers.kubernetes.record import Following
+from tunery_workers.kubernetes.settings import KubernetesSettings
+from tunery_workers.kubernetes.sight import Sight
+from tunery_workers.kubernetes.verdicts import judge
+
+FOLLOWING = Following(
+    resource=JOBS, name="j", pod_label=JOB, rules=Template(), metrics_replica="", secrets=(), archive=""
+)
+BODY = {"metadata": {"name": "j", "namespace": "n"}, "spec": {"backoffLimit": 0}, "status": {"active": 1}}
+
+
+def at(second):
+    return f"2025-01-01T00:00:{second:02}Z"
+
+
+def exited(code, reason="Error", **more):
+    state = {"exitCode": code, "reason": reason, "startedAt": at(1), "finishedAt": at(10), **more}
+    return {"containerStatuses": [{"name": "c", "state": {"terminated": state}}]}
+
+
+def finding(status, events=(), **metadata):
+    spec = {"restartPolicy": "Never", "containers": [{"name": "c", "resources": {"limits": {"memory": "1Gi"}}}]}
+    body = {"metadata": {"name": "p", "uid": "u", "resourceVersion": "1", **metadata}, "spec": spec, "status": status}
+    return judge(Sight(FOLLOWING, BODY, [Pod(body).after(body, False)]), Events(events), KubernetesSettings())
+
+
+PREEMPTED = {
+    "type": "DisruptionTarget",
+    "status": "True",
+    "reason": "PreemptionByScheduler",
+    "lastTransitionTime": at(5),
+}
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "words"),
+    [
+        (exited(137, "OOMKilled"), JobState.FAILED, "out of memory: its limit is 1Gi"),
+        (exited(128, "StartError", message='container process: exec: "sh": not found'), JobState.FAILED, "no shell"),
+        (
+            exited(137) | {"phase": "Failed", "reason": "Evicted", "message": "The node was low on memory."},
+            JobState.LOST,
+            "evicted",
+        ),
+        (
+            exited(137) | {"phase": "Failed", "reason": "Evicted", "message": "Usage exceeds the limit."},
+            JobState.FAILED,
+            "limit",
+        ),
+        ({"phase": "Failed", "reason": "OutOfcpu", "message": "no room"}, JobState.LOST, "OutOfcpu"),
+        (exited(0) | {"conditions": [PREEMPTED]}, JobState.LOST, "preempted"),
+        (exited(0) | {"conditions": [PREEMPTED | {"lastTransitionTime": at(20)}]}, JobState.SUCCEEDED, ""),
+        (exited(137, "ContainerStatusUnknown", startedAt=None) | {"phase": "Failed"}, JobState.LOST, "node"),
+    ],
+)
+def test_whose_fault_it_is(status, state, words):
+    found = finding(status)
+    verdict = found.then or found.now
+    assert (verdict.state, words in verdict.message) == (state, True), verdict
+
+
+@pytest.mark.parametrize(("deleted", "state"), [(5, JobState.LOST), (15, JobState.FAILED)])
+def test_a_new_manager_tells_an_exit_from_the_deletion_that_caused_it(deleted, state):
+    found = finding(exited(1), deletionTimestamp=at(deleted + 30), deletionGracePeriodSeconds=30)
+    assert (found.then or found.now).state is state
+
+
+def test_a_node_that_an_autoscaler_is_adding_is_waited_for():
+    message = "0/2 nodes are available: 2 Insufficient gpu. preemption: 2 Preemption is not helpful for scheduling."
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    event = {"reason": "TriggeredScaleUp", "involvedObject": {"uid": "u"}, "metadata": {"resourceVersion": "1"}}
+    assert finding(status).then.state is JobState.REFUSED
+    assert finding(status, [event]).then is None
