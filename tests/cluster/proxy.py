@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
             body=body or None,
             headers={"Content-Type": self.headers["Content-Type"], **proxy.cluster.credentials()},
             preload_content=False,
-            timeout=urllib3.Timeout(5, read=None),
+            timeout=urllib3.Timeout(connect=5, read=None),
         )
         proxy.upstream.add(reply)
         with contextlib.closing(reply):

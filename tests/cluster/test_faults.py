@@ -3,11 +3,12 @@
 import json
 import threading
 
+import grpc
 import psutil
 import pytest
 
 from tests.cluster.access import first_trial, folder_of, gated, study
-from tests.rig import TUNERY, cli, cli_json, until, write_study
+from tests.rig import TUNERY, Raw, cli, cli_json, until, write_study
 from tunery_workers import JobState, Template
 
 SLOW_TO_STOP = "trap 'echo saved; exit 0' TERM; echo run >> $TUNERY_OUTPUT_DIR/runs; cat $TUNERY_OUTPUT_DIR/runs"
@@ -16,7 +17,7 @@ SLOW_TO_STOP = "trap 'echo saved; exit 0' TERM; echo run >> $TUNERY_OUTPUT_DIR/r
 @pytest.mark.parametrize(
     ("harm", "words"), [("delete", "its Pod was deleted"), ("evict", "its Pod was evicted"), ("job", "was deleted")]
 )
-def test_a_pod_that_is_taken_away_retries_the_run_with_its_checkpoint(client_of, cluster, volume, harm, words):
+def test_a_pod_that_is_taken_away_retries_the_run_with_its_checkpoint(client_of, cluster, volume, home, harm, words):
     client = client_of(storage={"claim": volume[0]})
     running = client.create_study(study(gated(f"echo loss=5; {SLOW_TO_STOP}")))
     trial = first_trial(running)
@@ -28,15 +29,9 @@ def test_a_pod_that_is_taken_away_retries_the_run_with_its_checkpoint(client_of,
     until(lambda: trial.logs().count("ready") == 2)
     (folder_of(trial, volume) / "gate").touch()
     assert (trial.wait().state, trial.run_number, trial.metrics) == ("succeeded", 2, {"loss": 1})
-    assert "saved\nloss=5\nrun\nrun\nready\n" in trial.logs()
-    reply = client._connection.call("GetTrial", _get(trial))
-    assert words in reply.runs[0].message
-
-
-def _get(trial):
-    from tunery.v1.manager_pb2 import GetTrialRequest
-
-    return GetTrialRequest(study=trial.study, trial=trial.number)
+    assert "loss=5\nrun\nrun\nready\n" in trial.logs().partition("saved\n")[2]
+    with grpc.insecure_channel(client.address) as channel:
+        assert words in Raw(channel, (home / "token").read_text().strip()).GetTrial(study="s", trial=1).runs[0].message
 
 
 def test_exit_code_1_fails_the_trial_with_its_last_error_line(client_of):
@@ -51,7 +46,7 @@ def test_a_timeout_fails_the_trial(client_of):
     assert (trial.state, trial.message, trial.logs()) == ("failed", "timed out after 1s", "ready\n")
 
 
-def test_an_api_server_that_is_away_changes_no_state_and_no_line(client_of, proxy, volume):
+def test_an_api_server_that_is_away_changes_no_state_and_no_line(proxy, client_of, volume):
     counting = 'i=0; until [ -e "$TUNERY_OUTPUT_DIR/gate" ]; do i=$((i+1)); echo "step=$i loss=1"; sleep 0.01; done'
     client = client_of(kubeconfig=proxy.kubeconfig, storage={"claim": volume[0]}, start_timeout=5, poll_interval=0.02)
     running = client.create_study(study(f"{counting}; echo lines=$i"))
@@ -65,7 +60,7 @@ def test_an_api_server_that_is_away_changes_no_state_and_no_line(client_of, prox
     assert "cannot reach http://127.0.0.1" in until(lambda: client.list_workers()[0].error)
     (folder_of(trial, volume) / "gate").touch()
     tries = len(proxy.calls)
-    until(lambda: len(proxy.calls) > tries + 24)
+    until(lambda: len(proxy.calls) > tries + 8)
     assert (trial.refresh().state, trial.run_number) == ("running", 1)
     proxy.away = False
     assert (trial.wait().state, trial.run_number) == ("succeeded", 1)
@@ -74,7 +69,7 @@ def test_an_api_server_that_is_away_changes_no_state_and_no_line(client_of, prox
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_busy_api_server_is_asked_again(bench_of, proxy, status):
+def test_a_busy_api_server_is_asked_again(proxy, bench_of, status):
     refused = set()
 
     def refuse_once(method, path):
@@ -127,7 +122,7 @@ def test_kill_9_while_submitting_and_while_running_makes_no_job_twice(
     assert cli("logs", "s", 1).stdout == "ready\nloss=1\n"
 
 
-def test_status_costs_no_call_however_many_jobs_are_alive(bench_of, proxy):
+def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
     bench = bench_of(kubeconfig=proxy.kubeconfig)
     pod = {"schedulingGates": [{"name": "example.com/queue"}], "containers": [{"name": "main"}]}
     queued = Template(manifest={"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}})

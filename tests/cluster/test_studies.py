@@ -51,7 +51,7 @@ def test_any_name_any_user_and_a_secret(client_of, secret, tmp_path):
     (tmp_path / "train.sh").write_text(
         "echo $API_KEY; id -u; grep ' /dev/shm ' /proc/mounts | grep -vc 65536k; echo loss=1"
     )
-    run = {"directory": str(tmp_path), "secrets": ["API_KEY"], "resources": {"cpu": "10m", "memory": "64Mi"}}
+    run = {"directory": str(tmp_path), "secrets": ["API_KEY"], "resources": {"cpu": "10m", "memory": "128Mi"}}
     client = client_of(secrets=secret[0], pod_spec={"securityContext": {"runAsUser": 1234}})
     done = client.create_study(study(["sh", "train.sh"], name="9 学习率/Über_" + "x" * 100, run=run)).wait()
     assert done.get_trial(1).logs() == "***\n1234\n1\nloss=1\n"

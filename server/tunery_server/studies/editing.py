@@ -157,7 +157,7 @@ class Editor:
     ) -> T:
         old = stored.definition
         new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid))
-        revisions.check_update(old.spec, new.spec, has_result=bool(stored.study.front))
+        revisions.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.front))
         # A budget can be raised through a manager that lacks the study's workers.
         warnings = self._check(new) if always_check or new.spec.run != old.spec.run else []
         with self._ledger.change(old.spec.name, request) as change:

@@ -63,13 +63,13 @@ def same_objectives(old: StudySpec, new: StudySpec) -> bool:
     return [(o.metric, o.goal, o.use) for o in old.objectives] == [(o.metric, o.goal, o.use) for o in new.objectives]
 
 
-def check_update(old: StudySpec, new: StudySpec, *, has_result: bool) -> None:
-    """Refuses what would make the stored trials meaningless."""
+def check_update(old: StudySpec, new: StudySpec, *, is_mending: bool) -> None:
+    """Refuses what would make the stored trials meaningless. A study `is_mending` while it has only failures."""
     if new.name != old.name:
         raise InvalidArgumentError("a study cannot be renamed", "name")
-    if has_result and not same_objectives(old, new):
+    if not is_mending and not same_objectives(old, new):
         raise InvalidArgumentError(
-            f"once a trial has a result, only the objective's target can change; {_ADVICE}", "objectives"
+            f"of an existing study's objective only the target can change; {_ADVICE}", "objectives"
         )
     for name in sorted(old.parameters.keys() | new.parameters.keys()):
         if name not in old.parameters or name not in new.parameters:

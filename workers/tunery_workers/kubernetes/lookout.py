@@ -72,7 +72,7 @@ class Lookout:
     def events(self, namespace: str) -> obstacles.Events:
         key = (EVENTS, namespace, "")
         if key not in self._mirrors:
-            self._mirrors[key] = Mirror(self._api, *key, lambda *_: self._notify(), obstacles.is_telling)
+            self._mirrors[key] = Mirror(self._api, *key, self._notify, wanted=obstacles.is_telling)
         try:
             self._mirrors[key].check()
         except WorkerError:
@@ -94,15 +94,17 @@ class Lookout:
     def _mirror(self, resource: Resource, namespace: str, selector: str) -> Mirror:
         key = (resource, namespace, selector)
         if key not in self._mirrors:
-            self._mirrors[key] = Mirror(self._api, *key, lambda *_: self._notify())
+            self._mirrors[key] = Mirror(self._api, *key, self._notify)
         return self._mirrors[key]
 
     def _pods(self, record: Record) -> tuple[Mirror, PodBook]:
         namespace, label = key = record.namespace, record.following.pod_label
         if key not in self._books:
-            book = PodBook(label, self._notify)
+            book = PodBook(label)
             self._books[key] = (
-                Mirror(self._api, PODS, namespace, self._ours if label == JOB else label, book.hear),
+                Mirror(
+                    self._api, PODS, namespace, self._ours if label == JOB else label, self._notify, listener=book.hear
+                ),
                 book,
             )
         return self._books[key]

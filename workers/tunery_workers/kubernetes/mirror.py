@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+import time
 from collections.abc import Callable
 
 import urllib3
@@ -26,11 +27,14 @@ class Mirror:
         resource: Resource,
         namespace: str,
         selector: str,
-        listener: Listener,
+        notify: Callable[[], None],
+        *,
+        listener: Listener = lambda *_: None,
         wanted: Callable[[Json], bool] = lambda _: True,
     ) -> None:
+        """`notify` is called after each change, and when the cluster is back."""
         self._api, self._resource, self._namespace, self._selector = api, resource, namespace, selector
-        self._listener, self._wanted = listener, wanted
+        self._notify, self._listener, self._wanted = notify, listener, wanted
         self._lock = threading.RLock()
         self._objects: dict[tuple[str, str], Json] = {}
         self._dropped: set[str] = set()
@@ -73,15 +77,16 @@ class Mirror:
     def _run(self) -> None:
         failures = 0
         while not self._closed.is_set():
+            self._reply, began = None, time.monotonic()
             try:
                 self._list()
                 while not self._closed.is_set() and self._watch():
-                    failures = 0
+                    pass
             except Exception as error:
-                # The first break of a watch is routine, and the list that follows says whether more is wrong.
-                if failures or not self._tried.is_set():
+                # Load balancers cut a watch that is quiet. The list that follows says whether more is wrong.
+                if self._reply is None:
                     self._error = error if isinstance(error, WorkerError) else WorkerError(repr(error))
-                failures += 1
+            failures = 0 if self._reply and time.monotonic() > began + 1 else failures + 1
             self._tried.set()
             self._closed.wait(min(0.1 * 2 ** min(failures, 10), MAX_PAUSE) * random.uniform(0.75, 1))
 
@@ -118,8 +123,10 @@ class Mirror:
             "timeoutSeconds": WATCH_SECONDS,
         }
         with self._api.open("GET", self._resource.path(self._namespace), None, query, WATCH_SECONDS + 15) as reply:
-            self._reply, self._error = reply, None
+            self._reply, was_away, self._error = reply, self._error, None
             self._tried.set()
+            if was_away:
+                self._notify()
             if self._closed.is_set():
                 return False
             with self._api.reaching():
@@ -155,6 +162,7 @@ class Mirror:
         elif not gone:
             return
         self._listener(body, gone)
+        self._notify()
 
 
 def _key(body: Json) -> tuple[str, str]:

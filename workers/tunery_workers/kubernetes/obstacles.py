@@ -104,7 +104,8 @@ def _unschedulable(message: str, *, scaling_up: bool) -> Obstacle:
     if scaling_up:
         return Obstacle(f"waiting for a new node: {why}")
     # The scheduler says so of a node that would not do even if it were empty.
-    return Obstacle(f"unschedulable: {why}", "is not helpful" in message and "No preemption victims" not in message)
+    never_fits = "is not helpful" in message and "No preemption victims" not in message
+    return Obstacle(f"unschedulable: {why}", never_fits or "not found" in why)
 
 
 def _pull_failure(message: str, pod: Pod, events: Events) -> str:

@@ -1,7 +1,7 @@
 """A job's Pods, with the order in which things happened to them."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from tunery_workers.kubernetes.objects import Json, condition, dig, seconds, version
@@ -133,8 +133,8 @@ class Process:
 class PodBook:
     """The Pods that one watch has shown, by the value of a label. One that is gone stays while its job does."""
 
-    def __init__(self, label: str, notify: Callable[[], None]) -> None:
-        self._label, self._notify = label, notify
+    def __init__(self, label: str) -> None:
+        self._label = label
         self._lock = threading.Lock()
         self._pods: dict[tuple[str, str], dict[str, Pod]] = {}
 
@@ -143,7 +143,6 @@ class PodBook:
         with self._lock:
             pods = self._pods.setdefault((metadata["namespace"], dig(metadata, "labels", self._label)), {})
             pods[metadata["uid"]] = (pods.get(metadata["uid"]) or Pod(body)).after(body, gone)
-        self._notify()
 
     def of(self, namespace: str, value: str) -> list[Pod]:
         """Oldest first."""

@@ -122,7 +122,7 @@ class Tail:
         elif call and call.error and finished and status in (403, 500) and self._failures >= ATTEMPTS:
             self._ending = _note(f"the rest of this log is out of reach: {call.error}")
             return
-        elif call and (call.error or not finished):
+        elif call and not (finished and call.follow):
             assert call.ended is not None
             is_idle = not call.error and not process.running and call.state == process.status.get("state")
             if is_idle or time.monotonic() < call.ended + PAUSE_SECONDS * min(2**self._failures, 8) / 2:
@@ -154,7 +154,8 @@ class Tail:
         with self._changed:
             call.error, call.ended = error, time.monotonic()
             if not call.dropped:
-                self._failures = self._failures + 1 if error else 0
+                # A stream that was cut for being quiet is no reason to back off.
+                self._failures = self._failures + 1 if error and not (call.follow and call.reply) else 0
             self._changed.notify_all()
 
     def _keep(self, call: _Call, data: bytes, after: Position) -> None:

@@ -239,8 +239,9 @@ class ManagerServiceServicer:
 
     def UpdateStudy(self, request, context):
         """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
-        the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
-        A change to `run`, `metrics` or an objective's metric queues the failed trials again.
+        the objectives (but for their targets), except in a study that has failed trials and no result. Lifting the limit
+        that ended a study reopens it. A change to `run`, `metrics` or an objective's metric queues the failed trials
+        again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

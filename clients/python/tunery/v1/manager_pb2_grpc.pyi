@@ -61,8 +61,9 @@ class ManagerServiceStub:
     """Lists studies, oldest first."""
     UpdateStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]
     """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
-    the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
-    A change to `run`, `metrics` or an objective's metric queues the failed trials again.
+    the objectives (but for their targets), except in a study that has failed trials and no result. Lifting the limit
+    that ended a study reopens it. A change to `run`, `metrics` or an objective's metric queues the failed trials
+    again.
     """
     PauseStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.PauseStudyRequest, _manager_pb2.PauseStudyResponse]
     """Makes an active study start nothing more until it is resumed."""
@@ -148,8 +149,9 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Lists studies, oldest first."""
     UpdateStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]  # type: ignore[assignment]
     """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
-    the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
-    A change to `run`, `metrics` or an objective's metric queues the failed trials again.
+    the objectives (but for their targets), except in a study that has failed trials and no result. Lifting the limit
+    that ended a study reopens it. A change to `run`, `metrics` or an objective's metric queues the failed trials
+    again.
     """
     PauseStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.PauseStudyRequest, _manager_pb2.PauseStudyResponse]  # type: ignore[assignment]
     """Makes an active study start nothing more until it is resumed."""
@@ -268,8 +270,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.UpdateStudyResponse, _abc.Awaitable[_manager_pb2.UpdateStudyResponse]]:
         """Changes a study's spec and keeps its trials. The name and the parameters' names and types are fixed, and so are
-        the objectives (but for their targets) once a trial has a result. Lifting the limit that ended a study reopens it.
-        A change to `run`, `metrics` or an objective's metric queues the failed trials again.
+        the objectives (but for their targets), except in a study that has failed trials and no result. Lifting the limit
+        that ended a study reopens it. A change to `run`, `metrics` or an objective's metric queues the failed trials
+        again.
         """
 
     @_abc_1.abstractmethod
