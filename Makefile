@@ -20,6 +20,7 @@ lint: $(VENV)/.has-dev
 	"$(BIN)/buf" lint
 	"$(BIN)/buf" format --diff --exit-code
 	"$(BIN)/python" scripts/stubs.py --check
+	"$(BIN)/python" scripts/schemas.py --check
 	PATH="$(BIN):$$PATH" scripts/check-compatibility
 
 benchmarks: $(VENV)/.has-dev
@@ -27,6 +28,7 @@ benchmarks: $(VENV)/.has-dev
 
 stubs: $(VENV)/.has-dev
 	"$(BIN)/python" scripts/stubs.py
+	"$(BIN)/python" scripts/schemas.py
 
 migration: $(VENV)/.has-dev
 	"$(BIN)/python" scripts/migration.py "$(NAME)"

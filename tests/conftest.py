@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import uuid
 
@@ -9,7 +10,7 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-pytest.register_assert_rewrite("tests.rig")
+pytest.register_assert_rewrite("tests.rig", "tests.cluster.access", "tunery_workers.contract")
 
 import tunery  # noqa: E402
 from tests import rig  # noqa: E402
@@ -19,6 +20,9 @@ from tunery_server.manager import Manager  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,9 @@
 """An admin's view of the test cluster, by another route than the workers' own."""
 
 import json
+import os
+import shutil
+import subprocess
 import uuid
 
 from kubernetes import client, config
@@ -16,6 +19,7 @@ PATHS = {
     "pytorchjobs": "/apis/kubeflow.org/v1",
     "trainjobs": "/apis/trainer.kubeflow.org/v1alpha1",
     "trainingruntimes": "/apis/trainer.kubeflow.org/v1alpha1",
+    "studyjobs": "/apis/tunery.dev/v1",
     "adaptdljobs": "/apis/adaptdl.petuum.com/v1",
 }
 
@@ -117,6 +121,22 @@ class Cluster:
         pods = [pod for pod in self.list("pods") if "deletionTimestamp" not in pod["metadata"]]
         ours = [pod for pod in pods if pod["metadata"]["labels"].get("tunery.dev/job", "").endswith(ending)]
         return sorted(pod["metadata"]["name"] for pod in ours if pod["status"]["phase"] == "Running")
+
+    def kubectl(self, *arguments, code=0, text=None):
+        program = os.environ.get("TUNERY_TEST_KUBECTL") or shutil.which("kubectl") or rig.missing("no kubectl on PATH")
+        command = [program, "--kubeconfig", self.kubeconfig, "--cache-dir=", *map(str, arguments)]
+        done = subprocess.run(command, input=text, capture_output=True, text=True)
+        assert code in (None, done.returncode), done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def account(self, rules):
+        """A service account that has these rights here."""
+        name = f"account-{uuid.uuid4().hex[:6]}"
+        self.create("serviceaccounts", {"metadata": {"name": name}})
+        self.create("roles", {"metadata": {"name": name}, "rules": rules})
+        binding = {"subjects": [{"kind": "ServiceAccount", "name": name}], "roleRef": {"kind": "Role", "name": name}}
+        self.create("rolebindings", {"metadata": {"name": name}, **binding})
+        return name
 
     def evict(self, pod):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}

@@ -1,14 +1,13 @@
 """The manager with only the rights that the manual gives it."""
 
 import re
-import uuid
 
 import pytest
 from ruamel.yaml import YAML
 
 from tests import rig
 from tests.cluster.access import study
-from tests.cluster.test_studies import this_python
+from tests.cluster.images import this_python
 from tunery.errors import InvalidArgumentError
 from tunery_workers import JobState
 
@@ -23,20 +22,11 @@ def documented_rules(*pages):
     return [rule for part in parts for rule in (part if isinstance(part, list) else part.get("rules", []))]
 
 
-def account(cluster, rules):
-    name = f"manager-{uuid.uuid4().hex[:6]}"
-    cluster.create("serviceaccounts", {"metadata": {"name": name}})
-    cluster.create("roles", {"metadata": {"name": name}, "rules": rules})
-    binding = {"subjects": [{"kind": "ServiceAccount", "name": name}], "roleRef": {"kind": "Role", "name": name}}
-    cluster.create("rolebindings", {"metadata": {"name": name}, **binding})
-    return name
-
-
 @pytest.mark.parametrize("kind", ["kubernetes", "tfjob", "pytorchjob", "trainjob", "adaptdl"])
 def test_the_documented_role_is_enough(client_of, cluster, operators, runtime, volume, secret, tmp_path, kind):
     rules = documented_rules(*{"kubernetes.md", f"{kind}.md"})
     rules = [rule | {"resourceNames": ["keys"]} if "resourceNames" in rule else rule for rule in rules]
-    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=cluster.token(account(cluster, rules)))
+    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=cluster.token(cluster.account(rules)))
     settings = {
         "storage": {"claim": volume[0]},
         "secrets": secret[0],
@@ -57,13 +47,13 @@ def test_the_documented_role_is_enough(client_of, cluster, operators, runtime, v
 
 def test_a_right_that_is_lacking_is_named_when_the_study_is_created(client_of, cluster, tmp_path):
     rules = [rule for rule in documented_rules("kubernetes.md") if rule["resources"] != ["pods/log"]]
-    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=cluster.token(account(cluster, rules)))
+    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=cluster.token(cluster.account(rules)))
     with pytest.raises(InvalidArgumentError, match="the manager may not get pods/log; add that to its Role"):
         client_of(kubeconfig=kubeconfig).create_study(study("true"))
 
 
 def test_a_token_that_has_been_replaced_is_read_again(bench_of, cluster, tmp_path):
-    file, (old, new) = tmp_path / "token", (account(cluster, documented_rules("kubernetes.md")) for _ in range(2))
+    file, (old, new) = tmp_path / "token", (cluster.account(documented_rules("kubernetes.md")) for _ in range(2))
     file.write_text(token := cluster.token(old))
     bench = bench_of(kubeconfig=cluster.write_kubeconfig(tmp_path / "kubeconfig", tokenFile=str(file)))
     job = bench.start()
@@ -79,7 +69,7 @@ def test_a_token_that_has_been_replaced_is_read_again(bench_of, cluster, tmp_pat
 def test_a_manager_in_a_pod_uses_its_service_account(bench_of, cluster):
     config = f"{{workers: {{cluster: {{kind: kubernetes, image: '{cluster.image}'}}}}}}"
     script = 'echo "$CONFIG" > config.yaml; echo "$STUDY" > study.yaml; tunery run study.yaml --config config.yaml'
-    bench = bench_of(service_account=account(cluster, documented_rules("kubernetes.md")), **this_python())
+    bench = bench_of(service_account=cluster.account(documented_rules("kubernetes.md")), **this_python())
     env = {"CONFIG": config, "STUDY": str(study("echo loss=0.25")), "TUNERY_HOME": "/tmp/home"}
     status, log = bench.run(f"mkdir /tmp/code; cd /tmp/code; {script}", env=env)
     assert (status.state, b"best: trial 1, loss=0.25" in log) == (JobState.SUCCEEDED, True), log.decode()

@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.cluster.access import first_trial, folder_of, gated, study
-from tests.cluster.test_studies import this_python
+from tests.cluster.images import this_python
 from tests.rig import ROOT, cli, until
 from tunery.errors import InvalidArgumentError
 from tunery_workers import Replicas, Resources

@@ -4,23 +4,16 @@ import json
 import os
 import re
 import shutil
-import sys
 
 import pytest
 
 from tests import rig
 from tests.cluster.access import first_trial, folder_of, gated, study
+from tests.cluster.images import this_python
 from tests.rig import TUNERY, cli, cli_json, until
 from tunery.errors import InvalidArgumentError
 
 NASTY = "a \"b\" 'c': d\n- $(HOME) $$ ${x} {{ y }} #z"
-
-
-def this_python():
-    """Settings that give a Pod this interpreter and its packages."""
-    paths = dict.fromkeys(("/usr", sys.base_prefix, sys.prefix, str(rig.ROOT)))
-    volumes = [{"mount_path": path, "read_only": True, "hostPath": {"path": path}} for path in paths]
-    return {"volumes": volumes, "env": {"PATH": f"{os.path.dirname(sys.executable)}:/bin"}}
 
 
 @pytest.mark.timeout(600)

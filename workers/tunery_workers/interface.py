@@ -70,6 +70,8 @@ class Job:
     """Only for a kind that `takes_templates`."""
     existing: str = ""
     """A job that a client launched itself, which `submit` takes over under `name`. Only for one that `takes_over`."""
+    namespace: str = ""
+    """The only one that the job may use. Only for a kind that `has_namespaces`."""
 
 
 class JobState(enum.Enum):
@@ -181,6 +183,7 @@ class Worker(ABC, Generic[SettingsT]):
     takes_templates: ClassVar[bool] = False
     takes_over: ClassVar[bool] = False
     """Whether it can follow a job that a client launched itself."""
+    has_namespaces: ClassVar[bool] = False
 
     def __init__(self, settings: SettingsT, context: WorkerContext) -> None:
         self.settings = settings
@@ -221,7 +224,7 @@ class Worker(ABC, Generic[SettingsT]):
     def verify(self, job: Job) -> None:
         """Has the platform itself check the job, with no effect, when a study is created."""
 
-    def read_template(self, name: str, key: str) -> str:
+    def read_template(self, name: str, key: str, namespace: str) -> str:
         """The text of a template that the platform keeps."""
         raise RefusedError("this kind of worker keeps no templates; use a file", "template")
 

@@ -1,4 +1,4 @@
-"""`tunery validate`."""
+"""The commands that help to write a study file."""
 
 import sys
 
@@ -37,3 +37,11 @@ def validate(file: str, form: str) -> None:
         YAML().dump(studyfile.to_dict(definition.spec), sys.stdout)
     else:
         say(f"{file}: study `{definition.spec.name}` is valid")
+
+
+@click.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from importlib import resources
+
+    click.echo((resources.files("tunery") / "study.schema.json").read_text(encoding="utf-8"), nl=False)

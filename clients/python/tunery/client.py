@@ -26,6 +26,7 @@ class Applied(NamedTuple):
     study: Study
     created: bool
     changes: list[str]
+    warnings: list[str]
 
 
 def connect(
@@ -97,13 +98,15 @@ class Client:
         warn(reply.warnings)
         return Study(self._connection, reply.study)
 
-    def apply_study(self, source: Source, *, name: str | None = None, take_over: bool = False) -> Applied:
+    def apply_study(
+        self, source: Source, *, name: str | None = None, take_over: bool = False, pause: bool = False
+    ) -> Applied:
         """Creates the study, or updates it with what has changed in its file since that was last applied."""
         with self._sending(source, name) as file:
-            request = pb.ApplyStudyRequest(spec=file.spec, source=file.source, take_over=take_over)
+            request = pb.ApplyStudyRequest(spec=file.spec, source=file.source, take_over=take_over, pause=pause)
             reply = self._connection.call("ApplyStudy", request)
         warn(reply.warnings)
-        return Applied(Study(self._connection, reply.study), reply.created, list(reply.changes))
+        return Applied(Study(self._connection, reply.study), reply.created, list(reply.changes), list(reply.warnings))
 
     def preview_study(self, source: Source, *, name: str | None = None) -> Preview:
         """Checks the study against the manager's workers, and stores nothing."""

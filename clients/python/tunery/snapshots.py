@@ -53,6 +53,7 @@ class StudyStatus:
     """The fields of the proto's `Study`."""
 
     name: str
+    uid: str
     state: StudyState
     message: str
     limit: str | None
@@ -74,6 +75,7 @@ class StudyStatus:
     def of(cls, study: pb.Study) -> "StudyStatus":
         return cls(
             name=study.name,
+            uid=study.uid,
             state=STUDY_STATES[study.state],
             message=study.message,
             limit=_LIMITS.get(study.limit),

@@ -197,11 +197,12 @@ class Study:
         """Starts nothing more. `interrupt` also ends local jobs, whose trials run again on resuming, and lists them."""
         return list(self._call("PauseStudy", pb.PauseStudyRequest(interrupt=interrupt)).interrupted)
 
-    def resume(self) -> None:
-        self._call("ResumeStudy", pb.ResumeStudyRequest())
+    def resume(self, *, rerun: bool = False) -> None:
+        """With `rerun`, the trials that `stop` cut short run again."""
+        self._call("ResumeStudy", pb.ResumeStudyRequest(rerun=rerun))
 
-    def stop(self) -> None:
-        self._call("StopStudy", pb.StopStudyRequest())
+    def stop(self, reason: str = "") -> None:
+        self._call("StopStudy", pb.StopStudyRequest(reason=checked_text(reason, "reason")))
 
     def retry(self, *numbers: int, failed: bool = False) -> list[int]:
         """Queues these trials again, or every failed one, and returns their numbers."""

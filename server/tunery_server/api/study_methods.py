@@ -40,6 +40,10 @@ class StudyMethods:
 
     def ApplyStudy(self, request: pb.ApplyStudyRequest, call: Call) -> pb.ApplyStudyResponse:
         def reply(edit: Edit) -> pb.ApplyStudyResponse:
+            if request.pause:
+                # The change may have lifted the limit that ended it.
+                edit.change.settle()
+                states.pause(edit.change, interrupt=False)
             response = pb.ApplyStudyResponse(
                 study=views.changed_study(edit.change),
                 created=edit.created,
@@ -89,12 +93,12 @@ class StudyMethods:
 
     def ResumeStudy(self, request: pb.ResumeStudyRequest, call: Call) -> pb.ResumeStudyResponse:
         with self._ledger.change(request.study, call.request) as change:
-            states.resume(change)
+            states.resume(change, rerun=request.rerun)
             return answer(change, pb.ResumeStudyResponse(study=views.changed_study(change)))
 
     def StopStudy(self, request: pb.StopStudyRequest, call: Call) -> pb.StopStudyResponse:
         with self._ledger.change(request.study, call.request) as change:
-            states.stop(change)
+            states.stop(change, request.reason)
             return answer(change, pb.StopStudyResponse(study=views.changed_study(change)))
 
     def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:

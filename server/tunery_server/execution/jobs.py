@@ -23,7 +23,9 @@ def make_job(worker: Worker[Any], definition: Definition, launch: Launch, parame
     if spec.HasField("template") and worker.takes_templates:
         given, manifest = spec.template, launch.manifest
         if given.config_map:
-            manifest = ManifestTemplate(worker.read_template(given.config_map, given.key), definition.spec.parameters)
+            manifest = ManifestTemplate(
+                worker.read_template(given.config_map, given.key, spec.namespace), definition.spec.parameters
+            )
         template = Template(
             manifest=manifest.render(parameters, **facts, escape=worker.escape) if manifest else None,
             success=given.success,
@@ -55,10 +57,13 @@ def make_job(worker: Worker[Any], definition: Definition, launch: Launch, parame
         metrics_replica=definition.spec.metrics.replica,
         template=template,
         existing=spec.job,
+        namespace=spec.namespace,
     )
 
 
 def _check_abilities(worker: Worker[Any], spec: spec_pb2.RunSpec) -> None:
+    if spec.namespace and not worker.has_namespaces:
+        raise RefusedError("this kind of worker cannot keep a job inside a Kubernetes namespace", "namespace")
     if spec.job and not worker.takes_over:
         raise RefusedError("this kind of worker cannot follow a job that a client launched", "job")
     if not (spec.job or spec.command or spec.shell_command or worker.takes_templates):

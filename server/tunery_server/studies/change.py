@@ -31,6 +31,11 @@ def one_line(text: str) -> str:
     return line if len(line) <= MAX_MESSAGE else line[: MAX_MESSAGE - 3] + "..."
 
 
+def cut_short(reason: str) -> str:
+    """The message of a trial that its study's end has stopped."""
+    return one_line(f"the study ended: {reason}")
+
+
 def no_such_trial(study: StudyRecord, number: int) -> NotFoundError:
     has = f"its trials are numbered 1 to {study.total}" if study.total else "it has none yet"
     return NotFoundError(f"study `{study.name}` has no trial {number}; {has}")
@@ -201,7 +206,7 @@ class Change:
 
     def end_study(self, state: StudyState, message: str) -> None:
         self.study.state, self.study.message, self.study.limit_reached = state, message, ""
-        self._stop_unfinished(f"the study ended: {message}")
+        self._stop_unfinished(message)
 
     def stop_clock(self, at: float) -> None:
         self.study.active_time, self.study.clock_start = self.study.active_time_at(at), None
@@ -247,7 +252,7 @@ class Change:
             return
         study.limit_reached = limit.name
         if limit.stops_trials and study.pending + study.running:
-            self._stop_unfinished(f"the study ended: {limit.reason}")
+            self._stop_unfinished(limit.reason)
             self._recount()
         if study.pending + study.running > (study.queued if limit.holds_queue else 0):
             if study.state != StudyState.PAUSED:
@@ -260,9 +265,9 @@ class Change:
             why = f"; the last failure: {study.last_failure}" if study.failed else ""
             study.state, study.message = StudyState.FAILED, one_line(f"{limit.reason}, with no result{why}")
 
-    def _stop_unfinished(self, message: str) -> None:
+    def _stop_unfinished(self, reason: str) -> None:
         for trial in self.in_states(*UNFINISHED):
-            self.stop_trial(trial, message)
+            self.stop_trial(trial, cut_short(reason))
 
     def _recount(self) -> None:
         study = self.study

@@ -1,8 +1,8 @@
 """Pauses, resumes, stops and deletes studies."""
 
 from tunery_server.store import runs
-from tunery_server.store.records import Cancel, RunState, StudyState
-from tunery_server.studies.change import Change
+from tunery_server.store.records import Cancel, RunState, StudyState, TrialState
+from tunery_server.studies.change import Change, cut_short, one_line
 
 
 def pause(change: Change, *, interrupt: bool) -> list[int]:
@@ -19,14 +19,19 @@ def pause(change: Change, *, interrupt: bool) -> list[int]:
     return sorted(interrupted)
 
 
-def resume(change: Change) -> None:
-    if change.study.state in (StudyState.PAUSED, StudyState.STOPPED):
-        change.study.state, change.study.message = StudyState.ACTIVE, ""
+def resume(change: Change, *, rerun: bool) -> None:
+    study = change.study
+    if rerun and study.state == StudyState.STOPPED:
+        for trial in change.in_states(TrialState.STOPPED):
+            if trial.message == cut_short(study.message) and change.definition.space.contains(trial.parameters):
+                change.start_over(trial, "interrupted; waiting to run again")
+    if study.state in (StudyState.PAUSED, StudyState.STOPPED):
+        study.state, study.message = StudyState.ACTIVE, ""
 
 
-def stop(change: Change) -> None:
+def stop(change: Change, reason: str) -> None:
     if not change.study.ended:
-        change.end_study(StudyState.STOPPED, "stopped by hand")
+        change.end_study(StudyState.STOPPED, one_line(reason) or "stopped by hand")
 
 
 def delete(change: Change) -> None:

@@ -59,12 +59,17 @@ class Planner:
     own_kind: Kind
     settings: KubernetesSettings
     namespace: str
+    confined: bool = False
+    """Whether the study itself has named the one namespace."""
 
     def plan(self, job: Job) -> Plan:
         for name in job.secrets:
             if name not in (offered := self.settings.secrets):
                 advice = hint(name, offered) if offered else "add it to the worker's `secrets` in the config file"
                 raise RefusedError(f"the worker offers no secret `{name}`; {advice}", "secrets")
+        if job.namespace:
+            policy.check_namespace(job.namespace, self.namespace, self.settings, "namespace")
+            return replace(self, namespace=job.namespace, confined=True).plan(replace(job, namespace=""))
         labels = {OWNER: self.owner, STUDY: study_label(job.outputs), JOB: job.name}
         if job.existing:
             return self._take_over(job, labels)
@@ -151,6 +156,8 @@ class Planner:
         if allowed is None:
             allowed = tuple(f"{each.name}.{each.api_version.rpartition('/')[0]}" for each in own)
         policy.check_kind(api_version, kind, allowed, setting)
+        if self.confined and namespace != self.namespace:
+            raise RefusedError(f"the study's jobs must stay in `{self.namespace}`, not `{namespace}`", setting)
         policy.check_namespace(namespace, self.namespace, self.settings, setting)
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from tunery.errors import hint
 from tunery_workers.interface import Job, JobStatus, LogChunk, RefusedError, Worker, WorkerContext, WorkerError
-from tunery_workers.kubernetes import kinds, launcher, storage, submitting
+from tunery_workers.kubernetes import kinds, launcher, policy, storage, submitting
 from tunery_workers.kubernetes.api import Api, refusing
 from tunery_workers.kubernetes.credentials import Credentials
 from tunery_workers.kubernetes.lookout import Lookout
@@ -20,7 +20,7 @@ from tunery_workers.kubernetes.tracker import Tracker
 
 class KubernetesWorker(Worker[KubernetesSettings]):
     settings_type = KubernetesSettings
-    takes_templates = takes_over = True
+    takes_templates = takes_over = has_namespaces = True
     kind: ClassVar[kinds.Kind] = kinds.BatchJob()
 
     def __init__(self, settings: KubernetesSettings, context: WorkerContext) -> None:
@@ -61,8 +61,9 @@ class KubernetesWorker(Worker[KubernetesSettings]):
     def clean_up(self, name: str) -> None:
         self._tracker.clean_up(name)
 
-    def read_template(self, name: str, key: str) -> str:
-        namespace = self._credentials.namespace
+    def read_template(self, name: str, key: str, namespace: str) -> str:
+        namespace = namespace or self._credentials.namespace
+        policy.check_namespace(namespace, self._credentials.namespace, self.settings, "namespace")
         with refusing("template.config_map"):
             texts: dict[str, str] = self._api.call("GET", CONFIG_MAPS.path(namespace, name)).get("data") or {}
         if not key and len(texts) == 1:

@@ -15,7 +15,7 @@ from tunery.studyfile.reader import Reader, respell
 from tunery.studyfile.writer import to_dict
 from tunery.v1.spec_pb2 import RunSpec, StudySpec
 
-__all__ = ["StudyFile", "load", "read_changes", "read_run", "to_dict"]
+__all__ = ["StudyFile", "load", "load_foreign", "read_changes", "read_run", "to_dict"]
 
 _NNI_KEYS = {"searchSpace", "searchSpaceFile", "searchSpacePath", "trialCommand", "trainingService", "tuner"}
 
@@ -45,6 +45,21 @@ def load(source: Mapping[str, Any] | str | os.PathLike[str]) -> StudyFile:
         return _read(document.data, document, os.path.realpath(os.path.dirname(os.path.expanduser(source))))
     except InvalidArgumentError as error:
         raise document.locate(error) from None
+
+
+def load_foreign(mapping: Mapping[str, Any], source: str) -> StudyFile:
+    """For a study whose author has no right to this machine's files, or to the manager's."""
+    reader = Reader()
+    file = StudyFile(reader.message(StudySpec.DESCRIPTOR, mapping, ()), source, None, tuple(reader.renames))
+    run = file.spec.run
+    if run.template.file:
+        problem = "no file can be read from here; give the object itself, or a `config_map`"
+        raise file.locate(InvalidArgumentError(problem, "run.template.file"))
+    if run.directory:
+        if run.directory.lower() not in spellings.NO_DIRECTORY:
+            raise InvalidArgumentError("no folder can be sent from here; put the code in the image", "run.directory")
+        run.ClearField("directory")
+    return file
 
 
 def read_run(mapping: Mapping[str, Any]) -> RunSpec:

@@ -44,6 +44,15 @@ EXAMPLES = {
     "Parameter": "{type: float, min: 0, max: 1} or {type: categorical, values: [a, b]}",
 }
 
+DESCRIPTIONS = {
+    "StudySpec.objective": "What to optimise. For several, write `objectives`.",
+    "RunSpec.command": "The program and its arguments, each a template; or one string, for `sh`.",
+    "RunSpec.directory": "The program's folder, or `none` for code that is in the image. Default: the file's folder.",
+    "RunSpec.replicas": "How many processes a distributed trial has: a number, or one for each role.",
+    "Template.file": "The path of such a text.",
+}
+"""For the schemas, where the proto's comment does not fit the file's key."""
+
 CHANGED_BY_KEY = {"budget", "run", "metrics"}
 """The sections in which a change leaves the keys that it does not give as they are."""
 

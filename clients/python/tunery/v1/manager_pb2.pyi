@@ -99,12 +99,15 @@ class ApplyStudyRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     TAKE_OVER_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PAUSE_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """The file's folder. A study from another source is FAILED_PRECONDITION, unless `take_over` is set."""
     take_over: _builtins.bool
     """Updates the study of this name wherever it came from."""
     request_id: _builtins.str
     """See ManagerService."""
+    pause: _builtins.bool
+    """Pauses the study in the same step, so that it starts no trial."""
     @_builtins.property
     def spec(self) -> _spec_pb2.StudySpec:
         """What the file says now."""
@@ -116,10 +119,11 @@ class ApplyStudyRequest(_message.Message):
         source: _builtins.str = ...,
         take_over: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        pause: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "source", b"source", "spec", b"spec", "take_over", b"take_over"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pause", b"pause", "request_id", b"request_id", "source", b"source", "spec", b"spec", "take_over", b"take_over"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -513,19 +517,23 @@ class ResumeStudyRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RERUN_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     request_id: _builtins.str
     """See ManagerService."""
+    rerun: _builtins.bool
+    """Also queues again the trials that StopStudy cut short."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        rerun: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "rerun", b"rerun", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -563,19 +571,23 @@ class StopStudyRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     request_id: _builtins.str
     """See ManagerService."""
+    reason: _builtins.str
+    """Becomes the study's message. Default: "stopped by hand"."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "request_id", b"request_id", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

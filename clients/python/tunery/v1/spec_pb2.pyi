@@ -185,10 +185,13 @@ class StudySpec(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The study's name, unique in its manager: 1 to 128 printable characters."""
     description: _builtins.str
     """Free text, for people."""
+    owner: _builtins.str
+    """Whose study it is. Free text, which grants nothing."""
     @_builtins.property
     def objectives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Objective]:
         """What to optimise. At least one."""
@@ -229,10 +232,11 @@ class StudySpec(_message.Message):
         run: Global___RunSpec | None = ...,
         metrics: Global___MetricsSpec | None = ...,
         description: _builtins.str = ...,
+        owner: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "description", b"description", "early_stopping", b"early_stopping", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "parameters", b"parameters", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "description", b"description", "early_stopping", b"early_stopping", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -574,6 +578,7 @@ class RunSpec(_message.Message):
     REPLICAS_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -590,6 +595,10 @@ class RunSpec(_message.Message):
     """Keeps the output folders of this many best trials only. Default: all are kept."""
     job: _builtins.str
     """Set by RegisterRun: the job that a client launched itself. Refused anywhere else."""
+    namespace: _builtins.str
+    """Confines the jobs and `template.config_map` to this Kubernetes namespace, which the worker's settings must allow.
+    A worker that has no namespaces refuses it. Default: the template's, or the worker's own.
+    """
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
@@ -642,10 +651,11 @@ class RunSpec(_message.Message):
         replicas: _abc.Mapping[_builtins.str, Global___Replicas] | None = ...,
         template: Global___Template | None = ...,
         job: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
@@ -726,7 +736,7 @@ class Template(_message.Message):
     file: _builtins.str
     """In a study file, the path of such a text. The client sends its content as `inline`; the manager refuses a path."""
     config_map: _builtins.str
-    """A ConfigMap in the worker's namespace that holds such a text. It is read each time a run starts."""
+    """A ConfigMap, in `namespace` or else the worker's own, that holds such a text. It is read each time a run starts."""
     key: _builtins.str
     """The ConfigMap's key. Default: its only one."""
     success: _builtins.str

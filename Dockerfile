@@ -1,0 +1,19 @@
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY clients clients
+COPY migrations migrations
+COPY server server
+COPY workers workers
+RUN python -m venv /opt/tunery
+RUN /opt/tunery/bin/pip install --no-cache-dir ".[all]"
+
+FROM python:3.12-slim
+COPY --from=build /opt/tunery /opt/tunery
+RUN install -d -m 700 -o 10001 -g 10001 /var/lib/tunery
+ENV PATH=/opt/tunery/bin:$PATH TUNERY_HOME=/var/lib/tunery HOME=/var/lib/tunery USER=tunery
+USER 10001:10001
+WORKDIR /var/lib/tunery
+EXPOSE 6789
+ENTRYPOINT ["tunery"]
+CMD ["serve", "--listen", "0.0.0.0:6789", "--insecure"]

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: tunery
+  labels: {pod-security.kubernetes.io/enforce: restricted}
