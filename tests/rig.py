@@ -26,10 +26,10 @@ def missing(reason):
 
 def until(condition):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, pause = time.monotonic() + PATIENCE, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.3, 0.3))
     return value
 
 

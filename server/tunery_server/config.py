@@ -55,19 +55,19 @@ def load_config(path: Path | None, home: Path) -> Config:
         return parse_config({})
     document = Document.read(path or default, may_be_empty=True)
     try:
-        return parse_config(document.data)
+        return parse_config(document.data, (path or default).absolute().parent)
     except InvalidArgumentError as error:
         raise document.locate(error) from None
 
 
-def parse_config(data: object) -> Config:
+def parse_config(data: object, folder: Path = Path()) -> Config:
     file = _validate(_File, data)
     entries = file.workers if "workers" in file.model_fields_set else {"local": {}}
-    workers = {name: _worker(name, dict(entry or {})) for name, entry in (entries or {}).items()}
+    workers = {name: _worker(name, dict(entry or {}), folder) for name, entry in (entries or {}).items()}
     return Config(workers, _validate(Settings, file.manager or {}, "manager"))
 
 
-def _worker(name: str, entry: dict[str, Any]) -> WorkerEntry:
+def _worker(name: str, entry: dict[str, Any], folder: Path) -> WorkerEntry:
     if not re.fullmatch(r"[A-Za-z0-9][-_A-Za-z0-9]{0,62}", name):
         raise InvalidArgumentError(
             "a worker's name is up to 63 letters, digits, `-` and `_`", field_path("workers", name)
@@ -79,13 +79,15 @@ def _worker(name: str, entry: dict[str, Any]) -> WorkerEntry:
         worker_type = load_kind(kind.lower())
     except InvalidArgumentError as error:
         raise InvalidArgumentError(error.problem, field_path("workers", name, "kind")) from None
-    return WorkerEntry(kind.lower(), worker_type, _validate(worker_type.settings_type, entry, "workers", name))
+    return WorkerEntry(
+        kind.lower(), worker_type, _validate(worker_type.settings_type, entry, "workers", name, folder=folder)
+    )
 
 
-def _validate(model: type[ModelT], data: object, *path: str) -> ModelT:
+def _validate(model: type[ModelT], data: object, *path: str, folder: Path = Path()) -> ModelT:
     """The error never repeats the value, which may be a secret."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context={"folder": folder})
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
     where, problem = error["loc"], error["msg"].removeprefix("Value error, ")

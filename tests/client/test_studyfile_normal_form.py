@@ -32,6 +32,8 @@ BY_NAME = {
     "tunery.v1.EarlyStopping.name": st.sampled_from(["", "none", "median"]),
     "tunery.v1.RunSpec.directory": text.map(lambda name: f"/{name}"),
     "tunery.v1.RunSpec.directory_digest": st.just(""),
+    "tunery.v1.RunSpec.job": st.just(""),
+    "tunery.v1.Template.file": st.just(""),
 }
 
 

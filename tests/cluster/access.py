@@ -9,6 +9,7 @@ import uuid
 from kubernetes import client, config
 
 from tests import rig
+from tunery_workers import Template
 from tunery_workers.kinds import load_kind
 
 PATHS = {
@@ -28,6 +29,12 @@ def study(command=None, trials=1, budget=None, run=None, **sections):
     """For the worker of `client_of`."""
     run = {"workers": ["cluster"], **({"command": command} if command else {}), **(run or {})}
     return rig.spec(budget={"max_trials": trials, **(budget or {})}, run=run, **sections)
+
+
+def job_template(pod=None, rules=None, **spec):
+    """A Job whose first container takes the job's command."""
+    spec["template"] = {"spec": {"containers": [{"name": "main"}], **(pod or {})}}
+    return Template(manifest={"apiVersion": "batch/v1", "kind": "Job", "spec": spec}, **(rules or {}))
 
 
 def gated(before="", after="echo loss=1"):

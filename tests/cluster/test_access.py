@@ -9,7 +9,7 @@ from tests import rig
 from tests.cluster.access import study
 from tests.cluster.images import this_python
 from tunery.errors import InvalidArgumentError
-from tunery_workers import JobState
+from tunery_workers import JobState, RefusedError, Template
 
 
 def documented_rules(*pages):
@@ -50,6 +50,17 @@ def test_a_right_that_is_lacking_is_named_when_the_study_is_created(client_of, c
     kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=cluster.token(cluster.account(rules)))
     with pytest.raises(InvalidArgumentError, match="the manager may not get pods/log; add that to its Role"):
         client_of(kubeconfig=kubeconfig).create_study(study("true"))
+
+
+def test_a_job_that_the_manager_may_not_follow_harms_no_other(bench_of, cluster, crds, tmp_path):
+    token = cluster.token(cluster.account(documented_rules("kubernetes.md")))
+    bench = bench_of(kubeconfig=cluster.write_kubeconfig(tmp_path / "kubeconfig", token=token))
+    manifest = {"apiVersion": "kubeflow.org/v1", "kind": "TFJob", "spec": {"tfReplicaSpecs": {}}}
+    with pytest.raises(RefusedError, match="forbidden"):
+        bench.worker.submit(job := bench.job(template=Template(manifest=manifest)))
+    assert bench.run()[0].state is JobState.SUCCEEDED
+    bench.worker.clean_up(job.name)
+    assert cluster.leftovers(f"tunery.dev/job={job.name}") == []
 
 
 def test_a_token_that_has_been_replaced_is_read_again(bench_of, cluster, tmp_path):

@@ -55,6 +55,8 @@ def installed(cluster, tmp_path):
         cluster.kubectl(*words[1:])
         yield
     finally:
+        print(cluster.kubectl("-n", "tunery", "get", "pods,events", code=None))
+        print(cluster.kubectl("-n", "tunery", "logs", "-l", "app.kubernetes.io/name", "--prefix", code=None))
         cluster.kubectl("-n", "default", "delete", "studyjob", "bowl", code=None)
         made = cluster.kubectl("kustomize", ROOT / "deploy").split("\n---\n")
         rest = "\n---\n".join(each for each in made if "CustomResourceDefinition" not in each)
@@ -96,7 +98,7 @@ def test_the_compose_file_has_no_default_secret(tmp_path):
 
 def build(root):
     """Carries out the Dockerfile under `root`, with this machine's Python. Returns its last instructions by name."""
-    last, env = {}, os.environ | {"PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}"}
+    last, env = {}, os.environ | {"PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}", "PIP_COMPILE": "0"}
     for line in (ROOT / "Dockerfile").read_text().splitlines():
         word, _, rest = line.partition(" ")
         last[word] = rest = re.sub(r"(?<![\w.])/(opt|var|source)\b", rf"{root}/\1", rest)
@@ -125,6 +127,7 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     venv, user = tmp_path / "opt/tunery", int(image["USER"].split(":")[0])
 
     def start(name, spec, variables, user, **metadata):
+        variables = variables | {"PYTHONPYCACHEPREFIX": "/tmp/compiled"}
         spec["containers"][0]["env"] += [{"name": key, "value": value} for key, value in variables.items()]
         spec |= {"securityContext": {"runAsUser": user, "runAsNonRoot": True}, "restartPolicy": "Never"}
         cluster.create("pods", {"metadata": {"name": name, "labels": {"name": name}}, "spec": spec})
@@ -135,7 +138,7 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     def pod(name, volume, **container):
         probe = {
             "exec": {"command": services[name]["healthcheck"]["test"][1:]},
-            "periodSeconds": 2,
+            "periodSeconds": 4,
             "timeoutSeconds": 20,
         }
         mounts = [{"name": "data", "mountPath": services[name]["volumes"][0]["target"]}]

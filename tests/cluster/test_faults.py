@@ -2,14 +2,16 @@
 
 import json
 import threading
+from contextlib import closing
 
 import grpc
 import psutil
 import pytest
 
-from tests.cluster.access import first_trial, folder_of, gated, study
+import tunery
+from tests.cluster.access import first_trial, folder_of, gated, job_template, maker, study
 from tests.rig import TUNERY, Raw, cli, cli_json, until, write_study
-from tunery_workers import JobState, Template
+from tunery_workers import JobState, SettingsError
 
 SLOW_TO_STOP = "trap 'echo saved; exit 0' TERM; echo run >> $TUNERY_OUTPUT_DIR/runs; cat $TUNERY_OUTPUT_DIR/runs"
 
@@ -107,25 +109,24 @@ def test_kill_9_while_submitting_and_while_running_makes_no_job_twice(
             process.kill()
         running.communicate()
 
-    def folders():
-        return [volume[1] / each["outputs"].split("/", 3)[3] for each in cli_json("trials", "s")]
-
     proxy.intercept = hold
     kill_when(reached.is_set)
     killed.set()
-    kill_when(lambda: [each["state"] for each in cli_json("trials", "s")] == ["running"] * 3)
-    for folder in folders():
+    with tunery.connect() as client:
+        watched = client.get_study("s")
+        kill_when(lambda: watched.status().counts["running"] == 3)
+        folders = [folder_of(each, volume) for each in watched.list_trials()]
+    for folder in folders:
         (folder / "gate").touch()
     cli("run", file)
     assert [(each["state"], each["run"]) for each in cli_json("trials", "s")] == [("succeeded", 1)] * 3
-    assert [(folder / "starts").read_text() for folder in folders()] == ["start\n"] * 3
+    assert [(folder / "starts").read_text() for folder in folders] == ["start\n"] * 3
     assert cli("logs", "s", 1).stdout == "ready\nloss=1\n"
 
 
 def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
     bench = bench_of(kubeconfig=proxy.kubeconfig)
-    pod = {"schedulingGates": [{"name": "example.com/queue"}], "containers": [{"name": "main"}]}
-    queued = Template(manifest={"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}})
+    queued = job_template({"schedulingGates": [{"name": "example.com/queue"}]})
     running = bench.start()
     for _ in range(199):
         bench.worker.submit(bench.job(template=queued))
@@ -143,3 +144,15 @@ def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
         assert len(lists) == (4 if restart else 0)
         assert len(proxy.calls) - before <= 12
     assert bench.status(running).state is JobState.RUNNING
+
+
+def test_a_worker_that_is_pointed_elsewhere_does_not_give_its_jobs_up(bench_of, cluster):
+    bench = bench_of()
+    job = bench.start()
+    with closing(maker("kubernetes", cluster.settings(namespace="default"))(bench.context)) as moved:
+        with pytest.raises(SettingsError, match=f"its jobs are in the namespace {cluster.namespace}"):
+            moved.poll()
+        bench.worker.cancel(job.name)
+        bench.wait(job)
+        bench.worker.clean_up(job.name)
+        assert moved.poll() == {}

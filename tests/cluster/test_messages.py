@@ -6,7 +6,8 @@ import socket
 import pytest
 
 from tests import rig
-from tunery_workers import JobState, Resources, Template, WorkerError
+from tests.cluster.access import job_template, study
+from tunery_workers import JobState, Resources, WorkerError
 
 
 def says(bench, job, text):
@@ -58,8 +59,7 @@ def test_a_slow_pull_is_named_and_waited_for(bench_of):
 
 def test_a_job_that_a_queue_holds_waits_until_it_is_let_in(bench_of, cluster):
     bench = bench_of(start_timeout=0.1)
-    spec = {"suspend": True, "template": {"spec": {"containers": [{"name": "main"}]}}}
-    job = submitted(bench, template=Template(manifest={"apiVersion": "batch/v1", "kind": "Job", "spec": spec}))
+    job = submitted(bench, template=job_template(suspend=True))
     assert says(bench, job, "waiting in the queue").state is JobState.WAITING
     cluster.patch("jobs", job.name, {"spec": {"suspend": False}})
     assert bench.wait(job).state is JobState.SUCCEEDED
@@ -117,6 +117,25 @@ def test_a_full_quota_waits_under_an_operator_too(bench_of, own_cluster, crds, k
         says(bench, job, "over quota `team`, waiting for room")
         plain.worker.cancel(first.name)
         assert bench.wait(job).state is JobState.SUCCEEDED
+
+
+def test_replicas_that_cannot_fit_a_quota_together_do_not_wait_for_ever(bench_of, own_cluster):
+    add_quota(own_cluster, cpu="20m")
+    bench = bench_of(on=own_cluster, start_timeout=0.5)
+    template = job_template(completionMode="Indexed", completions=2, parallelism=2)
+    job = submitted(bench, "sleep 600", template=template, resources=Resources(cpu=0.015))
+    assert "needs cpu=15m beside its other replicas" in bench.wait(job).message
+
+
+def test_tight_quotas_neither_stall_a_study_nor_keep_its_outputs(client_of, own_cluster, tmp_path):
+    add_quota(own_cluster, configmaps="4", cpu="1")
+    (tmp_path / "code").mkdir()
+    client = client_of(on=own_cluster, storage={"claim": own_cluster.add_claim(tmp_path / "volume")})
+    run = {"directory": str(tmp_path / "code"), "resources": {"cpu": "10m"}}
+    done = client.create_study(study("echo loss=1", 3, {"parallel": 3}, run)).wait()
+    assert done.status().counts["succeeded"] == 3
+    done.delete()
+    rig.until(lambda: not list((tmp_path / "volume/tunery").iterdir()))
 
 
 def test_an_operator_that_is_not_running_is_named(bench_of, own_cluster, crds):

@@ -1,9 +1,10 @@
 import pytest
 
-from tests.cluster.access import study
+from tests.cluster.access import job_template, study
 from tests.cluster.test_studies import NASTY
 from tests.rig import until
 from tunery.errors import InvalidArgumentError
+from tunery_workers import JobState
 
 JOB = """\
 apiVersion: batch/v1
@@ -84,6 +85,35 @@ def test_a_jobs_own_retries_and_deadline_are_respected(client_of, volume):
         1,
         "Job was active longer than specified deadline",
     )
+
+
+def test_a_job_that_crashes_until_its_own_limit_fails_and_is_not_lost(bench_of):
+    status, log = bench_of().run(
+        "sleep 1; echo boom; exit 3", template=job_template({"restartPolicy": "OnFailure"}, backoffLimit=1)
+    )
+    assert (status.state, status.exit_code) == (JobState.FAILED, 3)
+    assert log.startswith(b"boom\n")
+
+
+def test_a_failed_init_container_has_its_log(bench_of, cluster):
+    clone = {"name": "clone", "image": cluster.image, "command": ["sh", "-c", "echo no such repository; exit 128"]}
+    status, log = bench_of().run(template=job_template({"initContainers": [clone]}))
+    assert ("init container `clone`" in status.message, log) == (True, b"no such repository\n")
+
+
+def test_primary_labels_that_match_nothing_are_named(bench_of):
+    status, _ = bench_of().run(template=job_template(rules={"primary_labels": {"role": "master"}}))
+    assert (status.state, "primary_labels" in status.message) == (JobState.REFUSED, True)
+
+
+def test_a_kept_job_is_not_started_again(bench_of, cluster):
+    sidecar = {"name": "sidecar", "image": cluster.image, "command": ["sleep", "600"]}
+    pod = {"containers": [{"name": "main"}, sidecar], "terminationGracePeriodSeconds": 1}
+    bench = bench_of(keep_jobs="all", end_timeout=0.1)
+    bench.worker.submit(job := bench.job(template=job_template(pod, backoffLimit=4)))
+    assert bench.wait(job).state is JobState.SUCCEEDED
+    bench.worker.clean_up(job.name)
+    assert cluster.get("jobs", job.name)["spec"]["suspend"]
 
 
 @pytest.fixture

@@ -57,3 +57,11 @@ def test_sizes_and_times_are_written_as_in_a_study_file(home):
 def test_a_file_that_was_named_must_exist(home):
     with pytest.raises(InvalidArgumentError, match=r"nope\.yaml"):
         load_config(home / "nope.yaml", home)
+
+
+def test_a_relative_path_starts_at_the_config_files_folder(tmp_path, home):
+    (tmp_path / "config.yaml").write_text("workers: {local: {secrets: {KEY: {file: key.txt}}}}")
+    assert (
+        load_config(tmp_path / "config.yaml", home).workers["local"].settings.secrets["KEY"].file
+        == tmp_path / "key.txt"
+    )

@@ -61,16 +61,15 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "build", "--outdir", "dist", source)
     shutil.copytree(source / "examples/digits", tmp_path / "digits")
     assert "tunery" not in run("grep", "import", "digits/train.py")
+    study = tmp_path / "digits/study.yaml"
+    # tests/cluster runs the study whole.
+    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 2", study.read_text()))
     run(sys.executable, "-m", "venv", "venv")
-    env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
+    env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}", "PIP_COMPILE": "0"}
 
     run("pip", "install", f"{next(tmp_path.glob('dist/*.whl'))}[examples]", env=env)
-    output = run("tunery", "run", "digits/study.yaml", env=env)
-    assert best(output) >= 0.97
-    assert "stopped early" in output
+    assert "trials: 2 succeeded" in run("tunery", "run", "digits/study.yaml", env=env)
 
     run("pip", "uninstall", "-y", "tunery", env=env)
     run("pip", "install", f"git+{source.as_uri()}", env=env)
-    study = tmp_path / "digits/study.yaml"
-    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 2", study.read_text()))
     assert "trials: 2 succeeded" in run("tunery", "run", study, "--name", "from-git", env=env)

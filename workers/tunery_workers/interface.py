@@ -127,6 +127,10 @@ class RefusedError(WorkerError):
         self.setting = setting
 
 
+class SettingsError(WorkerError):
+    """The worker's own settings cannot work. A new study is refused; one that is under way waits for the mend."""
+
+
 class WorkerSettings(pydantic.BaseModel):
     """A worker's entry in the config file, less `kind`. Each kind adds its own fields."""
 

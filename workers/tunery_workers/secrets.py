@@ -11,6 +11,7 @@ import pydantic
 
 from tunery.errors import hint
 from tunery_workers.interface import RefusedError
+from tunery_workers.units import File
 
 
 class SecretSource(pydantic.BaseModel):
@@ -19,7 +20,7 @@ class SecretSource(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     env: str | None = None
-    file: Path | None = None
+    file: File | None = None
 
     @pydantic.model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -1,5 +1,7 @@
-"""Types for settings, which read lengths of time and sizes as a study file does."""
+"""Types for settings, which read lengths of time, sizes and paths as a study file does."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 import pydantic
@@ -16,3 +18,11 @@ Size = Annotated[int, pydantic.BeforeValidator(lambda value: size(value, "")), p
 
 Count = Annotated[int, pydantic.BeforeValidator(lambda value: whole(value, "", 32)), pydantic.Field(gt=0)]
 """One that the proto and the database can hold."""
+
+
+def _beside_config(path: Path, info: pydantic.ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))
+
+
+File = Annotated[Path, pydantic.AfterValidator(_beside_config)]
+"""A path on the manager's machine. A relative one starts at the config file's folder."""

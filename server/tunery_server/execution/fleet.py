@@ -18,7 +18,7 @@ from tunery_server.store.schema import Installation
 from tunery_server.studies import runs
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
-from tunery_workers import Job, RefusedError, Worker, WorkerContext, WorkerError
+from tunery_workers import Job, RefusedError, SettingsError, Worker, WorkerContext, WorkerError
 
 _EXAMPLE = RunGrant("0" * 32, 1, 1)
 
@@ -115,6 +115,8 @@ class Fleet:
             except RefusedError as error:
                 field = error.setting if error.setting.startswith("metrics.") else f"run.{error.setting}".rstrip(".")
                 raise InvalidArgumentError(f"worker `{name}`: {error}", field) from None
+            except SettingsError as error:
+                raise InvalidArgumentError(f"worker `{name}`: {error}", field_path("run", "workers", index)) from None
             except WorkerError as error:
                 preview.warnings.append(f"worker `{name}` could not check the study, and its trials will wait: {error}")
         return preview

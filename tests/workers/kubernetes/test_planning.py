@@ -5,7 +5,7 @@ import pytest
 from tests.cluster.access import maker
 from tunery.errors import InvalidArgumentError
 from tunery_server.config import parse_config
-from tunery_workers import Job, RefusedError, Replicas, Resources, Template, WorkerContext, WorkerError
+from tunery_workers import Job, RefusedError, Replicas, Resources, SettingsError, Template, WorkerContext
 
 
 @pytest.fixture
@@ -28,6 +28,13 @@ def pod(container=None, metadata=None, **spec):
     [
         (pod({"securityContext": {"privileged": True}}), "privileged", True),
         (pod(initContainers=[{"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}]), "privileged", True),
+        (
+            pod(metadata={"annotations": {"container.apparmor.security.beta.kubernetes.io/c": "unconfined"}}),
+            "privileged",
+            True,
+        ),
+        (pod(securityContext={"seLinuxOptions": {"type": "spc_t"}}), "privileged", True),
+        (pod(volumes=[{"name": "v", "nfs": {"server": "files.invalid", "path": "/"}}]), "host_paths", True),
         (pod(hostPID=True), "privileged", True),
         (pod(HOSTNETWORK=True), "privileged", True),
         (pod({"ports": [{"hostPort": 80}]}), "privileged", True),
@@ -104,6 +111,18 @@ def test_what_cannot_work_is_refused_by_name(render, kind, fields, setting, word
     assert refusal.value.setting == setting
 
 
+def test_the_template_wins_over_the_study_and_the_study_over_the_worker(render):
+    defaults = {
+        "env": [{"name": "A", "value": "worker"}],
+        "resources": {"limits": {"cpu": 1, "memory": "1Mi", "a/b": 1}},
+    }
+    template, wanted = pod({"resources": {"requests": {"cpu": 2}}}), Resources(cpu=3, memory=5)
+    made = render(settings={"container_spec": defaults}, template=template, resources=wanted, env={"A": "study"})
+    (container,) = made["spec"]["containers"]
+    assert container["resources"] == {"requests": {"cpu": 2, "memory": "5"}, "limits": {"memory": "5", "a/b": 1}}
+    assert [each["value"] for each in container["env"] if each["name"] == "A"] == ["study"]
+
+
 def test_each_role_has_its_own_resources(render):
     replicas = {"worker": Replicas(count=2, resources=Resources(gpu=1)), "PS": Replicas()}
     specs = render("tfjob", replicas=replicas, resources=Resources(cpu=0.07))["spec"]["tfReplicaSpecs"]
@@ -129,6 +148,7 @@ def test_each_trainer_release_gets_its_own_field(render, release, field):
         ({"storage": {"claim": "a", "size": "1Gi"}}, "give one of"),
         ({"storage": {"clame": "a"}}, "`claim`"),
         ({"volumes": [{"mount_path": "/a"}]}, "one source"),
+        ({"container_spec": {"env": {"A": "b"}}}, "must be a list"),
         ({"namespace": "My Team"}, "lower-case"),
     ],
 )
@@ -149,6 +169,6 @@ def test_bad_settings_say_what_to_write(settings, words):
 def test_a_bad_kubeconfig_is_named_and_not_quoted(render, tmp_path, content, words):
     if content:
         (tmp_path / "config").write_text(content)
-    with pytest.raises(WorkerError, match=words) as error:
+    with pytest.raises(SettingsError, match=words) as error:
         render(settings={"namespace": None, "kubeconfig": tmp_path / "config"})
     assert "hunter2" not in str(error.value)

@@ -12,7 +12,14 @@ from tunery_workers.kubernetes.sight import Sight
 from tunery_workers.kubernetes.verdicts import judge
 
 FOLLOWING = Following(
-    resource=JOBS, name="j", pod_label=JOB, rules=Template(), metrics_replica="", secrets=(), archive=""
+    resource=JOBS,
+    name="j",
+    pod_label=JOB,
+    rules=Template(),
+    metrics_replica="",
+    secrets=(),
+    archive="",
+    containers=("c",),
 )
 BODY = {"metadata": {"name": "j", "namespace": "n"}, "spec": {"backoffLimit": 0}, "status": {"active": 1}}
 
@@ -26,8 +33,11 @@ def exited(code, reason="Error", **more):
     return {"containerStatuses": [{"name": "c", "state": {"terminated": state}}]}
 
 
-def finding(status, events=(), **metadata):
-    spec = {"restartPolicy": "Never", "containers": [{"name": "c", "resources": {"limits": {"memory": "1Gi"}}}]}
+def finding(status, events=(), sidecars=(), **metadata):
+    spec = {
+        "restartPolicy": "Never",
+        "containers": [*sidecars, {"name": "c", "resources": {"limits": {"memory": "1Gi"}}}],
+    }
     body = {"metadata": {"name": "p", "uid": "u", "resourceVersion": "1", **metadata}, "spec": spec, "status": status}
     return judge(Sight(FOLLOWING, BODY, [Pod(body).after(body, False)]), Events(events), KubernetesSettings())
 
@@ -73,9 +83,21 @@ def test_a_new_manager_tells_an_exit_from_the_deletion_that_caused_it(deleted, s
     assert (found.then or found.now).state is state
 
 
+def unschedulable(preemption):
+    message = f"0/2 nodes are available: 2 Insufficient gpu. preemption: 0/2 nodes are available: {preemption}."
+    return {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+
+
+def test_one_node_that_is_only_busy_is_waited_for():
+    assert finding(unschedulable("1 Insufficient gpu, 1 Preemption is not helpful for scheduling")).then is None
+
+
+def test_a_sidecar_that_a_mesh_puts_first_is_not_the_program():
+    assert finding(exited(0), sidecars=[{"name": "linkerd-proxy"}]).now.state is JobState.SUCCEEDED
+
+
 def test_a_node_that_an_autoscaler_is_adding_is_waited_for():
-    message = "0/2 nodes are available: 2 Insufficient gpu. preemption: 2 Preemption is not helpful for scheduling."
-    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    status = unschedulable("2 Preemption is not helpful for scheduling")
     event = {"reason": "TriggeredScaleUp", "involvedObject": {"uid": "u"}, "metadata": {"resourceVersion": "1"}}
     assert finding(status).then.state is JobState.REFUSED
     assert finding(status, [event]).then is None

@@ -21,6 +21,7 @@ from tunery_workers.kubernetes.objects import Json, Resource, group_path
 CONNECT_SECONDS = 5
 CALL_SECONDS = 30
 PAGE = 500
+REFUSALS = (400, 403, 404, 413, 422)
 BACK_OFF = urllib3.Retry(
     total=3,
     connect=1,
@@ -63,7 +64,7 @@ def refusing(setting: str = "") -> Iterator[None]:
     except ApiError as error:
         if quota := quotas.read(str(error)):
             raise (RefusedError(quota.message, "resources") if quota.hopeless else WorkerError(quota.message)) from None
-        if error.status in (400, 403, 404, 413, 422):
+        if error.status in REFUSALS:
             raise RefusedError(f"the cluster refuses it: {error}", setting) from None
         raise
 

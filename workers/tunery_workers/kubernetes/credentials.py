@@ -10,7 +10,7 @@ from typing import Any
 from kubernetes import client, config
 
 from tunery.errors import hint
-from tunery_workers.interface import WorkerError
+from tunery_workers.interface import SettingsError
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -30,6 +30,11 @@ class Credentials:
         with self._reading():
             return POD_NAMESPACE.read_text().strip() if self._in_pod else self._context.get("namespace") or "default"
 
+    @cached_property
+    def server(self) -> str:
+        with self._reading():
+            return "the manager's own cluster" if self._in_pod else self._context["server"]
+
     def load(self) -> Any:
         """The client library's `Configuration`, which renews a token that it knows to expire."""
         configuration = client.Configuration()
@@ -44,24 +49,25 @@ class Credentials:
     def _context(self) -> dict[str, str]:
         """Chosen once, so that `kubectl config use-context` does not move a running study to another cluster."""
         if not any(os.path.exists(os.path.expanduser(path)) for path in self._file.split(os.pathsep)):
-            raise WorkerError(f"there is no kubeconfig at {self._file}; set the worker's `kubeconfig`")
+            raise SettingsError(f"there is no kubeconfig at {self._file}; set the worker's `kubeconfig`")
         merged = config.kube_config.KubeConfigMerger(self._file).config
         contexts = {each["name"]: each["context"].value for each in merged["contexts"]}
         name = self._settings.context or merged.safe_get("current-context") or ""
         if name not in contexts:
             problem = f"has no context `{name}`" if name else "has no current context, so set the worker's `context`"
-            raise WorkerError(f"{self._file} {problem}; {hint(name, contexts)}")
-        return {**contexts[name], "name": name}
+            raise SettingsError(f"{self._file} {problem}; {hint(name, contexts)}")
+        servers = {each["name"]: each["cluster"]["server"] for each in merged["clusters"]}
+        return {**contexts[name], "name": name, "server": servers[contexts[name]["cluster"]]}
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except WorkerError:
+        except SettingsError:
             raise
         except Exception as error:
             # A parser's message quotes the file, which holds tokens.
             reason = error if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
-            raise WorkerError(
+            raise SettingsError(
                 f"cannot use {'the credentials of this Pod' if self._in_pod else self._file}: {reason}"
             ) from None

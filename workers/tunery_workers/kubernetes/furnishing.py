@@ -8,7 +8,7 @@ from typing import Any
 
 from tunery_workers.interface import Job, RefusedError, Resources
 from tunery_workers.kubernetes import launcher, storage
-from tunery_workers.kubernetes.objects import Json, section
+from tunery_workers.kubernetes.objects import Json, dig, section
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 
@@ -24,6 +24,10 @@ def pod_templates(tree: Any) -> Iterator[Json]:
 def main_container(spec: Json, name: str) -> Json:
     containers: list[Json] = spec["containers"]
     return next((each for each in containers if each.get("name") == name), containers[0])
+
+
+def main_containers(manifest: Json | None, name: str) -> tuple[str, ...]:
+    return tuple(main_container(each["spec"], name).get("name", "") for each in pod_templates(manifest))
 
 
 def private_name(job: str) -> str:
@@ -60,9 +64,22 @@ def fill(tree: Json, defaults: Json) -> None:
         if isinstance(tree.get(key), dict) and isinstance(default, dict):
             fill(tree[key], default)
         elif isinstance(tree.get(key), list) and isinstance(default, list):
-            tree[key] = tree[key] + [copy.deepcopy(each) for each in default if each not in tree[key]]
+            taken = [_identity(each) for each in tree[key]]
+            tree[key] = tree[key] + [copy.deepcopy(each) for each in default if _identity(each) not in taken]
         elif tree.get(key) is None and default not in (None, "", [], {}):
             tree[key] = copy.deepcopy(default)
+
+
+def _identity(entry: object) -> object:
+    return (entry.get("mountPath") or entry.get("name") or entry) if isinstance(entry, dict) else entry
+
+
+def _ask_for(container: Json, wanted: Json) -> None:
+    """Only for resources that the container names nowhere, so that no request ends up above a limit."""
+    named = {name for part in ("requests", "limits") for name in dig(container, "resources", part) or ()}
+    for part in ("requests", "limits"):
+        if more := {name: amount for name, amount in (wanted.get(part) or {}).items() if name not in named}:
+            section(container, "resources", part).update(more)
 
 
 def place(spec: Json, container: Json, settings: KubernetesSettings) -> None:
@@ -75,7 +92,8 @@ def place(spec: Json, container: Json, settings: KubernetesSettings) -> None:
     }
     fill(spec, own)
     fill(spec, settings.pod_spec)
-    fill(container, settings.container_spec)
+    _ask_for(container, settings.container_spec.get("resources") or {})
+    fill(container, {key: value for key, value in settings.container_spec.items() if key != "resources"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,13 +121,7 @@ class Furnisher:
         fill(container, {"image": job.image or settings.image})
         if needs_image and not container.get("image"):
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
-        fill(
-            container,
-            {
-                "resources": container.get("resources")
-                or requirements(resources or job.resources, settings.gpu_resource)
-            },
-        )
+        _ask_for(container, requirements(resources or job.resources, settings.gpu_resource))
         if job.command and not (container.get("command") or container.get("args")):
             container["command"] = launcher.command(unpack=bool(self.archive), **launch)
             container["args"] = launcher.arguments(job.command)

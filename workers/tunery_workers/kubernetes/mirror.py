@@ -49,7 +49,7 @@ class Mirror:
         """Raises while the copy may be out of date."""
         self._tried.wait()
         if error := self._error:
-            raise WorkerError(str(error))
+            raise ApiError(error.status, str(error)) if isinstance(error, ApiError) else WorkerError(str(error))
 
     def get(self, namespace: str, name: str) -> Json | None:
         return self._objects.get((namespace, name))

@@ -71,7 +71,9 @@ def _of_object(sight: Sight, events: Events, *, has_pods: bool) -> Obstacle:
     if own := sight.kind.obstacle(sight.body):
         return own
     if refusal := events.refusal(sight.body).removeprefix("Error creating: "):
-        return quotas.read(refusal) or Obstacle(f"its Pods are refused: {refusal}", hopeless=True)
+        # Replicas that run together cannot wait for each other's share.
+        others = [] if sight.object_decides else [each.body for each in sight.pods if not each.over]
+        return quotas.read(refusal, others) or Obstacle(f"its Pods are refused: {refusal}", hopeless=True)
     # Whatever takes an object up writes a status, or leaves an Event.
     is_ignored = events.readable and not has_pods and not sight.body.get("status") and sight.kind is not kinds.OTHER
     return Obstacle(f"waiting for the {sight.following.resource.kind} controller to make its Pods", is_ignored)
@@ -87,7 +89,7 @@ def _of_pod(pod: Pod, events: Events) -> Obstacle:
         return _unschedulable(scheduled.get("message", ""), scaling_up=bool(events.of_pod(pod, *_SCALING_UP)))
     if not pod.body["spec"].get("nodeName"):
         return Obstacle("waiting for a node")
-    for container in (*pod.status.get("initContainerStatuses", []), *pod.containers):
+    for container in pod.all_containers:
         waiting = dig(container, "state", "waiting") or {}
         reason, message = waiting.get("reason"), waiting.get("message", "")
         if reason in _PULL_FAILURES:
@@ -104,7 +106,7 @@ def _unschedulable(message: str, *, scaling_up: bool) -> Obstacle:
     if scaling_up:
         return Obstacle(f"waiting for a new node: {why}")
     # The scheduler says so of a node that would not do even if it were empty.
-    never_fits = "is not helpful" in message and "No preemption victims" not in message
+    never_fits = bool(re.search(r"preemption: 0/(\d+) nodes are available: \1 Preemption is not helpful", message))
     return Obstacle(f"unschedulable: {why}", never_fits or "not found" in why)
 
 

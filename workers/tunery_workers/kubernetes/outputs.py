@@ -76,10 +76,15 @@ class Outputs:
         source, folder = storage.volume(self._settings.storage, outputs)
         parent, name = posixpath.split(folder)
         command = launcher.arguments(["rm", "-rf", f"{launcher.OUTPUTS}/{name}"])
-        container = {"name": "remove", "image": image, "command": command}
+        container: Json = {"name": "remove", "image": image, "command": command}
         spec: Json = {"restartPolicy": "Never", "containers": [container]}
         mount(spec, container, "tunery-outputs", source, launcher.OUTPUTS, subPath=parent)
         place(spec, container, self._settings)
+        # A quota refuses a container that does not say.
+        container["resources"] = {
+            "requests": {"cpu": "10m", "memory": "16Mi"},
+            "limits": {"cpu": "200m", "memory": "128Mi"},
+        }
         labels = {**self._settings.labels, STUDY: study_label(outputs)}
         return {
             "metadata": {"name": f"tunery-remove-{uuid.uuid4().hex[:12]}", "namespace": namespace, "labels": labels},

@@ -11,7 +11,7 @@ from tunery.errors import hint
 from tunery_workers.interface import Job, RefusedError, Template
 from tunery_workers.kubernetes import directory, kinds, policy
 from tunery_workers.kubernetes.directory import Archive
-from tunery_workers.kubernetes.furnishing import Furnisher, pod_templates
+from tunery_workers.kubernetes.furnishing import Furnisher, main_containers, pod_templates
 from tunery_workers.kubernetes.kinds import Kind
 from tunery_workers.kubernetes.objects import JOB, OWNER, STUDY, Json, Resource, dig, section, study_label
 from tunery_workers.kubernetes.record import Following
@@ -49,6 +49,7 @@ class Plan:
             metrics_replica=self.job.metrics_replica,
             secrets=self.job.secrets,
             archive=self.archive.name if self.archive else "",
+            containers=main_containers(self.manifest, self.job.template.container if self.job.template else ""),
         )
 
 
@@ -116,6 +117,8 @@ class Planner:
         warnings = kind.warnings(manifest) + (
             [] if self.settings.storage else [f"the worker `{self.worker}` {NO_STORAGE}"]
         )
+        if job.directory and not job.command:
+            warnings.append("`directory` travels only with the study's own `command`, so write `directory: none`")
         pod_label = _pod_label(kind, manifest["kind"], rules, is_labelled)
         return Plan(
             job=job, manifest=manifest, labels=labels, pod_label=pod_label, archive=archive, warnings=tuple(warnings)

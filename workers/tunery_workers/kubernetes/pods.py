@@ -21,7 +21,9 @@ class Pod:
     def after(self, body: Json, gone: bool) -> "Pod":
         body = body if version(body) >= version(self.body) else self.body
         now, at = Pod(body, gone), version(body)
-        exited = [each["name"] for each in now.containers if dig(each, "state", "terminated") or each.get("lastState")]
+        exited = [
+            each["name"] for each in now.all_containers if dig(each, "state", "terminated") or each.get("lastState")
+        ]
         disturbed_at = self.disturbed_at or (at if now.deleted or now.eviction else None)
         return Pod(body, gone, disturbed_at, {**dict.fromkeys(exited, at), **self.exited_at})
 
@@ -44,6 +46,18 @@ class Pod:
     @property
     def containers(self) -> list[Json]:
         return self.status.get("containerStatuses") or []
+
+    @property
+    def all_containers(self) -> list[Json]:
+        return [*self.status.get("initContainerStatuses", []), *self.containers]
+
+    @property
+    def failed_init(self) -> str | None:
+        """The init container that kept the others from starting."""
+        if not self.over or any(dig(each, "state", "terminated", "startedAt") for each in self.containers):
+            return None
+        inits = self.status.get("initContainerStatuses", [])
+        return next((each["name"] for each in inits if dig(each, "state", "terminated", "exitCode")), None)
 
     @property
     def deleted(self) -> bool:
@@ -95,7 +109,7 @@ class Process:
 
     @property
     def status(self) -> Json:
-        return next((each for each in self.pod.containers if each["name"] == self.container), {})
+        return next((each for each in self.pod.all_containers if each["name"] == self.container), {})
 
     @property
     def exit(self) -> Json | None:

@@ -11,6 +11,8 @@ from tunery_workers.kubernetes.settings import KubernetesSettings
 
 _FREE_TEXT = {"labels", "annotations", "matchlabels", "nodeselector"}
 _PRIVILEGES = {"privileged", "hostnetwork", "hostpid", "hostipc", "hostport", "hostprocess", "csi", "flexvolume"}
+_NETWORK_VOLUMES = {"nfs", "iscsi", "fc", "cephfs", "rbd", "glusterfs"}
+_SELINUX_TYPES = (None, "", "container_t", "container_init_t", "container_kvm_t")
 _PROFILES = {"seccompprofile", "apparmorprofile"}
 
 
@@ -65,11 +67,13 @@ def _problem(key: str, value: Any, namespace: str, settings: KubernetesSettings)
     folded = {name.casefold(): each for name, each in value.items()} if isinstance(value, dict) else {}
     if key == "namespace" and isinstance(value, str) and value != namespace:
         return f"names the namespace `{value}`, but the job is in `{namespace}`"
-    if key == "hostpath" and not allow.host_paths:
-        return _denied("mounts a path of the node", "host_paths")
+    if (key == "hostpath" or (key in _NETWORK_VOLUMES and folded)) and not allow.host_paths:
+        return _denied("mounts a path of the node, or of a server that it reaches", "host_paths")
     is_privilege = (
         key in _PRIVILEGES
         or (key == "capabilities" and folded.get("add"))
+        or (key == "annotations" and any("apparmor" in name and each == "unconfined" for name, each in folded.items()))
+        or (key == "selinuxoptions" and (folded.get("type") not in _SELINUX_TYPES or folded.keys() & {"user", "role"}))
         or (key == "procmount" and value != "Default")
         or (key in _PROFILES and folded.get("type") == "Unconfined")
     )

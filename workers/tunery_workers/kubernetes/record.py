@@ -25,8 +25,11 @@ class Following(pydantic.BaseModel):
     metrics_replica: str
     secrets: tuple[str, ...]
     archive: str
+    containers: tuple[str, ...] = ()
+    """The main one of each Pod template, before a service mesh can put its own first."""
 
 
+SUBMITTED = {"data": {"submitted": "true"}}
 _STATUS = pydantic.TypeAdapter(JobStatus)
 
 

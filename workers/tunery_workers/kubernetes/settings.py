@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from tunery_workers.interface import WorkerSettings
-from tunery_workers.units import Seconds, Size
+from tunery_workers.units import File, Seconds, Size
 
 
 def _as_text(value: object) -> object:
@@ -106,7 +105,7 @@ class KubernetesSettings(WorkerSettings):
     poll_interval: Seconds = 0.5
     """A poll reads what the watches have brought, and makes no call."""
 
-    kubeconfig: Path | None = None
+    kubeconfig: File | None = None
     context: str | None = None
     namespace: Name | None = None
 
@@ -130,6 +129,19 @@ class KubernetesSettings(WorkerSettings):
     start_timeout: Seconds = 300
     end_timeout: Seconds = 120
     allow: Allowed = Allowed()
+
+    @pydantic.field_validator("pod_spec", "container_spec")
+    @classmethod
+    def _can_be_merged(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if own := sorted(fields.keys() & {"command", "args", "containers", "restartPolicy"}):
+            raise ValueError(f"`{own[0]}` is each job's own; remove it")
+        for key in ("env", "volumes", "volumeMounts", "tolerations"):
+            if not isinstance(fields.get(key, []), list):
+                raise ValueError(f"`{key}` must be a list, as in a Pod")
+        resources = fields.get("resources", {})
+        if not isinstance(resources, dict) or not all(isinstance(each, dict) for each in resources.values()):
+            raise ValueError("`resources` must have `requests` and `limits`, as in a Pod")
+        return fields
 
 
 class TrainJobSettings(KubernetesSettings):

@@ -7,7 +7,7 @@ from functools import cached_property
 import jmespath
 
 from tunery_workers.kubernetes import kinds
-from tunery_workers.kubernetes.furnishing import main_container
+from tunery_workers.kubernetes.furnishing import main_containers
 from tunery_workers.kubernetes.kinds import Kind
 from tunery_workers.kubernetes.kinds.kind import Ending
 from tunery_workers.kubernetes.objects import Json
@@ -91,8 +91,14 @@ class Sight:
         rules, replica = self.following.rules, self.kind.replica(pod)
         if rules.primary_labels and not replica:
             replica = "primary" if self._is_marked(pod) else pod.name.removeprefix(f"{self.following.name}-")
-        container = main_container(pod.body["spec"], rules.container or self.kind.container)["name"]
-        return Process(pod, replica, container, may_restart=self.object_decides)
+        names = [each["name"] for each in pod.body["spec"]["containers"]]
+        container = next((name for name in self._main_containers if name in names), names[0])
+        return Process(pod, replica, pod.failed_init or container, may_restart=self.object_decides)
+
+    @cached_property
+    def _main_containers(self) -> Sequence[str]:
+        named = self.following.rules.container or self.kind.container
+        return (named, *(self.following.containers or main_containers(self.body, named)))
 
     def _is_marked(self, pod: Pod) -> bool:
         return self.following.rules.primary_labels.items() <= pod.labels.items()

@@ -3,17 +3,19 @@
 import base64
 
 from tunery_workers.interface import RefusedError
-from tunery_workers.kubernetes.api import Api, refusing
+from tunery_workers.kubernetes import quotas
+from tunery_workers.kubernetes.api import Api, ApiError, refusing
 from tunery_workers.kubernetes.furnishing import private_name
 from tunery_workers.kubernetes.lookout import Lookout
 from tunery_workers.kubernetes.objects import CONFIG_MAPS, JOB, OWNER, PART, PODS, SECRETS, STUDY, Json, Resource, dig
 from tunery_workers.kubernetes.outputs import Outputs
 from tunery_workers.kubernetes.planning import Plan
-from tunery_workers.kubernetes.record import Record
+from tunery_workers.kubernetes.record import SUBMITTED, Record
 
+_ALL = ("create", "get", "list", "watch", "patch", "delete")
 _NEEDED = (
-    *((verb, CONFIG_MAPS, "") for verb in ("create", "watch", "patch", "delete")),
-    *((verb, PODS, "") for verb in ("watch", "patch")),
+    *((verb, CONFIG_MAPS, "") for verb in _ALL),
+    *((verb, PODS, "") for verb in ("list", "watch", "patch")),
     ("get", PODS, "log"),
 )
 
@@ -35,8 +37,7 @@ def verify(api: Api, plan: Plan) -> None:
             api.create(resource, plan.manifest, dry_run=True)
     needed = (
         *_NEEDED,
-        ("watch", resource, ""),
-        ("delete", resource, ""),
+        *((verb, resource, "") for verb in _ALL[1:]),
         *[("create", SECRETS, "")] * bool(plan.job.private_env),
     )
     if lacking := [
@@ -69,7 +70,14 @@ def submit(api: Api, lookout: Lookout, outputs: Outputs, plan: Plan) -> None:
             outputs.prepare(job.outputs, namespace)
             if plan.archive and all(each.following.archive != plan.archive.name for each in others):
                 labels = {OWNER: plan.labels[OWNER], STUDY: plan.labels[STUDY], PART: "directory"}
-                api.create(CONFIG_MAPS, plan.archive.config_map(namespace, labels))
+                try:
+                    api.create(CONFIG_MAPS, plan.archive.config_map(namespace, labels))
+                except ApiError as error:
+                    if quotas.read(str(error)):
+                        # Records that wait could otherwise hold all the room that the archive needs.
+                        api.delete(CONFIG_MAPS, namespace, record.name)
+                        lookout.drop_record(record)
+                    raise
             owned: Json = {"ownerReferences": [record.as_owner]}
             if job.private_env:
                 data = {name: base64.b64encode(value.encode()).decode() for name, value in job.private_env.items()}
@@ -79,7 +87,7 @@ def submit(api: Api, lookout: Lookout, outputs: Outputs, plan: Plan) -> None:
             manifest = plan.manifest | {"metadata": plan.manifest["metadata"] | owned}
             made = api.create(resource, manifest) or api.call("GET", resource.path(namespace, job.name))
     lookout.objects(record).put(made)
-    lookout.put_record(api.patch(CONFIG_MAPS, namespace, record.name, {"data": {"submitted": "true"}}))
+    lookout.put_record(api.patch(CONFIG_MAPS, namespace, record.name, SUBMITTED))
 
 
 def _existing(api: Api, plan: Plan, resource: Resource) -> Json:

@@ -1,5 +1,6 @@
 """Streams the log of one Pod's main container into a bounded buffer."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -10,7 +11,7 @@ import urllib3
 
 from tunery_workers.interface import WorkerError
 from tunery_workers.kubernetes.api import Api, ApiError, hang_up
-from tunery_workers.kubernetes.objects import PODS, dig
+from tunery_workers.kubernetes.objects import PODS, dig, seconds
 from tunery_workers.kubernetes.pods import Process
 from tunery_workers.kubernetes.positions import Position, Resumption
 
@@ -127,9 +128,29 @@ class Tail:
             is_idle = not call.error and not process.running and call.state == process.status.get("state")
             if is_idle or time.monotonic() < call.ended + PAUSE_SECONDS * min(2**self._failures, 8) / 2:
                 return
-        previous = restarts > self._head.restarts
+        previous = self._needs_previous(process)
         self._call = _Call(follow=not (finished or previous), previous=previous, state=process.status.get("state"))
         threading.Thread(target=self._fetch, args=(self._call, process, self._head), name="log", daemon=True).start()
+
+    def _needs_previous(self, process: Process) -> bool:
+        """A node keeps the log of a container's last life and, unless that has ended, of the one before."""
+        restarts, state = process.status.get("restartCount", 0), process.status.get("state", {})
+        if (behind := restarts - self._head.restarts) <= 0:
+            return False
+        life = state.get("running") or state.get("terminated") or dig(process.status, "lastState", "terminated") or {}
+        if self._head.latest // 10**9 > (seconds(life.get("startedAt")) or math.inf):
+            # The stream got to this life before the news of it did.
+            self._head = self._head._replace(restarts=restarts)
+            return False
+        reachable = 0 if "waiting" in state else 1
+        if behind > reachable:
+            note = b"\n" * self._head.in_line + _note(
+                "the container was restarted, and the node has dropped some of its log"
+            )
+            after = Position(self._head.offset + len(note), restarts=restarts - reachable)
+            self._pieces.append((self._head.offset, note, after))
+            self._head = after
+        return bool(reachable)
 
     def _fetch(self, call: _Call, process: Process, start: Position) -> None:
         query = {

@@ -2,10 +2,11 @@
 
 import time
 from dataclasses import replace
+from functools import cache
 
 from tunery_workers.interface import JobState, JobStatus, LogChunk
 from tunery_workers.kubernetes import verdicts
-from tunery_workers.kubernetes.api import Api, ApiError, ignoring
+from tunery_workers.kubernetes.api import REFUSALS, Api, ApiError, ignoring
 from tunery_workers.kubernetes.findings import Finding
 from tunery_workers.kubernetes.furnishing import main_container
 from tunery_workers.kubernetes.logs import Logs
@@ -15,7 +16,7 @@ from tunery_workers.kubernetes.objects import CONFIG_MAPS, PART, PODS
 from tunery_workers.kubernetes.obstacles import Events
 from tunery_workers.kubernetes.outputs import Outputs
 from tunery_workers.kubernetes.pods import Pod
-from tunery_workers.kubernetes.record import Record
+from tunery_workers.kubernetes.record import SUBMITTED, Record
 from tunery_workers.kubernetes.settings import KubernetesSettings
 from tunery_workers.kubernetes.sight import Sight
 
@@ -40,7 +41,7 @@ class Tracker:
         self._since: dict[str, tuple[object, float]] = {}
         """For each job, what it is being given time for, and since when."""
         self._halted: dict[str, set[str]] = {}
-        self._ended: set[str] = set()
+        self._last: dict[str, JobStatus] = {}
 
     def poll(self) -> dict[str, JobStatus]:
         try:
@@ -51,18 +52,18 @@ class Tracker:
             raise
         self._since = {job: since for job, since in self._since.items() if job in statuses}
         self._halted = {job: pods for job, pods in self._halted.items() if job in statuses}
-        self._ended &= statuses.keys()
+        self._last = statuses
         self._logs.keep_only(statuses)
         self._secrets.keep_only(statuses)
         self._lookout.forget_other_pods()
-        return statuses
+        return dict(statuses)
 
     def read_log(self, job: str, replica: str | None, cursor: str) -> LogChunk:
         if (record := self._lookout.record(job)) is None:
             return LogChunk(b"", cursor)
         sight = self._lookout.sight(record)
         self._cover(record, sight)
-        ended = job in self._ended or bool(record.verdict and not any(each.running for each in sight.history))
+        ended = self._has_ended(job) or bool(record.verdict and not any(each.running for each in sight.history))
         return self._logs.read(job, sight, sight.reporter if replica is None else replica, cursor, job_ended=ended)
 
     def cancel(self, job: str) -> None:
@@ -80,13 +81,16 @@ class Tracker:
         records = self._lookout.records()
         if (record := records.pop(job, None)) is None:
             return
-        following, sight, verdict = record.following, self._lookout.sight(record), record.verdict
+        following, verdict = record.following, record.verdict
+        sight = Sight(following, None, ())
+        with ignoring(403):
+            sight = self._lookout.sight(record)
         if following.archive and all(
             (each.following.archive, each.namespace) != (following.archive, record.namespace)
             for each in records.values()
         ):
             self._api.delete(CONFIG_MAPS, record.namespace, following.archive)
-        if verdict and sight.body and self._keeps(verdict):
+        if verdict and sight.body and self._keeps(sight, verdict):
             self._keep(record, sight, verdict)
         else:
             # The record owns the object, but the garbage collector is slow to learn of a new kind.
@@ -94,6 +98,7 @@ class Tracker:
                 self._api.delete(following.resource, record.namespace, following.name)
             self._api.delete(CONFIG_MAPS, record.namespace, record.name)
         self._lookout.drop_record(record)
+        self._note_use(record, sight)
         self._logs.keep_only(records)
 
     def close(self) -> None:
@@ -101,20 +106,24 @@ class Tracker:
         self._lookout.close()
 
     def _poll(self) -> dict[str, JobStatus]:
-        statuses, events = {}, {}
+        statuses, events = {}, cache(self._lookout.events)
         for job, record in self._lookout.records().items():
-            sight = self._lookout.sight(record)
-            if not record.submitted:
-                if sight.body is None:
-                    continue
-                # A manager died between making the object and noting that.
-                record = self._lookout.put_record(
-                    self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"data": {"submitted": "true"}})
-                )
-            if record.namespace not in events:
-                events[record.namespace] = self._lookout.events(record.namespace)
-            with ignoring(404):
-                statuses[job] = self._status(record, sight, events[record.namespace])
+            try:
+                sight = self._lookout.sight(record)
+                if not record.submitted and sight.body:
+                    # A manager died between making the object and noting that.
+                    record = self._lookout.put_record(
+                        self._api.patch(CONFIG_MAPS, record.namespace, record.name, SUBMITTED)
+                    )
+                if record.submitted:
+                    statuses[job] = self._status(record, sight, events(record.namespace))
+            except ApiError as error:
+                if error.status not in REFUSALS:
+                    raise
+                # What the cluster refuses for one job must not keep the others from being seen.
+                if record.submitted:
+                    last = self._last.get(job) or JobStatus(state=JobState.WAITING)
+                    statuses[job] = last if last.state.ended else replace(last, message=f"cannot follow it: {error}")
         return statuses
 
     def _status(self, record: Record, sight: Sight, events: Events) -> JobStatus:
@@ -133,12 +142,14 @@ class Tracker:
                 return now
             record = self._record(record, sight, now)
         assert record.verdict is not None
-        if record.job not in self._ended and not self._stop(record, sight):
+        if not self._has_ended(record.job) and not self._stop(record, sight):
             return JobStatus(
                 state=JobState.RUNNING, message="stopping", started=record.verdict.started, replicas=sight.replicas
             )
-        self._ended.add(record.job)
         return record.verdict
+
+    def _has_ended(self, job: str) -> bool:
+        return job in self._last and self._last[job].state.ended
 
     def _is_due(self, job: str, finding: Finding) -> bool:
         if finding.then is None and not finding.remake:
@@ -156,10 +167,15 @@ class Tracker:
             starts = sum(1 + each.status.get("restartCount", 0) for each in sight.history if each.started)
             self._secrets.cover(record.job, record.following.secrets, record.namespace, starts)
 
-    def _record(self, record: Record, sight: Sight, verdict: JobStatus) -> Record:
+    def _note_use(self, record: Record, sight: Sight) -> None:
+        """Where a quota on ConfigMaps is full, there is room once the record has gone."""
         if started := next((each for each in sight.history if each.started), None):
             image = main_container(started.pod.body["spec"], started.container)["image"]
-            self._outputs.note_use(record.study, record.namespace, image)
+            with ignoring(403):
+                self._outputs.note_use(record.study, record.namespace, image)
+
+    def _record(self, record: Record, sight: Sight, verdict: JobStatus) -> Record:
+        self._note_use(record, sight)
         while record.verdict is None:
             try:
                 body = self._api.patch(CONFIG_MAPS, record.namespace, record.name, record.with_verdict(verdict))
@@ -208,18 +224,20 @@ class Tracker:
         if made := self._api.create(resource, manifest):
             self._lookout.objects(record).put(made)
 
-    def _keeps(self, verdict: JobStatus) -> bool:
+    def _keeps(self, sight: Sight, verdict: JobStatus) -> bool:
         choice = self._settings.keep_jobs
-        return choice == "all" or (choice == "failed" and verdict.state is JobState.FAILED)
+        may_come_back = not (sight.ending or sight.kind.freeze) and (sight.kind.heals or sight.object_decides)
+        return not may_come_back and (choice == "all" or (choice == "failed" and verdict.state is JobState.FAILED))
 
     def _keep(self, record: Record, sight: Sight, verdict: JobStatus) -> None:
         """It stays for a person to look at, but uses no resources."""
+        alive = [each for each in sight.history if not each.pod.over]
+        to_halt = [each.pod for each in alive if len(each.pod.containers) > 1 or not each.succeeded]
         with ignoring(404):
-            if sight.kind.freeze and not sight.ending and verdict.state is not JobState.SUCCEEDED:
+            if sight.kind.freeze and not sight.ending and (to_halt or verdict.state is not JobState.SUCCEEDED):
                 self._api.patch(record.following.resource, record.namespace, record.following.name, sight.kind.freeze)
-            for each in sight.history:
-                if not each.pod.over and (len(each.pod.containers) > 1 or not each.succeeded):
-                    self._halt(record, each.pod)
+            for pod in to_halt:
+                self._halt(record, pod)
             self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"metadata": {"labels": {PART: "kept"}}})
 
 

@@ -50,7 +50,7 @@ def _by_exits(sight: Sight, now: JobStatus, settings: KubernetesSettings) -> Fin
     if ending and ending.timed_out:
         return Finding(_ended(now, JobState.FAILED, ending.message))
     if trouble := _first_trouble(sight.processes, sight, now):
-        is_deletion = trouble.state is JobState.LOST and not any(each.pod.eviction for each in sight.processes)
+        is_deletion = trouble.state is JobState.LOST and not _is_evicted(sight)
         if is_deletion and sight.kind.heals and sight.body and not ending:
             # AdaptDL replaces a Pod only once all are gone.
             is_stuck = any(not each.pod.deleted for each in sight.processes)
@@ -76,20 +76,38 @@ def _by_object(sight: Sight, now: JobStatus, settings: KubernetesSettings) -> Fi
         return Finding(success) if primary.exit else Finding(now, success, SETTLE_SECONDS)
     trouble = _first_trouble(sight.processes, sight, now)
     if ending:
+        # At its limit of restarts, a controller deletes the Pod whose program kept crashing.
+        crashes = [dig(each.status, "lastState", "terminated", "exitCode") for each in sight.processes]
+        if trouble and trouble.state is JobState.LOST and any(crashes) and not _is_evicted(sight):
+            trouble = _ended(now, JobState.FAILED, exit_code=next(filter(None, crashes)))
         return Finding(now, trouble or _ended(now, JobState.FAILED, ending.message), SETTLE_SECONDS)
     is_held = [
         each for each in sight.processes if not each.pod.over and each.pod.body["spec"]["restartPolicy"] == "Never"
     ]
     if all(each.exit for each in sight.processes) and (is_held or (primary and not primary.pod.over and not trouble)):
-        return Finding(replace(now, message="a sidecar keeps it open"), trouble or success, settings.end_timeout)
+        has_sidecar = any(len(each.pod.containers) > 1 for each in sight.processes)
+        return Finding(
+            replace(now, message="a sidecar keeps it open" if has_sidecar else ""),
+            trouble or success,
+            settings.end_timeout,
+        )
     return None
+
+
+def _is_evicted(sight: Sight) -> bool:
+    return any(each.pod.eviction for each in sight.processes)
 
 
 def _without_pods(sight: Sight, now: JobStatus) -> Finding:
     """The object has ended, and no Pod says how."""
     assert sight.ending is not None
-    kind = sight.following.resource.kind
-    if sight.ending.succeeded:
+    kind, rules = sight.following.resource.kind, sight.following.rules
+    if rules.primary_labels and sight.ending.succeeded and sight.pods and not any(pod.deleted for pod in sight.pods):
+        message = f"none of its Pods has the labels {dict(rules.primary_labels)}; mend `template.primary_labels`"
+        return Finding(now, _ended(now, JobState.REFUSED, message), SETTLE_SECONDS)
+    if rules.pod_label and not sight.pods:
+        message = f"its {kind} has ended, and no Pod had its name in the label `{rules.pod_label}`"
+    elif sight.ending.succeeded:
         message = f"its {kind} succeeded, but its Pod was gone before the log could be read"
     else:
         message = f"its {kind} failed, and the Pod that would say why is gone: {sight.ending.message}"
@@ -133,9 +151,6 @@ def _failure(process: Process, now: JobStatus) -> JobStatus | None:
     pod, exit = process.pod, process.exit
     if pod.own_fault:
         return _ended(now, JobState.FAILED, pod.own_fault)
-    for each in pod.status.get("initContainerStatuses", []) if pod.over and not process.started else ():
-        if code := dig(each, "state", "terminated", "exitCode"):
-            return _ended(now, JobState.FAILED, f"the init container `{each['name']}` ended with exit code {code}")
     if not exit or not exit["exitCode"]:
         return None
     if exit.get("reason") == "OOMKilled":
@@ -145,6 +160,8 @@ def _failure(process: Process, now: JobStatus) -> JobStatus | None:
         message = "cannot start its container: " + exit.get("message", "").rpartition("container process: ")[2]
         if '"sh"' in message:
             message += "; an image with no shell needs a `template`"
+    elif process.container == pod.failed_init:
+        message = f"the init container `{process.container}` ended with exit code {exit['exitCode']}; see its log"
     else:
         message = ""
     return _ended(now, JobState.FAILED, message, exit["exitCode"])

@@ -16,6 +16,7 @@ from tunery_workers.kubernetes.outputs import Outputs
 from tunery_workers.kubernetes.planning import Plan, Planner
 from tunery_workers.kubernetes.settings import AdaptDLSettings, KubernetesSettings, TrainJobSettings
 from tunery_workers.kubernetes.tracker import Tracker
+from tunery_workers.kubernetes.whereabouts import Whereabouts
 
 
 class KubernetesWorker(Worker[KubernetesSettings]):
@@ -39,15 +40,22 @@ class KubernetesWorker(Worker[KubernetesSettings]):
 
     def verify(self, job: Job) -> None:
         plan = self._plan(job)
+        self._whereabouts.check()
         with refusing("secrets"):
             self._secrets.read(job.secrets, plan.namespace)
         submitting.verify(self._api, plan)
 
     def submit(self, job: Job) -> None:
-        submitting.submit(self._api, self._lookout, self._outputs, self._plan(job))
+        plan = self._plan(job)
+        self._whereabouts.check()
+        self._whereabouts.note(plan.namespace)
+        submitting.submit(self._api, self._lookout, self._outputs, plan)
 
     def poll(self) -> dict[str, JobStatus]:
-        return self._tracker.poll()
+        self._whereabouts.check()
+        if not (statuses := self._tracker.poll()):
+            self._whereabouts.clear()
+        return statuses
 
     def read_log(self, name: str, cursor: str) -> LogChunk:
         return self._tracker.read_log(name, None, cursor)
@@ -59,7 +67,10 @@ class KubernetesWorker(Worker[KubernetesSettings]):
         self._tracker.cancel(name)
 
     def clean_up(self, name: str) -> None:
+        self._whereabouts.check()
         self._tracker.clean_up(name)
+        if not self._lookout.records():
+            self._whereabouts.clear()
 
     def read_template(self, name: str, key: str, namespace: str) -> str:
         namespace = namespace or self._credentials.namespace
@@ -108,6 +119,10 @@ class KubernetesWorker(Worker[KubernetesSettings]):
     def _namespaces(self) -> list[str]:
         allowed = self.settings.allow.namespaces
         return [""] if "*" in allowed else sorted({self._credentials.namespace, *allowed})
+
+    @cached_property
+    def _whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.context.home / "kubernetes" / self._owner, self._credentials.server, self._namespaces)
 
     @cached_property
     def _lookout(self) -> Lookout:
