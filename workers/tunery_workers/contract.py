@@ -46,7 +46,10 @@ class Bench:
     def __init__(
         self, make_worker: MakeWorker, home: Path, patience: float, job_defaults: Mapping[str, Any] | None = None
     ) -> None:
-        self.context = WorkerContext(name="contract", scope=uuid.uuid4().hex[:12], home=home)
+        self._names: list[str] = []
+        self.context = WorkerContext(
+            name="contract", scope=uuid.uuid4().hex[:12], home=home, open_jobs=self._names.copy
+        )
         self.study = f"study{self.context.scope}"
         self._make_worker = make_worker
         self._patience = patience
@@ -67,7 +70,9 @@ class Bench:
     def job(self, script: str = "true", **fields: Any) -> Job:
         """A job with a name of the greatest length. The script finds its output folder in $OUT."""
         fields = {"name": f"job-{uuid.uuid4().hex}-end", "outputs": f"{self.study}/1", **self._job_defaults, **fields}
-        env = {"OUT": self.worker.output_dir(fields["outputs"]), **fields.pop("env", {})}
+        machine = fields.setdefault("machine", next((each.name for each in self.worker.machines() or ()), ""))
+        env = {"OUT": self.worker.output_dir_on(machine, fields["outputs"]), **fields.pop("env", {})}
+        self._names.append(fields["name"])
         return Job(**{"command": ("sh", "-c", script), "env": env, **fields})
 
     def start(self, script: str = LINGER, **fields: Any) -> Job:
@@ -213,6 +218,14 @@ class WorkerContract:
                 raise
             pytest.skip("this kind takes no directory")
         assert b"from the directory" in bench.run("cat data.txt", directory=directory)[1]
+
+    @pytest.mark.usefixtures("_kept_outputs")
+    def test_a_job_for_many_trials_has_their_output_folders_in_its_own(self, bench: Bench) -> None:
+        bench.run('mkdir "$OUT/1" && echo data > "$OUT/1/file"', outputs=bench.study)
+        assert b"data" in bench.run('cat "$OUT/file"')[1]
+
+    def test_the_program_runs_where_its_code_is_already(self, bench: Bench) -> None:
+        assert b"</usr>" in bench.run('echo "<$(pwd)>"', workdir="/usr")[1]
 
     def test_check_and_render_have_no_effect_and_suit_any_thread(self, bench: Bench) -> None:
         job, worker = bench.job(), bench.worker

@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -55,7 +55,10 @@ class Job:
     secrets: tuple[str, ...] = ()
     """Names of variables whose values the worker's own settings offer."""
     outputs: str
-    """The key of the output folder: `STUDY/TRIAL`, two safe path segments. A trial's runs share it."""
+    """The key of the output folder: `STUDY/TRIAL`, two safe path segments. A trial's runs share it.
+
+    A job that runs many trials has `STUDY` alone, and their folders lie in its own.
+    """
     directory: Path | None = None
     """The program's folder, on the manager's disk."""
     image: str = ""
@@ -72,6 +75,12 @@ class Job:
     """A job that a client launched itself, which `submit` takes over under `name`. Only for one that `takes_over`."""
     namespace: str = ""
     """The only one that the job may use. Only for a kind that `has_namespaces`."""
+    workdir: str = ""
+    """In place of `directory`: the folder, as the job sees it, in which the program's code is already."""
+    machine: str = ""
+    """The one of the worker's `machines` on which the manager has claimed a slot for it."""
+    gpus: tuple[str, ...] = ()
+    """That machine's GPUs that are the job's."""
 
 
 class JobState(enum.Enum):
@@ -86,7 +95,9 @@ class JobState(enum.Enum):
     REFUSED = "refused"
     """It can never start: its image does not exist, or no machine is large enough. The manager does not try again."""
     CANCELLED = "cancelled"
-    """It ended after `cancel`, whatever its exit code."""
+    """It ended after `cancel`, whatever its exit code. If the manager did not ask for that, it runs the job again."""
+    STOPPED = "stopped"
+    """A person stopped it on the platform, and does not want it run again."""
 
     @property
     def ended(self) -> bool:
@@ -105,6 +116,19 @@ class JobStatus:
     """For a distributed job: the replica whose log `read_log` gives, then those for `read_replica_log`."""
     culprit: str = ""
     """The replica that `exit_code` is about, where that is not the first."""
+    url: str = ""
+    """The job's page on the platform."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """A host among which the manager shares out slots and GPUs."""
+
+    name: str
+    slots: int | None
+    gpus: tuple[str, ...] | None = ()
+    """As CUDA_VISIBLE_DEVICES names them. None until they have been discovered."""
+    trials_per_gpu: int = 1
 
 
 @dataclass(frozen=True)
@@ -127,6 +151,10 @@ class RefusedError(WorkerError):
         self.setting = setting
 
 
+class PendingError(WorkerError):
+    """Nothing is wrong, but the call cannot be finished yet. The manager shows the text, and soon calls again."""
+
+
 class SettingsError(WorkerError):
     """The worker's own settings cannot work. A new study is refused; one that is under way waits for the mend."""
 
@@ -142,6 +170,14 @@ class WorkerSettings(pydantic.BaseModel):
     """Seconds between polls."""
     manager_address: str | None = None
     """How its jobs reach the manager, where they can."""
+    queue_timeout: Seconds = 300
+    """How long a job may wait to start before its trial goes to another of its study's workers that has room."""
+    reuse: bool = False
+    """Whether one job runs trial after trial. The manager sees to it, above the kind."""
+    idle_timeout: Seconds = 60
+    """How long such a job is kept with no trial."""
+    agent_timeout: Seconds = 300
+    """How long an agent and the manager wait for each other."""
 
     @pydantic.field_validator("manager_address")
     @classmethod
@@ -161,6 +197,12 @@ class WorkerContext:
     """A folder on the manager's disk that outlives it. Workers share it."""
     notify: Callable[[], None] = lambda: None
     """Asks for a poll now; for a kind that hears when a job ends. Any thread may call it."""
+    open_jobs: Callable[[], Collection[str]] = tuple
+    """The names of the jobs that the manager has stored for this worker and not yet cleaned up, submitted or not.
+
+    For a platform that can never delete a job: `poll` then leaves out an ended one, unless it is among these, or this
+    instance has submitted it or seen it alive, and has not cleaned it up.
+    """
 
 
 SettingsT = TypeVar("SettingsT", bound=WorkerSettings)
@@ -172,9 +214,9 @@ class Worker(ABC, Generic[SettingsT]):
     Ownership: a job belongs to the platform, not to this object. It outlives the manager, and a new
     instance with the same settings and context finds it, in any state, until `clean_up`.
 
-    Threads: the constructor, `check`, `render`, `output_dir` and `secret_values` contact no platform, and
-    any thread may call them, as it may `verify`, `read_template` and `delete_outputs`. One thread calls the
-    rest. Another manager may be making the same calls.
+    Threads: the constructor, `check`, `render`, `output_dir`, `output_location`, `machines`, `is_away` and
+    `secret_values` contact no platform, and any thread may call them, as it may `verify`, `read_template` and
+    `delete_outputs`. One thread calls the rest. Another manager may be making the same calls.
 
     Errors: `RefusedError` for a job that can never work, `WorkerError` for what may pass. Neither's
     text may hold a secret. Every call is safe to repeat.
@@ -225,6 +267,21 @@ class Worker(ABC, Generic[SettingsT]):
     def output_dir(self, outputs: str) -> str:
         """The path at which a job sees the output folder of this key. `submit` makes the folder."""
 
+    def machines(self, group: str = "") -> Sequence[Machine] | None:
+        """The hosts, best first, as last seen; None where the platform places jobs itself. It never waits.
+
+        Jobs of one `group` could share a container.
+        """
+        return None
+
+    def is_away(self, machine: str) -> str:
+        """Why the last poll could not see this machine's jobs, which then count as neither there nor lost."""
+        return ""
+
+    def output_dir_on(self, machine: str, outputs: str) -> str:
+        """As `output_dir`, where that depends on the machine. It may contact the machine."""
+        return self.output_dir(outputs)
+
     def verify(self, job: Job) -> None:
         """Has the platform itself check the job, with no effect, when a study is created."""
 
@@ -240,7 +297,7 @@ class Worker(ABC, Generic[SettingsT]):
         """As `read_log`, for another of a status's `replicas`."""
         return LogChunk(b"", cursor)
 
-    def output_location(self, outputs: str) -> str | None:
+    def output_location(self, outputs: str, machine: str = "") -> str | None:
         """Where a person finds the output folder of this key. None if it does not outlive its job."""
         return self.output_dir(outputs)
 

@@ -90,7 +90,7 @@ class KubernetesWorker(Worker[KubernetesSettings]):
     def output_dir(self, outputs: str) -> str:
         return launcher.OUTPUTS
 
-    def output_location(self, outputs: str) -> str | None:
+    def output_location(self, outputs: str, machine: str = "") -> str | None:
         return storage.location(self.settings.storage, outputs) if self.settings.storage else None
 
     def delete_outputs(self, outputs: str) -> None:

@@ -1,0 +1,106 @@
+"""One launch script for platforms that rewrite a command, give no exit code, or print lines of their own.
+
+The script travels in base64, and marks where the program's output begins and ends. The image needs sh and base64, and
+tar for a directory that travels in the script.
+"""
+
+import base64
+import hashlib
+import re
+import shlex
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tunery_workers.interface import Job, RefusedError
+
+PRIVATE = "TUNERY_PRIVATE"
+"""The variable in which the platform is to give the script the result of `seal`."""
+MAX_COMMAND = 120_000
+"""Linux passes on an argument or a variable of 128 KiB at most."""
+
+_SAFE = str.maketrans("+/=", "-_.")
+# The shell passes SIGTERM on, and stays until the program has saved its state.
+_RUN = """\
+trap 'kill $tunery_child; wait $tunery_child; exit 143' TERM INT
+"$@" </dev/null &
+tunery_child=$!
+wait $tunery_child
+"""
+
+
+def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"", log_file: str = "") -> str:
+    """A line for sh or bash, with no `$`, quote or brace in it, and no secret.
+
+    `archive` is a gzip tar to run in. `log_file` gets all of the script's output in place of the platform's log.
+    """
+    mark = _mark(job.name)
+    lines = [f"mkdir -p {shlex.quote(log_file.rpartition('/')[0])}; exec >>{shlex.quote(log_file)}"] * bool(log_file)
+    lines += [
+        'exec 2>&1; rm -f "$0"',
+        f'echo "[{mark} start $(date +%s)]"',
+        f"trap 'echo \"[{mark} exit $?]\"' EXIT",
+        f"mkdir -p {shlex.quote(output_dir)} || exit",
+    ]
+    if archive:
+        unpack = f"echo {base64.b64encode(archive).decode()} | base64 -d | tar -xmzof -"
+        lines.append(f'cd "$(mktemp -d)" && {unpack} || exit')
+    elif workdir:
+        lines.append(f"cd {shlex.quote(workdir)} || exit")
+    lines += [
+        _exports({"PYTHONUNBUFFERED": "1", **job.env}),
+        f'eval "$(printf %s "${PRIVATE}" | tr -- -_. +/= | base64 -d)"; unset {PRIVATE}',
+        f"set -- {shlex.join(job.command)}",
+        _RUN,
+    ]
+    file, script = f"/tmp/.tunery-{job.name}.sh", base64.b64encode("\n".join(lines).encode()).decode()
+    if len(line := f"echo {script} | base64 -d > {file} && exec sh {file}") > MAX_COMMAND:
+        what, setting = ("directory", "directory") if archive else ("variables", "command")
+        raise RefusedError(f"the command and its {what} take {len(line):,} bytes, and {MAX_COMMAND:,} fit", setting)
+    return line
+
+
+def seal(variables: Mapping[str, str]) -> str:
+    """Secrets as one word of letters, digits and `-_.`, which no platform rewrites. It hides nothing."""
+    return base64.b64encode(_exports(variables).encode()).decode().translate(_SAFE)
+
+
+class Transcript(NamedTuple):
+    """How far a platform's log has been read. It fits in a cursor, as a JSON list."""
+
+    inside: bool = False
+    started: float | None = None
+    """Of the latest start; a platform may run the script again."""
+    exit_code: int | None = None
+
+    def read(self, job: str, raw: bytes, *, final: bool) -> tuple[bytes, int, "Transcript"]:
+        """Returns the program's own output, how many bytes were used, and the state after them.
+
+        What may be the start of a mark is left for the next read, unless the log is `final`.
+        """
+        opening = f"[{_mark(job)} ".encode()
+        state, output, used = self, b"", 0
+        for found in re.finditer(re.escape(opening) + rb"(start|exit) (\d+)\](\r?\n|\Z)", raw):
+            if not (found[3] or final):
+                break
+            output += raw[used : found.start()] if state.inside else b""
+            used, number = found.end(), int(found[2])
+            state = (
+                Transcript(True, float(number)) if found[1] == b"start" else Transcript(False, state.started, number)
+            )
+        tail = raw.rfind(b"[", used)
+        is_cut = (
+            not final and tail >= 0 and b"\n" not in raw[tail:] and opening.startswith(raw[tail : tail + len(opening)])
+        )
+        end = tail if is_cut else len(raw)
+        return output + (raw[used:end] if state.inside else b""), end, state
+
+
+def _mark(job: str) -> str:
+    return "tunery-" + hashlib.sha256(job.encode()).hexdigest()[:8]
+
+
+def _exports(variables: Mapping[str, str]) -> str:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise RefusedError(f"a shell cannot pass on the variable {name!r}", "env")
+    return "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
