@@ -1,0 +1,41 @@
+import pytest
+
+from tunery_workers import JobState
+
+
+def test_a_log_survives_an_expired_link(bench, azure):
+    job = bench.start()
+    azure.expire_links()
+    assert bench.log(job) == b"ready\n"
+
+
+def test_a_job_ends_only_when_its_log_has_been_uploaded(bench_with, azure):
+    bench = bench_with(log_timeout=600)
+    azure.log_lag, job = 30, bench.job("echo the last words")
+    bench.worker.submit(job)
+    bench.until(lambda: azure.jobs[job.name].status == "Completed", "the command to end")
+    assert bench.status(job).state is JobState.RUNNING
+    early = bench.worker.read_log(job.name, "")
+    azure.log_lag = 0
+    assert bench.status(job).state is JobState.SUCCEEDED
+    assert early.data + bench.log(job, early.cursor) == b"the last words\n"
+
+
+@pytest.mark.parametrize("file", ["user_logs/std_log.txt", "user_logs/retry_001/std_log.txt"])
+def test_a_restarted_job_waits_and_its_log_goes_on(bench, azure, file):
+    job = bench.start('if mkdir "$OUT/once" 2>&-; then echo ready; sleep 600; fi; echo this is the second attempt')
+    cursor = bench.worker.read_log(job.name, "").cursor
+    azure.preempt(job.name, requeue=True)
+    assert bench.status(job).state is JobState.WAITING
+    azure.start(job.name, file)
+    assert bench.wait(job).state is JobState.SUCCEEDED
+    assert bench.log(job, cursor) == b"this is the second attempt\n"
+
+
+def test_an_unreadable_log_is_told_of_and_hides_no_other_job(bench, azure):
+    job, other = bench.job(), bench.job()
+    azure.fail(f"GET account/logs/{job.name}/.*", 403, times=10_000)
+    for each in (job, other):
+        bench.worker.submit(each)
+    bench.wait(other)
+    assert "firewall" in bench.status(job).message
