@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Every trial and many tests start Python, which would compile all its modules each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmarks stubs migration
 

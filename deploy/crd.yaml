@@ -279,6 +279,50 @@ spec:
                   namespace:
                     description: Only the StudyJob's own, which is the default.
                     type: string
+                  workdir:
+                    description: The folder on the worker in which the program's code is already. `directory` then does not travel.
+                    type: string
+                  overrides:
+                    description: By worker, what differs there.
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        command:
+                          description: The program and its arguments, each a template; or one string, for `sh`.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        env:
+                          description: Variables, which are added to the `run` section's.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                        image:
+                          description: The container image.
+                          type: string
+                        resources:
+                          description: What one run needs.
+                          type: object
+                          properties:
+                            cpu:
+                              description: Processor cores. In a study file also in thousandths, as `500m`.
+                              x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                            memory:
+                              description: Bytes of memory. In a study file also with a unit, as `4Gi` or `500M`.
+                              x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                            gpu:
+                              description: Whole GPUs.
+                              type: integer
+                        workdir:
+                          description: The folder on the worker in which the program's code is already.
+                          type: string
+                        metrics:
+                          description: 'In place of `metrics.source`. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics.'
+                          type: string
+                          pattern: (?i)^(stdout|push)$
               metrics:
                 description: "How a run's metrics are collected. Default: from its output."
                 x-kubernetes-preserve-unknown-fields: true

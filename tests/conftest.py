@@ -41,6 +41,16 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def far_kind(home, monkeypatch):
+    """Installs the kind `far`, and one that cannot be imported, here and for commands."""
+    (info := home / "plug-ins" / "far-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: far\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[tunery.workers]\nfar = tests.far:FarWorker\nbroken = absent:Worker\n")
+    monkeypatch.setenv("PYTHONPATH", f"{info.parent}:{rig.ROOT}")
+    monkeypatch.syspath_prepend(info.parent)
+
+
+@pytest.fixture
 def postgres():
     """The URL of an empty database."""
     if not (server := os.environ.get("TUNERY_TEST_POSTGRES")):
@@ -65,9 +75,9 @@ def start_manager(home, database):
     """Starts managers in this process, on the one database, behind real gRPC."""
     with contextlib.ExitStack() as managers:
 
-        def start(config=None, port=0, **options):
+        def start(config=None, port=0, address=None, **options):
             config = {"workers": {"local": {"poll_interval": 0.02}}, **(config or {})}
-            listen = [Address("127.0.0.1", port)]
+            listen = [address or Address("127.0.0.1", port)]
             manager = Manager(home=home, config=parse_config(config), listen=listen, database=database, **options)
             return managers.enter_context(manager)
 

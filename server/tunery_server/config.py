@@ -11,7 +11,8 @@ import pydantic
 from tunery.document import Document
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_workers import Worker, WorkerSettings
-from tunery_workers.kinds import load_kind
+from tunery_workers.broken import BrokenWorker
+from tunery_workers.kinds import BrokenKindError, load_kind
 from tunery_workers.units import Seconds, Size
 
 ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
@@ -40,6 +41,8 @@ class WorkerEntry:
     kind: str
     worker_type: type[Worker[Any]]
     settings: WorkerSettings
+    problem: str = ""
+    """Why its kind cannot be loaded."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ def _worker(name: str, entry: dict[str, Any], folder: Path) -> WorkerEntry:
         if not isinstance(kind, str):
             raise InvalidArgumentError("say what kind of worker this is, such as `kind: local`")
         worker_type = load_kind(kind.lower())
+    except BrokenKindError as error:
+        return WorkerEntry(str(kind).lower(), BrokenWorker, WorkerSettings(), error.problem)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(error.problem, field_path("workers", name, "kind")) from None
     return WorkerEntry(

@@ -8,6 +8,7 @@ from typing import Self
 from tunery.addresses import Address
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery_server.api.access import Access
+from tunery_server.api.agent_methods import AgentMethods
 from tunery_server.api.server import GrpcServer
 from tunery_server.api.stream_methods import StreamMethods
 from tunery_server.api.study_methods import StudyMethods
@@ -53,14 +54,15 @@ class Manager:
             installation = schema.prepare(self.database)
             ledger = Ledger(self.database, lease_grace=0 if embedded else min(RECONNECT_GRACE, config.settings.lease))
             directories = Directories(self.database, home, config.settings.max_directory_size)
-            fleet = Fleet(config.workers, installation, home, directories)
+            fleet = Fleet(config.workers, self.database, installation, home, directories)
             parts.callback(fleet.close)
             driver = Driver(ledger, fleet, config.settings, drives_all=not embedded)
             streams = StreamMethods(ledger, driver)
             methods = [
                 StudyMethods(ledger, fleet, driver),
                 TrialMethods(ledger, fleet, driver),
-                WorkerMethods(self.database, fleet),
+                WorkerMethods(self.database, fleet, driver),
+                AgentMethods(fleet),
                 streams,
             ]
             tokens = list(filter(None, (self.token, extra_token))) if auth else None

@@ -1,4 +1,4 @@
-"""The manager's own token, and the tokens that it derives for runs."""
+"""The manager's own token, and the tokens that it derives for runs and agents."""
 
 import hmac
 import os
@@ -44,4 +44,21 @@ class RunGrant:
             grant = cls(uid, int(trial), int(run))
         except ValueError:
             return None
+        return grant if hmac.compare_digest(grant.token(key).encode(), token.encode()) else None
+
+
+@dataclass(frozen=True)
+class AgentGrant:
+    """The token of an agent in a reused job is good only for taking that agent's orders."""
+
+    worker: str
+    name: str
+
+    def token(self, key: bytes) -> str:
+        claim = f"agent.{self.worker}.{self.name}"
+        return f"{claim}.{hmac.digest(key, claim.encode(), 'sha256').hex()}"
+
+    @classmethod
+    def from_token(cls, token: str, key: bytes) -> "AgentGrant | None":
+        grant = cls(*[*token.split("."), "", ""][1:3])
         return grant if hmac.compare_digest(grant.token(key).encode(), token.encode()) else None

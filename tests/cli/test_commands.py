@@ -2,6 +2,7 @@ import csv
 import io
 import math
 import socket
+from unittest.mock import ANY
 
 import pytest
 from click.testing import CliRunner
@@ -120,9 +121,10 @@ def test_an_unreachable_manager_is_one_line_with_its_address():
 
 
 def test_workers_come_from_the_config_file(tmp_path):
+    healthy = {"health": "healthy", "error": "", "last_error": ""}
     (tmp_path / "c.yaml").write_text("workers: {two: {kind: local, slots: 2}}")
     workers = cli_json("workers", "--config", tmp_path / "c.yaml")
-    assert workers == [{"name": "two", "kind": "local", "slots": 2, "used": 0, "error": ""}]
+    assert workers == [{"name": "two", "kind": "local", "slots": 2, "used": 0, "gpus": ANY, "gpus_used": 0, **healthy}]
     (tmp_path / "c.yaml").write_text("workers: {two: {kind: local, slot: 2}}")
     assert "c.yaml:1: workers.two.slot" in cli("workers", "--config", tmp_path / "c.yaml", code=2).stderr
 
@@ -160,3 +162,8 @@ def test_an_argument_that_is_not_text_is_refused(client, line):
 
 def test_a_study_file_may_lie_in_a_folder_whose_name_is_not_text(client, tmp_path):
     assert client.create_study(write_study(tmp_path / "\udcff", spec())).last_status.source.endswith(r"\xff")
+
+
+def test_the_contract_suite_runs_on_a_configured_worker():
+    assert " 2 passed" in cli("test-worker", "local", "--", "-k", "a_job_that_exits").stdout
+    assert "did you mean `local`" in cli("test-worker", "locl", code=2).stderr

@@ -33,6 +33,7 @@ BY_NAME = {
     "tunery.v1.RunSpec.directory": text.map(lambda name: f"/{name}"),
     "tunery.v1.RunSpec.directory_digest": st.just(""),
     "tunery.v1.RunSpec.job": st.just(""),
+    "tunery.v1.Template.inline": text.map(values.encode),
     "tunery.v1.Template.file": st.just(""),
 }
 
@@ -67,8 +68,9 @@ def message(descriptor):
 
 
 def well_shaped(spec):
-    if spec.run.command:
-        spec.run.ClearField("shell_command")
+    for run in spec.run, *spec.run.overrides.values():
+        if run.command:
+            run.ClearField("shell_command")
     if spec.HasField("run") and not spec.run.directory:
         spec.run.directory = "/srv"
     for parameter in spec.parameters.values():

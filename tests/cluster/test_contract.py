@@ -16,8 +16,11 @@ class OnCluster(WorkerContract):
         return {}
 
     @pytest.fixture
-    def make_worker(self, cluster, volume, secret, own_settings):
-        return maker(self.kind, cluster.settings(storage={"claim": volume[0]}, secrets=secret[0], **own_settings))
+    def make_worker(self, cluster, volume, secret, own_settings, request):
+        # Removing outputs costs a Pod, so only the tests that are about them have any.
+        has_outputs = "_kept_outputs" in request.fixturenames or "at_once" in request.node.name
+        storage = {"claim": volume[0]} if has_outputs else None
+        return maker(self.kind, cluster.settings(storage=storage, secrets=secret[0], **own_settings))
 
     @pytest.fixture
     def offered_secret(self, secret):

@@ -11,6 +11,7 @@ from tests import rig
 from tests.cluster.access import first_trial, folder_of, gated, study
 from tests.cluster.images import this_python
 from tests.rig import TUNERY, cli, cli_json, until
+from tunery.addresses import Address
 from tunery.errors import InvalidArgumentError
 
 NASTY = "a \"b\" 'c': d\n- $(HOME) $$ ${x} {{ y }} #z"
@@ -129,3 +130,18 @@ def test_a_job_that_a_client_made_is_followed_and_removed(client_of, own_cluster
             other.register(job, worker="cluster")
     slow.stop()
     until(lambda: not own_cluster.list("jobs") and not own_cluster.list("pods"))
+
+
+def test_one_pod_runs_trial_after_trial(start_manager, connect, own_cluster, tmp_path):
+    if not (host := os.environ.get("TUNERY_TEST_HOST_IP")):
+        rig.missing("no route from Pods to here: set TUNERY_TEST_HOST_IP")
+    address, storage = Address(host, rig.free_port()), {"claim": own_cluster.add_claim(tmp_path / "volume")}
+    worker = own_cluster.settings(reuse=True, manager_address=str(address), storage=storage, **this_python())
+    manager = start_manager({"workers": {"cluster": {"kind": "kubernetes", **worker}}}, address=address)
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train.sh").write_text("hostname; touch $TUNERY_OUTPUT_DIR/model; echo loss=1")
+    spec = study(["sh", "train.sh"], 5, run={"directory": str(tmp_path / "code")})
+    trials = connect(manager, token=manager.token).create_study(spec).wait().list_trials("succeeded")
+    assert (len(trials), len({trial.logs() for trial in trials})) == (5, 1)
+    assert all((folder_of(trial, (None, tmp_path / "volume")) / "model").exists() for trial in trials)
+    assert own_cluster.list("jobs") == []

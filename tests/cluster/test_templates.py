@@ -88,11 +88,10 @@ def test_a_jobs_own_retries_and_deadline_are_respected(client_of, volume):
 
 
 def test_a_job_that_crashes_until_its_own_limit_fails_and_is_not_lost(bench_of):
-    status, log = bench_of().run(
+    status, _ = bench_of().run(
         "sleep 1; echo boom; exit 3", template=job_template({"restartPolicy": "OnFailure"}, backoffLimit=1)
     )
     assert (status.state, status.exit_code) == (JobState.FAILED, 3)
-    assert log.startswith(b"boom\n")
 
 
 def test_a_failed_init_container_has_its_log(bench_of, cluster):

@@ -230,6 +230,8 @@ class Worker(ABC, Generic[SettingsT]):
     takes_over: ClassVar[bool] = False
     """Whether it can follow a job that a client launched itself."""
     has_namespaces: ClassVar[bool] = False
+    machines_may_join: ClassVar[bool] = False
+    """Whether a job that none of its `machines` could run should wait, and not be refused."""
 
     def __init__(self, settings: SettingsT, context: WorkerContext) -> None:
         self.settings = settings

@@ -9,6 +9,10 @@ from tunery_workers.interface import Worker
 GROUP = "tunery.workers"
 
 
+class BrokenKindError(InvalidArgumentError):
+    """The kind is installed, but cannot be used."""
+
+
 def load_kind(name: str) -> type[Worker[Any]]:
     """Imports this kind and no other. Raises `InvalidArgumentError` for one that is unknown or cannot load."""
     kinds = entry_points(group=GROUP)
@@ -18,14 +22,14 @@ def load_kind(name: str) -> type[Worker[Any]]:
     try:
         kind = entry.load()
     except ModuleNotFoundError as error:
-        raise InvalidArgumentError(
+        raise BrokenKindError(
             f"the worker kind `{name}` needs the module `{error.name}`; install it with: {_install_command(entry)}"
         ) from error
     except Exception as error:
         reason = " ".join(f"{type(error).__name__}: {error}".split())
-        raise InvalidArgumentError(f"the worker kind `{name}` cannot be loaded from {entry.value}: {reason}") from error
+        raise BrokenKindError(f"the worker kind `{name}` cannot be loaded from {entry.value}: {reason}") from error
     if not (isinstance(kind, type) and issubclass(kind, Worker)):
-        raise InvalidArgumentError(f"the worker kind `{name}` names {entry.value}, which is not a subclass of Worker")
+        raise BrokenKindError(f"the worker kind `{name}` names {entry.value}, which is not a subclass of Worker")
     return kind
 
 

@@ -105,8 +105,10 @@ def logs(connect: Connect, study: str, number: int, follow: bool, replica: str) 
 @format_option()
 @with_manager
 def workers(connect: Connect, form: str) -> None:
-    """List the manager's workers."""
+    """List the manager's workers, and how they are doing."""
     from tunery_cli.tables import columns_of, print_rows
 
     rows = [vars(worker) for worker in connect().list_workers()]
-    print_rows(form, rows, columns_of("name", "kind", "slots", "used", "error"))
+    for row in rows:
+        row["last_error"] = row["error"] or row["last_error"]
+    print_rows(form, rows, columns_of("name", "kind", "health", "slots", "used", "gpus", "gpus_used", "last_error"))

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from tunery.errors import InvalidArgumentError, TuneryError
-from tunery_cli import listing, reporting, running, serving, steering, validating
+from tunery_cli import joining, listing, reporting, running, serving, steering, testing, validating
 from tunery_cli.terminal import INTERRUPTED, note
 
 _SECTIONS = {
     "Run": [running.run, validating.validate, validating.schema],
-    "Serve": [serving.serve, serving.controller, serving.health],
+    "Serve": [serving.serve, serving.controller, joining.agent, serving.health, testing.test_worker],
     "Look": [listing.studies, listing.trials, listing.best, listing.metrics, listing.logs, listing.workers],
     "Steer": [steering.stop, steering.pause, steering.resume, steering.retry, steering.delete],
     "Run trials yourself": [
@@ -40,7 +40,7 @@ class _Tunery(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:10}", command.get_short_help_str(65)) for command in commands])
+                formatter.write_dl([(f"{command.name:11}", command.get_short_help_str(64)) for command in commands])
 
 
 class _Warnings(logging.Handler):

@@ -1,10 +1,12 @@
 """Shows a study as it runs: a line for each event and, on a terminal, a live view below them."""
 
+import queue
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from tunery import Client, Study, StudyStatus, Trial
 from tunery.durations import format_duration
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 MOST_SHOWN = 12
+T = TypeVar("T")
+
 NO_DRIVER_SECONDS = 12
 """A little longer than a manager's lease, after which a dead one's studies are taken on."""
 
@@ -70,7 +74,7 @@ def follow(client: Client, study: Study) -> None:
     board, live = Board(study.last_status), sys.stdout.isatty()
     driven_at, driver = time.monotonic(), ""
     with _screen(board, live) as show:
-        for status, trials in study.watch():
+        for status, trials in _from_another_thread(study.watch()):
             if status.best_trial and status.best_trial not in (
                 trial.number for trial in (board.best, *trials) if trial
             ):
@@ -85,6 +89,29 @@ def follow(client: Client, study: Study) -> None:
             elif time.monotonic() > driven_at + NO_DRIVER_SECONDS:
                 driven_at = float("inf")
                 show("no manager has taken the study on; one needs all its workers in its config file", "")
+
+
+def _from_another_thread(items: Iterable[T]) -> Iterator[T]:
+    """Ctrl-C then lands here, and not inside gRPC, where it can leave a lock held."""
+    results: queue.SimpleQueue[list[T] | BaseException] = queue.SimpleQueue()
+
+    def feed() -> None:
+        try:
+            for item in items:
+                results.put([item])
+            results.put([])
+        except BaseException as error:
+            results.put(error)
+
+    threading.Thread(target=feed, name="watch", daemon=True).start()
+    while True:
+        # With no time-out, the wait would miss a signal that another thread received.
+        with suppress(queue.Empty):
+            if isinstance(result := results.get(timeout=0.2), BaseException):
+                raise result
+            if not result:
+                return
+            yield result[0]
 
 
 @contextmanager

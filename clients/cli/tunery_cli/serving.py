@@ -23,7 +23,7 @@ from tunery_cli.terminal import note, say
 
 T = TypeVar("T")
 
-_address_option = click.option(
+address_option = click.option(
     "--address",
     metavar="HOST:PORT",
     envvar="TUNERY_ADDRESS",
@@ -61,7 +61,7 @@ def serve(listen: str, db: str | None, config: str | None, no_auth: bool, insecu
             "pass --insecure on a network that you trust, or keep to loopback behind an SSH tunnel"
         )
     deadline = time.monotonic() + parse_duration(wait, "--wait")
-    stopping = _become_a_service()
+    stopping = become_a_service()
     from tunery_server.config import load_config
     from tunery_server.manager import Manager
 
@@ -85,7 +85,7 @@ def serve(listen: str, db: str | None, config: str | None, no_auth: bool, insecu
 
 
 @click.command()
-@_address_option
+@address_option
 @click.option("--kubeconfig", metavar="FILE", help="[default: KUBECONFIG, this Pod's own, or ~/.kube/config]")
 @click.option("--context", metavar="NAME", help="The kubeconfig's context.")
 @click.option("--namespace", "namespaces", metavar="NAME", multiple=True, help="May be repeated.  [default: all]")
@@ -94,7 +94,7 @@ def controller(
     address: str, kubeconfig: str | None, context: str | None, namespaces: tuple[str, ...], cluster: str
 ) -> None:
     """Run a cluster's StudyJobs on a manager."""
-    stopping = _become_a_service()
+    stopping = become_a_service()
     try:
         import tunery_controller
     except ModuleNotFoundError as error:
@@ -108,7 +108,7 @@ def controller(
 
 
 @click.command()
-@_address_option
+@address_option
 def health(address: str) -> None:
     """Exit 0 if a manager answers. It needs no token."""
     quieten_grpc()
@@ -128,7 +128,7 @@ def _once_available(start: Callable[[], T], deadline: float, stopping: threading
                 raise
 
 
-def _become_a_service() -> threading.Event:
+def become_a_service() -> threading.Event:
     """Returns what SIGTERM and Ctrl-C set."""
     stopping = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:

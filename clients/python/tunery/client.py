@@ -1,5 +1,6 @@
 """The way in to a manager."""
 
+import dataclasses
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -124,10 +125,9 @@ class Client:
         return [Study(self._connection, study) for study in studies]
 
     def list_workers(self) -> list[WorkerStatus]:
+        plain = [field.name for field in dataclasses.fields(WorkerStatus) if field.name != "slots"]
         return [
-            WorkerStatus(
-                name=w.name, kind=w.kind, slots=w.slots if w.HasField("slots") else None, used=w.used, error=w.error
-            )
+            WorkerStatus(slots=w.slots if w.HasField("slots") else None, **{name: getattr(w, name) for name in plain})
             for w in self._connection.pages("ListWorkers", pb.ListWorkersRequest(), "workers")
         ]
 

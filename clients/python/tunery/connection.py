@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest
@@ -71,6 +71,13 @@ class Connection:
 
     def upload(self, method: str, pieces: Callable[[], Iterator[Any]]) -> Any:
         return self._retry(lambda link: link.invoke(method, pieces()), self._patience)
+
+    def download(self, method: str, request: Any, file: IO[bytes]) -> None:
+        def attempt(link: "_Link") -> None:
+            file.seek(0)
+            file.writelines(reply.data for reply in link.invoke(method, request))
+
+        self._retry(attempt, self._patience)
 
     def pages(self, method: str, request: Any, field: str) -> Iterator[Any]:
         request.page_size = request.page_size or PAGE_SIZE

@@ -115,6 +115,10 @@ class WorkerStatus:
     slots: int | None
     used: int
     error: str
+    health: str
+    last_error: str
+    gpus: int
+    gpus_used: int
 
 
 class Preview(NamedTuple):

@@ -37,6 +37,7 @@ class Trial:
     revision: int
     worker: str
     outputs: str
+    url: str
     client_id: str
     has_job: bool
 
@@ -215,6 +216,7 @@ class Trial:
         self.metrics = dict(sorted(trial.metrics.items()))
         self.step = trial.step if trial.HasField("step") else None
         self.run_number, self.revision, self.client_id = trial.run, trial.revision, trial.client_id
+        self.url = trial.url
         self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tunery.errors import PermissionDeniedError, UnauthenticatedError
 from tunery_server.store import studies
 from tunery_server.store.database import Database
-from tunery_server.tokens import RunGrant
+from tunery_server.tokens import AgentGrant, RunGrant
 
 _OPEN_TO_RUNS = {"GetStudy", "GetTrial", "GetMetrics", "ReportMetrics", "CompleteTrial"}
 
@@ -19,14 +19,14 @@ class Access:
         self._signing_key = signing_key
         self._database = database
 
-    def authenticate(self, metadata: Sequence[tuple[str, Any]]) -> RunGrant | None:
-        """The run that the caller is, or None for a caller who may do everything."""
+    def authenticate(self, metadata: Sequence[tuple[str, Any]]) -> RunGrant | AgentGrant | None:
+        """The run or agent that the caller is, or None for a caller who may do everything."""
         header = next((value for key, value in metadata if key == "authorization"), "")
         scheme, _, token = header.partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         if any(hmac.compare_digest(token.encode(), known) for known in self._tokens or ()):
             return None
-        grant = RunGrant.from_token(token, self._signing_key)
+        grant = RunGrant.from_token(token, self._signing_key) or AgentGrant.from_token(token, self._signing_key)
         if grant is None and self._tokens is not None:
             raise UnauthenticatedError(
                 f"{'the token is wrong' if token else 'a token is needed'}; "
@@ -34,8 +34,12 @@ class Access:
             )
         return grant
 
-    def authorize(self, grant: RunGrant, method: str, request: Any) -> None:
+    def authorize(self, grant: RunGrant | AgentGrant, method: str, request: Any) -> None:
         """Also binds the request to the grant's run, so that an old run's token cannot write for a new one."""
+        if isinstance(grant, AgentGrant):
+            if method == "SyncAgent" and AgentGrant(request.worker, request.name) == grant:
+                return
+            raise PermissionDeniedError(f"this token is the agent {grant.name}'s own, and only takes its orders")
         if method in _OPEN_TO_RUNS and getattr(request, "trial", grant.trial) == grant.trial:
             with self._database.read() as tx:
                 found = studies.find(tx, request.study)

@@ -22,6 +22,8 @@ class Call:
     """Makes a write happen once."""
     by_job: bool
     """Whether the caller showed a run's own token."""
+    by_agent: bool
+    """Whether it showed that of an agent which the manager started."""
     is_active: Callable[[], bool]
 
 

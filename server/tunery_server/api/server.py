@@ -16,6 +16,7 @@ from tunery_server.api.access import Access
 from tunery_server.api.call import Call, check_texts, identify
 from tunery_server.api.stream_methods import MAX_STREAMS
 from tunery_server.studies.ledger import Repeated
+from tunery_server.tokens import AgentGrant, RunGrant
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class GrpcServer:
     def __init__(self, groups: Sequence[object], access: Access) -> None:
         """Each method of the service is the attribute of its name in one of `groups`."""
         self._access = access
-        threads = ThreadPoolExecutor(max_workers=MAX_STREAMS + 100, thread_name_prefix="call")
+        threads = ThreadPoolExecutor(max_workers=MAX_STREAMS + 300, thread_name_prefix="call")
         self.grpc = grpc.server(threads, options=_OPTIONS)
         handlers = {
             method.name: self._handler(method, next(getattr(g, method.name) for g in groups if hasattr(g, method.name)))
@@ -60,7 +61,12 @@ class GrpcServer:
             check_texts(request)
             if grant:
                 self._access.authorize(grant, method.name, request)
-            return Call(request=identify(method.name, request), by_job=grant is not None, is_active=context.is_active)
+            return Call(
+                request=identify(method.name, request),
+                by_job=isinstance(grant, RunGrant),
+                by_agent=isinstance(grant, AgentGrant),
+                is_active=context.is_active,
+            )
 
         def one_reply(request: Any, context: grpc.ServicerContext) -> Any:
             try:

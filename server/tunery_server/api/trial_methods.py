@@ -12,6 +12,7 @@ from tunery_server.collectors import Report
 from tunery_server.execution import launching
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.placement import Place
 from tunery_server.store import points, runs
 from tunery_server.store import trials as stored_trials
 from tunery_server.store.records import TrialState
@@ -92,7 +93,7 @@ class TrialMethods:
         with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
             # The job runs already, so it waits for no slot.
-            launching.start(change, trial, self._fleet.members[request.worker])
+            launching.start(change, trial, Place(self._fleet.members[request.worker]))
             reply = answer(change, pb.RegisterRunResponse(trial=views.trial(change.study, trial)))
         self._driver.attend_trial(trial)
         return reply

@@ -60,6 +60,7 @@ def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
         run=record.run,
         revision=record.revision,
         worker=record.worker,
+        url=record.url,
         outputs=record.outputs or "",
         client_id=record.client_id,
         step=record.step,
@@ -78,6 +79,9 @@ def run(record: RunRecord) -> pb.Run:
         message=record.message,
         exit_code=record.exit_code,
         replicas=record.replicas,
+        url=record.url,
+        machine=record.machine,
+        gpus=record.gpus,
         start_time=_time(record.start_time),
         end_time=_time(record.end_time),
     )

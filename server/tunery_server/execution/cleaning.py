@@ -1,10 +1,18 @@
 """Removes what is no longer wanted: surplus output folders, and all that a deleted study leaves."""
 
+import logging
+
 from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.placement import study_group
 from tunery_server.store import runs as stored_runs
 from tunery_server.store import studies, trials
+from tunery_server.store.records import StudyState
 from tunery_server.studies import runs
 from tunery_server.studies.ledger import Ledger
+from tunery_workers import WorkerError
+from tunery_workers.agents import Reusing
+
+log = logging.getLogger(__name__)
 
 
 def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None = None) -> None:
@@ -16,11 +24,31 @@ def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None 
             return
         surplus = runs.surplus_outputs(trials.with_outputs(tx, study_id), study, definition)
     for trial in surplus:
-        if member := fleet.members.get(trial.worker):
-            member.worker.delete_outputs(runs.outputs_key(definition.spec.name, study.uid, trial.number))
+        # One that is in trouble is left for a later pass, so that it delays no other.
+        if (member := fleet.members.get(trial.worker)) and not member.failure:
+            try:
+                member.worker.delete_outputs(runs.outputs_key(definition.spec.name, study.uid, trial.number))
+            except WorkerError as error:
+                log.warning("the outputs of trial %d of %s are left for now: %s", trial.number, study.name, error)
+                continue
             with ledger.change(study_id, fence=fence) as change:
                 if (current := change.trial(trial.number)).run == trial.run:
                     current.outputs = None
+
+
+def release_environments(ledger: Ledger, fleet: Fleet, study_id: int) -> bool:
+    """For a study that starts no more trials. True once its idle environments are gone."""
+    pools = [each for each in fleet.members.values() if isinstance(each.worker, Reusing) and not each.failure]
+    if not pools:
+        return True
+    with ledger.database.read() as tx:
+        study, _ = ledger.find(tx, study_id)
+    if study.state == StudyState.ACTIVE:
+        return True
+    busy = [
+        each for each in pools if isinstance(each.worker, Reusing) and not each.worker.release(study_group(study.uid))
+    ]
+    return not busy
 
 
 def erase(ledger: Ledger, fleet: Fleet, study_id: int) -> None:

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,11 +15,13 @@ from tunery_server.execution.follower import Follower
 from tunery_server.execution.housekeeping import Housekeeping
 from tunery_server.execution.launching import STEERED_LOOKAHEAD, Launched, launch_next
 from tunery_server.execution.loop import Loop
+from tunery_server.execution.moving import Mover
 from tunery_server.execution.ownership import Ownership
 from tunery_server.store import runs, studies, trials
 from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.change import one_line
 from tunery_server.studies.ledger import DeposedError, Ledger
+from tunery_workers import WorkerError
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,8 @@ TICK = 0.25
 HOUSEKEEPING_INTERVAL = 0.5
 PAUSE_AFTER_ERROR = 2.0
 STOP_SECONDS = 3.0
+PROBE_SECONDS = 10.0
+MOVE_INTERVAL = 0.5
 
 Situation = tuple[object, ...]
 
@@ -52,6 +57,8 @@ class Driver:
         self._wake = threading.Event()
         self._pool = ThreadPoolExecutor(max_workers=32, thread_name_prefix="launch")
         self._loops: dict[str, Loop] = {}
+        self._followed_since: dict[str, float] = {}
+        self._mover = Mover(ledger, fleet.members)
         self._busy: set[int] = set()
         self._settled: dict[int, Situation] = {}
         """The situation in which a study last had nothing to launch."""
@@ -68,6 +75,7 @@ class Driver:
             self._follow(name)
         self._loops["lease"] = Loop("lease", self._renew)
         self._loops["housekeeping"] = Loop("housekeeping", self._keep_house)
+        self._loops["mover"] = Loop("mover", self._move)
         self._loops["driver"] = Loop("driver", self._tick, self._wake)
 
     def attend(self, study_id: int) -> None:
@@ -79,6 +87,13 @@ class Driver:
         with self._attending:
             if (only := self._attended.get(trial.study_id, frozenset())) is not None:
                 self._set_attended(trial.study_id, only | {trial.number} if trial.queued else only - {trial.number})
+
+    def probe(self, names: Sequence[str]) -> None:
+        """Gives the workers that have never been polled a few seconds for that."""
+        for name in names:
+            self._follow(name)
+        for name in names:
+            self._fleet.members[name].polled.wait(max(self._followed_since[name] + PROBE_SECONDS - time.monotonic(), 0))
 
     def can_drive(self, study: StudyRecord) -> bool:
         workers = self._workers_needed(study, owned=False)
@@ -123,6 +138,10 @@ class Driver:
         self._housekeeping.catch_up()
         self._housekeeping.prune()
         return HOUSEKEEPING_INTERVAL
+
+    def _move(self) -> float:
+        self._mover.step(dict(self._ownership.fences))
+        return MOVE_INTERVAL
 
     def _tick(self) -> float:
         if not (self._drives_all or self._attended):
@@ -187,9 +206,10 @@ class Driver:
 
     def _follow(self, name: str) -> None:
         member, key = self._fleet.members[name], f"worker {name}"
-        if key not in self._loops:
-            follower = Follower(member, self._fleet, self._ledger, self._ownership, self._settings.max_log_size)
-            self._loops[key] = Loop(key, follower.step, member.wake)
+        with self._attending:
+            if key not in self._loops:
+                follower = Follower(member, self._fleet, self._ledger, self._ownership, self._settings.max_log_size)
+                self._followed_since[name], self._loops[key] = time.monotonic(), Loop(key, follower.step, member.wake)
         member.wake.set()
 
     def _let_go(self, study_id: int) -> None:
@@ -209,6 +229,10 @@ class Driver:
                 self._again.add(study.id)
         except (DeposedError, NotFoundError, UnavailableError):
             self._again.discard(study.id)
+        except WorkerError as error:
+            # The worker's own follower has said so already.
+            log.debug("cannot yet remove what study %s left: %s", study.uid, error)
+            time.sleep(PAUSE_AFTER_ERROR)
         except Exception as error:
             log.exception("cannot drive study %s", study.name or study.uid)
             with suppress(Exception), self._ledger.change(study.id, fence=fence) as change:

@@ -1,45 +1,35 @@
 """This manager's workers, and whether they can run a study."""
 
 import random
-import socket
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.directories import Directories
 from tunery_server.execution.jobs import make_job
+from tunery_server.execution.member import Member
 from tunery_server.search import Point
+from tunery_server.store import runs as stored_runs
+from tunery_server.store.database import Database
 from tunery_server.store.schema import Installation
 from tunery_server.studies import runs
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
-from tunery_workers import Job, RefusedError, SettingsError, Worker, WorkerContext, WorkerError
+from tunery_workers import Job, RefusedError, SettingsError, WorkerContext, WorkerError
+from tunery_workers.agents import AgentWorker
 
+T = TypeVar("T")
+
+CHECK_SECONDS = 20
 _EXAMPLE = RunGrant("0" * 32, 1, 1)
-
-
-class Member:
-    """One configured worker, and what its follower shares with other threads."""
-
-    def __init__(self, name: str, entry: WorkerEntry, scope: str, home: Path) -> None:
-        self.name = name
-        self.kind = entry.kind
-        self.slots = entry.settings.slots
-        self.host = socket.gethostname() if entry.worker_type.on_manager_host else ""
-        self.error = ""
-        self.wake = threading.Event()
-        self.poll_now = threading.Event()
-        context = WorkerContext(name=name, scope=scope, home=home, notify=self.notify)
-        self.worker: Worker[Any] = entry.worker_type(entry.settings, context)
-
-    def notify(self) -> None:
-        self.poll_now.set()
-        self.wake.set()
 
 
 @dataclass(frozen=True)
@@ -51,22 +41,45 @@ class Preview:
 
 class Fleet:
     def __init__(
-        self, entries: Mapping[str, WorkerEntry], installation: Installation, home: Path, directories: Directories
+        self,
+        entries: Mapping[str, WorkerEntry],
+        database: Database,
+        installation: Installation,
+        home: Path,
+        directories: Directories,
     ) -> None:
-        self.members = {name: Member(name, entry, installation.scope, home) for name, entry in entries.items()}
+        def open_jobs(worker: str) -> list[str]:
+            with database.read() as tx:
+                return [run.job for run in stored_runs.open_on_worker(tx, worker)]
+
+        self.members: dict[str, Member] = {}
+        for name, entry in entries.items():
+            context = WorkerContext(name=name, scope=installation.scope, home=home, open_jobs=partial(open_jobs, name))
+            self.members[name] = Member(entry, context, installation.signing_key)
         self.directories = directories
         self.address = ""
         """How a job on this machine reaches this manager, once it listens."""
         self._signing_key = installation.signing_key
 
-    def job(self, member: Member, definition: Definition, launch: Launch, parameters: Point, run: RunGrant) -> Job:
+    def job(
+        self,
+        member: Member,
+        definition: Definition,
+        launch: Launch,
+        parameters: Point,
+        run: RunGrant,
+        machine: str = "",
+    ) -> Job:
         """Raises `InvalidArgumentError` where a template fails on these parameters, and what the worker does."""
         address = member.worker.settings.manager_address or (self.address if member.host else "")
-        job = make_job(member.worker, definition, launch, parameters, run)
+        launch = launch.on(member.name)
+        job = make_job(member.worker, definition, launch, parameters, run, machine)
         folder = self.directories.path(launch.spec, runs.folder_name(definition.spec.name, run.study_uid))
-        if not address:
+        folder = None if job.workdir else folder
+        if not address and not isinstance(member.worker, AgentWorker):
             return replace(job, directory=folder)
-        env = {**job.env, "TUNERY_ADDRESS": address}
+        # An agent adds the address at which it reaches the manager.
+        env = {**job.env, "TUNERY_ADDRESS": address} if address else job.env
         return replace(job, directory=folder, env=env, private_env={"TUNERY_TOKEN": self.token(run)})
 
     def token(self, run: RunGrant) -> str:
@@ -103,29 +116,80 @@ class Fleet:
             member.worker.close()
 
     def _try_out(self, definition: Definition, launch: Launch, parameters: Point) -> Preview:
-        preview = Preview(parameters, {}, [])
-        for index, name in enumerate(launch.spec.workers):
-            if (member := self.members.get(name)) is None:
-                raise InvalidArgumentError(
-                    f"the manager's config file has no worker `{name}`; {hint(name, self.members)}",
-                    field_path("run", "workers", index),
-                )
+        """All workers at once, so that one which hangs delays neither the others nor the answer."""
+        spec, preview = launch.spec, Preview(parameters, {}, [])
+        named = [(name, ("workers", index)) for index, name in enumerate(spec.workers)]
+        for name, at in named + [(name, ("overrides", name)) for name in spec.overrides]:
+            if name not in self.members:
+                problem = f"the manager's config file has no worker `{name}`; {hint(name, self.members)}"
+                raise InvalidArgumentError(problem, field_path("run", *at))
+        tries = {
+            name: _in_thread(partial(self._try_on, self.members[name], definition, launch, parameters))
+            for name in dict(named)
+        }
+        deadline, too_small = time.monotonic() + CHECK_SECONDS, []
+        for name, at in dict(named).items():
             try:
-                self._try_on(member, definition, launch, preview)
+                request, warnings = tries[name].result(max(deadline - time.monotonic(), 0))
             except RefusedError as error:
                 field = error.setting if error.setting.startswith("metrics.") else f"run.{error.setting}".rstrip(".")
                 raise InvalidArgumentError(f"worker `{name}`: {error}", field) from None
             except SettingsError as error:
-                raise InvalidArgumentError(f"worker `{name}`: {error}", field_path("run", "workers", index)) from None
-            except WorkerError as error:
-                preview.warnings.append(f"worker `{name}` could not check the study, and its trials will wait: {error}")
+                raise InvalidArgumentError(f"worker `{name}`: {error}", field_path("run", *at)) from None
+            except (TimeoutError, WorkerError) as error:
+                reason = str(error) or f"no answer in {CHECK_SECONDS} s"
+                preview.warnings.append(f"worker `{name}` could not check the study, and will be tried again: {reason}")
+                continue
+            preview.requests[name] = request
+            preview.warnings.extend(warnings)
+            too_small += _check_gpus(self.members[name], launch.on(name).spec.resources.gpu, preview.warnings)
+        if len(too_small) == len(tries):
+            raise InvalidArgumentError("; ".join(too_small), "run.resources.gpu")
+        preview.warnings.extend(f"{problem}, so it gets no trial" for problem in too_small)
         return preview
 
-    def _try_on(self, member: Member, definition: Definition, launch: Launch, preview: Preview) -> None:
-        job = self.job(member, definition, launch, preview.parameters, _EXAMPLE)
+    def _try_on(
+        self, member: Member, definition: Definition, launch: Launch, parameters: Point
+    ) -> tuple[Any, list[str]]:
+        """Returns the request, and warnings. A platform that is away leaves both as they are."""
+        job = self.job(member, definition, launch, parameters, _EXAMPLE)
         with ExitStack() as loans:
-            if not member.host:
+            if not member.host and not job.workdir:
                 job = replace(job, directory=loans.enter_context(self.directories.borrowed(launch.spec)))
-            preview.warnings.extend(member.worker.check(job))
-            preview.requests[member.name] = member.worker.render(job)
-            member.worker.verify(job)
+            warnings, request = member.worker.check(job), member.worker.render(job)
+            try:
+                member.worker.verify(job)
+            except WorkerError as error:
+                if isinstance(error, RefusedError | SettingsError):
+                    raise
+                warnings.append(f"worker `{member.name}` could not check the study, and will be tried again: {error}")
+        return request, warnings
+
+
+def _check_gpus(member: Member, wanted: int, warnings: list[str]) -> list[str]:
+    """Returns why no machine of this worker will ever do, if that is so."""
+    machines = member.worker.machines() or ()
+    most = max((len(each.gpus or ()) for each in machines), default=0)
+    if most and not wanted:
+        warnings.append(
+            f"the worker `{member.name}` has GPUs, and the study asks for none, so every trial sees them all; "
+            "write `resources: {gpu: 1}` to share them out"
+        )
+    is_known = machines and not member.worker.machines_may_join and all(each.gpus is not None for each in machines)
+    if is_known and most < wanted:
+        return [f"the worker `{member.name}` has {f'{most} GPU(s) on a machine' if most else 'no GPU'}, not {wanted}"]
+    return []
+
+
+def _in_thread(call: Callable[[], T]) -> Future[T]:
+    """An executor's thread that hangs would keep the process from ending."""
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    future: Future[T] = Future()
+    threading.Thread(target=run, name="check", daemon=True).start()
+    return future

@@ -4,13 +4,14 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from tunery_server.collectors import Collector, CollectorError, Report
 from tunery_server.execution import cleaning, reconcile
-from tunery_server.execution.fleet import Fleet, Member
+from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.member import Member
 from tunery_server.execution.output import Mask, read_output
 from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.reconcile import Sighting, Step
@@ -32,7 +33,8 @@ from tunery_server.studies.definition import Definition, Launch
 from tunery_server.studies.ledger import DeposedError, Ledger
 from tunery_server.studies.runs import Ending, Outcome
 from tunery_server.tokens import RunGrant
-from tunery_workers import JobState, JobStatus, RefusedError, WorkerError
+from tunery_workers import JobState, JobStatus, PendingError, RefusedError, WorkerError
+from tunery_workers.agents import Reusing
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,9 @@ LOOK_INTERVAL = 0.5
 IDLE_POLL_INTERVAL = 5.0
 MAX_BACKOFF = 30.0
 MISSED_POLLS = 10
+SHUN_SECONDS = 5.0
+"""How long after a failed submit, and its pause, the worker stays backed off."""
+RELEASE_SECONDS = 60.0
 
 
 @dataclass(kw_only=True)
@@ -49,15 +54,18 @@ class _Followed:
     definition: Definition
     launch: Launch | None
     """None for a run that had ended by the time it was first seen."""
+    collector: Collector
     parameters: Point
     grant: RunGrant
     secrets: set[str]
     """Every value that has been on offer meanwhile, since a job keeps the one that it started with."""
     replicas: tuple[str, ...] = ()
+    url: str = ""
     replica_logs: dict[str, ReplicaLogRecord] = field(default_factory=dict)
     missing_since: float | None = None
     more_log: bool = False
     cancel_sent: float = float("-inf")
+    cleaned: float | None = None
     failures: int = 0
     retry_at: float = 0
 
@@ -79,7 +87,8 @@ class Follower:
 
     def step(self) -> float:
         """One pass over the open runs. Returns the seconds until the next."""
-        fresh = self._poll()
+        with self._member.busy():
+            fresh = self._poll()
         # Read after the poll: a run is stored before its job is made, so a job with no run is an orphan.
         with self._ledger.database.read() as tx:
             open_runs = stored_runs.open_on_worker(tx, self._member.name)
@@ -87,7 +96,8 @@ class Follower:
         own = {run.job: run for run in open_runs if run.study_id in fences}
         self._followed = {job: followed for job, followed in self._followed.items() if job in own}
         for run in own.values():
-            self._try(run, fences[run.study_id], fresh)
+            with self._member.busy():
+                self._try(run, fences[run.study_id], fresh)
         if fresh:
             self._tidy(open_runs)
         if any(followed.more_log for followed in self._followed.values()):
@@ -111,12 +121,13 @@ class Follower:
         except Exception as error:
             if not self._poll_failures:
                 log.warning("cannot poll %s: %s", member.name, error, exc_info=not isinstance(error, WorkerError))
-            member.error = one_line(str(error) or type(error).__name__)
+            member.note_poll(str(error) or type(error).__name__)
             self._poll_failures += 1
             for followed in self._followed.values():
                 followed.missing_since = None
             return False
-        member.error, self._poll_failures = "", 0
+        member.note_poll("")
+        self._poll_failures = 0
         return True
 
     def _backoff(self, failures: int) -> float:
@@ -133,6 +144,9 @@ class Follower:
                 followed.failures = 0
             except (DeposedError, NotFoundError, UnavailableError):
                 raise
+            except PendingError as pending:
+                followed.more_log = False
+                self._explain_wait(run, fence, str(pending))
             except Exception as error:
                 reason = (
                     self._mask(followed).apply(str(error).encode(errors="replace")).decode() or type(error).__name__
@@ -142,8 +156,13 @@ class Follower:
                 followed.failures += 1
                 followed.more_log, followed.retry_at = False, time.monotonic() + self._backoff(followed.failures)
                 if run.state == RunState.STORED:
-                    with self._change(run, fence) as (change, record):
-                        runs.explain_wait(change, record, reason)
+                    self._member.back_off(reason, self._backoff(followed.failures) + SHUN_SECONDS)
+                self._explain_wait(run, fence, reason)
+
+    def _explain_wait(self, run: OpenRun, fence: int, reason: str) -> None:
+        if run.state == RunState.STORED and not run.trial_message.endswith(reason):
+            with self._change(run, fence) as (change, record):
+                runs.explain_wait(change, record, reason)
 
     def _load(self, run: OpenRun) -> _Followed:
         with self._ledger.database.read() as tx:
@@ -152,9 +171,11 @@ class Follower:
         grant = RunGrant(study.uid, run.trial, run.number)
         # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
         is_live = trial.holder == Holder.WORKER and trial.run == run.number
+        launch = definition.launch_for(trial.run_spec) if is_live else None
         return _Followed(
             definition=definition,
-            launch=definition.launch_for(trial.run_spec) if is_live else None,
+            launch=launch,
+            collector=definition.collector_on(launch.spec, run.worker) if launch else definition.collector,
             parameters=trial.parameters,
             grant=grant,
             secrets={self._fleet.token(grant)},
@@ -166,8 +187,11 @@ class Follower:
             followed.launch and followed.launch.timeout,
             time.monotonic(),
         )
+        if isinstance(self._worker, Reusing) and run.state != RunState.ENDED:
+            self._worker.claim(run.machine)
         if fresh:
-            followed.missing_since = None if status else followed.missing_since or now
+            is_unseen = status is None and not (run.machine and self._worker.is_away(run.machine))
+            followed.missing_since = followed.missing_since or now if is_unseen else None
         seen = Sighting(
             status=status,
             host=self._member.host,
@@ -187,27 +211,37 @@ class Follower:
                 with self._change(run, fence) as (_, record):
                     record.cancel = record.cancel or Cancel.TIMEOUT
             case Step.CLEAN_UP:
-                if run.host == self._member.host:
-                    self._worker.clean_up(run.job)
-                cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence)
-                with self._change(run, fence) as (change, record):
-                    runs.close(change, record)
+                self._clean_up(run, followed, fence)
             case Outcome() as outcome:
                 with self._change(run, fence) as (change, record):
                     runs.end(change, record, outcome)
 
+    def _clean_up(self, run: OpenRun, followed: _Followed, fence: int) -> None:
+        if followed.cleaned is None:
+            if run.host == self._member.host and run.attempted:
+                self._worker.clean_up(run.job)
+            cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence)
+            followed.cleaned = time.monotonic()
+        # The run stays open meanwhile, so that whoever waits for the study's jobs waits for these too.
+        released = cleaning.release_environments(self._ledger, self._fleet, run.study_id)
+        if released or time.monotonic() > followed.cleaned + RELEASE_SECONDS:
+            with self._change(run, fence) as (change, record):
+                runs.close(change, record)
+
     def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
         definition, launch, grant = followed.definition, followed.launch, followed.grant
-        if launch is None:
+        # While it has not been attempted, the trial is free to go to another worker.
+        if launch is None or (self._poll_failures and not run.attempted):
             return
         try:
-            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant)
+            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant, run.machine)
             self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))
             # A last look, to keep the moment short in which a deposed driver can still submit.
             with self._change(run, fence) as (_, record):
                 if record.state != RunState.STORED or record.cancel:
                     return
-            self._worker.submit(job)
+                record.attempted = True
+            self._worker.submit(replace(job, gpus=tuple(run.gpus)))
         except (InvalidArgumentError, RefusedError) as error:
             with self._change(run, fence) as (change, record):
                 runs.end(change, record, Outcome(Ending.REFUSED, str(error)))
@@ -228,24 +262,26 @@ class Follower:
         shown = (TrialState.RUNNING if running else TrialState.PENDING, message)
         is_news = run.state == RunState.STORED or running != (run.start_time is not None)
         is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
+        is_news |= status.url not in ("", followed.url)
         if not (finished or is_news or output.cursor != run.log_cursor or status.replicas != followed.replicas):
             return
         with self._ledger.database.read() as tx:
             rest = stored_runs.log_rest(tx, run.study_id, run.trial, run.number)
-        reports, rest, problem = _collect(run, followed.definition.collector, rest + output.data, final=finished)
+        reports, rest, problem = _collect(run, followed.collector, rest + output.data, final=finished)
         with self._change(run, fence) as (change, record):
             if record.log_cursor != run.log_cursor or record.state == RunState.ENDED:
                 return
             record.log_cursor, record.log_rest = output.cursor, rest
             runs.observe(change, record, running=running, message=message, started=status.started)
             runs.note_replicas(record, status.replicas)
+            runs.note_url(change, record, status.url)
             run_logs.add(change, record, output.data, self._log_limit)
             runs.add_reports(change, record, reports, job_ended=ended)
             if problem:
                 runs.give_up(change, record, problem)
             if finished:
                 runs.end(change, record, reconcile.outcome_of(status))
-        followed.replicas = status.replicas
+        followed.replicas, followed.url = status.replicas, status.url
 
     def _follow_replica(
         self, run: OpenRun, followed: _Followed, name: str, mask: Mask, job_ended: bool, fence: int
@@ -259,7 +295,7 @@ class Follower:
         output = read_output(read, known.log_cursor, mask, job_ended=job_ended)
         final = job_ended and not output.more
         if output.cursor != known.log_cursor or (final and known.log_rest):
-            collector = followed.definition.collector.pushed_only()
+            collector = followed.collector.pushed_only()
             reports, rest, problem = _collect(run, collector, known.log_rest + output.data, final=final)
             with self._change(run, fence) as (change, record):
                 if known != run_logs.of_replica(change.tx, run.study_id, run.trial, run.number, name):
@@ -278,7 +314,8 @@ class Follower:
 
     def _tidy(self, open_runs: list[OpenRun]) -> None:
         for run in open_runs:
-            if reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
+            is_seen = not (run.machine and self._worker.is_away(run.machine))
+            if is_seen and reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
                 with suppress(NotFoundError), self._ledger.change(run.study_id) as change:
                     record = change.run(run.trial, run.number)
                     if change.study.driver is None and record.state == run.state:

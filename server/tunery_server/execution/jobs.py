@@ -12,12 +12,15 @@ from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, Replicas, Resources, Template, Worker
 
 
-def make_job(worker: Worker[Any], definition: Definition, launch: Launch, parameters: Point, run: RunGrant) -> Job:
+def make_job(
+    worker: Worker[Any], definition: Definition, launch: Launch, parameters: Point, run: RunGrant, machine: str
+) -> Job:
     """With no directory, and no way to the manager. Contacts the platform for a template that it keeps."""
     name, spec = definition.spec.name, launch.spec
     _check_abilities(worker, spec)
     outputs = runs.outputs_key(name, run.study_uid, run.trial)
-    facts: dict[str, Any] = {"study": name, "number": run.trial, "output_dir": worker.output_dir(outputs)}
+    output_dir = worker.output_dir_on(machine, outputs) if machine else worker.output_dir(outputs)
+    facts: dict[str, Any] = {"study": name, "number": run.trial, "output_dir": output_dir}
     command = launch.command.render(parameters, **facts)
     template = None
     if spec.HasField("template") and worker.takes_templates:
@@ -58,6 +61,8 @@ def make_job(worker: Worker[Any], definition: Definition, launch: Launch, parame
         template=template,
         existing=spec.job,
         namespace=spec.namespace,
+        workdir=spec.workdir,
+        machine=machine,
     )
 
 

@@ -1,13 +1,16 @@
 """Decides which trial starts next, and on which worker."""
 
 import enum
-from collections.abc import Iterable
+from functools import partial
 
-from tunery_server.execution.fleet import Fleet, Member
+from tunery.v1.spec_pb2 import RunSpec
+from tunery_server.execution import placement
+from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.placement import Place
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import StudyState, TrialRecord
+from tunery_server.store.records import Cancel, StudyState, TrialRecord
 from tunery_server.studies import runs, suggestions
-from tunery_server.studies.change import Change
+from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.ledger import Ledger
 
 STEERED_LOOKAHEAD = 50
@@ -38,8 +41,8 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
         return Launched.NOTHING_TO_DO
     steered = change.waiting(steered=True, limit=STEERED_LOOKAHEAD) if study.steered else []
     for trial in steered:
-        if member := _with_free_slot(change, fleet, definition.run_spec_for(trial.run_spec).workers):
-            return start(change, trial, member)
+        if place := _place_for(change, fleet, definition.run_spec_for(trial.run_spec), trial):
+            return start(change, trial, place)
     idle = Launched.NO_SLOT if steered else Launched.NOTHING_TO_DO
     if definition.launch is None or (change.limit and not study.queued):
         return idle
@@ -49,28 +52,27 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     running = stored_runs.count_managed(change.tx, study.id) if study.jobs else 0
     if running >= definition.spec.budget.parallel:
         return idle
-    workers = definition.launch.spec.workers
-    member = _with_free_slot(change, fleet, workers)
+    spec = definition.launch.spec
+    queued = wanted or (change.waiting(steered=False, limit=1) if study.queued else [])
+    place = _place_for(change, fleet, spec, queued[0] if queued else None)
     if not study.limit_reached:
-        study.message = "" if member or running else f"waiting for a slot on {', '.join(workers)}"
-    if member is None:
+        study.message = "" if place or running else one_line(placement.describe_wait(fleet.members, spec))
+    if place is None:
         return Launched.NO_SLOT
     taken = wanted or suggestions.take(change, proposals, 1)
-    return start(change, taken[0], member) if taken else idle
+    return start(change, taken[0], place) if taken else idle
 
 
-def _with_free_slot(change: Change, fleet: Fleet, names: Iterable[str]) -> Member | None:
-    for member in (fleet.members[name] for name in names if name in fleet.members):
-        if member.slots is None:
-            return member
-        stored_runs.lock_slots(change.tx)
-        if stored_runs.used_slots(change.tx, member.name, member.host) < member.slots:
-            return member
-    return None
+def _place_for(change: Change, fleet: Fleet, spec: RunSpec, trial: TrialRecord | None) -> Place | None:
+    last = stored_runs.find(change.tx, trial.study_id, trial.number, trial.run) if trial and trial.worker else None
+    find = partial(placement.find, change, fleet.members, spec, preferred=last.machine if last else "")
+    return (find(shunned=[last.worker]) if last and last.cancel == Cancel.MOVE else None) or find()
 
 
-def start(change: Change, trial: TrialRecord, member: Member) -> Launched:
+def start(change: Change, trial: TrialRecord, place: Place) -> Launched:
+    member, spec = place.member, change.definition.run_spec_for(trial.run_spec)
     key = runs.outputs_key(change.definition.spec.name, change.study.uid, trial.number)
-    outputs = None if change.definition.run_spec_for(trial.run_spec).job else member.worker.output_location(key)
-    runs.start(change, trial, worker=member.name, host=member.host, outputs=outputs)
+    outputs = None if spec.job else member.worker.output_location(key, place.machine)
+    run = runs.start(change, trial, worker=member.name, host=member.host, outputs=outputs)
+    run.machine, run.gpus, run.attempted = place.machine, list(place.gpus), not placement.is_spread(spec)
     return Launched.ONE

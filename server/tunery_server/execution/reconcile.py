@@ -13,6 +13,7 @@ _ENDINGS = {
     JobState.REFUSED: Ending.NEVER_STARTED,
     JobState.LOST: Ending.LOST,
     JobState.CANCELLED: Ending.CANCELLED,
+    JobState.STOPPED: Ending.STOPPED,
 }
 
 

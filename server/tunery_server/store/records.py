@@ -57,6 +57,8 @@ class Cancel(enum.StrEnum):
     INTERRUPT = "interrupt"
     """Its trial runs again later."""
     TIMEOUT = "timeout"
+    MOVE = "move"
+    """It has not started, and its trial goes to another worker."""
 
 
 UNFINISHED = (TrialState.PENDING, TrialState.RUNNING)
@@ -162,6 +164,7 @@ class TrialRecord(Record):
     run_spec: bytes | None = None
     """The `RunSpec` of a trial that came through RunTrial."""
     worker: str = ""
+    url: str = ""
     outputs: str | None = None
     start_time: float | None = None
     end_time: float | None = None
@@ -213,6 +216,11 @@ class RunRecord(LogRecord):
     create_time: float
     state: str = RunState.STORED
     cancel: str = Cancel.NO
+    attempted: bool = True
+    """False while it is certain that no manager has begun to submit it. Only a run with a choice of workers says."""
+    machine: str = ""
+    gpus: list[str] = field(default_factory=list)
+    url: str = ""
     has_slot: bool = True
     open: bool = True
     """Until its job has been removed from the worker."""
@@ -232,7 +240,11 @@ class OpenRun:
     trial: int
     number: int
     revision: int
+    worker: str
     host: str
+    machine: str
+    gpus: list[str]
+    attempted: bool
     job: str
     state: str
     cancel: str

@@ -1,6 +1,7 @@
 """Runs on workers, and the slots that they hold."""
 
 import dataclasses
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,7 +17,7 @@ _OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindpa
 _NUMBERED = sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run"))
 _ONE = Prepared(_NUMBERED)
 _LOG_REST = _NUMBERED.with_only_columns(runs.c.log_rest)
-_ON_WORKER = (
+_OPEN = (
     sa.select(
         *(runs.c[field.name] for field in dataclasses.fields(OpenRun) if field.name in runs.c),
         trials.c.state.label("trial_state"),
@@ -25,9 +26,11 @@ _ON_WORKER = (
     )
     .join(trials, sa.and_(trials.c.study_id == runs.c.study_id, trials.c.number == runs.c.trial))
     .join(studies, studies.c.id == runs.c.study_id)
-    .where(_IS_OPEN, runs.c.worker == sa.bindparam("name"))
+    .where(_IS_OPEN)
 )
-_USED_SLOTS = sa.select(sa.func.count()).where(
+_ON_WORKER = _OPEN.where(runs.c.worker == sa.bindparam("name"))
+_UNSTARTED = _OPEN.where(runs.c.start_time.is_(None), runs.c.state != RunState.ENDED)
+_CLAIMS = sa.select(runs.c.machine, runs.c.gpus).where(
     _IS_OPEN, runs.c.worker == sa.bindparam("name"), runs.c.host == sa.bindparam("on"), runs.c.has_slot
 )
 # The sum keeps the planner on the index of open runs, which are few, and off the study's, which may be many.
@@ -36,6 +39,13 @@ _MANAGED = _OPEN_IN_STUDY.with_only_columns(sa.func.count()).where(~runs.c.steer
 _WORKERS_IN_USE = _OPEN_IN_STUDY.with_only_columns(runs.c.worker).distinct()
 
 save = _ROWS.save
+
+
+class Claim(NamedTuple):
+    """What one run holds."""
+
+    machine: str
+    gpus: list[str]
 
 
 def find(tx: Transaction, study_id: int, trial: int, number: int) -> RunRecord | None:
@@ -60,13 +70,17 @@ def open_on_worker(tx: Transaction, worker: str) -> list[OpenRun]:
     return [OpenRun(**row) for row in tx.execute(_ON_WORKER, {"name": worker}).mappings()]
 
 
+def unstarted(tx: Transaction) -> list[OpenRun]:
+    return [OpenRun(**row) for row in tx.execute(_UNSTARTED).mappings()]
+
+
 def count_managed(tx: Transaction, study_id: int) -> int:
     """The runs that count toward `parallel`."""
     return tx.execute(_MANAGED, {"study": study_id}).scalar_one()
 
 
 def workers_used(tx: Transaction, study_id: int) -> set[str]:
-    return set(tx.scalars(sa.select(runs.c.worker).where(runs.c.study_id == study_id).distinct()))
+    return set(tx.scalars(sa.select(runs.c.worker).where(runs.c.study_id == study_id, runs.c.attempted).distinct()))
 
 
 def workers_in_use(tx: Transaction, study_id: int) -> set[str]:
@@ -78,5 +92,5 @@ def lock_slots(tx: Transaction) -> None:
     lock(tx, "slots")
 
 
-def used_slots(tx: Transaction, worker: str, host: str) -> int:
-    return tx.execute(_USED_SLOTS, {"name": worker, "on": host}).scalar_one()
+def claims(tx: Transaction, worker: str, host: str) -> list[Claim]:
+    return [Claim(*row) for row in tx.execute(_CLAIMS, {"name": worker, "on": host})]

@@ -125,7 +125,7 @@ class Change:
         trial.run += 1
         trial.holder, trial.revision = holder, self.study.revision
         trial.lease = trial.lease_expiry = trial.start_time = None
-        trial.client_id = trial.worker = trial.message = ""
+        trial.client_id = trial.worker = trial.url = trial.message = ""
         results.start_afresh(trial, self.definition.objectives)
 
     def renew_lease(self, trial: TrialRecord) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -33,6 +34,10 @@ class Launch:
     command: CommandTemplate
     manifest: ManifestTemplate | None
     """None also for a template that the platform keeps."""
+    overridden: Mapping[str, "Launch"]
+
+    def on(self, worker: str) -> "Launch":
+        return self.overridden.get(worker, self)
 
     @property
     def timeout(self) -> float | None:
@@ -81,6 +86,16 @@ class Definition:
     def run_spec_for(self, run_spec: bytes | None) -> RunSpec:
         return self.spec.run if run_spec is None else RunSpec.FromString(run_spec)
 
+    def metrics_source(self, run: RunSpec, worker: str) -> int:
+        return (worker in run.overrides and run.overrides[worker].metrics) or self.spec.metrics.source
+
+    def collector_on(self, run: RunSpec, worker: str) -> Collector:
+        if (source := self.metrics_source(run, worker)) == self.spec.metrics.source:
+            return self.collector
+        patterns = [] if source == spec_pb2.METRICS_SOURCE_PUSH else self.spec.metrics.patterns
+        metrics = spec_pb2.MetricsSpec(source=source, step=self.spec.metrics.step, patterns=patterns)  # type: ignore[arg-type]
+        return Collector(metrics, [objective.metric for objective in self.objectives])
+
     def overridden_launch(self, overrides: RunSpec) -> Launch:
         """The study's `run` section, with each field that `overrides` has in place of its own."""
         if overrides.HasField("keep_outputs"):
@@ -120,7 +135,35 @@ class Definition:
         manifest = (
             ManifestTemplate(decode(run.template.inline), parameters) if run.template.HasField("inline") else None
         )
-        return Launch(run, CommandTemplate(run, parameters), manifest)
+        command = CommandTemplate(run, parameters)
+        return Launch(run, command, manifest, {name: self._override(run, name) for name in sorted(run.overrides)})
+
+    def _override(self, run: RunSpec, worker: str) -> Launch:
+        at = field_path("run", "overrides", worker)
+        check_name(worker, at)
+        if run.overrides[worker].metrics not in spec_pb2.MetricsSource.values():
+            raise InvalidArgumentError("must be stdout or push", f"{at}.metrics")
+        try:
+            return self._launch(specialised(run, worker))
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(error.problem, at + error.field.removeprefix("run")) from None
+
+
+def specialised(run: RunSpec, worker: str) -> RunSpec:
+    """A `run` section as it is on one worker."""
+    if worker not in run.overrides:
+        return run
+    own, override = RunSpec(), run.overrides[worker]
+    own.CopyFrom(run)
+    own.ClearField("overrides")
+    given = {field.name: value for field, value in override.ListFields() if field.name != "metrics"}
+    replaced = given.keys() - {"env"} | (
+        {"command", "shell_command"} if override.command or override.shell_command else set()
+    )
+    for name in replaced:
+        own.ClearField(name)  # type: ignore[arg-type]
+    own.MergeFrom(RunSpec(**given))
+    return own
 
 
 def seconds(duration: Duration) -> float:
@@ -243,5 +286,7 @@ def _check_run(run: RunSpec) -> None:
             )
     if run.directory and ("\0" in run.directory or not PurePosixPath(run.directory).is_absolute()):
         raise InvalidArgumentError(f"must be an absolute path, not {run.directory!r}", "run.directory")
+    if run.workdir and ("\0" in run.workdir or not PurePosixPath(run.workdir).is_absolute()):
+        raise InvalidArgumentError(f"must be an absolute path on the worker, not {run.workdir!r}", "run.workdir")
     if not re.fullmatch(r"([0-9a-f]{64})?", run.directory_digest):
         raise InvalidArgumentError("must be a digest from UploadDirectory", "run.directory_digest")

@@ -22,6 +22,8 @@ _AFFECT_RESULTS = {
     "run.image",
     "run.replicas",
     "run.template",
+    "run.workdir",
+    "run.overrides",
     "metrics.replica",
     "metrics.source",
     "metrics.patterns",

@@ -25,6 +25,8 @@ class Ending(enum.Enum):
     """As REFUSED, but on the platform's word, which says nothing about the parameters."""
     LOST = enum.auto()
     CANCELLED = enum.auto()
+    STOPPED = enum.auto()
+    """By a person, on the platform."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,13 @@ def _slug(name: str, length: int) -> str:
     return (words if words[:1].isalpha() else f"study-{words}")[:length].rstrip("-")
 
 
-def start(change: Change, trial: TrialRecord, *, worker: str, host: str, outputs: str | None) -> None:
+def start(change: Change, trial: TrialRecord, *, worker: str, host: str, outputs: str | None) -> RunRecord:
     """Stores the intent. The job is submitted after the commit."""
     study = change.study
     change.begin_run(trial, Holder.WORKER)
     trial.worker, trial.outputs, trial.message = worker, outputs, f"starting on {worker}"
     study.jobs += 1
-    change.track_run(
+    return change.track_run(
         RunRecord(
             study_id=study.id,
             trial=trial.number,
@@ -86,13 +88,19 @@ def observe(change: Change, run: RunRecord, *, running: bool, message: str, star
         trial.message, trial.start_time = one_line(message), run.start_time
 
 
+def note_url(change: Change, run: RunRecord, url: str) -> None:
+    """Only a link that is safe to follow."""
+    if re.fullmatch(r"https?://[!-~]{1,2000}", url):
+        run.url = change.trial(run.trial).url = url
+
+
 def note_replicas(run: RunRecord, replicas: Sequence[str]) -> None:
     run.replicas = list(dict.fromkeys([*replicas[:1], *run.replicas, *replicas]))
 
 
 def explain_wait(change: Change, run: RunRecord, reason: str) -> None:
     trial = change.trial(run.trial)
-    if not trial.ended:
+    if not trial.ended and not run.cancel:
         trial.message = one_line(f"waiting for {run.worker}: {reason}")
 
 
@@ -163,13 +171,19 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
     if run.cancel == Cancel.INTERRUPT:
         change.queue_again(trial, "interrupted; waiting to run again")
         return
+    if run.cancel == Cancel.MOVE:
+        change.queue_again(trial, f"waiting for another worker, after {trial.message.removeprefix('leaving ')}")
+        return
+    if outcome.ending == Ending.STOPPED and not run.cancel:
+        change.end_trial(trial, TrialState.STOPPED, outcome.message or f"stopped on {run.worker}")
+        return
     if run.cancel == Cancel.TIMEOUT and not exited_well:
         reason = f"timed out after {format_duration(seconds(spec.timeout))}"
     elif outcome.ending in (Ending.LOST, Ending.CANCELLED):
         leases.lose_run(change, trial, outcome.message or "its job was cancelled from outside")
         return
     elif exited_well:
-        verb = "reported" if definition.spec.metrics.source == METRICS_SOURCE_PUSH else "printed"
+        verb = "reported" if definition.metrics_source(spec, run.worker) == METRICS_SOURCE_PUSH else "printed"
         reason = f"exited 0 but never {verb} `{missing[0]}`; {results.seen(trial.metrics, missing[0])}"
     else:
         reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", last_error(log_end))))

@@ -28,7 +28,7 @@ def test_a_folder_travels_once_for_each_version_less_what_is_ignored(client, tmp
     assert client.apply_study(file).study.wait().state == "failed"
     assert (client.apply_study(file).changes, len(uploads)) == ([], 1)
     (tmp_path / "train.sh").write_text("echo loss=1")
-    study, _, changes = client.apply_study(file)
+    study, _, changes, _ = client.apply_study(file)
     assert (changes, len(uploads)) == (["run.directory: its content changed", "failed trials queued again: 1"], 2)
     assert study.wait().state == "succeeded"
     assert "train.sh" in study.get_trial(1).logs()

@@ -112,10 +112,8 @@ def test_what_no_program_can_be_given_is_refused(bench, fields, setting):
     assert bench.worker.poll() == {}
 
 
-def test_only_gpus_are_worth_a_warning(bench):
+def test_an_image_and_resources_are_passed_over(bench):
     assert bench.worker.check(bench.job(image="image", resources=Resources(cpu=64, memory=2**40))) == []
-    [warning] = bench.worker.check(bench.job(resources=Resources(gpu=1)))
-    assert "does not hand out GPUs" in warning
 
 
 def test_every_byte_of_both_streams_arrives_in_order(bench):

@@ -123,7 +123,7 @@ class Furnisher:
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
         _ask_for(container, requirements(resources or job.resources, settings.gpu_resource))
         if job.command and not (container.get("command") or container.get("args")):
-            container["command"] = launcher.command(unpack=bool(self.archive), **launch)
+            container["command"] = launcher.command(unpack=bool(self.archive), enter=bool(job.workdir), **launch)
             container["args"] = launcher.arguments(job.command)
             if self.archive:
                 mount(spec, container, "tunery-archive", {"configMap": {"name": self.archive}}, launcher.ARCHIVE)
@@ -150,7 +150,8 @@ class Furnisher:
         job, offered = self.job, self.settings.secrets
         references = {name: (offered[name].secret, offered[name].key or name) for name in job.secrets}
         references |= {name: (private_name(job.name), name) for name in job.private_env}
-        for name, value in {"PYTHONUNBUFFERED": "1", **self.settings.env, **job.env}.items():
+        own = {"TUNERY_WORKDIR": job.workdir} if job.workdir else {}
+        for name, value in {"PYTHONUNBUFFERED": "1", **self.settings.env, **job.env, **own}.items():
             if name not in references:
                 yield {"name": name, "value": launcher.escape(value)}
         for name, (secret, key) in references.items():

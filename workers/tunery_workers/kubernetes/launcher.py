@@ -14,6 +14,7 @@ _STOPPABLE = "trap 'exit 143' TERM\n"
 _IDLE = "while :; do sleep 60 & wait; done"
 _ONCE = f"if [ -e {STATE}/started ]; then {_IDLE}; fi; : > {STATE}/started\n"
 _UNPACK = f"cd {WORK} && tar -xmzof {ARCHIVE}/{ARCHIVE_KEY} || exit\n"
+_ENTER = 'cd "$TUNERY_WORKDIR" || exit\n'
 _SIGN_OFF = f"trap ': > {STATE}/ended' EXIT\n"
 # Process 1 ignores a signal that it has no handler for, so the program runs under a shell that passes it on. The
 # container ends with that shell, which therefore waits for all that is still saving its state.
@@ -30,9 +31,9 @@ def escape(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def command(*, unpack: bool = False, once: bool = False, sign_off: bool = False) -> list[str]:
+def command(*, unpack: bool = False, enter: bool = False, once: bool = False, sign_off: bool = False) -> list[str]:
     """Runs the container's `args`. With `once`, a container that the kubelet restarts only waits to be removed."""
-    return _shell(_STOPPABLE + _ONCE * once + _SIGN_OFF * sign_off + _UNPACK * unpack + _RUN)
+    return _shell(_STOPPABLE + _ONCE * once + _SIGN_OFF * sign_off + _UNPACK * unpack + _ENTER * enter + _RUN)
 
 
 def is_command(given: Sequence[str]) -> bool:

@@ -27,6 +27,9 @@ ATTEMPTS = 5
 """To read an ended log from a node that does not answer."""
 
 
+_REMOVED = b"[tunery: the Pod was removed, and its log may be missing or cut short]\n"
+
+
 @dataclass(kw_only=True)
 class _Call:
     follow: bool
@@ -113,12 +116,12 @@ class Tail:
         if call and call.previous and (not call.error or status in (400, 404)):
             self._head = self._head._replace(restarts=restarts, repeated=0)
         elif call and not call.follow and not call.error:
-            self._ending = b""
+            self._ending = _REMOVED if pod.deleted and not self._head.offset else b""
             return
         elif pod.gone or (finished and status in (400, 404)):
             # A name can be used again, so nothing is asked about a Pod that is gone.
             is_whole = self._head.offset and not (call and call.error and call.follow)
-            self._ending = b"" if is_whole else _note("the Pod was removed before all of its log was read")
+            self._ending = b"" if is_whole else _REMOVED
             return
         elif call and call.error and finished and status in (403, 500) and self._failures >= ATTEMPTS:
             self._ending = _note(f"the rest of this log is out of reach: {call.error}")

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from tunery_workers import gpus
 from tunery_workers.interface import Job
 from tunery_workers.secrets import SecretSource
 
@@ -24,7 +25,15 @@ def inheritable(environ: Mapping[str, str], offered: Mapping[str, SecretSource])
 def program_environment(
     job: Job, inherited: Mapping[str, str], secrets: Mapping[str, str], directory: Path, python_folder: Path
 ) -> dict[str, str]:
-    env = {**inherited, **UNATTENDED, "PWD": str(directory), **job.env, **secrets, **job.private_env}
+    env = {
+        **inherited,
+        **UNATTENDED,
+        "PWD": str(directory),
+        **job.env,
+        **gpus.variables(job.gpus, inherited),
+        **secrets,
+        **job.private_env,
+    }
     env["PATH"] = f"{env.get('PATH') or os.defpath}{os.pathsep}{python_folder}"
     return env
 

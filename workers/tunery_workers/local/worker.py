@@ -9,16 +9,19 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
+from tunery_workers import gpus
+from tunery_workers.gpus import Gpus
 from tunery_workers.interface import (
     Job,
     JobStatus,
     LogChunk,
+    Machine,
     RefusedError,
     Worker,
     WorkerContext,
@@ -46,6 +49,8 @@ class LocalSettings(WorkerSettings):
     """Seconds between SIGTERM and SIGKILL."""
     secrets: Secrets = pydantic.Field(default_factory=dict)
     """The secrets that a job may ask for."""
+    gpus: Gpus = None
+    trials_per_gpu: Count = 1
 
 
 class LocalWorker(Worker[LocalSettings]):
@@ -61,6 +66,18 @@ class LocalWorker(Worker[LocalSettings]):
         self._outputs = self._home / "outputs"
         self._folders: dict[str, JobFolder] = {}
         self._closed = False
+        self._gpus: tuple[str, ...] | None = None
+
+    def discover(self) -> None:
+        """Finds the GPUs, once."""
+        if self._gpus is None:
+            found = ""
+            with contextlib.suppress(OSError, subprocess.SubprocessError):
+                found = subprocess.run(gpus.QUERY, capture_output=True, text=True, timeout=30).stdout
+            self._gpus = gpus.usable(self.settings.gpus, found, os.environ.get(gpus.MASK))
+
+    def machines(self, group: str = "") -> Sequence[Machine]:
+        return [Machine(name="", slots=None, gpus=self._gpus, trials_per_gpu=self.settings.trials_per_gpu)]
 
     def check(self, job: Job) -> list[str]:
         if not JOB_NAME.fullmatch(job.name):
@@ -76,8 +93,7 @@ class LocalWorker(Worker[LocalSettings]):
                 raise RefusedError("a variable's name cannot be empty or hold `=`", "env")
             _refuse_unpassable(name + value, f"the variable {name!r}", "env")
         read_secrets(self.settings.secrets, job.secrets)
-        if job.resources.gpu > 0:
-            return [f"the worker `{self.context.name}` does not hand out GPUs: each trial sees all of this machine's"]
+        self.discover()
         return []
 
     def render(self, job: Job) -> dict[str, Any]:
@@ -113,6 +129,7 @@ class LocalWorker(Worker[LocalSettings]):
             self._start_supervisor(job.name, request, inherited)
 
     def poll(self) -> dict[str, JobStatus]:
+        self.discover()
         with _system_errors("read the local jobs"):
             try:
                 names = os.listdir(self._jobs)
@@ -188,7 +205,7 @@ class LocalWorker(Worker[LocalSettings]):
 
 
 def _directory(job: Job) -> Path:
-    return (job.directory or Path()).absolute()
+    return Path(job.workdir or job.directory or "").absolute()
 
 
 def _refuse_unpassable(text: str, what: str, setting: str) -> None:

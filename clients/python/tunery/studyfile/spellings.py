@@ -9,7 +9,7 @@ from tunery.v1.spec_pb2 import StudySpec
 OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
 """By message: a second key for a field."""
 
-TEXT_FORMS = {"RunSpec.command": "shell_command"}
+TEXT_FORMS = {"RunSpec.command": "shell_command", "Override.command": "shell_command"}
 """A list that may be one string instead, and the field that the string goes to."""
 
 NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job"}
@@ -47,6 +47,7 @@ EXAMPLES = {
 DESCRIPTIONS = {
     "StudySpec.objective": "What to optimise. For several, write `objectives`.",
     "RunSpec.command": "The program and its arguments, each a template; or one string, for `sh`.",
+    "Override.command": "The program and its arguments, each a template; or one string, for `sh`.",
     "RunSpec.directory": "The program's folder, or `none` for code that is in the image. Default: the file's folder.",
     "RunSpec.replicas": "How many processes a distributed trial has: a number, or one for each role.",
     "Template.file": "The path of such a text.",

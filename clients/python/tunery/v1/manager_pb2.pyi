@@ -1889,3 +1889,336 @@ class ListWorkersResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListWorkersResponse: _TypeAlias = ListWorkersResponse  # noqa: Y015
+
+@_typing.final
+class SyncAgentRequest(_message.Message):
+    """The request of SyncAgent: all that the agent has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    INSTANCE_FIELD_NUMBER: _builtins.int
+    SLOTS_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    TRIALS_PER_GPU_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    worker: _builtins.str
+    """The worker that it belongs to: one of kind `agent`, or one with `reuse`."""
+    name: _builtins.str
+    """Its name, which it keeps across restarts."""
+    instance: _builtins.str
+    """New at each start. A later one takes the name over."""
+    slots: _builtins.int
+    """How many jobs it runs at once."""
+    trials_per_gpu: _builtins.int
+    """How many jobs may share one."""
+    outputs: _builtins.str
+    """The folder that holds its jobs' output folders."""
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its GPUs, as CUDA_VISIBLE_DEVICES names them."""
+
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentJobReport]:
+        """Every job that it has not been told to clean up."""
+
+    def __init__(
+        self,
+        *,
+        worker: _builtins.str = ...,
+        name: _builtins.str = ...,
+        instance: _builtins.str = ...,
+        slots: _builtins.int = ...,
+        gpus: _abc.Iterable[_builtins.str] | None = ...,
+        trials_per_gpu: _builtins.int = ...,
+        outputs: _builtins.str = ...,
+        jobs: _abc.Iterable[Global___AgentJobReport] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "instance", b"instance", "jobs", b"jobs", "name", b"name", "outputs", b"outputs", "slots", b"slots", "trials_per_gpu", b"trials_per_gpu", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SyncAgentRequest: _TypeAlias = SyncAgentRequest  # noqa: Y015
+
+@_typing.final
+class AgentJobReport(_message.Message):
+    """One job on an agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    AGE_FIELD_NUMBER: _builtins.int
+    LOG_OFFSET_FIELD_NUMBER: _builtins.int
+    LOG_FIELD_NUMBER: _builtins.int
+    LOG_ENDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The job's name."""
+    state: _builtins.str
+    """`waiting`, `running`, `succeeded`, `failed`, `lost`, `refused` or `cancelled`."""
+    message: _builtins.str
+    """One line for a person."""
+    exit_code: _builtins.int
+    """The program's exit code, where there is one."""
+    age: _builtins.float
+    """How many seconds ago the program started, since the two clocks may differ."""
+    log_offset: _builtins.int
+    """Where in the log `log` starts. Not set unless the last reply asked for this job's log."""
+    log: _builtins.bytes
+    """A piece of the log."""
+    log_ends: _builtins.bool
+    """The job has ended, and the log has no more."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        state: _builtins.str = ...,
+        message: _builtins.str = ...,
+        exit_code: _builtins.int | None = ...,
+        age: _builtins.float | None = ...,
+        log_offset: _builtins.int | None = ...,
+        log: _builtins.bytes = ...,
+        log_ends: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log_offset", b"log_offset"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log", b"log", "log_ends", b"log_ends", "log_offset", b"log_offset", "message", b"message", "name", b"name", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
+    _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
+    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
+    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    _WhichOneofReturnType__log_offset: _TypeAlias = _typing.Literal["log_offset"]  # noqa: Y015
+    _WhichOneofArgType__log_offset: _TypeAlias = _typing.Literal["_log_offset", b"_log_offset"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age) -> _WhichOneofReturnType__age | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__log_offset) -> _WhichOneofReturnType__log_offset | None: ...
+
+Global___AgentJobReport: _TypeAlias = AgentJobReport  # noqa: Y015
+
+@_typing.final
+class SyncAgentResponse(_message.Message):
+    """The reply of SyncAgent: what the agent is to do. Each order is safe to repeat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LogOffsetsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    START_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
+    CLEAN_UP_FIELD_NUMBER: _builtins.int
+    LOG_OFFSETS_FIELD_NUMBER: _builtins.int
+    DELETE_OUTPUTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentJob]:
+        """Jobs to start, unless they exist."""
+
+    @_builtins.property
+    def cancel(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Jobs to cancel."""
+
+    @_builtins.property
+    def clean_up(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ended jobs to forget."""
+
+    @_builtins.property
+    def log_offsets(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By job, the offset from which its log is wanted."""
+
+    @_builtins.property
+    def delete_outputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keys of output folders to remove."""
+
+    def __init__(
+        self,
+        *,
+        start: _abc.Iterable[Global___AgentJob] | None = ...,
+        cancel: _abc.Iterable[_builtins.str] | None = ...,
+        clean_up: _abc.Iterable[_builtins.str] | None = ...,
+        log_offsets: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        delete_outputs: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "clean_up", b"clean_up", "delete_outputs", b"delete_outputs", "log_offsets", b"log_offsets", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SyncAgentResponse: _TypeAlias = SyncAgentResponse  # noqa: Y015
+
+@_typing.final
+class AgentJob(_message.Message):
+    """A job for an agent, with every template filled in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class PrivateEnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    PRIVATE_ENV_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    DIRECTORY_DIGEST_FIELD_NUMBER: _builtins.int
+    WORKDIR_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name, which is never used twice."""
+    outputs: _builtins.str
+    """The key of its output folder: STUDY/TRIAL."""
+    directory_digest: _builtins.str
+    """Names the folder to run in; see DownloadDirectory."""
+    workdir: _builtins.str
+    """Or a folder that the agent has. With neither, it runs in the agent's own."""
+    timeout: _builtins.float
+    """Seconds that the program may run. 0 for no limit."""
+    @_builtins.property
+    def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The program and its arguments."""
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Its variables."""
+
+    @_builtins.property
+    def private_env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More variables, whose values must not be stored or shown."""
+
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The GPUs that are its own."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        command: _abc.Iterable[_builtins.str] | None = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        private_env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        outputs: _builtins.str = ...,
+        directory_digest: _builtins.str = ...,
+        workdir: _builtins.str = ...,
+        gpus: _abc.Iterable[_builtins.str] | None = ...,
+        timeout: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "directory_digest", b"directory_digest", "env", b"env", "gpus", b"gpus", "name", b"name", "outputs", b"outputs", "private_env", b"private_env", "timeout", b"timeout", "workdir", b"workdir"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentJob: _TypeAlias = AgentJob  # noqa: Y015
+
+@_typing.final
+class DownloadDirectoryRequest(_message.Message):
+    """The request of DownloadDirectory."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    worker: _builtins.str
+    """The worker, of kind `agent`."""
+    digest: _builtins.str
+    """An `AgentJob.directory_digest`."""
+    def __init__(
+        self,
+        *,
+        worker: _builtins.str = ...,
+        digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadDirectoryRequest: _TypeAlias = DownloadDirectoryRequest  # noqa: Y015
+
+@_typing.final
+class DownloadDirectoryResponse(_message.Message):
+    """One piece of DownloadDirectory's reply."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The next bytes of a gzip tar."""
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadDirectoryResponse: _TypeAlias = DownloadDirectoryResponse  # noqa: Y015

@@ -184,6 +184,16 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.ListWorkersRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.ListWorkersResponse.FromString,
                 _registered_method=True)
+        self.SyncAgent = channel.unary_unary(
+                '/tunery.v1.ManagerService/SyncAgent',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.SyncAgentRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.SyncAgentResponse.FromString,
+                _registered_method=True)
+        self.DownloadDirectory = channel.unary_stream(
+                '/tunery.v1.ManagerService/DownloadDirectory',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.FromString,
+                _registered_method=True)
 
 
 class ManagerServiceServicer:
@@ -398,7 +408,21 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListWorkers(self, request, context):
-        """Lists the manager's workers by name.
+        """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SyncAgent(self, request, context):
+        """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadDirectory(self, request, context):
+        """For `tunery agent`: sends the folder that a job is to run in.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -546,6 +570,16 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.ListWorkers,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.ListWorkersRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.ListWorkersResponse.SerializeToString,
+            ),
+            'SyncAgent': grpc.unary_unary_rpc_method_handler(
+                    servicer.SyncAgent,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.SyncAgentRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.SyncAgentResponse.SerializeToString,
+            ),
+            'DownloadDirectory': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadDirectory,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1314,6 +1348,60 @@ class ManagerService:
             '/tunery.v1.ManagerService/ListWorkers',
             tunery_dot_v1_dot_manager__pb2.ListWorkersRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.ListWorkersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SyncAgent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/SyncAgent',
+            tunery_dot_v1_dot_manager__pb2.SyncAgentRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.SyncAgentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadDirectory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tunery.v1.ManagerService/DownloadDirectory',
+            tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

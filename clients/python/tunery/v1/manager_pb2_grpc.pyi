@@ -114,7 +114,11 @@ class ManagerServiceStub:
     UploadDirectory: _grpc.StreamUnaryMultiCallable[_manager_pb2.UploadDirectoryRequest, _manager_pb2.UploadDirectoryResponse]
     """Stores a folder's content for `RunSpec.directory_digest`. Safe to repeat without a request id."""
     ListWorkers: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListWorkersRequest, _manager_pb2.ListWorkersResponse]
-    """Lists the manager's workers by name."""
+    """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
+    SyncAgent: _grpc.UnaryUnaryMultiCallable[_manager_pb2.SyncAgentRequest, _manager_pb2.SyncAgentResponse]
+    """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one."""
+    DownloadDirectory: _grpc.UnaryStreamMultiCallable[_manager_pb2.DownloadDirectoryRequest, _manager_pb2.DownloadDirectoryResponse]
+    """For `tunery agent`: sends the folder that a job is to run in."""
 
 @_typing.type_check_only
 class ManagerServiceAsyncStub(ManagerServiceStub):
@@ -202,7 +206,11 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     UploadDirectory: _aio.StreamUnaryMultiCallable[_manager_pb2.UploadDirectoryRequest, _manager_pb2.UploadDirectoryResponse]  # type: ignore[assignment]
     """Stores a folder's content for `RunSpec.directory_digest`. Safe to repeat without a request id."""
     ListWorkers: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListWorkersRequest, _manager_pb2.ListWorkersResponse]  # type: ignore[assignment]
-    """Lists the manager's workers by name."""
+    """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
+    SyncAgent: _aio.UnaryUnaryMultiCallable[_manager_pb2.SyncAgentRequest, _manager_pb2.SyncAgentResponse]  # type: ignore[assignment]
+    """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one."""
+    DownloadDirectory: _aio.UnaryStreamMultiCallable[_manager_pb2.DownloadDirectoryRequest, _manager_pb2.DownloadDirectoryResponse]  # type: ignore[assignment]
+    """For `tunery agent`: sends the folder that a job is to run in."""
 
 class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps studies, suggests parameters, and runs trials on workers.
@@ -455,6 +463,22 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.ListWorkersRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.ListWorkersResponse, _abc.Awaitable[_manager_pb2.ListWorkersResponse]]:
-        """Lists the manager's workers by name."""
+        """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
+
+    @_abc_1.abstractmethod
+    def SyncAgent(
+        self,
+        request: _manager_pb2.SyncAgentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.SyncAgentResponse, _abc.Awaitable[_manager_pb2.SyncAgentResponse]]:
+        """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one."""
+
+    @_abc_1.abstractmethod
+    def DownloadDirectory(
+        self,
+        request: _manager_pb2.DownloadDirectoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_manager_pb2.DownloadDirectoryResponse], _abc.AsyncIterator[_manager_pb2.DownloadDirectoryResponse]]:
+        """For `tunery agent`: sends the folder that a job is to run in."""
 
 def add_ManagerServiceServicer_to_server(servicer: ManagerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -345,6 +345,7 @@ class Trial(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     STUDY_UID_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -369,6 +370,8 @@ class Trial(_message.Message):
     """Whether a job of this trial is still on a worker."""
     study_uid: _builtins.str
     """The `uid` of its study. Send it back with calls on the trial."""
+    url: _builtins.str
+    """The page of its latest job on the worker's platform, where that has one."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -409,10 +412,11 @@ class Trial(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         study_uid: _builtins.str = ...,
+        url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "outputs", b"outputs", "parameters", b"parameters", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "outputs", b"outputs", "parameters", b"parameters", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -434,6 +438,9 @@ class Run(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    MACHINE_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 within the trial. Attempts by clients take numbers too."""
     worker: _builtins.str
@@ -444,6 +451,10 @@ class Run(_message.Message):
     """How it ended. Empty until then."""
     exit_code: _builtins.int
     """The program's exit code, where there is one."""
+    url: _builtins.str
+    """The job's page on the platform, where that has one."""
+    machine: _builtins.str
+    """The host, agent or environment that the manager chose for it."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the program started."""
@@ -456,6 +467,10 @@ class Run(_message.Message):
     def replicas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The replicas whose logs StreamLogs can send. The first is the one whose metrics are read."""
 
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The GPUs that the manager gave it there."""
+
     def __init__(
         self,
         *,
@@ -467,10 +482,13 @@ class Run(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         replicas: _abc.Iterable[_builtins.str] | None = ...,
+        url: _builtins.str = ...,
+        machine: _builtins.str = ...,
+        gpus: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "job", b"job", "message", b"message", "number", b"number", "replicas", b"replicas", "start_time", b"start_time", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -579,6 +597,10 @@ class Worker(_message.Message):
     SLOTS_FIELD_NUMBER: _builtins.int
     USED_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
+    LAST_ERROR_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    GPUS_USED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that studies use."""
     kind: _builtins.str
@@ -588,7 +610,15 @@ class Worker(_message.Message):
     used: _builtins.int
     """How many runs it has now."""
     error: _builtins.str
-    """Why its last poll failed. Empty if it did not."""
+    """Why it, or one of its machines, is not healthy. Empty if it is."""
+    health: _builtins.str
+    """`healthy`, `degraded` (some machines are away), `backed off`, `failing`, or `unknown` before its first poll."""
+    last_error: _builtins.str
+    """The latest error since the manager started, even if it has passed."""
+    gpus: _builtins.int
+    """How many GPUs the manager can hand out there."""
+    gpus_used: _builtins.int
+    """How many of them are in use."""
     def __init__(
         self,
         *,
@@ -597,10 +627,14 @@ class Worker(_message.Message):
         slots: _builtins.int | None = ...,
         used: _builtins.int = ...,
         error: _builtins.str = ...,
+        health: _builtins.str = ...,
+        last_error: _builtins.str = ...,
+        gpus: _builtins.int = ...,
+        gpus_used: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "slots", b"slots"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "error", b"error", "kind", b"kind", "name", b"name", "slots", b"slots", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "error", b"error", "gpus", b"gpus", "gpus_used", b"gpus_used", "health", b"health", "kind", b"kind", "last_error", b"last_error", "name", b"name", "slots", b"slots", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__slots: _TypeAlias = _typing.Literal["slots"]  # noqa: Y015
     _WhichOneofArgType__slots: _TypeAlias = _typing.Literal["_slots", b"_slots"]  # noqa: Y015

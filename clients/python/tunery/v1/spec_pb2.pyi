@@ -563,6 +563,27 @@ class RunSpec(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Override: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Override | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     WORKERS_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     SHELL_COMMAND_FIELD_NUMBER: _builtins.int
@@ -579,6 +600,8 @@ class RunSpec(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
+    WORKDIR_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -599,6 +622,8 @@ class RunSpec(_message.Message):
     """Confines the jobs and `template.config_map` to this Kubernetes namespace, which the worker's settings must allow.
     A worker that has no namespaces refuses it. Default: the template's, or the worker's own.
     """
+    workdir: _builtins.str
+    """The folder on the worker in which the program's code is already. `directory` then does not travel."""
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
@@ -633,6 +658,10 @@ class RunSpec(_message.Message):
     def template(self) -> Global___Template:
         """The platform's own description of the job, for workers that take one. Others pass it over, and run `command`."""
 
+    @_builtins.property
+    def overrides(self) -> _containers.MessageMap[_builtins.str, Global___Override]:
+        """By worker, what differs there."""
+
     def __init__(
         self,
         *,
@@ -652,10 +681,12 @@ class RunSpec(_message.Message):
         template: Global___Template | None = ...,
         job: _builtins.str = ...,
         namespace: _builtins.str = ...,
+        workdir: _builtins.str = ...,
+        overrides: _abc.Mapping[_builtins.str, Global___Override] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
@@ -667,6 +698,78 @@ class RunSpec(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
 
 Global___RunSpec: _TypeAlias = RunSpec  # noqa: Y015
+
+@_typing.final
+class Override(_message.Message):
+    """What differs on one of a study's workers. Each field that is given replaces the `run` section's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    SHELL_COMMAND_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    WORKDIR_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    shell_command: _builtins.str
+    """A template of a script for `sh`. In a study file this is `command`, written as one string."""
+    image: _builtins.str
+    """The container image."""
+    workdir: _builtins.str
+    """The folder on the worker in which the program's code is already."""
+    metrics: Global___MetricsSource.ValueType
+    """In place of `metrics.source`."""
+    @_builtins.property
+    def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The program and its arguments, each a template."""
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Variables, which are added to the `run` section's."""
+
+    @_builtins.property
+    def resources(self) -> Global___Resources:
+        """What one run needs."""
+
+    def __init__(
+        self,
+        *,
+        command: _abc.Iterable[_builtins.str] | None = ...,
+        shell_command: _builtins.str = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        image: _builtins.str = ...,
+        resources: Global___Resources | None = ...,
+        workdir: _builtins.str = ...,
+        metrics: Global___MetricsSource.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "env", b"env", "image", b"image", "metrics", b"metrics", "resources", b"resources", "shell_command", b"shell_command", "workdir", b"workdir"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Override: _TypeAlias = Override  # noqa: Y015
 
 @_typing.final
 class Replicas(_message.Message):

@@ -1,0 +1,62 @@
+"""`tunery agent`."""
+
+import logging
+import socket
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from tunery.addresses import Address
+from tunery.durations import parse_duration
+from tunery.errors import InvalidArgumentError
+from tunery.home import home
+from tunery_cli.serving import address_option, become_a_service
+from tunery_cli.terminal import say
+
+
+@click.command()
+@address_option
+@click.option("--worker", default="agents", show_default=True, help="The manager's worker of kind `agent`.")
+@click.option("--name", default=socket.gethostname, help="This machine's name there.  [default: the host's]")
+@click.option("--slots", type=click.IntRange(1, 10_000), default=1, show_default=True, help="Trials at once.")
+@click.option("--gpus", metavar="LIST", default="auto", show_default=True, help="The GPUs to hand out, such as 0,1.")
+@click.option("--trials-per-gpu", type=click.IntRange(1, 1000), default=1, show_default=True)
+@click.option(
+    "--end-after", metavar="DURATION", help="Keep nothing, and end with its trials once the manager is away this long."
+)
+def agent(
+    address: str, worker: str, name: str, slots: int, gpus: str, trials_per_gpu: int, end_after: str | None
+) -> None:
+    """Run a manager's trials on this machine.
+
+    It connects out, so it works behind a firewall. Trials outlive it, and it adopts them when it is started again.
+    """
+    stopping, patience = become_a_service(), parse_duration(end_after, "--end-after") if end_after else None
+    import pydantic
+
+    from tunery.connection import Connection
+    from tunery.endpoints import Endpoint
+    from tunery_workers import SettingsError
+    from tunery_workers.agents.agent import Agent
+    from tunery_workers.local import LocalSettings
+
+    try:
+        settings = LocalSettings.model_validate({"slots": slots, "gpus": gpus, "trials_per_gpu": trials_per_gpu})
+    except pydantic.ValidationError as error:
+        raise InvalidArgumentError(error.errors()[0]["msg"].removeprefix("Value error, "), "--gpus") from None
+    logging.getLogger(Agent.__module__).setLevel(logging.INFO)
+    with ExitStack() as parts:
+        connection = Connection(Endpoint(Address.parse(address).as_seen_from_here(), None), patience=5)
+        parts.callback(connection.close)
+        folder = home() / "agent" if patience is None else Path(parts.enter_context(tempfile.TemporaryDirectory()))
+        try:
+            running = Agent(connection, worker, name, folder, settings)
+        except SettingsError as error:
+            raise InvalidArgumentError(str(error), "--gpus") from None
+        if patience is not None:
+            parts.callback(running.end_jobs)
+        say(f"agent `{name}` of the worker `{worker}` on {address}")
+        running.run(stopping, patience)
+    say("stopped")

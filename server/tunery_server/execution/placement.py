@@ -1,0 +1,100 @@
+"""Finds a worker, a machine and GPUs for a trial. What is taken is counted in SQL, so it holds across managers."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tunery.v1.spec_pb2 import RunSpec
+from tunery_server.execution.member import Member
+from tunery_server.store import runs
+from tunery_server.store.runs import Claim
+from tunery_server.studies.change import Change
+from tunery_server.studies.definition import specialised
+from tunery_workers import Machine
+from tunery_workers.agents import Reusing
+
+
+@dataclass(frozen=True)
+class Place:
+    member: Member
+    machine: str = ""
+    gpus: tuple[str, ...] = ()
+
+
+def find(
+    change: Change, members: Mapping[str, Member], spec: RunSpec, *, preferred: str = "", shunned: Collection[str] = ()
+) -> Place | None:
+    """The first of the spec's workers that has room. `preferred` is the machine that has the trial's checkpoint."""
+    for member in _candidates(members, spec, shunned):
+        own = specialised(spec, member.name)
+        machines = member.worker.machines(_group(change.study.uid, own, member.worker.takes_templates))
+        if member.slots is None and machines is None:
+            return Place(member)
+        runs.lock_slots(change.tx)
+        claims = runs.claims(change.tx, member.name, member.host)
+        if member.slots is not None and len(claims) >= member.slots:
+            continue
+        if machines is None:
+            return Place(member)
+        # An environment has all the GPUs that its platform gave it.
+        gpus = 0 if isinstance(member.worker, Reusing) else own.resources.gpu
+        present = [each for each in machines if not member.worker.is_away(each.name)]
+        if found := choose(present, claims, gpus, preferred):
+            return Place(member, *found)
+    return None
+
+
+def choose(
+    machines: Sequence[Machine], claims: Sequence[Claim], gpus: int, preferred: str = ""
+) -> tuple[str, tuple[str, ...]] | None:
+    """The emptiest machine that has room, and its least used GPUs. Pure."""
+    offers = []
+    for machine in machines:
+        taken = [claim for claim in claims if claim.machine == machine.name]
+        users = Counter(gpu for claim in taken for gpu in claim.gpus)
+        free = sorted((gpu for gpu in machine.gpus or () if users[gpu] < machine.trials_per_gpu), key=users.__getitem__)
+        if len(free) >= gpus and (machine.slots is None or len(taken) < machine.slots):
+            load = len(taken) / (machine.slots or 1)
+            offers.append(((machine.name != preferred, load), machine.name, tuple(free[:gpus])))
+    return min(offers, key=lambda offer: offer[0])[1:] if offers else None
+
+
+def describe_wait(members: Mapping[str, Member], spec: RunSpec) -> str:
+    names = [
+        f"{name} ({members[name].last_error or 'it hangs'})" if name in members and members[name].trouble else name
+        for name in spec.workers
+    ]
+    return (
+        f"waiting for a slot{f' with {spec.resources.gpu} GPU(s)' if spec.resources.gpu else ''} on {', '.join(names)}"
+    )
+
+
+def study_group(uid: str) -> str:
+    """How every group of a study begins."""
+    return uid[:10]
+
+
+def is_spread(spec: RunSpec) -> bool:
+    return len(set(spec.workers)) > 1
+
+
+def _candidates(members: Mapping[str, Member], spec: RunSpec, shunned: Collection[str]) -> Iterator[Member]:
+    for name in spec.workers:
+        if name in members and name not in shunned and not (is_spread(spec) and members[name].trouble):
+            yield members[name]
+
+
+def _group(uid: str, spec: RunSpec, takes_templates: bool) -> str:
+    """The same for trials that could run in one container; empty for one that needs a job of its own."""
+    if (
+        spec.job
+        or (takes_templates and spec.HasField("template"))
+        or sum(each.count for each in spec.replicas.values()) > 1
+    ):
+        return ""
+    container = RunSpec()
+    container.CopyFrom(spec)
+    for name in ("workers", "command", "shell_command", "env", "timeout", "retries", "keep_outputs"):
+        container.ClearField(name)
+    return f"{study_group(uid)}-{hashlib.sha256(container.SerializeToString(deterministic=True)).hexdigest()[:8]}"

@@ -1,0 +1,82 @@
+import os
+
+import pytest
+
+from tests.rig import gated, managed, open_gate, starts, until
+from tunery import InvalidArgumentError
+from tunery_workers import SettingsError, gpus
+
+FOUND = "0, GPU-aaa\n1, GPU-bbb\n2, GPU-ccc\n"
+
+
+@pytest.fixture
+def three_gpus(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{FOUND}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.delenv(gpus.MASK, raising=False)
+
+
+def local(**settings):
+    return {"workers": {"local": {"poll_interval": 0.02, "slots": 8, **settings}}}
+
+
+def asking(folder, gpu, trials, **more):
+    script = f"echo $CUDA_VISIBLE_DEVICES; {gated(folder)}"
+    return managed(script, trials, {"parallel": trials}, {"resources": {"gpu": gpu}}, **more)
+
+
+def given(study):
+    return sorted(until(trial.logs).split()[0] for trial in study.list_trials("running"))
+
+
+@pytest.mark.usefixtures("three_gpus")
+def test_gpus_are_shared_out_and_stay_taken_after_a_restart(start_manager, connect, tmp_path):
+    config = local(gpus=[0, 2], trials_per_gpu=2)
+    manager = start_manager(config)
+    study = connect(manager).create_study(asking(tmp_path, 1, 6))
+    until(lambda: study.status().counts["running"] == 4)
+    assert given(study) == ["0", "0", "2", "2"]
+    manager.stop()
+    client = connect(start_manager(config))
+    study, (worker,) = client.get_study("s"), client.list_workers()
+    assert (worker.health, worker.gpus, worker.gpus_used) == ("healthy", 2, 2)
+    freed = study.get_trial(2)
+    freed.stop()
+    assert until(lambda: 5 in starts(tmp_path) and study.get_trial(5).logs()).split()[0] == freed.logs().split()[0]
+    assert study.status().counts["total"] == 5
+    open_gate(tmp_path)
+    assert study.wait().status().counts["succeeded"] == 5
+
+
+@pytest.mark.usefixtures("three_gpus")
+def test_a_trial_takes_several_within_the_managers_mask(start_manager, connect, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv(gpus.MASK, "2,1")
+    client = connect(start_manager(local()))
+    with pytest.raises(InvalidArgumentError, match=r"run.resources.gpu: .* has 2 GPU\(s\) on a machine, not 3"):
+        client.create_study(asking(tmp_path, 3, 1))
+    client.preview_study(managed("true"))
+    assert "the study asks for none" in caplog.text
+    study = client.create_study(asking(tmp_path, 2, 2))
+    until(lambda: study.status().counts["running"])
+    assert (given(study), study.status().counts["total"]) == (["2,1"], 1)
+
+
+@pytest.mark.parametrize(
+    ("listed", "mask", "usable"),
+    [
+        (None, None, ("0", "1", "2")),
+        (None, "", ()),
+        (None, "-1", ()),
+        (None, "1, GPU-cc,-1,0", ("1", "GPU-cc")),
+        (None, "NoDevFiles", ()),
+        (("2",), "GPU-ccc", ("2",)),
+    ],
+)
+def test_which_gpus_are_usable(listed, mask, usable):
+    assert gpus.usable(listed, FOUND, mask) == usable
+
+
+def test_a_listed_gpu_outside_the_mask_is_named():
+    with pytest.raises(SettingsError, match="lists 0, which CUDA_VISIBLE_DEVICES=1 hides"):
+        gpus.usable(("0", "1"), FOUND, "1")

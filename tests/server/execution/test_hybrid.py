@@ -1,0 +1,83 @@
+"""One study over a platform that it prefers, and this machine."""
+
+import pytest
+
+from tests.rig import gated, managed, open_gate, until
+from tunery import InvalidArgumentError
+
+BOTH = {"workers": ["far", "local"]}
+
+
+@pytest.fixture
+def client(far_kind, start_manager, connect, tmp_path):
+    far = {"kind": "far", "slots": 2, "poll_interval": 0.02, "queue_timeout": 1, "switches": str(tmp_path)}
+    workers = {"far": far, "local": {"poll_interval": 0.02, "slots": 1}, "odd": {"kind": "broken"}}
+    return connect(start_manager({"workers": workers}))
+
+
+def health(client):
+    return {worker.name: worker.health for worker in client.list_workers()}
+
+
+def test_trials_go_in_order_of_preference_with_each_workers_overrides(client, tmp_path):
+    far = {"command": f"pwd; echo $A$B; {gated(tmp_path)}", "env": {"B": "far"}, "workdir": "/usr", "metrics": "push"}
+    run = BOTH | {"env": {"A": "a", "B": "b"}, "overrides": {"far": far}}
+    study = client.create_study(managed(["sh", "-c", f"echo $A$B; {gated(tmp_path)}"], 3, {"parallel": 3}, run))
+    until(lambda: study.status().counts["running"] == 3)
+    open_gate(tmp_path)
+    first, _, third = trials = study.wait().list_trials()
+    assert [trial.worker for trial in trials] == ["far", "far", "local"]
+    assert (first.logs().split()[:2], third.logs().split()[0]) == (["/usr", "afar"], "ab")
+    assert ("never reported `loss`" in first.message, third.state) == (True, "succeeded")
+    assert (first.url.startswith("https://far.invalid/s-"), third.url) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("trouble", "state"), [("down", "failing"), ("hangs", "failing"), ("full", "backed off"), ("queues", "backed off")]
+)
+def test_a_worker_in_trouble_loses_its_trials_to_another(client, tmp_path, trouble, state):
+    study = client.apply_study(managed("echo loss=1", 4, {"parallel": 2}, BOTH), pause=True).study
+    (tmp_path / trouble).touch()
+    until(lambda: state != "failing" or health(client)["far"] == state)
+    study.resume()
+    until(lambda: health(client)["far"] == state)
+    assert {(trial.worker, trial.state) for trial in study.wait().list_trials()} == {("local", "succeeded")}
+    (tmp_path / trouble).unlink()
+    if trouble == "down":
+        until(lambda: health(client)["far"] == "healthy")
+        assert client.list_workers()[0].last_error == "the platform is down"
+
+
+def test_a_queued_trial_stays_until_its_cancel_is_confirmed(client, tmp_path):
+    blocker = client.create_study(managed(gated(tmp_path), name="blocker"))
+    until(lambda: blocker.status().counts["running"])
+    (tmp_path / "queues").touch()
+    study = client.create_study(managed("echo loss=1", run=BOTH))
+    (trial,) = until(lambda: [each for each in study.list_trials() if each.message == "in the queue"])
+    (tmp_path / "down").touch()
+    until(lambda: health(client)["far"] == "failing")
+    open_gate(tmp_path)
+    until(lambda: trial.refresh().message.startswith("leaving far"))
+    assert client.create_study(managed("echo loss=1", name="other")).wait().state == "succeeded"
+    assert (trial.refresh().worker, trial.run_number) == ("far", 1)
+    (tmp_path / "down").unlink()
+    assert (trial.wait().worker, trial.run_number, trial.state) == ("local", 2, "succeeded")
+
+
+def test_a_broken_kind_is_named_and_affects_no_other(client):
+    assert health(client) == {"far": "healthy", "local": "healthy", "odd": "failing"}
+    with pytest.raises(InvalidArgumentError, match="worker `odd`: the worker kind `broken` needs the module `absent`"):
+        client.create_study(managed("true", run={"workers": ["local", "odd"]}))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ({"fra": {}}, r"run.overrides.fra: .* did you mean `far`"),
+        ({"far": {"command": ["{{ y }}"]}}, r"run.overrides.far.command\[0\]"),
+        ({"far": {"workdir": "code"}}, "run.overrides.far.workdir: must be an absolute path"),
+    ],
+)
+def test_a_bad_override_is_named(client, overrides, words):
+    with pytest.raises(InvalidArgumentError, match=words):
+        client.create_study(managed("true", run=BOTH | {"overrides": overrides}))

@@ -1,0 +1,170 @@
+"""Real `tunery agent` processes: started by hand, and inside the jobs of a worker with `reuse`."""
+
+import os
+import signal
+import sys
+
+import grpc
+import psutil
+import pytest
+
+from tests.rig import (
+    TUNERY,
+    Raw,
+    cli,
+    free_port,
+    gated,
+    is_gone,
+    managed,
+    open_gate,
+    pid_of,
+    refused,
+    spec,
+    starts,
+    until,
+)
+from tunery import InvalidArgumentError
+
+# A trial's parent is its supervisor, whose parent is the agent.
+WHOSE = "echo agent=$(cut -d' ' -f4 /proc/$PPID/stat)"
+
+
+@pytest.fixture
+def database(home):
+    return f"sqlite:///{home}/tunery.db"
+
+
+@pytest.fixture
+def site(far_kind, start_manager, monkeypatch):
+    """Starts managers at one address."""
+    port = free_port()
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+
+    def start(**settings):
+        far = {"kind": "far", "reuse": True, "manager_address": f"127.0.0.1:{port}", "poll_interval": 0.05}
+        workers = {"far": far | settings, "agents": {"kind": "agent", "poll_interval": 0.05, **settings}}
+        return start_manager({"workers": workers}, port=port)
+
+    return start
+
+
+def environments(home):
+    return [each.name for each in home.glob("jobs/*/far/env-*")]
+
+
+def on(worker, command, trials=1, parallel=1, **run):
+    return managed(command, trials, {"parallel": parallel}, {"workers": [worker], **run})
+
+
+def test_one_job_runs_trial_after_trial_and_goes_with_its_study(site, connect, home, tmp_path):
+    (tmp_path / "data").write_text("loss=1\n")
+    script = f"{WHOSE}; cat data; touch $TUNERY_OUTPUT_DIR/model; "
+    script += "[ $TUNERY_TRIAL != 3 ] || { echo 'KeyError: 3'; exit 7; }"
+    trials = connect(site()).create_study(on("far", script, 8, 2, directory=str(tmp_path))).wait().list_trials()
+    assert len({trial.metrics["agent"] for trial in trials}) <= 2
+    assert [trial.message for trial in trials if trial.state != "succeeded"] == ["exit code 7: KeyError: 3"]
+    assert all(os.path.exists(f"{trial.outputs}/model") and "/env-" in trial.url for trial in trials)
+    assert environments(home) == []
+
+
+def test_a_dead_environment_is_replaced_and_an_idle_one_released(site, connect, home, tmp_path):
+    client = connect(site(idle_timeout=0.5))
+    study = client.create_study(spec())
+    trial = study.suggest().run(f"{WHOSE}; {gated(tmp_path)}", worker="far")
+    first = int(until(lambda: trial.refresh().metrics.get("agent")))
+    os.kill(first, signal.SIGKILL)
+    until(lambda: trial.refresh().metrics.get("agent", first) != first)
+    open_gate(tmp_path)
+    assert (trial.wait().state, trial.run_number) == ("succeeded", 2)
+    until(lambda: not environments(home))
+    assert study.state == "active"
+
+
+def test_a_new_manager_adopts_an_environment_and_its_log(site, connect, tmp_path):
+    manager = site()
+    study = connect(manager).create_study(on("far", f"seq 100000; {gated(tmp_path)}"))
+    until(lambda: study.list_trials("running") and study.get_trial(1).metrics)
+    manager.stop()
+    open_gate(tmp_path)
+    trial = connect(site()).get_study("s").wait().get_trial(1)
+    assert (trial.run_number, starts(tmp_path)) == (1, [1])
+    assert trial.logs().split() == [*map(str, range(1, 100_001)), "loss=2", "loss=1"]
+
+
+def test_an_environment_has_a_token_for_nothing_else_and_ends_without_its_manager(site, connect, tmp_path):
+    manager = site(agent_timeout=15)
+    study = connect(manager).create_study(on("far", f"{WHOSE}; {gated(tmp_path)}"))
+    agent = psutil.Process(int(until(lambda: study.list_trials() and study.get_trial(1).metrics.get("agent"))))
+    assert agent.cmdline()[-2:] == ["--end-after", "15s"]
+    with grpc.insecure_channel(str(manager.address)) as channel:
+        raw = Raw(channel, agent.environ()["TUNERY_TOKEN"])
+        for call in raw.ListStudies, lambda: raw.SyncAgent(worker="far", name="another"):
+            with refused("PERMISSION_DENIED"):
+                call()
+    assert (
+        "cannot reach the manager"
+        in cli("agent", "--address", f"127.0.0.1:{free_port()}", "--end-after", "0.5s", code=1).stderr
+    )
+
+
+def test_an_image_without_tunery_fails_the_trial_and_says_so(site, connect, monkeypatch):
+    monkeypatch.setattr("tunery_workers.local.worker.own_python_folder", lambda home: home)
+    monkeypatch.setenv("PATH", "/bin:/usr/bin")
+    trial = connect(site()).create_study(on("far", "true")).wait().get_trial(1)
+    assert (trial.state, trial.run_number) == ("failed", 1)
+    assert "its environment could not run `tunery agent`" in trial.message
+
+
+def test_reuse_needs_an_address(site, connect):
+    with pytest.raises(InvalidArgumentError, match="`reuse` needs `manager_address`"):
+        connect(site(manager_address=None)).create_study(on("far", "true"))
+
+
+@pytest.fixture
+def join(spawn, home, tmp_path):
+    def start(manager, *options):
+        env = os.environ | {"TUNERY_TOKEN": manager.token, "TUNERY_HOME": str(home / "elsewhere")}
+        return spawn(TUNERY, "agent", "--address", manager.address, "--name", "desk", *options, env=env)
+
+    yield start
+    open_gate(tmp_path)
+
+
+def test_a_machine_joins_by_hand_and_keeps_its_trials_through_a_restart(
+    site, connect, join, home, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KEY", "s3cret-value")
+    manager = site(secrets=["KEY"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    (code := tmp_path / "code").mkdir()
+    (code / "train.sh").write_text(
+        f"echo $KEY $CUDA_VISIBLE_DEVICES; touch $TUNERY_OUTPUT_DIR/model; {gated(tmp_path)}"
+    )
+    run = {"directory": str(code), "secrets": ["KEY"], "resources": {"gpu": 1}}
+    study = connect(manager).create_study(on("agents", ["sh", "train.sh"], 2, 2, **run))
+    until(lambda: study.message == "waiting for a slot with 1 GPU(s) on agents")
+    agent = join(manager, "--slots", "2", "--gpus", "3,4")
+    until(lambda: starts(tmp_path) == [1, 2])
+    agent.kill()
+    join(manager, "--slots", "2", "--gpus", "3,4")
+    study.get_trial(2).stop()
+    until(lambda: is_gone(pid_of(tmp_path, 2)))
+    open_gate(tmp_path)
+    first, second = study.wait().list_trials()
+    assert (first.logs(), second.logs(), starts(tmp_path)) == ("*** 3\nloss=2\nloss=1\n", "*** 4\nloss=2\n", [1, 2])
+    assert first.outputs.startswith(f"desk:{home}/elsewhere/")
+    study.delete()
+    until(lambda: not os.path.exists(first.outputs.partition(":")[2]))
+
+
+def test_a_silent_agents_trial_runs_again_and_its_job_is_ended_when_it_returns(site, connect, join, tmp_path):
+    manager = site(agent_timeout=3)
+    agent = join(manager)
+    study = connect(manager).create_study(on("agents", gated(tmp_path)))
+    old = pid_of(tmp_path, 1)
+    agent.send_signal(signal.SIGSTOP)
+    until(lambda: study.get_trial(1).message == "the agent desk has fallen silent; waiting to run again")
+    agent.send_signal(signal.SIGCONT)
+    until(lambda: is_gone(old))
+    open_gate(tmp_path)
+    assert study.wait().get_trial(1).state == "succeeded"

@@ -1,0 +1,276 @@
+"""Has one job of any kind of worker, an environment, run trial after trial through an agent."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tunery.durations import format_duration
+from tunery_workers.agents.hub import SILENT_SECONDS, Hub
+from tunery_workers.interface import (
+    Job,
+    JobState,
+    JobStatus,
+    LogChunk,
+    Machine,
+    PendingError,
+    SettingsError,
+    Worker,
+    WorkerContext,
+    WorkerError,
+    WorkerSettings,
+)
+
+_NAME = re.compile(r"env-[0-9a-f]{10}-[0-9a-f]{8}-[0-9a-f]{8}")
+CANCEL_AGAIN_SECONDS = 30
+REMEMBERED = 1000
+
+
+@dataclass(kw_only=True)
+class _Environment:
+    status: JobStatus
+    used: float | None = None
+    """When this manager last had a use for it. It leaves alone one that is another manager's."""
+    heard: float = field(default_factory=time.monotonic)
+    """When its agent last called, or could not have."""
+    has_called: bool = False
+    listed: float = field(default_factory=time.monotonic)
+    released: float | None = None
+    complaint: str = ""
+
+
+class Reusing(Worker[WorkerSettings]):
+    """To the manager each environment is a machine with one slot, so which runs where is stored like any placement."""
+
+    machines_may_join = True
+
+    def __init__(
+        self, kind: type[Worker[Any]], settings: WorkerSettings, context: WorkerContext, token: Callable[[str], str]
+    ) -> None:
+        """`token` gives the token of the agent of a name."""
+        super().__init__(settings, context)
+        self.inner = kind(settings, replace(context, notify=self._hear))
+        if kind.on_manager_host or self.inner.machines() is not None:
+            raise SettingsError("`reuse` is for platforms with a queue; here a trial starts at once anyway")
+        if not settings.manager_address:
+            raise SettingsError("`reuse` needs `manager_address`, at which its jobs reach the manager")
+        self.hub, self._token = Hub(context.notify), token
+        for ability in ("takes_replicas", "takes_templates", "takes_over", "has_namespaces"):
+            setattr(self, ability, getattr(kind, ability))
+        self._environments: dict[str, _Environment] = {}
+        self._fates: dict[str, JobStatus] = {}
+        """What becomes of a job that was meant for an environment which has ended."""
+        self._homes: dict[str, str] = {}
+        self._plain: dict[str, JobStatus] = {}
+        self._finished: dict[str, float] = {}
+        self._poll_due = 0.0
+        self._poll_error: WorkerError | None = None
+
+    def check(self, job: Job) -> list[str]:
+        return self.inner.check(self._submitted_for(job))
+
+    def render(self, job: Job) -> dict[str, Any]:
+        request = self.inner.render(self._submitted_for(job))
+        return (
+            {"environment": request, "command": list(job.command), "env": dict(job.env)} if _can_share(job) else request
+        )
+
+    def verify(self, job: Job) -> None:
+        self.inner.verify(self._submitted_for(job))
+
+    def submit(self, job: Job) -> None:
+        if not (name := job.machine):
+            self.inner.submit(job)
+            self._poll_due = 0
+            return
+        if name in self._fates:
+            self.hub.give_up(job.name, self._fates[name])
+            return
+        if name not in self._environments:
+            self.inner.submit(self._submitted_for(job))
+            self._environments = self._environments | {name: _Environment(status=JobStatus(state=JobState.WAITING))}
+        environment = self._environments[name]
+        environment.used = time.monotonic()
+        self._homes[job.name] = name
+        if environment.released or not self.hub.start(replace(job, workdir=""), job.private_env):
+            is_running = environment.status.state is JobState.RUNNING
+            raise PendingError("starting its agent" if is_running else environment.status.message or "starting a job")
+
+    def poll(self) -> dict[str, JobStatus]:
+        if time.monotonic() >= self._poll_due:
+            self._poll_platform()
+        if self._poll_error:
+            raise self._poll_error
+        silences = self.hub.silences()
+        for name, environment in self._environments.items():
+            self._look_after(name, environment, silences.get(name))
+        for name in silences.keys() - self._environments.keys():
+            self.hub.drop(name, "its environment has ended")
+        urls = {job: each.status.url for job, name in self._homes.items() if (each := self._environments.get(name))}
+        return self._plain | {job: replace(each, url=urls.get(job, "")) for job, each in self.hub.statuses().items()}
+
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        return (self.inner if name in self._plain else self.hub).read_log(name, cursor)
+
+    def cancel(self, name: str) -> None:
+        (self.inner if name in self._plain else self.hub).cancel(name)
+
+    def clean_up(self, name: str) -> None:
+        if not (self._homes.pop(name, None) or self.hub.has(name)):
+            self.inner.clean_up(name)
+            self._plain.pop(name, None)
+        self.hub.clean_up(name)
+
+    def release(self, study: str) -> bool:
+        """Lets go of the idle environments of a study, named by its groups' start. True once they are gone."""
+        now, prefix = time.monotonic(), f"env-{study}"
+        idle = [name for name in self._environments if name.startswith(prefix) and not self._is_in_use(name)]
+        if idle:
+            self._finished = {each: at for each, at in self._finished.items() if at > now - 60} | {prefix: now}
+        return not idle
+
+    def machines(self, group: str = "") -> Sequence[Machine] | None:
+        if not group:
+            return None
+        usable = [(each.has_called, name) for name, each in self._environments.items() if not each.released]
+        names = [name for _, name in sorted(usable, reverse=True) if name.startswith(f"env-{group}-")]
+        return [Machine(name=name, slots=1, gpus=None) for name in (*names, f"env-{group}-{secrets.token_hex(4)}")]
+
+    def is_away(self, machine: str) -> str:
+        environment = self._environments.get(machine)
+        if environment is None or environment.status.state is JobState.WAITING:
+            return ""
+        return "" if self.hub.silences().get(machine, 1e9) < SILENT_SECONDS else "its agent has not called"
+
+    def claim(self, machine: str) -> None:
+        """Says that this manager has a run there."""
+        if environment := self._environments.get(machine):
+            environment.used = time.monotonic()
+
+    def output_dir(self, outputs: str) -> str:
+        return self.inner.output_dir(outputs)
+
+    def output_dir_on(self, machine: str, outputs: str) -> str:
+        study, _, trial = outputs.partition("/")
+        return f"{self.inner.output_dir(study)}/{trial}" if machine else self.inner.output_dir(outputs)
+
+    def output_location(self, outputs: str, machine: str = "") -> str | None:
+        return self.inner.output_location(outputs)
+
+    def delete_outputs(self, outputs: str) -> None:
+        self.inner.delete_outputs(outputs)
+
+    def read_replica_log(self, name: str, replica: str, cursor: str) -> LogChunk:
+        return self.inner.read_replica_log(name, replica, cursor)
+
+    def read_template(self, name: str, key: str, namespace: str) -> str:
+        return self.inner.read_template(name, key, namespace)
+
+    def escape(self, value: str) -> str:
+        return self.inner.escape(value)
+
+    def secret_values(self) -> list[str]:
+        return self.inner.secret_values()
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def _hear(self) -> None:
+        self._poll_due = 0
+        self.context.notify()
+
+    def _submitted_for(self, job: Job) -> Job:
+        if not _can_share(job):
+            return job
+        name, patience = (
+            job.machine or f"env-{'0' * 10}-{'0' * 8}-{'0' * 8}",
+            format_duration(self.settings.agent_timeout),
+        )
+        return replace(
+            job,
+            name=name,
+            command=("tunery", "agent", "--worker", self.context.name, "--name", name, "--end-after", patience),
+            env={"TUNERY_ADDRESS": self.settings.manager_address or ""},
+            private_env={"TUNERY_TOKEN": self._token(name)},
+            outputs=job.outputs.partition("/")[0],
+            timeout=None,
+            machine="",
+        )
+
+    def _poll_platform(self) -> None:
+        """No more often than the kind asks, however much its agents have to say."""
+        now = time.monotonic()
+        self._poll_due = now + self.settings.poll_interval
+        try:
+            statuses, self._poll_error = self.inner.poll(), None
+        except WorkerError as error:
+            self._poll_error = error
+            for environment in self._environments.values():
+                environment.listed = now
+            return
+        self._plain = {name: status for name, status in statuses.items() if not _NAME.fullmatch(name)}
+        environments = dict(self._environments)
+        for name in statuses.keys() - self._plain.keys():
+            environment = environments.setdefault(name, _Environment(status=statuses[name]))
+            environment.status, environment.listed = statuses[name], now
+        for name, environment in list(environments.items()):
+            if environment.status.state.ended or now > environment.listed + 10 * self.settings.poll_interval:
+                with suppress(WorkerError):
+                    self._bury(name, environment)
+                    del environments[name]
+        self._environments = environments
+
+    def _look_after(self, name: str, environment: _Environment, silence: float | None) -> None:
+        now = time.monotonic()
+        if silence is not None:
+            environment.heard, environment.has_called = now - silence, True
+            environment.used = now if self._is_in_use(name) else environment.used or now
+        elif environment.status.state is JobState.WAITING:
+            environment.heard = now
+        if environment.used is None and not name.startswith(tuple(self._finished)):
+            return
+        if now > environment.heard + self.settings.agent_timeout:
+            environment.complaint = f"its agent has not reached the manager at {self.settings.manager_address}"
+        is_finished = any(
+            name.startswith(each) and at >= (environment.used or 0) - 1 for each, at in self._finished.items()
+        )
+        is_idle = not self._is_in_use(name) and (
+            is_finished or now > (environment.used or now) + self.settings.idle_timeout
+        )
+        if (is_idle or environment.complaint) and now > (environment.released or -1e9) + CANCEL_AGAIN_SECONDS:
+            with suppress(WorkerError):
+                self.inner.cancel(name)
+                environment.released, self._poll_due = now, 0
+
+    def _is_in_use(self, name: str) -> bool:
+        return self.hub.is_busy(name) or name in list(self._homes.values())
+
+    def _bury(self, name: str, environment: _Environment) -> None:
+        status = environment.status
+        why = environment.complaint or status.message
+        fate = JobStatus(state=JobState.LOST, message=f"its environment has ended: {why}".rstrip(": "), url=status.url)
+        is_broken = environment.complaint or status.state in (JobState.FAILED, JobState.REFUSED)
+        if is_broken and not environment.has_called and name in list(self._homes.values()):
+            # It never ran an agent, and neither would the next one.
+            last_words = self._last_line(name) if status.state.ended else ""
+            message = ": ".join(filter(None, ("its environment could not run `tunery agent`", why, last_words)))
+            fate = replace(fate, state=JobState.REFUSED, message=message)
+        self.hub.drop(name, fate.message)
+        self._fates = dict([*self._fates.items(), (name, self._fates.get(name, fate))][-REMEMBERED:])
+        environment.released = environment.released or time.monotonic()
+        self.inner.clean_up(name)
+
+    def _last_line(self, name: str) -> str:
+        text, cursor = b"", ""
+        while (chunk := self.inner.read_log(name, cursor)).data:
+            text, cursor = (text + chunk.data)[-2000:], chunk.cursor
+        for secret in (self._token(name), *self.inner.secret_values()):
+            text = text.replace(secret.encode(errors="replace"), b"***")
+        return text.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _can_share(job: Job) -> bool:
+    return not (job.template or job.existing or sum(each.count for each in job.replicas.values()) > 1)

@@ -1,0 +1,126 @@
+"""The kind `agent`: the machines on which someone has started `tunery agent`."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from tunery import directory
+from tunery.errors import InvalidArgumentError, NotFoundError
+from tunery_workers.agents.hub import SILENT_SECONDS, Hub
+from tunery_workers.interface import (
+    Job,
+    JobState,
+    JobStatus,
+    LogChunk,
+    Machine,
+    PendingError,
+    RefusedError,
+    Worker,
+    WorkerContext,
+    WorkerSettings,
+)
+from tunery_workers.secrets import Secrets, known_values, read_secrets
+from tunery_workers.units import Size
+
+
+class AgentSettings(WorkerSettings):
+    model_config = pydantic.ConfigDict(hide_input_in_errors=True)
+
+    secrets: Secrets = pydantic.Field(default_factory=dict)
+    max_directory_size: Size = 100 << 20
+
+
+class AgentWorker(Worker[AgentSettings]):
+    settings_type = AgentSettings
+    machines_may_join = True
+
+    def __init__(self, settings: AgentSettings, context: WorkerContext) -> None:
+        super().__init__(settings, context)
+        self.hub = Hub(context.notify)
+        self._began = time.monotonic()
+        self._archives = context.home / "archives" / context.scope / context.name
+
+    def check(self, job: Job) -> list[str]:
+        read_secrets(self.settings.secrets, job.secrets)
+        if self.hub.machines():
+            return []
+        return [f"no agent has joined the worker `{self.context.name}` yet; start one with `tunery agent`"]
+
+    def render(self, job: Job) -> dict[str, Any]:
+        hidden = dict.fromkeys([*job.secrets, *job.private_env], "***")
+        return {"name": job.name, "command": list(job.command), "env": {**job.env, **hidden}, "timeout": job.timeout}
+
+    def submit(self, job: Job) -> None:
+        if reason := self.is_away(job.machine):
+            raise PendingError(reason)
+        private = read_secrets(self.settings.secrets, job.secrets) | dict(job.private_env)
+        if not self.hub.start(job, private, self._pack(job)):
+            self.hub.give_up(job.name, JobStatus(state=JobState.LOST, message=f"the agent {job.machine} is gone"))
+
+    def poll(self) -> dict[str, JobStatus]:
+        for name, silence in self.hub.silences().items():
+            if silence > self.settings.agent_timeout:
+                self.hub.drop(name, f"the agent {name} has fallen silent")
+        return self.hub.statuses()
+
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        return self.hub.read_log(name, cursor)
+
+    def cancel(self, name: str) -> None:
+        self.hub.cancel(name)
+
+    def clean_up(self, name: str) -> None:
+        self.hub.clean_up(name)
+
+    def machines(self, group: str = "") -> Sequence[Machine]:
+        return self.hub.machines()
+
+    def is_away(self, machine: str) -> str:
+        silence = self.hub.silences().get(machine)
+        if silence is None:
+            # It may have been connected to the manager that ran before this one.
+            is_expected = time.monotonic() < self._began + self.settings.agent_timeout
+            return f"the agent {machine} has not called yet" if is_expected else ""
+        return f"the agent {machine} has been silent for {silence:.0f} s" if silence > SILENT_SECONDS else ""
+
+    def output_dir(self, outputs: str) -> str:
+        return f"/AGENT_HOME/outputs/{outputs}"
+
+    def output_dir_on(self, machine: str, outputs: str) -> str:
+        return f"{root}/{outputs}" if (root := self.hub.outputs_of(machine)) else self.output_dir(outputs)
+
+    def output_location(self, outputs: str, machine: str = "") -> str:
+        return f"{machine}:{self.output_dir_on(machine, outputs)}"
+
+    def delete_outputs(self, outputs: str) -> None:
+        self.hub.delete_outputs(outputs)
+        if "/" not in outputs:
+            shutil.rmtree(self._archives / outputs, ignore_errors=True)
+
+    def secret_values(self) -> list[str]:
+        return known_values(self.settings.secrets)
+
+    def archive(self, digest: str) -> Path:
+        if not (re.fullmatch("[0-9a-f]{64}", digest) and (found := next(self._archives.glob(f"*/{digest}"), None))):
+            raise NotFoundError("no job has a folder of this digest")
+        return found
+
+    def _pack(self, job: Job) -> str:
+        if job.directory is None:
+            return ""
+        (folder := self._archives / job.outputs.partition("/")[0]).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            try:
+                with open(draft := Path(scratch, "archive"), "wb") as file:
+                    digest = directory.pack(job.directory, file, self.settings.max_directory_size)
+            except InvalidArgumentError as error:
+                raise RefusedError(error.problem, "directory") from None
+            os.replace(draft, folder / digest)
+        return digest
