@@ -1,0 +1,128 @@
+import contextlib
+import os
+import shutil
+import signal
+import uuid
+
+import psutil
+import pytest
+
+from tests import rig
+from tunery_workers import JobState, RefusedError
+from tunery_workers.contract import AWKWARD
+
+# A daemon, one that also drops its environment, and one that ignores SIGTERM.
+BROOD = """
+(setsid sh -c 'echo $$; exec sleep 600' &)
+setsid env -i sh -c 'echo $$; exec sleep 600' &
+sh -c 'trap "" TERM; echo $$; exec sleep 600' &
+echo $$; wait
+"""
+
+
+def start_brood(bench):
+    bench.worker.submit(job := bench.job(BROOD))
+    pids = rig.until(lambda: len(words := bench.log(job).split()) == 4 and words)
+    return job, [int(pid) for pid in pids]
+
+
+def owner(sshd, job):
+    return next(sshd.root.glob(f"jobs/*/*/*/{job.name}/owner"))
+
+
+@pytest.mark.parametrize(
+    ("shell", "sh", "always", "at_login", "path"),
+    [
+        ("bash", "bash", ".bashrc", ".bash_profile", 'PATH="$HOME/bin:$PATH"'),
+        ("zsh", "busybox", ".zshenv", ".zprofile", 'PATH="$HOME/bin:$PATH"'),
+        ("tcsh", "sh", ".tcshrc", ".login", 'setenv PATH "$HOME/bin:$PATH"'),
+        ("fish", "sh", ".config/fish/config.fish", ".config/fish/conf.d/a.fish", "set -x PATH ~/bin $PATH"),
+    ],
+)
+def test_any_login_shell_and_any_sh_will_do(own_sshd, bench_of, shell, sh, always, at_login, path):
+    if not (shutil.which(shell) and shutil.which(sh)):
+        pytest.skip(f"no {shell}, or no {sh}")
+    sshd = own_sshd(shell=shell)
+    for folder in ("bin", "sh", ".config/fish/conf.d", ".local/share/fish/generated_completions"):
+        (sshd.home / folder).mkdir(parents=True)
+    (sshd.home / "sh/sh").symlink_to(shutil.which(sh))
+    noise = "printf 'Welcome, with no newline'; sh -c 'echo oops >&2'; cd /"
+    (sshd.home / always).write_text(f"{noise}\n{path.replace('/bin', '/sh')}\n")
+    (sshd.home / at_login).write_text(f"{noise}\n{path}\n")
+    (sshd.home / "bin/show").write_text('#!/bin/sh\nprintf "<%s>" "$@" "$ALL" "$(cat data)"')
+    (sshd.home / "bin/show").chmod(0o755)
+    (project := sshd.folder / "project").mkdir()
+    (project / "data").write_text("sent")
+    bench = bench_of(sshd.settings(folder="~/it's a $folder!", grace=0))
+    status, log = bench.run(command=("show", *AWKWARD), env={"ALL": "".join(AWKWARD)}, directory=project)
+    assert log.decode() == "".join(f"<{each}>" for each in (*AWKWARD, "".join(AWKWARD), "sent"))
+    assert status.state is JobState.SUCCEEDED
+    job, pids = start_brood(bench)
+    bench.worker.cancel(job.name)
+    assert bench.wait(job).state is JobState.CANCELLED
+    assert all(map(rig.is_gone, pids))
+
+
+def test_a_cancelled_program_gets_time_to_save_its_state(sshd, bench_of):
+    bench = bench_of(sshd.settings())
+    job = bench.start('trap "sleep 0.2; echo saved; exit" TERM; echo ready; while :; do sleep 1 & wait; done')
+    bench.worker.cancel(job.name)
+    bench.wait(job)
+    assert bench.log(job).endswith(b"saved\n")
+
+
+def test_what_a_program_leaves_running_ends_with_it(sshd, bench_of):
+    status, log = bench_of(sshd.settings()).run("sleep 600 & echo $!")
+    assert status.state is JobState.SUCCEEDED
+    assert rig.is_gone(int(log))
+
+
+@pytest.mark.parametrize(("number", "message"), [(signal.SIGKILL, "was killed"), (signal.SIGTERM, "a shutdown?")])
+def test_a_job_whose_supervisor_is_ended_is_lost_and_leaves_nothing(sshd, bench_of, number, message):
+    bench = bench_of(sshd.settings(grace=0))
+    job, pids = start_brood(bench)
+    os.kill(int(owner(sshd, job).read_text().split()[0]), number)
+    status = bench.wait(job)
+    assert status.state is JobState.LOST
+    assert message in status.message
+    assert all(map(rig.is_gone, pids))
+
+
+def test_a_job_from_before_a_reboot_is_lost_and_the_heir_of_its_number_is_left_alone(sshd, bench_of, spawn):
+    bench = bench_of(sshd.settings())
+    bench.worker.submit(job := bench.job())
+    bench.wait(job)
+    heir, folder = spawn("sleep", 600, start_new_session=True), owner(sshd, job).parent
+    (folder / "owner").write_text(f"{heir.pid} another-boot/1\n")
+    (folder / "started").write_text(f"1 {heir.pid} another-boot/1\n")
+    (folder / "result").unlink()
+    assert bench.status(job).state is JobState.LOST
+    assert heir.poll() is None
+
+
+def test_a_signal_is_named(sshd, bench_of):
+    status, _ = bench_of(sshd.settings()).run("kill -9 $$")
+    assert (status.state, status.message) == (JobState.FAILED, "killed by SIGKILL (out of memory?)")
+
+
+def test_output_is_not_held_back(sshd, bench_of):
+    bench = bench_of(sshd.settings(grace=0))
+    job = bench.start(command=("sh", "-c", "(echo ready $PYTHONUNBUFFERED; sleep 600) | sed s/x/y/"))
+    assert bench.log(job) == b"ready 1\n"
+
+
+def test_secrets_reach_no_command_line_and_no_disk(sshd, bench_of, monkeypatch):
+    value = uuid.uuid4().hex
+    monkeypatch.setenv("API_KEY", value)
+    bench = bench_of(sshd.settings(secrets=["API_KEY"]))
+    bench.start('test "$API_KEY" = "$OWN" && echo ready; sleep 600', secrets=("API_KEY",), private_env={"OWN": value})
+    for process in psutil.Process().children(recursive=True) + list(sshd.job_processes()):
+        with contextlib.suppress(psutil.Error):
+            assert value not in " ".join(process.cmdline())
+    assert not [path for path in sshd.folder.rglob("*") if path.is_file() and value.encode() in path.read_bytes()]
+
+
+def test_a_variable_that_sh_cannot_carry_is_refused(sshd, bench_of):
+    bench = bench_of(sshd.settings())
+    with pytest.raises(RefusedError, match=r"a\.b"):
+        bench.worker.check(bench.job(env={"a.b": "1"}))

@@ -1,0 +1,144 @@
+"""One host: its jobs as last seen, and the commands that change them. It lives on the loop's thread."""
+
+import asyncio
+import contextlib
+import math
+import shlex
+import urllib.parse
+import uuid
+
+from tunery_workers import gpus
+from tunery_workers.interface import Job, JobStatus, Machine, SettingsError, WorkerContext, WorkerError
+from tunery_workers.ssh import launch, status, survey
+from tunery_workers.ssh.link import Link
+from tunery_workers.ssh.logs import AHEAD, MAX_CHUNK, ReadAhead
+from tunery_workers.ssh.loop import spawn
+from tunery_workers.ssh.settings import HostSettings, SshSettings
+
+
+class Host:
+    def __init__(self, entry: HostSettings, settings: SshSettings, context: WorkerContext) -> None:
+        self.entry, self.name, self.link = entry, entry.name, Link(entry, settings)
+        self.jobs: dict[str, JobStatus] = {}
+        self.misfit = ""
+        """What is wrong with its `gpus` setting."""
+        self.undeleted: set[str] = set()
+        """Keys of outputs to delete once it answers."""
+        self._settings = settings
+        # Hosts often share their home folders, and each can vouch only for its own processes.
+        self._jobs_folder = f"jobs/{context.scope}/{context.name}/{urllib.parse.quote(self.name, safe='')}"
+        self._gpus = entry.gpus
+        self._logs = ReadAhead()
+        self._surveyed = 0
+        self._variables: asyncio.Task[dict[str, str]] | None = None
+        self._discovery: asyncio.Task[None] | None = None
+        self._deleting: asyncio.Task[None] | None = None
+
+    def machine(self) -> Machine:
+        found, share = self._gpus, self.entry.trials_per_gpu
+        slots = self.entry.slots or max(len(found or ()) * share, 1)
+        return Machine(name=self.name, slots=slots, gpus=found, trials_per_gpu=share)
+
+    async def home(self) -> str:
+        if not self.link.home:
+            await self.link.run(":")
+        return self.link.home
+
+    async def root(self) -> str:
+        return launch.from_home(await self.home(), self._settings.folder)
+
+    async def discover(self) -> None:
+        await self.link.run(":")
+        await self._survey()[1]
+
+    async def look(self) -> None:
+        """One command, for every job and its new output. Logs are read last, so an ended job's is complete."""
+        folder, mark, offsets = await self._folder(), uuid.uuid4().hex, dict(self._logs.offsets)
+        reads = (f"printf {mark}; read_log {shlex.quote(f'{folder}/{n}')} {at} {AHEAD}" for n, at in offsets.items())
+        reply = await self.link.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, ":"]))
+        if reply.code:
+            raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
+        listing, *pieces = reply.output.split(mark.encode())
+        self.jobs = status.parse(listing.decode(errors="replace"))
+        self._logs.fill({name: (offsets[name], data) for name, data in zip(offsets, pieces, strict=True)}, self.jobs)
+        self._survey()
+        if self.undeleted and (not self._deleting or self._deleting.done()):
+            self._deleting = spawn(self.delete_outputs(self.undeleted.pop()))
+
+    async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:
+        root = await self.root()
+        found = await self._survey()[0]
+        variables = {**found, **job.env, **gpus.variables(job.gpus, found), **secrets, **job.private_env}
+        script = launch.script(job, launch.from_home(self.link.home, directory), variables)
+        limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
+        await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)
+        self.jobs.setdefault(job.name, status.STARTING)
+        self._logs.offsets.setdefault(job.name, 0)
+
+    def fetched_log(self, name: str, offset: int) -> bytes | None:
+        if (data := self._logs.take(name, offset)) is not None:
+            self._logs.offsets[name] = offset + len(data)
+        return data
+
+    async def read_log(self, name: str, offset: int) -> bytes:
+        data = await self._call("read_log", name, str(offset), str(MAX_CHUNK))
+        self._logs.offsets[name] = offset + len(data)
+        return data
+
+    async def cancel(self, name: str) -> None:
+        await self._call("cancel", name)
+
+    async def clean_up(self, name: str) -> None:
+        await self._call("clean_up", name)
+        self.jobs.pop(name, None)
+        self._logs.forget(name)
+
+    async def delete_outputs(self, key: str) -> None:
+        root = await self.root()
+        study, _, trial = key.partition("/")
+        paths = shlex.join([f"{root}/outputs/{key}", *[f"{root}/directories/{study}"] * (not trial)])
+        # A link is removed and never followed. A copy of a read-only data set is read-only too.
+        unlock = f"find {paths} -type d ! -perm -700 -exec chmod u+rwx {{}} \\; 2>/dev/null"
+        guard = f"test -h {shlex.quote(f'{root}/outputs/{study}')} || " * bool(trial)
+        if (reply := await self.link.run_apart(f"{guard}rm -rf {paths} || {{ {unlock}; rm -rf {paths}; }}")).code:
+            raise WorkerError(f"cannot delete the outputs of {key} on {self.name}: {reply.last_line}")
+
+    async def _folder(self) -> str:
+        return f"{await self.root()}/{self._jobs_folder}"
+
+    async def _call(self, function: str, job: str, *arguments: str) -> bytes:
+        reply = await self.link.run(shlex.join([function, f"{await self._folder()}/{job}", *arguments]))
+        if reply.code:
+            raise WorkerError(f"`{function}` failed for the job {job} on {self.name}: {reply.last_line}")
+        return reply.output
+
+    def _survey(self) -> tuple[asyncio.Task[dict[str, str]], asyncio.Task[None]]:
+        """Once a login, and apart from polls: a profile or nvidia-smi may be slow, or hang."""
+        if not self._variables or not self._discovery or self._surveyed != self.link.logins:
+            self._surveyed = self.link.logins
+            self._variables = spawn(self._find_variables())
+            self._discovery = spawn(self._find_gpus(self._variables))
+        return self._variables, self._discovery
+
+    async def _find_variables(self) -> dict[str, str]:
+        try:
+            return {**await survey.login_variables(self.link, self._settings.timeout), **self._settings.env}
+        except WorkerError as error:
+            self._surveyed = 0
+            raise WorkerError(
+                f"cannot read the login PATH: {error}; check that its profile waits for nothing"
+            ) from None
+
+    async def _find_gpus(self, variables: asyncio.Task[dict[str, str]]) -> None:
+        found, listed = await variables, self.entry.gpus
+        listing = ""
+        if listed is None or (listed and gpus.MASK in found):
+            # Not tried again before the next login: each nvidia-smi that hangs would keep a session.
+            with contextlib.suppress(WorkerError):
+                listing = await survey.gpu_listing(self.link, found, self._settings.timeout)
+            if not listing:
+                return
+        try:
+            self._gpus, self.misfit = gpus.usable(listed, listing, found.get(gpus.MASK)), ""
+        except SettingsError as error:
+            self._gpus, self.misfit = (), f"on {self.name}, {error}"

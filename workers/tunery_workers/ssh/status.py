@@ -1,0 +1,36 @@
+"""What the lines of `statuses` in `host.sh` mean to the manager."""
+
+import re
+
+from tunery.durations import format_duration
+from tunery_workers.interface import JobState, JobStatus
+from tunery_workers.ssh.launch import JOB_NAME
+
+STARTING = JobStatus(state=JobState.WAITING, message="starting")
+
+# Those whose numbers are the same on every system. A shell reports one as 128 and its number.
+_SIGNALS = {4: "SIGILL", 6: "SIGABRT", 8: "SIGFPE", 9: "SIGKILL (out of memory?)", 11: "SIGSEGV", 15: "SIGTERM"}
+_LOSSES = {"signalled": "stopped from outside (a shutdown?)", "unwritable": "cannot write the job's log"}
+
+
+def parse(listing: str) -> dict[str, JobStatus]:
+    lines = re.findall(rf"(?m)^({JOB_NAME.pattern}) (\S+) (\S+) ?(\d*)", listing)
+    return {name: _status(float(time) if time.isdecimal() else None, *result) for name, time, *result in lines}
+
+
+def _status(started: float | None, reason: str, detail: str) -> JobStatus:
+    match reason:
+        case "live":
+            return JobStatus(state=JobState.RUNNING, started=started) if started else STARTING
+        case "exited" if detail:
+            code = int(detail)
+            state = JobState.FAILED if code else JobState.SUCCEEDED
+            message = f"killed by {_SIGNALS[code - 128]}" if code - 128 in _SIGNALS else ""
+            return JobStatus(state=state, message=message, exit_code=code, started=started)
+        case "timeout" if detail:
+            state, message = JobState.FAILED, f"timed out after {format_duration(float(detail))}"
+        case "cancelled":
+            state, message = JobState.CANCELLED, ""
+        case _:
+            state, message = JobState.LOST, _LOSSES.get(reason, "its supervisor was killed, or the host restarted")
+    return JobStatus(state=state, message=message, started=started)
