@@ -155,7 +155,7 @@ class Follower:
                     log.warning("job %s: %s", run.job, reason, exc_info=not isinstance(error, WorkerError))
                 followed.failures += 1
                 followed.more_log, followed.retry_at = False, time.monotonic() + self._backoff(followed.failures)
-                if run.state == RunState.STORED:
+                if run.state == RunState.STORED and not self._is_away(run):
                     self._member.back_off(reason, self._backoff(followed.failures) + SHUN_SECONDS)
                 self._explain_wait(run, fence, reason)
 
@@ -190,7 +190,7 @@ class Follower:
         if isinstance(self._worker, Reusing) and run.state != RunState.ENDED:
             self._worker.claim(run.machine)
         if fresh:
-            is_unseen = status is None and not (run.machine and self._worker.is_away(run.machine))
+            is_unseen = status is None and not self._is_away(run)
             followed.missing_since = followed.missing_since or now if is_unseen else None
         seen = Sighting(
             status=status,
@@ -230,8 +230,8 @@ class Follower:
 
     def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
         definition, launch, grant = followed.definition, followed.launch, followed.grant
-        # While it has not been attempted, the trial is free to go to another worker.
-        if launch is None or (self._poll_failures and not run.attempted):
+        # While it has not been attempted, the trial is free to go elsewhere.
+        if launch is None or (not run.attempted and (self._poll_failures or self._is_away(run))):
             return
         try:
             job = self._fleet.job(self._member, definition, launch, followed.parameters, grant, run.machine)
@@ -308,14 +308,16 @@ class Follower:
         followed.replica_logs[name] = known
         return output.more
 
+    def _is_away(self, run: OpenRun) -> bool:
+        return bool(run.machine and self._worker.is_away(run.machine))
+
     def _mask(self, followed: _Followed) -> Mask:
         followed.secrets.update(self._secrets)
         return Mask(followed.secrets)
 
     def _tidy(self, open_runs: list[OpenRun]) -> None:
         for run in open_runs:
-            is_seen = not (run.machine and self._worker.is_away(run.machine))
-            if is_seen and reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
+            if not self._is_away(run) and reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
                 with suppress(NotFoundError), self._ledger.change(run.study_id) as change:
                     record = change.run(run.trial, run.number)
                     if change.study.driver is None and record.state == run.state:

@@ -74,5 +74,6 @@ def start(change: Change, trial: TrialRecord, place: Place) -> Launched:
     key = runs.outputs_key(change.definition.spec.name, change.study.uid, trial.number)
     outputs = None if spec.job else member.worker.output_location(key, place.machine)
     run = runs.start(change, trial, worker=member.name, host=member.host, outputs=outputs)
-    run.machine, run.gpus, run.attempted = place.machine, list(place.gpus), not placement.is_spread(spec)
+    run.machine, run.gpus = place.machine, list(place.gpus)
+    run.attempted = not (placement.is_spread(spec) or place.machine)
     return Launched.ONE

@@ -24,7 +24,7 @@ class Mover:
 
     def step(self, fences: Mapping[int, int]) -> None:
         with self._ledger.database.read() as tx:
-            found = stored_runs.unstarted(tx) if fences and len(self._members) > 1 else []
+            found = stored_runs.unstarted(tx) if fences else []
         waiting = [run for run in found if run.study_id in fences and run.worker in self._members]
         now = time.monotonic()
         self._waiting_since = {run.job: self._waiting_since.get(run.job, now) for run in waiting}
@@ -38,6 +38,8 @@ class Mover:
 
     def _reason(self, run: OpenRun, now: float) -> str:
         member = self._members[run.worker]
+        if not run.attempted and run.machine and (away := member.worker.is_away(run.machine)):
+            return away
         if run.state == RunState.STORED and member.trouble:
             return member.trouble
         patience = member.worker.settings.queue_timeout
@@ -51,7 +53,10 @@ class Mover:
             record, trial = change.run(run.trial, run.number), change.trial(run.trial)
             if record.state != run.state or record.start_time is not None:
                 return False
+            spec = change.definition.run_spec_for(trial.run_spec)
             if not record.attempted:
+                if not (record.cancel or placement.is_spread(spec) or member.worker.is_away(run.machine)):
+                    return False
                 # No platform has heard of it, so there is nothing to cancel, or to wait for.
                 record.cancel, trial.message = (
                     record.cancel or Cancel.MOVE,
@@ -60,7 +65,6 @@ class Mover:
                 runs.end(change, record, Outcome(Ending.CANCELLED))
                 runs.close(change, record)
                 return True
-            spec = change.definition.run_spec_for(trial.run_spec)
             if record.cancel or change.study.state != StudyState.ACTIVE or not placement.is_spread(spec):
                 return False
             # From one queue to the back of another is no gain, and a trial must not go round for ever.

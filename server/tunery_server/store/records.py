@@ -217,7 +217,7 @@ class RunRecord(LogRecord):
     state: str = RunState.STORED
     cancel: str = Cancel.NO
     attempted: bool = True
-    """False while it is certain that no manager has begun to submit it. Only a run with a choice of workers says."""
+    """False while it is certain that no manager has begun to submit it. Only a run that had a choice of place says."""
     machine: str = ""
     gpus: list[str] = field(default_factory=list)
     url: str = ""

@@ -41,7 +41,7 @@ def owner(sshd, job):
 )
 def test_any_login_shell_and_any_sh_will_do(own_sshd, bench_of, shell, sh, always, at_login, path):
     if not (shutil.which(shell) and shutil.which(sh)):
-        pytest.skip(f"no {shell}, or no {sh}")
+        rig.missing(f"no {shell}, or no {sh}")
     sshd = own_sshd(shell=shell)
     for folder in ("bin", "sh", ".config/fish/conf.d", ".local/share/fish/generated_completions"):
         (sshd.home / folder).mkdir(parents=True)
