@@ -21,10 +21,9 @@ MAX_COMMAND = 120_000
 _SAFE = str.maketrans("+/=", "-_.")
 # The shell passes SIGTERM on, and stays until the program has saved its state.
 _RUN = """\
-trap 'kill $tunery_child; wait $tunery_child; exit 143' TERM INT
+trap 'kill $!; wait $!; exit 143' TERM INT
 "$@" </dev/null &
-tunery_child=$!
-wait $tunery_child
+wait $!
 """
 
 
@@ -47,8 +46,10 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
     elif workdir:
         lines.append(f"cd {shlex.quote(workdir)} || exit")
     lines += [
+        # Decoded first, since the job's variables may include a PATH that lacks these programs.
+        f'tunery_private=$(printf %s "${PRIVATE}" | tr _.- /=+ | base64 -d); unset {PRIVATE}',
         _exports({"PYTHONUNBUFFERED": "1", **job.env}),
-        f'eval "$(printf %s "${PRIVATE}" | tr -- -_. +/= | base64 -d)"; unset {PRIVATE}',
+        'eval "$tunery_private"',
         f"set -- {shlex.join(job.command)}",
         _RUN,
     ]
@@ -84,6 +85,8 @@ class Transcript(NamedTuple):
                 break
             output += raw[used : found.start()] if state.inside else b""
             used, number = found.end(), int(found[2])
+            if found[1] == b"start" and state.started is not None and not output.endswith(b"\n"):
+                output += b"\n"  # The attempt before may have been cut off in mid-line.
             state = (
                 Transcript(True, float(number)) if found[1] == b"start" else Transcript(False, state.started, number)
             )
