@@ -1,0 +1,18 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.workers.hosted.suite")
+
+from tests.workers.hosted.suite import bench, bench_with  # noqa: E402, F401
+from tests.workers.openpai.standin import StandIn  # noqa: E402
+from tunery_workers.openpai import OpenPaiWorker  # noqa: E402
+
+
+@pytest.fixture
+def worker_type():
+    return OpenPaiWorker
+
+
+@pytest.fixture
+def platform(tmp_path):
+    with StandIn(tmp_path / "openpai") as platform:
+        yield platform

@@ -1,0 +1,124 @@
+import pytest
+
+from tests.workers.hosted.suite import HostedBehaviour
+from tunery_workers import JobState, Resources, SettingsError, WorkerError, portable
+from tunery_workers.openpai import api, verdicts
+
+
+class TestOpenPai(HostedBehaviour):
+    kind, login, queue_reason = "openpai", "token", "0/2 nodes"
+
+
+def test_the_request_has_the_settings_and_whole_resources(bench_with, platform):
+    bench = bench_with(priority="oppo", shared_memory="1Gi")
+    bench.worker.verify(job := bench.job(resources=Resources(cpu=1.5, gpu=2)))
+    bench.worker.submit(job)
+    protocol = platform.job(job.name).protocol
+    assert protocol == bench.worker.render(job)
+    role = protocol["taskRoles"]["main"]
+    assert role["resourcePerInstance"] == {"cpu": 2, "memoryMB": 4096, "gpu": 2}
+    assert role["extraContainerOptions"] == {"shmMB": 1024}
+    assert protocol["extras"] == {
+        "storages": [{"name": "nfs", "mountPath": str(platform.mount)}],
+        "hivedScheduler": {"jobPriorityClass": "oppo"},
+    }
+    assert bench.status(job).url == f"{platform.url}/job-detail.html?username=alice&jobName={protocol['name']}"
+
+
+def test_outputs_go_to_a_storage_that_the_manager_does_not_see(bench_with):
+    assert bench_with(shared=[], storages=["nfs"]).worker.output_location("s/1") == "/mnt/nfs/tunery/outputs/s/1"
+
+
+def test_other_users_cannot_read_secrets(bench, platform):
+    bench.worker.submit(job := bench.job(private_env={"KEY": "value"}))
+    assert portable.seal({"KEY": "value"}) not in platform.job(job.name).text
+
+
+@pytest.mark.parametrize(
+    ("changes", "text"),
+    [({"virtual_cluster": "other"}, "no virtual cluster `other`"), ({"storages": ["nsf"]}, "no storage `nsf`.*nfs")],
+)
+def test_a_wrong_setting_is_named(bench_with, changes, text):
+    bench = bench_with(**changes)
+    with pytest.raises(SettingsError, match=text):
+        bench.worker.verify(bench.job())
+    with pytest.raises(SettingsError, match="check `virtual_cluster` and `storages`"):
+        bench.worker.submit(bench.job())
+
+
+@pytest.mark.parametrize(("code", "state"), [(-1202, JobState.LOST), (-1200, JobState.FAILED)])
+def test_the_platforms_faults_are_told_from_the_users(bench, platform, code, state):
+    platform.end((job := bench.start()).name, code)
+    assert bench.wait(job).state is state
+
+
+def test_an_image_that_does_not_exist_is_refused(bench):
+    assert bench.run(image="missing")[0].state is JobState.REFUSED
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "own", "state"),
+    [
+        (255, "UNKNOWN_FAILURE", 7, JobState.FAILED),
+        (226, "USER_FAILURE", 1, JobState.FAILED),
+        (-1201, "UNKNOWN_FAILURE", None, JobState.LOST),
+        (-230, "USER_STOP", None, JobState.LOST),
+    ],
+)
+def test_the_exit_code_is_the_programs(code, kind, own, state):
+    seen = verdicts.sighting({"state": "FAILED", "appExitCode": code}, "")
+    detail = {"appExitSpec": {"type": kind}, "appExitMessages": {"runtime": {"originUserExitCode": own}}}
+    status = verdicts.failure(seen, detail, 0)
+    assert (status.state, status.exit_code) == (state, own)
+
+
+def test_live_jobs_past_a_page_and_ended_ones_off_it_are_found(bench, platform, monkeypatch):
+    ended = bench.job()
+    bench.worker.submit(ended)
+    bench.wait(ended)
+    for _ in range(3):
+        bench.run()
+    platform.full = True
+    for job in (live := [bench.job() for _ in range(5)]):
+        bench.worker.submit(job)
+    monkeypatch.setattr(api, "PAGE", 1)
+    assert bench.new_worker(open_jobs=lambda: [ended.name]).poll().keys() == {job.name for job in (ended, *live)}
+
+
+def test_following_a_log_costs_no_call_to_the_api_until_its_address_expires(bench, platform):
+    job = bench.start()
+    platform.calls.clear()
+    assert bench.log(job) == b"ready\n"
+    assert not [call for call in platform.calls if call.path.startswith("/rest-server")]
+    platform.log_token = "new"
+    assert bench.log(job) == b"ready\n"
+
+
+def test_a_log_is_read_across_a_rotation(bench, platform):
+    wait = 'until [ -e "$OUT/{}" ]; do sleep 0.01; done'
+    job = bench.start(f"echo ready; {wait.format(1)}; echo old; {wait.format(2)}; echo new")
+    cursor = bench.worker.read_log(job.name, "").cursor
+    outputs = platform.shared / "tunery/outputs" / job.outputs
+    (outputs / "1").touch()
+    bench.until(lambda: b"old" in bench.log(job), "more")
+    platform.rotate(job.name)
+    (outputs / "2").touch()
+    bench.wait(job)
+    assert bench.log(job, cursor) == b"old\nnew\n"
+
+
+def test_a_log_that_went_with_its_node_is_given_up(bench_with, platform):
+    bench = bench_with(log_timeout=0.01)
+    job = bench.start('echo ready; test -e "$OUT/x" || { touch "$OUT/x"; sleep 600; }')
+    bench.until((platform.shared / "tunery/outputs" / job.outputs / "x").exists, "the mark")
+    platform.lost_logs.add(0)
+    platform.preempt(job.name)
+    bench.wait(job)
+
+    def log():
+        try:
+            return bench.log(job)
+        except WorkerError:
+            return None
+
+    assert bench.until(log, "the next attempt's log") == b"ready\n"

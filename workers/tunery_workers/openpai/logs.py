@@ -1,0 +1,108 @@
+"""A job's log: a file for each attempt, on the node where that ran."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from tunery_workers.hosted.http import Connection, LimitedError
+from tunery_workers.hosted.worker import MAX_CHUNK, TAIL
+from tunery_workers.interface import LogChunk, WorkerError
+from tunery_workers.openpai.api import Api
+from tunery_workers.openpai.protocol import ROLE
+from tunery_workers.portable import Transcript
+
+_CURRENT, _ROTATED = "all", "all.1"
+
+
+@dataclass
+class Log:
+    api: Api
+    connection: Connection
+    name: str
+    job: str
+    """Its name on OpenPAI."""
+    patience: float
+    _role: str = ""
+    # Kept, since asking for them counts toward the rate limit and reading from them does not.
+    _addresses: dict[int, dict[str, str]] = field(default_factory=dict)
+    _failures: dict[int, tuple[float, int]] = field(default_factory=dict)
+    """For each attempt: since when, and how many."""
+
+    def read(self, cursor: str, latest: int, *, has_started: bool, ended: bool) -> LogChunk:
+        """`has_started` and `ended` are about the `latest` attempt."""
+        attempt, offset, fields = json.loads(cursor) if cursor else (0, 0, ())
+        transcript, data = Transcript(*fields), b""
+        while not data and (attempt < latest or has_started):
+            is_over = ended or attempt < latest
+            raw, offset = self._next(attempt, offset, is_over)
+            data, used, transcript = transcript.read(self.name, raw, final=is_over and len(raw) < MAX_CHUNK)
+            offset += used
+            if not used:
+                if attempt >= latest:
+                    break
+                attempt, offset, transcript = attempt + 1, 0, transcript._replace(inside=False)
+        return LogChunk(data, json.dumps([attempt, offset, transcript]))
+
+    def exit_code(self, attempt: int) -> int | None:
+        reply = self._get(attempt, _CURRENT, f"-{TAIL}")
+        return Transcript().read(self.name, reply.content if reply else b"", final=True)[2].exit_code
+
+    def _next(self, attempt: int, offset: int, is_over: bool) -> tuple[bytes, int]:
+        """The bytes at an offset, and that offset, which starts again after a rotation."""
+        try:
+            raw, size = self._range(attempt, _CURRENT, offset)
+            if size < offset:
+                self._addresses.pop(attempt, None)
+                if not (raw := self._range(attempt, _ROTATED, offset)[0]):
+                    raw, offset = self._range(attempt, _CURRENT, 0)[0], 0
+        except LimitedError:
+            raise
+        except WorkerError:
+            # A log is lost with its node.
+            since, count = self._failures.get(attempt, (time.monotonic(), 0))
+            self._failures[attempt] = since, count + 1
+            if is_over and count >= 2 and time.monotonic() - since >= self.patience:
+                return b"", offset
+            raise
+        self._failures.pop(attempt, None)
+        return raw, offset
+
+    def _range(self, attempt: int, file: str, offset: int) -> tuple[bytes, int]:
+        """Also returns the file's size, or `offset` where that is not known."""
+        if (reply := self._get(attempt, file, f"{offset}-{offset + MAX_CHUNK - 1}")) is None:
+            return b"", offset
+        if reply.status_code == 200:
+            return reply.content[offset : offset + MAX_CHUNK], len(reply.content)
+        size = reply.headers.get("content-range", "").rpartition("/")[2]
+        return reply.content if reply.status_code == 206 else b"", int(size) if size.isdecimal() else offset
+
+    def _get(self, attempt: int, file: str, span: str) -> httpx.Response | None:
+        for _ in range(2):
+            if (address := self._locate(attempt).get(file)) is None:
+                self._addresses.pop(attempt, None)
+                return None
+            # With no bearer token: the address carries its own, and may be another host's.
+            headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
+            reply = self.connection.send("GET", address, headers=headers)
+            if reply.status_code in (200, 206, 416):
+                return reply
+            del self._addresses[attempt]
+        if reply.status_code == 404:
+            return None
+        raise WorkerError(f"OpenPAI's log server answered {reply.status_code} {reply.reason_phrase}")
+
+    def _locate(self, attempt: int) -> dict[str, str]:
+        if attempt not in self._addresses:
+            found = self._ask(attempt)
+            if found is None and not self._role and (detail := self.api.job(self.job)) and detail["taskRoles"]:
+                # A template names its own roles.
+                self._role = next(iter(detail["taskRoles"]))
+                found = self._ask(attempt)
+            self._addresses[attempt] = {each["name"]: each["uri"] for each in (found or {}).get("locations", ())}
+        return self._addresses[attempt]
+
+    def _ask(self, attempt: int) -> Any:
+        return self.api.job(self.job, f"/attempts/{attempt}/taskRoles/{self._role or ROLE}/taskIndex/0/attempts/0/logs")
