@@ -1,0 +1,18 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.workers.hosted.suite")
+
+from tests.workers.dlts.standin import StandIn  # noqa: E402
+from tests.workers.hosted.suite import bench, bench_with  # noqa: E402, F401
+from tunery_workers.dlts import DltsWorker  # noqa: E402
+
+
+@pytest.fixture
+def worker_type():
+    return DltsWorker
+
+
+@pytest.fixture
+def platform(tmp_path):
+    with StandIn(tmp_path / "dlts") as platform:
+        yield platform

@@ -1,0 +1,5 @@
+from tests.workers.hosted.suite import HostedContract
+
+
+class TestDltsWorker(HostedContract):
+    pass
