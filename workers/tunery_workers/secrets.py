@@ -57,6 +57,13 @@ def read_secrets(offered: Mapping[str, SecretSource], names: Iterable[str]) -> d
     return values
 
 
+def login_variables(settings: pydantic.BaseModel) -> set[str]:
+    """The variables from which a worker takes its platform's token or password."""
+    if isinstance(settings, SecretSource):
+        return {settings.env} if settings.env else set()
+    return {name for _, value in settings if isinstance(value, pydantic.BaseModel) for name in login_variables(value)}
+
+
 def known_values(offered: Mapping[str, SecretSource]) -> list[str]:
     """The values of all the secrets that have one."""
     values = []

@@ -25,6 +25,7 @@ from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerContext, WorkerError
 from tunery_workers.agents import AgentWorker
+from tunery_workers.secrets import login_variables
 
 T = TypeVar("T")
 
@@ -53,8 +54,11 @@ class Fleet:
                 return [run.job for run in stored_runs.open_on_worker(tx, worker)]
 
         self.members: dict[str, Member] = {}
+        logins = {name for entry in entries.values() for name in login_variables(entry.settings)}
         for name, entry in entries.items():
-            context = WorkerContext(name=name, scope=installation.scope, home=home, open_jobs=partial(open_jobs, name))
+            context = WorkerContext(
+                name=name, scope=installation.scope, home=home, open_jobs=partial(open_jobs, name), withheld=logins
+            )
             self.members[name] = Member(entry, context, installation.signing_key)
         self.directories = directories
         self.address = ""

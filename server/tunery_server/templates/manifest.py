@@ -60,7 +60,7 @@ class ManifestTemplate:
             else:
                 tree = _render_strings(self._source, scope)
             if not isinstance(tree, dict):
-                raise InvalidArgumentError("must be one object, with `apiVersion` and `kind`")
+                raise InvalidArgumentError("must be one object: a mapping of keys to values")
             return _Writer(escape).mapping(tree, ())
 
     def _compile(self, source: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import gated, managed, open_gate, until
+from tests.rig import free_port, gated, managed, open_gate, until
 from tunery import InvalidArgumentError
 
 BOTH = {"workers": ["far", "local"]}
@@ -81,3 +81,10 @@ def test_a_broken_kind_is_named_and_affects_no_other(client):
 def test_a_bad_override_is_named(client, overrides, words):
     with pytest.raises(InvalidArgumentError, match=words):
         client.create_study(managed("true", run=BOTH | {"overrides": overrides}))
+
+
+def test_a_local_trial_inherits_no_platforms_login(start_manager, connect, monkeypatch):
+    monkeypatch.setenv("DLTS_JOB_TOKEN", "the-password")
+    dlts = {"kind": "dlts", "url": f"http://127.0.0.1:{free_port()}"}
+    client = connect(start_manager({"workers": {"local": {}, "dlts": dlts}}, embedded=True))
+    assert client.create_study(managed("echo ${DLTS_JOB_TOKEN-unset}")).wait().get_trial(1).logs() == "unset\n"

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tunery_workers import gpus
@@ -16,9 +16,11 @@ MANAGER_CREDENTIALS = frozenset({"TUNERY_TOKEN", "TUNERY_DB", "TUNERY_ADDRESS", 
 UNATTENDED = {"PYTHONUNBUFFERED": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
-def inheritable(environ: Mapping[str, str], offered: Mapping[str, SecretSource]) -> dict[str, str]:
+def inheritable(
+    environ: Mapping[str, str], offered: Mapping[str, SecretSource], logins: Collection[str] = ()
+) -> dict[str, str]:
     """The manager's variables, less its credentials and every variable that holds a secret on offer."""
-    withheld = MANAGER_CREDENTIALS | offered.keys() | {source.env for source in offered.values()}
+    withheld = MANAGER_CREDENTIALS | offered.keys() | {source.env for source in offered.values()} | set(logins)
     return {name: value for name, value in environ.items() if name and name not in withheld}
 
 

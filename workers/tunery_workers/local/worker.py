@@ -115,7 +115,7 @@ class LocalWorker(Worker[LocalSettings]):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             output_path(self._outputs, job.outputs).mkdir(parents=True, exist_ok=True)
             directory = _directory(job)
-            inherited = inheritable(os.environ, self.settings.secrets)
+            inherited = inheritable(os.environ, self.settings.secrets, self.context.withheld)
             secrets = read_secrets(self.settings.secrets, job.secrets)
             env = program_environment(job, inherited, secrets, directory, own_python_folder(self._home))
             request = {
