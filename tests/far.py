@@ -12,7 +12,7 @@ class FarSettings(LocalSettings):
     start_up: float = 0
     """Seconds that each job takes to start."""
     switches: Path = Path("/nonexistent")
-    """While this folder has a file `down`, `hangs`, `full` or `queues`, the platform behaves so."""
+    """While this folder has a file `down`, `hangs`, `full`, `queues`, `loses` or `mute`, it behaves so."""
 
 
 class FarWorker(LocalWorker):
@@ -36,7 +36,9 @@ class FarWorker(LocalWorker):
         self._reach()
         if self._is("full"):
             raise WorkerError("its quota is full")
-        if self._is("queues"):
+        if self._is("loses"):
+            self._queue[job.name] = JobStatus(state=JobState.LOST, message="its node died")
+        elif self._is("queues"):
             self._queue[job.name] = JobStatus(state=JobState.WAITING, message="in the queue")
         elif not job.existing:
             wait = ("sh", "-c", f'sleep {self.settings.start_up}; exec "$@"', "sh") if self.settings.start_up else ()
@@ -56,6 +58,15 @@ class FarWorker(LocalWorker):
     def clean_up(self, name):
         self._queue.pop(name, None)
         super().clean_up(name)
+
+    def read_log(self, name, cursor):
+        if self._is("mute"):
+            raise WorkerError("its log store is down")
+        return super().read_log(name, cursor)
+
+    def delete_outputs(self, outputs):
+        self._reach()
+        super().delete_outputs(outputs)
 
     def _is(self, switch):
         return (self.settings.switches / switch).exists()

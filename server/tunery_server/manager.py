@@ -55,6 +55,7 @@ class Manager:
             ledger = Ledger(self.database, lease_grace=0 if embedded else min(RECONNECT_GRACE, config.settings.lease))
             directories = Directories(self.database, home, config.settings.max_directory_size)
             fleet = Fleet(config.workers, self.database, installation, home, directories)
+            fleet.is_embedded = embedded
             parts.callback(fleet.close)
             driver = Driver(ledger, fleet, config.settings, drives_all=not embedded)
             streams = StreamMethods(ledger, driver)

@@ -203,6 +203,8 @@ class WorkerContext:
     For a platform that can never delete a job: `poll` then leaves out an ended one, unless it is among these, or this
     instance has submitted it or seen it alive, and has not cleaned it up.
     """
+    submitted_jobs: Callable[[], Collection[str]] = tuple
+    """Those of them that the platform is known to have taken, and that have not ended."""
     withheld: Collection[str] = ()
     """The manager's variables that hold its workers' logins, which no job may inherit."""
 

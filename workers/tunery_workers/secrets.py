@@ -64,6 +64,18 @@ def login_variables(settings: pydantic.BaseModel) -> set[str]:
     return {name for _, value in settings if isinstance(value, pydantic.BaseModel) for name in login_variables(value)}
 
 
+def secret_files(setting: object, name: str = "") -> set[Path]:
+    """The files that hold a worker's credentials and secrets."""
+    if isinstance(setting, Path):
+        return {Path(os.path.expanduser(setting))} if name in ("file", "key", "kubeconfig") else set()
+    parts: Iterable[tuple[str, object]] = ()
+    if isinstance(setting, pydantic.BaseModel):
+        parts = setting
+    elif isinstance(setting, Mapping | list | tuple):
+        parts = (("", each) for each in (setting.values() if isinstance(setting, Mapping) else setting))
+    return {path for key, value in parts for path in secret_files(value, key)}
+
+
 def known_values(offered: Mapping[str, SecretSource]) -> list[str]:
     """The values of all the secrets that have one."""
     values = []

@@ -3,8 +3,10 @@
 import logging
 import socket
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -33,7 +35,7 @@ def agent(
 
     It connects out, so it works behind a firewall. Trials outlive it, and it adopts them when it is started again.
     """
-    stopping, patience = become_a_service(), parse_duration(end_after, "--end-after") if end_after else None
+    stopping, patience = become_a_service(), (parse_duration(end_after, "--end-after") or None) if end_after else None
     import pydantic
 
     from tunery.connection import Connection
@@ -50,7 +52,7 @@ def agent(
     with ExitStack() as parts:
         connection = Connection(Endpoint(Address.parse(address).as_seen_from_here(), None), patience=5)
         parts.callback(connection.close)
-        folder = home() / "agent" if patience is None else Path(parts.enter_context(tempfile.TemporaryDirectory()))
+        folder = Path(parts.enter_context(tempfile.TemporaryDirectory() if patience else _own_folder(worker, name)))
         try:
             running = Agent(connection, worker, name, folder, settings)
         except SettingsError as error:
@@ -60,3 +62,22 @@ def agent(
         say(f"agent `{name}` of the worker `{worker}` on {address}")
         running.run(stopping, patience)
     say("stopped")
+
+
+@contextmanager
+def _own_folder(worker: str, name: str) -> Iterator[str]:
+    """Two agents in one folder would each take the other's jobs for its own."""
+    import filelock
+
+    folder = home() / "agents" / quote(f"{worker}-{name}", safe="")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        held = filelock.FileLock(folder / "lock").acquire(timeout=2)
+    except filelock.Timeout:
+        raise InvalidArgumentError(
+            f"an agent `{name}` is running here already; give this one another", "--name"
+        ) from None
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot use {folder}: {error.strerror}") from None
+    with held:
+        yield str(folder)

@@ -102,6 +102,7 @@ def controller(
             f"the controller needs the module `{error.name}`; install it with: pip install 'tunery[kubernetes]'"
         ) from None
     logging.getLogger(tunery_controller.__name__).setLevel(logging.INFO)
+    logging.getLogger("tunery").setLevel(logging.ERROR)  # The controller logs a study's warnings with its name.
     say(f"running the StudyJobs of {', '.join(namespaces) or 'all namespaces'} on {Address.parse(address)}")
     tunery_controller.run(address, kubeconfig, context, namespaces, cluster, stopping)
     say("stopped")

@@ -37,5 +37,7 @@ def test_worker(worker: str, arguments: tuple[str, ...], config: str | None, ima
         raise InvalidArgumentError("the contract tests need pytest; install it with: pip install pytest")
     tests = str(Path(__file__).with_name("configured_contract.py"))
     options = ["-c", os.devnull, "--rootdir", os.path.dirname(tests), "--noconftest", "-p", "no:cacheprovider", "-v"]
+    # The long form prints arguments, which may be passwords.
+    options.append("--tb=short")
     command = [sys.executable, "-m", "pytest", *options, "-p", "tunery_workers.contract", tests, *arguments]
     os.execve(sys.executable, command, os.environ | {"TUNERY_TEST_WORKER": json.dumps([worker, path, image])})

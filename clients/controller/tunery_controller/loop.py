@@ -59,6 +59,7 @@ class _Loop:
         self._client: tunery.Client | None = None
         self._due: dict[tuple[str, int], float] = {}
         """By uid and generation."""
+        self._retry_due: dict[tuple[str, int], float] = {}
         self._sweep_due = 0.0
         self._mirrors = {
             namespace: Mirror(api, STUDY_JOBS, namespace, "", lambda: None, listener=self._hear)
@@ -104,8 +105,11 @@ class _Loop:
 
     def _visit(self, client: tunery.Client, job: StudyJob) -> None:
         """One StudyJob's trouble keeps no other waiting."""
+        if may_retry := time.monotonic() >= self._retry_due.get(_key(job), 0):
+            self._retry_due = {key: due for key, due in self._retry_due.items() if key in self._due}
+            self._retry_due[_key(job)] = time.monotonic() + IDLE_INTERVAL
         try:
-            body = self._reconciler.reconcile(client, job)
+            body = self._reconciler.reconcile(client, job, may_retry=may_retry)
         except (UnavailableError, UnauthenticatedError):
             raise
         except Exception as error:

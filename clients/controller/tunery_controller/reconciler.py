@@ -22,12 +22,15 @@ class Reconciler:
     def __init__(self, api: Api, cluster: str) -> None:
         self._api, self._cluster = api, cluster
 
-    def reconcile(self, client: Client, job: StudyJob) -> Json:
-        """Returns the StudyJob as it is afterwards."""
+    def reconcile(self, client: Client, job: StudyJob, *, may_retry: bool) -> Json:
+        """Returns the StudyJob as it is afterwards. `may_retry` is for a spec that has been refused."""
         accepted, notes = status.holds(job.status, "Accepted"), list[Note]()
         acceptance, known = status.ACCEPTED, _find(client, job.status.get("study"))
         study = known if known and known.last_status.source == job.source else None
-        if not accepted or accepted["observedGeneration"] != job.generation:
+        refusal = status.refusal(job)
+        if refusal and not may_retry:
+            acceptance = refusal
+        elif not accepted or accepted["observedGeneration"] != job.generation:
             try:
                 study = self._apply(client, job, study, notes)
             except (InvalidArgumentError, ResourceExhaustedError) as error:

@@ -28,7 +28,7 @@ ACCEPTED = Note("Accepted")
 def of_study(job: StudyJob, study: StudyStatus, best: Trial | None, waiting: str, acceptance: Note, now: str) -> Json:
     """`waiting` is what keeps a trial from starting."""
     reason = "".join(word.title() for word in (study.limit or study.state).split("_"))
-    message = study.message or waiting
+    message = "spec.suspend is true" if job.suspended and study.state == "paused" else study.message or waiting
     holding = _CONDITION_OF.get(study.state) or ("Suspended" if job.suspended else "")
     conditions = {kind: (kind == holding, Note(reason, message if holding in (kind, "") else "")) for kind in _PROGRESS}
     status = {"study": study.name, "studyUID": study.uid, "trials": study.counts}
@@ -64,6 +64,14 @@ def holds(status: Json, kind: str) -> Json | None:
     return next(
         (each for each in status.get("conditions", []) if (each["type"], each["status"]) == (kind, "True")), None
     )
+
+
+def refusal(job: StudyJob) -> Note | None:
+    """That of the present spec."""
+    for each in job.status.get("conditions", []):
+        if (each["type"], each["status"], each.get("observedGeneration")) == ("Accepted", "False", job.generation):
+            return Note(each["reason"], each.get("message", ""), is_bad=True)
+    return None
 
 
 def news(old: Json, new: Json) -> Iterator[Note]:

@@ -62,6 +62,13 @@ def pack(folder: str | os.PathLike[str], out: BinaryIO, max_bytes: int) -> str:
     return hashed.digest.hexdigest()
 
 
+def would_pack(folder: Path, file: Path) -> bool:
+    root, target = folder.resolve(), file.resolve()
+    with contextlib.suppress(InvalidArgumentError, OSError):  # `pack` says what is wrong.
+        return target.is_relative_to(root) and any(root / member.name == target for member in _walk(root))
+    return False
+
+
 def check_archive(file: BinaryIO, max_bytes: int) -> None:
     """Reads `file` from its start, and raises InvalidArgumentError where `unpack` would."""
     for _ in _checked_members(file, max_bytes):

@@ -1,8 +1,10 @@
 """Removes what is no longer wanted: surplus output folders, and all that a deleted study leaves."""
 
 import logging
+from functools import partial
 
 from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.loop import in_thread
 from tunery_server.execution.placement import study_group
 from tunery_server.store import runs as stored_runs
 from tunery_server.store import studies, trials
@@ -14,22 +16,28 @@ from tunery_workers.agents import Reusing
 
 log = logging.getLogger(__name__)
 
+OTHERS_SECONDS = 2.0
 
-def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None = None) -> None:
-    """Applies `keep_outputs`."""
+
+def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None = None, caller: str = "") -> None:
+    """Applies `keep_outputs`. It waits only briefly for a worker other than the `caller`."""
     with ledger.database.read() as tx:
         study, _ = ledger.find(tx, study_id)
         definition = ledger.definition(tx, study)
         if not definition.spec.run.HasField("keep_outputs"):
             return
         surplus = runs.surplus_outputs(trials.with_outputs(tx, study_id), study, definition)
+    slow = set()
     for trial in surplus:
         # One that is in trouble is left for a later pass, so that it delays no other.
-        if (member := fleet.members.get(trial.worker)) and not member.failure:
+        if (member := fleet.members.get(trial.worker)) and not (member.failure or member.name in slow):
+            key = runs.outputs_key(definition.spec.name, study.uid, trial.number)
+            removal = in_thread(partial(member.worker.delete_outputs, key))
             try:
-                member.worker.delete_outputs(runs.outputs_key(definition.spec.name, study.uid, trial.number))
-            except WorkerError as error:
-                log.warning("the outputs of trial %d of %s are left for now: %s", trial.number, study.name, error)
+                removal.result(None if member.name == caller else OTHERS_SECONDS)
+            except (TimeoutError, WorkerError) as error:
+                log.warning("the outputs of trial %d of %s are left for now: %r", trial.number, study.name, error)
+                slow.add(member.name)
                 continue
             with ledger.change(study_id, fence=fence) as change:
                 if (current := change.trial(trial.number)).run == trial.run:

@@ -1,33 +1,32 @@
 """This manager's workers, and whether they can run a study."""
 
 import random
-import threading
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from tunery import directory
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.directories import Directories
 from tunery_server.execution.jobs import make_job
+from tunery_server.execution.loop import in_thread
 from tunery_server.execution.member import Member
 from tunery_server.search import Point
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.database import Database
+from tunery_server.store.records import RunState
 from tunery_server.store.schema import Installation
 from tunery_server.studies import runs
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerContext, WorkerError
 from tunery_workers.agents import AgentWorker
-from tunery_workers.secrets import login_variables
-
-T = TypeVar("T")
+from tunery_workers.secrets import login_variables, secret_files
 
 CHECK_SECONDS = 20
 _EXAMPLE = RunGrant("0" * 32, 1, 1)
@@ -49,20 +48,27 @@ class Fleet:
         home: Path,
         directories: Directories,
     ) -> None:
-        def open_jobs(worker: str) -> list[str]:
+        def jobs(worker: str, *states: RunState) -> list[str]:
             with database.read() as tx:
-                return [run.job for run in stored_runs.open_on_worker(tx, worker)]
+                return [run.job for run in stored_runs.open_on_worker(tx, worker) if run.state in states]
 
         self.members: dict[str, Member] = {}
         logins = {name for entry in entries.values() for name in login_variables(entry.settings)}
         for name, entry in entries.items():
             context = WorkerContext(
-                name=name, scope=installation.scope, home=home, open_jobs=partial(open_jobs, name), withheld=logins
+                name=name,
+                scope=installation.scope,
+                home=home,
+                open_jobs=partial(jobs, name, *RunState),
+                submitted_jobs=partial(jobs, name, RunState.SUBMITTED),
+                withheld=logins,
             )
             self.members[name] = Member(entry, context, installation.signing_key)
+        self._secret_files = {path for entry in entries.values() for path in secret_files(entry.settings)}
         self.directories = directories
         self.address = ""
         """How a job on this machine reaches this manager, once it listens."""
+        self.is_embedded = False
         self._signing_key = installation.signing_key
 
     def job(
@@ -128,7 +134,7 @@ class Fleet:
                 problem = f"the manager's config file has no worker `{name}`; {hint(name, self.members)}"
                 raise InvalidArgumentError(problem, field_path("run", *at))
         tries = {
-            name: _in_thread(partial(self._try_on, self.members[name], definition, launch, parameters))
+            name: in_thread(partial(self._try_on, self.members[name], definition, launch, parameters))
             for name in dict(named)
         }
         deadline, too_small = time.monotonic() + CHECK_SECONDS, []
@@ -144,6 +150,8 @@ class Fleet:
                 reason = str(error) or f"no answer in {CHECK_SECONDS} s"
                 preview.warnings.append(f"worker `{name}` could not check the study, and will be tried again: {reason}")
                 continue
+            if self.is_embedded and self.members[name].hub:
+                warnings = [f"the worker `{name}` runs trials through agents, and those need `tunery serve`"]
             preview.requests[name] = request
             preview.warnings.extend(warnings)
             too_small += _check_gpus(self.members[name], launch.on(name).spec.resources.gpu, preview.warnings)
@@ -160,6 +168,12 @@ class Fleet:
         with ExitStack() as loans:
             if not member.host and not job.workdir:
                 job = replace(job, directory=loans.enter_context(self.directories.borrowed(launch.spec)))
+            for path in self._secret_files if job.directory and not member.host else ():
+                if job.directory and directory.would_pack(job.directory, path):
+                    advice = f"move it, or name it in {directory.IGNORE_FILE}"
+                    raise RefusedError(
+                        f"{path} holds a credential, and would travel with each job; {advice}", "directory"
+                    )
             warnings, request = member.worker.check(job), member.worker.render(job)
             try:
                 member.worker.verify(job)
@@ -183,17 +197,3 @@ def _check_gpus(member: Member, wanted: int, warnings: list[str]) -> list[str]:
     if is_known and most < wanted:
         return [f"the worker `{member.name}` has {f'{most} GPU(s) on a machine' if most else 'no GPU'}, not {wanted}"]
     return []
-
-
-def _in_thread(call: Callable[[], T]) -> Future[T]:
-    """An executor's thread that hangs would keep the process from ending."""
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    future: Future[T] = Future()
-    threading.Thread(target=run, name="check", daemon=True).start()
-    return future

@@ -12,7 +12,7 @@ from tunery_server.collectors import Collector, CollectorError, Report
 from tunery_server.execution import cleaning, reconcile
 from tunery_server.execution.fleet import Fleet
 from tunery_server.execution.member import Member
-from tunery_server.execution.output import Mask, read_output
+from tunery_server.execution.output import Mask, Output, read_output
 from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.reconcile import Sighting, Step
 from tunery_server.search import Point
@@ -220,7 +220,7 @@ class Follower:
         if followed.cleaned is None:
             if run.host == self._member.host and run.attempted:
                 self._worker.clean_up(run.job)
-            cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence)
+            cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence, run.worker)
             followed.cleaned = time.monotonic()
         # The run stays open meanwhile, so that whoever waits for the study's jobs waits for these too.
         released = cleaning.release_environments(self._ledger, self._fleet, run.study_id)
@@ -255,10 +255,16 @@ class Follower:
         mask = self._mask(followed)
         # A list, since `any` would stop at the first replica that has more.
         more = [self._follow_replica(run, followed, name, mask, ended, fence) for name in status.replicas[1:]]
-        output = read_output(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
+        message = "" if ended else one_line(status.message)
+        try:
+            output = read_output(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
+        except WorkerError as error:
+            # Its state is stored all the same, so that it can time out, and its trial says what is wrong.
+            output, ended = Output(b"", run.log_cursor, more=False), False
+            if not isinstance(error, PendingError):
+                message = one_line("cannot read its log: " + mask.apply(str(error).encode(errors="replace")).decode())
         followed.more_log = output.more or any(more)
         finished = ended and not followed.more_log
-        message = "" if ended else one_line(status.message)
         shown = (TrialState.RUNNING if running else TrialState.PENDING, message)
         is_news = run.state == RunState.STORED or running != (run.start_time is not None)
         is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
@@ -281,6 +287,8 @@ class Follower:
                 runs.give_up(change, record, problem)
             if finished:
                 runs.end(change, record, reconcile.outcome_of(status))
+        if finished and not run.cancel:
+            self._member.note_ending(status.message if status.state in (JobState.LOST, JobState.REFUSED) else None)
         followed.replicas, followed.url = status.replicas, status.url
 
     def _follow_replica(
@@ -309,7 +317,9 @@ class Follower:
         return output.more
 
     def _is_away(self, run: OpenRun) -> bool:
-        return bool(run.machine and self._worker.is_away(run.machine))
+        """A run that no agent has been given is not hidden by that agent's silence."""
+        is_undelivered = isinstance(self._worker, Reusing) and run.state == RunState.STORED
+        return bool(run.machine and not is_undelivered and self._worker.is_away(run.machine))
 
     def _mask(self, followed: _Followed) -> Mask:
         followed.secrets.update(self._secrets)

@@ -49,9 +49,12 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     wanted = [trial for trial in map(change.trial, sorted(only or ())) if trial.queued]
     if only is not None and (not wanted or (change.limit and change.limit.holds_queue)):
         return idle
-    running = stored_runs.count_managed(change.tx, study.id) if study.jobs else 0
+    live = stored_runs.managed(change.tx, study.id) if study.jobs else []
+    stopped = [fleet.members.get(worker) for worker, cancel in live if cancel in (Cancel.STOP, Cancel.STOP_UNLESS_DONE)]
+    # One that was stopped on a worker which is away would hold the study up for as long.
+    running = len(live) - sum(bool(member and member.failure) for member in stopped)
     if running >= definition.spec.budget.parallel:
-        return idle
+        return Launched.NO_SLOT if stopped else idle
     spec = definition.launch.spec
     queued = wanted or (change.waiting(steered=False, limit=1) if study.queued else [])
     place = _place_for(change, fleet, spec, queued[0] if queued else None)
@@ -65,8 +68,12 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
 
 def _place_for(change: Change, fleet: Fleet, spec: RunSpec, trial: TrialRecord | None) -> Place | None:
     last = stored_runs.find(change.tx, trial.study_id, trial.number, trial.run) if trial and trial.worker else None
-    find = partial(placement.find, change, fleet.members, spec, preferred=last.machine if last else "")
-    return (find(shunned=[last.worker]) if last and last.cancel == Cancel.MOVE else None) or find()
+    find = partial(placement.find, change, fleet.members, spec)
+    if trial is None or last is None:
+        return find()
+    if last.cancel == Cancel.MOVE or trial.lost_runs > (0 if last.start_time is None else 1):
+        return find(shunned=[last.worker]) or find(avoided=last.machine)
+    return find(preferred=last.machine)
 
 
 def start(change: Change, trial: TrialRecord, place: Place) -> Launched:
@@ -74,6 +81,7 @@ def start(change: Change, trial: TrialRecord, place: Place) -> Launched:
     key = runs.outputs_key(change.definition.spec.name, change.study.uid, trial.number)
     outputs = None if spec.job else member.worker.output_location(key, place.machine)
     run = runs.start(change, trial, worker=member.name, host=member.host, outputs=outputs)
+    member.gpu_line.leave(change.study.id)
     run.machine, run.gpus = place.machine, list(place.gpus)
     run.attempted = not (placement.is_spread(spec) or place.machine)
     return Launched.ONE

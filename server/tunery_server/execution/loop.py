@@ -1,12 +1,16 @@
-"""A background thread that repeats one step, and outlasts its errors."""
+"""Background threads: one that repeats a step and outlasts its errors, and one for a call that may hang."""
 
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from tunery.errors import UnavailableError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 PAUSE_AFTER_ERROR = 0.5
 
@@ -40,3 +44,17 @@ class Loop:
                     log.warning("%s: %s", self._thread.name, error, exc_info=not isinstance(error, UnavailableError))
                 pause, last_error = PAUSE_AFTER_ERROR, repr(error)
             self._wake.wait(pause)
+
+
+def in_thread(call: Callable[[], T]) -> Future[T]:
+    """An executor's thread that hangs would keep the process from ending."""
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    future: Future[T] = Future()
+    threading.Thread(target=run, name="call", daemon=True).start()
+    return future

@@ -16,6 +16,26 @@ from tunery_workers.agents import AgentWorker, Hub, Reusing
 from tunery_workers.broken import BrokenWorker
 
 HANG_SECONDS = 30.0
+LINE_SECONDS = 3.0
+
+
+class Line:
+    """The studies that wait for a worker's GPUs. Without turns, trials that need one starve those that need two."""
+
+    def __init__(self) -> None:
+        self._asked: dict[int, float] = {}
+        self._lock = threading.Lock()
+
+    def is_turn_of(self, study_id: int) -> bool:
+        """A study keeps its place for as long as it keeps asking."""
+        now = time.monotonic()
+        with self._lock:
+            self._asked = {each: at for each, at in self._asked.items() if at > now - LINE_SECONDS} | {study_id: now}
+            return next(iter(self._asked)) == study_id
+
+    def leave(self, study_id: int) -> None:
+        with self._lock:
+            self._asked.pop(study_id, None)
 
 
 class Member:
@@ -32,6 +52,8 @@ class Member:
         self.wake, self.poll_now, self.polled = threading.Event(), threading.Event(), threading.Event()
         self._busy_since: float | None = None
         self._backed_off = (0.0, "")
+        self._losses = 0
+        self.gpu_line = Line()
         self.worker = _make(entry, replace(context, notify=self.notify), signing_key)
 
     @property
@@ -63,6 +85,13 @@ class Member:
     def back_off(self, reason: str, seconds: float) -> None:
         self.last_error = one_line(reason)
         self._backed_off = (max(self._backed_off[0], time.monotonic() + seconds), self.last_error)
+
+    def note_ending(self, loss: str | None) -> None:
+        """`loss` says why the platform lost a job, or never started it. One loss is no sign of trouble."""
+        self._losses = 0 if loss is None else self._losses + 1
+        if self._losses > 1:
+            pause = min(2.0 ** min(self._losses + 1, 20), self.worker.settings.queue_timeout)
+            self.back_off(f"it lost {self._losses} jobs in a row: {loss}", pause)
 
     @contextmanager
     def busy(self) -> Iterator[None]:

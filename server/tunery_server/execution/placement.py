@@ -23,7 +23,13 @@ class Place:
 
 
 def find(
-    change: Change, members: Mapping[str, Member], spec: RunSpec, *, preferred: str = "", shunned: Collection[str] = ()
+    change: Change,
+    members: Mapping[str, Member],
+    spec: RunSpec,
+    *,
+    preferred: str = "",
+    avoided: str = "",
+    shunned: Collection[str] = (),
 ) -> Place | None:
     """The first of the spec's workers that has room. `preferred` is the machine that has the trial's checkpoint."""
     for member in _candidates(members, spec, shunned):
@@ -40,13 +46,16 @@ def find(
         # An environment has all the GPUs that its platform gave it.
         gpus = 0 if isinstance(member.worker, Reusing) else own.resources.gpu
         present = [each for each in machines if not member.worker.is_away(each.name)]
-        if found := choose(present, claims, gpus, preferred):
+        could_fit = any(len(each.gpus or ()) >= gpus for each in present)
+        if gpus and could_fit and not member.gpu_line.is_turn_of(change.study.id):
+            continue
+        if found := choose(present, claims, gpus, preferred, avoided):
             return Place(member, *found)
     return None
 
 
 def choose(
-    machines: Sequence[Machine], claims: Sequence[Claim], gpus: int, preferred: str = ""
+    machines: Sequence[Machine], claims: Sequence[Claim], gpus: int, preferred: str = "", avoided: str = ""
 ) -> tuple[str, tuple[str, ...]] | None:
     """The emptiest machine that has room, and its least used GPUs. Pure."""
     offers = []
@@ -56,7 +65,9 @@ def choose(
         free = sorted((gpu for gpu in machine.gpus or () if users[gpu] < machine.trials_per_gpu), key=users.__getitem__)
         if len(free) >= gpus and (machine.slots is None or len(taken) < machine.slots):
             load = len(taken) / (machine.slots or 1)
-            offers.append(((machine.name != preferred, load), machine.name, tuple(free[:gpus])))
+            offers.append(
+                ((machine.name != preferred, machine.name == avoided, load), machine.name, tuple(free[:gpus]))
+            )
     return min(offers, key=lambda offer: offer[0])[1:] if offers else None
 
 

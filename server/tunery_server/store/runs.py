@@ -35,7 +35,9 @@ _CLAIMS = sa.select(runs.c.machine, runs.c.gpus).where(
 )
 # The sum keeps the planner on the index of open runs, which are few, and off the study's, which may be many.
 _OPEN_IN_STUDY = sa.select(runs).where(_IS_OPEN, runs.c.study_id + 0 == sa.bindparam("study"))
-_MANAGED = _OPEN_IN_STUDY.with_only_columns(sa.func.count()).where(~runs.c.steered, runs.c.state != RunState.ENDED)
+_MANAGED = _OPEN_IN_STUDY.with_only_columns(runs.c.worker, runs.c.cancel).where(
+    ~runs.c.steered, runs.c.state != RunState.ENDED
+)
 _WORKERS_IN_USE = _OPEN_IN_STUDY.with_only_columns(runs.c.worker).distinct()
 
 save = _ROWS.save
@@ -74,9 +76,9 @@ def unstarted(tx: Transaction) -> list[OpenRun]:
     return [OpenRun(**row) for row in tx.execute(_UNSTARTED).mappings()]
 
 
-def count_managed(tx: Transaction, study_id: int) -> int:
-    """The runs that count toward `parallel`."""
-    return tx.execute(_MANAGED, {"study": study_id}).scalar_one()
+def managed(tx: Transaction, study_id: int) -> list[tuple[str, str]]:
+    """The worker and the `cancel` of each run that counts toward `parallel`."""
+    return [(worker, cancel) for worker, cancel in tx.execute(_MANAGED, {"study": study_id})]
 
 
 def workers_used(tx: Transaction, study_id: int) -> set[str]:

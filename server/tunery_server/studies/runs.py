@@ -190,6 +190,9 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         reason = f"{outcome.culprit}: {reason}" if outcome.culprit else reason
     if not run.steered and not definition.runs_like(change.definition):
         change.start_over(trial, f"{reason}; waiting to run again, since the study has changed")
+    elif outcome.ending == Ending.NEVER_STARTED and trial.lost_runs + 1 < len(set(spec.workers)):
+        # Another worker may have the image, or the room.
+        leases.lose_run(change, trial, reason)
     elif outcome.ending == Ending.NEVER_STARTED:
         change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
     elif outcome.ending != Ending.REFUSED and trial.failed_runs < spec.retries:

@@ -62,6 +62,17 @@ def test_a_trial_takes_several_within_the_managers_mask(start_manager, connect, 
     assert (given(study), study.status().counts["total"]) == (["2,1"], 1)
 
 
+@pytest.mark.usefixtures("three_gpus")
+def test_a_trial_that_needs_every_gpu_is_not_starved(start_manager, connect):
+    client = connect(start_manager(local()))
+    endless = client.create_study(
+        managed("sleep 0.$TUNERY_TRIAL; echo loss=1", 10**6, {"parallel": 3}, {"resources": {"gpu": 1}})
+    )
+    until(lambda: endless.status().counts["running"] == 3)
+    large = client.create_study(managed("echo loss=1", name="large", run={"resources": {"gpu": 3}}))
+    assert large.wait().state == "succeeded"
+
+
 @pytest.mark.parametrize(
     ("listed", "mask", "usable"),
     [

@@ -33,7 +33,14 @@ def test_trials_go_in_order_of_preference_with_each_workers_overrides(client, tm
 
 
 @pytest.mark.parametrize(
-    ("trouble", "state"), [("down", "failing"), ("hangs", "failing"), ("full", "backed off"), ("queues", "backed off")]
+    ("trouble", "state"),
+    [
+        ("down", "failing"),
+        ("hangs", "failing"),
+        ("full", "backed off"),
+        ("queues", "backed off"),
+        ("loses", "backed off"),
+    ],
 )
 def test_a_worker_in_trouble_loses_its_trials_to_another(client, tmp_path, trouble, state):
     study = client.apply_study(managed("echo loss=1", 4, {"parallel": 2}, BOTH), pause=True).study
@@ -62,6 +69,48 @@ def test_a_queued_trial_stays_until_its_cancel_is_confirmed(client, tmp_path):
     assert (trial.refresh().worker, trial.run_number) == ("far", 1)
     (tmp_path / "down").unlink()
     assert (trial.wait().worker, trial.run_number, trial.state) == ("local", 2, "succeeded")
+
+
+def test_a_study_goes_on_without_a_trial_that_was_stopped_on_a_failing_worker(client, tmp_path):
+    study = client.create_study(managed(gated(tmp_path), 2, run=BOTH))
+    (trial,) = until(lambda: study.list_trials("running"))
+    (tmp_path / "down").touch()
+    until(lambda: health(client)["far"] == "failing")
+    trial.stop()
+    open_gate(tmp_path)
+    assert until(lambda: study.list_trials("succeeded"))[0].worker == "local"
+
+
+def test_a_worker_that_hangs_while_outputs_are_trimmed_delays_no_other(client, tmp_path):
+    study = client.create_study(managed("echo loss=-$TUNERY_TRIAL", run={"workers": ["far"], "keep_outputs": 1})).wait()
+    (tmp_path / "hangs").touch()
+    study.update(budget={"max_trials": 3}, run={"workers": ["local"]})
+    assert study.wait().status().counts["succeeded"] == 3
+
+
+def test_a_job_whose_log_cannot_be_read_says_so_and_ends_once_it_can(client, tmp_path):
+    (tmp_path / "mute").touch()
+    study = client.create_study(managed("echo loss=1", run={"workers": ["far"]}))
+    until(
+        lambda: (
+            [each.message for each in study.list_trials("running")] == ["cannot read its log: its log store is down"]
+        )
+    )
+    (tmp_path / "mute").unlink()
+    assert study.wait().best_trial().metrics == {"loss": 1}
+
+
+def test_a_credential_does_not_travel_with_the_code(far_kind, start_manager, connect, tmp_path):
+    (tmp_path / "token").write_text("s3cret")
+    far = {"kind": "far", "secrets": {"KEY": {"file": str(tmp_path / "token")}}}
+    client, spec = (
+        connect(start_manager({"workers": {"far": far}})),
+        managed("true", run={"workers": "far", "directory": tmp_path}),
+    )
+    with pytest.raises(InvalidArgumentError, match="token holds a credential"):
+        client.preview_study(spec)
+    (tmp_path / ".tuneryignore").write_text("token")
+    assert client.preview_study(spec).requests.keys() == {"far"}
 
 
 def test_a_broken_kind_is_named_and_affects_no_other(client):

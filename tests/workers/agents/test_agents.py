@@ -115,6 +115,22 @@ def test_an_image_without_tunery_fails_the_trial_and_says_so(site, connect, monk
     assert "its environment could not run `tunery agent`" in trial.message
 
 
+def test_slots_cap_environments_and_an_idle_one_makes_way(site, connect, home):
+    client = connect(site(slots=1, idle_timeout=600))
+    for name in "ab":
+        trial = client.create_study(spec(name=name)).suggest().run("echo loss=1", worker="far").wait()
+        assert (trial.state, len(environments(home))) == ("succeeded", 1)
+
+
+def test_an_environment_that_cannot_reach_the_manager_says_where_it_looks_and_can_be_stopped(site, connect, home):
+    address = f"127.0.0.1:{free_port()}"
+    study = connect(site(manager_address=address)).create_study(on("far", "true"))
+    until(lambda: any(address in trial.message for trial in study.list_trials()))
+    study.stop()
+    study.wait()
+    assert environments(home) == []
+
+
 def test_reuse_needs_an_address(site, connect):
     with pytest.raises(InvalidArgumentError, match="`reuse` needs `manager_address`"):
         connect(site(manager_address=None)).create_study(on("far", "true"))
@@ -157,14 +173,30 @@ def test_a_machine_joins_by_hand_and_keeps_its_trials_through_a_restart(
     until(lambda: not os.path.exists(first.outputs.partition(":")[2]))
 
 
-def test_a_silent_agents_trial_runs_again_and_its_job_is_ended_when_it_returns(site, connect, join, tmp_path):
+def test_a_silent_agents_trial_runs_again_and_its_job_is_ended_when_it_returns(site, connect, join, home, tmp_path):
     manager = site(agent_timeout=3)
     agent = join(manager)
-    study = connect(manager).create_study(on("agents", gated(tmp_path)))
-    old = pid_of(tmp_path, 1)
+    # The first run prints more than the manager buffers, and is slow to stop.
+    once = f"[ -e {tmp_path}/starts ] && exec sh -c '! kill -0 $(cat {tmp_path}/pid-1) && echo loss=1'"
+    study = connect(manager).create_study(
+        on("agents", f"{once}; trap 'seq 600000; sleep 1; exit' TERM; {gated(tmp_path)}")
+    )
+    pid_of(tmp_path, 1)
     agent.send_signal(signal.SIGSTOP)
     until(lambda: study.get_trial(1).message == "the agent desk has fallen silent; waiting to run again")
     agent.send_signal(signal.SIGCONT)
-    until(lambda: is_gone(old))
-    open_gate(tmp_path)
     assert study.wait().get_trial(1).state == "succeeded"
+    until(lambda: not list(home.glob("elsewhere/agents/*/jobs/*/*/*")))
+
+
+def test_agents_may_share_a_home_but_not_a_name(site, connect, join, spawn, tmp_path):
+    manager = site()
+    client = connect(manager)
+    for name in ("desk", "other"):
+        join(manager, "--name", name)
+    until(lambda: client.list_workers()[0].slots == 2)
+    assert "is running here already" in join(manager).communicate()[0]
+    clone = spawn(TUNERY, "agent", "--address", manager.address, "--name", "desk")
+    until(lambda: "the name `desk` is another agent's" in clone.stdout.readline())
+    trials = client.create_study(on("agents", "echo loss=1", 4, 2)).wait().list_trials("succeeded")
+    assert (len(trials), {trial.outputs.partition(":")[0] for trial in trials}) == (4, {"desk", "other"})

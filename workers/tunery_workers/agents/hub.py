@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from tunery.errors import FailedPreconditionError, InvalidArgumentError
+from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.interface import Job, JobState, JobStatus, LogChunk, Machine, PendingError
 
@@ -48,7 +48,7 @@ class _Task:
 class _Link:
     machine: Machine
     outputs: str = ""
-    instances: list[str] = field(default_factory=list)
+    instance: str = ""
     seen: float = 0
     tasks: dict[str, _Task] = field(default_factory=dict)
     removed: set[str] = field(default_factory=set)
@@ -117,19 +117,32 @@ class Hub:
         with self._changed:
             self._verdicts.setdefault(job, _Task(status=verdict, log_ends=True))
 
-    def drop(self, agent: str, reason: str) -> None:
-        """Its unfinished jobs are lost."""
+    def drop(self, agent: str, reason: str, state: JobState = JobState.LOST) -> None:
+        """Its unfinished jobs end in this state."""
         with self._changed:
             link = self._links.pop(agent, None)
             for name, task in link.tasks.items() if link else ():
                 if not task.shown.state.ended:
-                    task.status = JobStatus(state=JobState.LOST, message=reason, started=task.status.started)
+                    task.status = JobStatus(state=state, message=reason, started=task.status.started)
                 task.log_ends = True
                 self._verdicts[name] = task
 
     def statuses(self) -> dict[str, JobStatus]:
         with self._changed:
             return {name: task.shown for name, task in self._tasks().items()}
+
+    def abandon(self, open_jobs: Callable[[], Collection[str]]) -> set[str]:
+        """Nobody will read the log of a job that has no run. Returns the agents on which no such job is running."""
+        with self._changed:
+            tasks = {name: dict(link.tasks) for name, link in self._links.items()}
+        # Asked second: a run is stored before its job is made.
+        wanted, clear = set(open_jobs()) if any(tasks.values()) else set(), set(tasks)
+        with self._changed:
+            for agent, own in tasks.items():
+                for name in own.keys() - wanted:
+                    own[name].log_ends = True
+                    clear -= set() if own[name].status.state.ended else {agent}
+        return clear
 
     def has(self, job: str) -> bool:
         with self._changed:
@@ -190,10 +203,11 @@ class Hub:
             trials_per_gpu=max(request.trials_per_gpu, 1),
         )
         link = self._links.setdefault(request.name, _Link(machine=machine))
-        if request.instance in link.instances[:-1]:
-            raise FailedPreconditionError(f"another agent has taken the name `{request.name}`; choose one with --name")
-        if request.instance not in link.instances:
-            link.instances = [*link.instances[-9:], request.instance]
+        if request.instance != link.instance:
+            if link.instance and time.monotonic() < link.seen + 2 * HOLD_SECONDS:
+                # An agent that has been restarted tries again, and gets in.
+                raise UnavailableError(f"the name `{request.name}` is another agent's; choose one with --name")
+            link.instance = request.instance
             self._notify()
         link.machine, link.outputs, link.seen = machine, request.outputs, time.monotonic()
         return link
@@ -207,7 +221,7 @@ class Hub:
             before = (task.shown, task.log_end)
             started = task.status.started or (time.time() - report.age if report.HasField("age") else None)
             task.order, task.status = None, replace(_status(report), started=started)
-            if report.HasField("log_offset") and report.log_offset == task.log_end:
+            if task.wants_log and report.HasField("log_offset") and report.log_offset == task.log_end:
                 task.log, task.log_ends = task.log + report.log, report.log_ends
             is_news |= before != (task.shown, task.log_end)
         if is_news:

@@ -1,5 +1,6 @@
 """Has one job of any kind of worker, an environment, run trial after trial through an agent."""
 
+import math
 import re
 import secrets
 import time
@@ -26,6 +27,7 @@ from tunery_workers.interface import (
 
 _NAME = re.compile(r"env-[0-9a-f]{10}-[0-9a-f]{8}-[0-9a-f]{8}")
 CANCEL_AGAIN_SECONDS = 30
+CROWDED_IDLE_SECONDS = 1.0
 REMEMBERED = 1000
 
 
@@ -67,6 +69,8 @@ class Reusing(Worker[WorkerSettings]):
         self._plain: dict[str, JobStatus] = {}
         self._finished: dict[str, float] = {}
         self._poll_due = 0.0
+        self._crowded = -math.inf
+        """When a trial last waited for an environment, whose room an idle one may hold."""
         self._poll_error: WorkerError | None = None
 
     def check(self, job: Job) -> list[str]:
@@ -89,7 +93,11 @@ class Reusing(Worker[WorkerSettings]):
         if name in self._fates:
             self.hub.give_up(job.name, self._fates[name])
             return
+        if not (name in self._environments and self._environments[name].has_called):
+            self._crowded = time.monotonic()
         if name not in self._environments:
+            if self.settings.slots and len(self._environments) >= self.settings.slots:
+                raise PendingError("waiting for an idle environment to end")
             self.inner.submit(self._submitted_for(job))
             self._environments = self._environments | {name: _Environment(status=JobStatus(state=JobState.WAITING))}
         environment = self._environments[name]
@@ -97,13 +105,15 @@ class Reusing(Worker[WorkerSettings]):
         self._homes[job.name] = name
         if environment.released or not self.hub.start(replace(job, workdir=""), job.private_env):
             is_running = environment.status.state is JobState.RUNNING
-            raise PendingError("starting its agent" if is_running else environment.status.message or "starting a job")
+            starting = f"starting its agent, which must reach the manager at {self.settings.manager_address}"
+            raise PendingError(starting if is_running else environment.status.message or "starting a job")
 
     def poll(self) -> dict[str, JobStatus]:
         if time.monotonic() >= self._poll_due:
             self._poll_platform()
         if self._poll_error:
             raise self._poll_error
+        self.hub.abandon(self.context.open_jobs)
         silences = self.hub.silences()
         for name, environment in self._environments.items():
             self._look_after(name, environment, silences.get(name))
@@ -237,9 +247,9 @@ class Reusing(Worker[WorkerSettings]):
         is_finished = any(
             name.startswith(each) and at >= (environment.used or 0) - 1 for each, at in self._finished.items()
         )
-        is_idle = not self._is_in_use(name) and (
-            is_finished or now > (environment.used or now) + self.settings.idle_timeout
-        )
+        is_crowded = self._crowded > (environment.used or now)
+        patience = min(self.settings.idle_timeout, CROWDED_IDLE_SECONDS if is_crowded else math.inf)
+        is_idle = not self._is_in_use(name) and (is_finished or now > (environment.used or now) + patience)
         if (is_idle or environment.complaint) and now > (environment.released or -1e9) + CANCEL_AGAIN_SECONDS:
             with suppress(WorkerError):
                 self.inner.cancel(name)
@@ -258,7 +268,9 @@ class Reusing(Worker[WorkerSettings]):
             last_words = self._last_line(name) if status.state.ended else ""
             message = ": ".join(filter(None, ("its environment could not run `tunery agent`", why, last_words)))
             fate = replace(fate, state=JobState.REFUSED, message=message)
-        self.hub.drop(name, fate.message)
+        elif status.state is JobState.STOPPED:
+            fate = replace(fate, state=JobState.STOPPED, message=status.message)
+        self.hub.drop(name, fate.message, fate.state)
         self._fates = dict([*self._fates.items(), (name, self._fates.get(name, fate))][-REMEMBERED:])
         environment.released = environment.released or time.monotonic()
         self.inner.clean_up(name)

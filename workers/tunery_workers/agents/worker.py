@@ -45,6 +45,7 @@ class AgentWorker(Worker[AgentSettings]):
         super().__init__(settings, context)
         self.hub = Hub(context.notify)
         self._began = time.monotonic()
+        self._clear: set[str] = set()
         self._archives = context.home / "archives" / context.scope / context.name
 
     def check(self, job: Job) -> list[str]:
@@ -68,6 +69,7 @@ class AgentWorker(Worker[AgentSettings]):
         for name, silence in self.hub.silences().items():
             if silence > self.settings.agent_timeout:
                 self.hub.drop(name, f"the agent {name} has fallen silent")
+        self._clear = self.hub.abandon(self.context.open_jobs)
         return self.hub.statuses()
 
     def read_log(self, name: str, cursor: str) -> LogChunk:
@@ -80,7 +82,8 @@ class AgentWorker(Worker[AgentSettings]):
         self.hub.clean_up(name)
 
     def machines(self, group: str = "") -> Sequence[Machine]:
-        return self.hub.machines()
+        """Less one whose slots and GPUs may still be held by jobs that were given up."""
+        return [each for each in self.hub.machines() if each.name in self._clear]
 
     def is_away(self, machine: str) -> str:
         silence = self.hub.silences().get(machine)

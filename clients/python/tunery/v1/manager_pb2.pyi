@@ -1909,7 +1909,7 @@ class SyncAgentRequest(_message.Message):
     name: _builtins.str
     """Its name, which it keeps across restarts."""
     instance: _builtins.str
-    """New at each start. A later one takes the name over."""
+    """New at each start. Another is refused as UNAVAILABLE while this one keeps calling."""
     slots: _builtins.int
     """How many jobs it runs at once."""
     trials_per_gpu: _builtins.int
