@@ -7,7 +7,7 @@ from importlib import resources
 
 import pytest
 
-from tests.rig import ROOT, python
+from tests.rig import ROOT, missing, python
 
 EXAMPLES = ROOT / "examples"
 
@@ -53,6 +53,8 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    if not shutil.which("git"):
+        missing("no git on PATH")
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv*"))
     run("git", "init", "-q", cwd=source)
