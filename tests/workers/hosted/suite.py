@@ -168,6 +168,8 @@ class HostedBehaviour:
             with pytest.raises(WorkerError) as failure:
                 bench.worker.poll()
             seen += traceback.format_exception(failure.value)
+            # Test runners and error reporters show each frame's values. The first frame is this test's.
+            seen += [repr(frame.f_locals) for frame, _ in traceback.walk_tb(failure.tb.tb_next)]
         assert "HTTP Request" in caplog.text
         assert secret not in "".join([caplog.text, *seen])
 

@@ -93,10 +93,6 @@ class Api:
         for setting, variables in (("email", EMAIL_VARIABLES), ("team", TEAM_VARIABLES)):
             if not getattr(self._settings, setting):
                 raise SettingsError(f"set `{setting}` in the worker's settings; only a DLTS job has {variables[0]}")
-
-        def send(password: str) -> httpx.Response:
-            params = {**(query or {}), "email": email, "password": password}
-            return self._connection.send(method, f"/api/{path}", params=params, **options)
-
+        options["params"] = {**(query or {}), "email": email}
         advice = f"put the password that the dashboard shows to {email} there, or correct `email`"
-        return self._connection.send_signed(send, lambda reply: reply.status_code == 403, advice)
+        return self._connection.send_signed(method, f"/api/{path}", rejection=403, advice=advice, **options)

@@ -33,7 +33,8 @@ class DltsWorker(HostedWorker[DltsSettings]):
     platform = "DLTS"
 
     def __init__(self, settings: DltsSettings, context: WorkerContext) -> None:
-        super().__init__(settings, context, Credential("password", settings.password), settings.folder)
+        credential = Credential("password", settings.password, parameter="password")
+        super().__init__(settings, context, credential, settings.folder)
         self._api = Api(self._connection, settings)
         self._logs: dict[str, FileLog | StoreLog] = {}
 

@@ -7,7 +7,8 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Generator
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -39,33 +40,51 @@ class LimitedError(WorkerError):
     """The platform has asked for a pause."""
 
 
+@dataclass(frozen=True)
+class Signer(httpx.Auth):
+    """One value of a credential. It travels in this and never as text, since a traceback may show arguments."""
+
+    value: str = field(repr=False)
+    parameter: str
+    """The query parameter that carries it, or "" for a bearer token."""
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        if self.parameter:
+            request.url = request.url.copy_set_param(self.parameter, self.value)
+        else:
+            request.headers["Authorization"] = f"Bearer {self.value}"
+        yield request
+
+
 class Credential:
     """A token or password, read when it is first needed and again when it is rejected."""
 
-    def __init__(self, setting: str, source: SecretSource) -> None:
+    def __init__(self, setting: str, source: SecretSource, *, parameter: str = "") -> None:
         self.setting = setting
         self.place = f"the file {source.file}" if source.file else f"the variable {source.env}"
         self._source = source
-        self._value = ""
+        self._parameter = parameter
+        self._signer: Signer | None = None
         self._known: tuple[str, ...] = ()
 
-    def value(self) -> str:
-        return self._value or self.read()
+    def signer(self) -> Signer:
+        return self._signer or self.read()
 
-    def read(self) -> str:
+    def read(self) -> Signer:
+        name = self.setting
         try:
-            value = read_secrets({self.setting: self._source}, [self.setting])[self.setting].strip()
+            signer = Signer(read_secrets({name: self._source}, [name])[name].strip(), self._parameter)
         except RefusedError as error:
             raise SettingsError(str(error).replace("the secret", "the setting")) from None
-        if not re.fullmatch(r"[!-~]+", value):
+        if not re.fullmatch(r"[!-~]+", signer.value):
             raise SettingsError(f"{self.place} must hold the `{self.setting}` alone, as one word of ASCII")
-        self._value, self._known = value, tuple({*self._known, value})
-        return value
+        self._signer, self._known = signer, tuple({*self._known, signer.value})
+        return signer
 
     def known(self) -> list[str]:
         """Every value that it has had."""
         with contextlib.suppress(SettingsError):
-            self.value()
+            self.signer()
         return sorted(self._known)
 
 
@@ -106,15 +125,13 @@ class Connection:
             time.sleep(pause or 0)
         raise WorkerError(f"{self._platform} at {self._settings.url} {problem}")
 
-    def send_signed(
-        self, send: Callable[[str], httpx.Response], is_rejected: Callable[[httpx.Response], bool], advice: str
-    ) -> httpx.Response:
-        """Calls `send` with the credential, and again if that is rejected and has been replaced since."""
+    def send_signed(self, method: str, url: str, *, rejection: int, advice: str, **options: Any) -> httpx.Response:
+        """Sends with the credential, and again if that gets the status `rejection` and has been replaced since."""
         credential = self._credential
-        reply = send(used := credential.value())
-        if is_rejected(reply) and (fresh := credential.read()) != used:
-            reply = send(fresh)
-        if is_rejected(reply):
+        reply = self.send(method, url, auth=(used := credential.signer()), **options)
+        if reply.status_code == rejection and (fresh := credential.read()) != used:
+            reply = self.send(method, url, auth=fresh, **options)
+        if reply.status_code == rejection:
             raise SettingsError(f"{self._platform} rejects the `{credential.setting}` in {credential.place}; {advice}")
         return reply
 

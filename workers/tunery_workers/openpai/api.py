@@ -71,13 +71,11 @@ class Api:
     def _get(self, path: str, **options: Any) -> Any:
         return self._connection.json(self._call("GET", path, **options))
 
-    def _call(self, method: str, path: str, headers: dict[str, str] | None = None, **options: Any) -> httpx.Response:
-        def send(token: str) -> httpx.Response:
-            signed = {**(headers or {}), "Authorization": f"Bearer {token}"}
-            return self._connection.send(method, f"/rest-server/api/v2/{path}", headers=signed, **options)
-
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         advice = "it may have expired, so put an application token from your profile page there"
-        return self._connection.send_signed(send, lambda reply: reply.status_code == 401, advice)
+        return self._connection.send_signed(
+            method, f"/rest-server/api/v2/{path}", rejection=401, advice=advice, **options
+        )
 
 
 def _code(reply: httpx.Response) -> str:
