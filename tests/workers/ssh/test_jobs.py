@@ -2,7 +2,9 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import uuid
+from importlib import resources
 
 import psutil
 import pytest
@@ -126,3 +128,28 @@ def test_a_variable_that_sh_cannot_carry_is_refused(sshd, bench_of):
     bench = bench_of(sshd.settings())
     with pytest.raises(RefusedError, match=r"a\.b"):
         bench.worker.check(bench.job(env={"a.b": "1"}))
+
+
+def start_with_timer(sshd, bench, timeout):
+    """Returns the job, its supervisor's number, and the timer's shell with its `sleep`."""
+    job = bench.start(timeout=timeout)
+    supervisor = psutil.Process(int(owner(sshd, job).read_text().split()[0]))
+    [shell] = rig.until(lambda: [each for each in supervisor.children() if "tunery-timer" in each.cmdline()])
+    [sleep] = rig.until(lambda: [each for each in shell.children() if each.name() == "sleep"])
+    return job, supervisor.pid, (shell, sleep)
+
+
+def test_the_timer_of_a_killed_supervisor_ends_with_its_job(sshd, bench_of):
+    bench = bench_of(sshd.settings(grace=0))
+    job, supervisor, timer = start_with_timer(sshd, bench, 100)
+    os.kill(supervisor, signal.SIGKILL)
+    assert bench.wait(job).state is JobState.LOST
+    assert all(rig.is_gone(each.pid) for each in timer)
+
+
+@pytest.mark.parametrize(("stamp", "ending"), [("$stamp", signal.SIGUSR2), ("another-boot/1", signal.SIGTERM)])
+def test_the_timer_signals_its_supervisor_and_no_heir_of_its_number(spawn, stamp, ending):
+    process, script = spawn("sleep", 600), resources.files("tunery_workers.ssh").joinpath("host.sh").read_text()
+    subprocess.run(["sh", "-c", f'{script}\nstamp_of {process.pid}; alarm 0 {process.pid} "{stamp}"'], check=False)
+    process.terminate()
+    assert process.wait() == -ending

@@ -61,12 +61,19 @@ tree() {
         }'
 }
 
+# SECONDS PID STAMP. The supervisor may have been killed by then, and SIGUSR2 would end the heir of its number.
+alarm() { sleep "$1" && is_alive "$2" "$3" && kill -s USR2 "$2"; }
+
 # FOLDER GRACE TIMEOUT. Its input is the program's launch script, which it passes on unread.
 supervise() {
     job=$1 grace=$2 supervisor=$$ mark=${1##*/}.$$. early= timer=
+    # The timer needs them, and the program must not inherit them.
+    tunery_definitions=$TUNERY_DEFINITIONS
+    unset TUNERY_DEFINITIONS
     trap 'early=cancelled' USR1
     trap 'early=signalled' TERM HUP
     stamp_of $$ && mkdir -p "$job" || exit
+    supervisor_stamp=$stamp
     record "$job/owner" "$$ $stamp" || exit
     exec 3<&0 </dev/null >/dev/null 2>&1
     : >>"$job/log" || { record "$job/result" "unwritable"; exit; }
@@ -77,7 +84,11 @@ supervise() {
     record "$job/started" "$(date +%s) $program $stamp"
     trap "finish timeout $3" USR2
     if [ -n "$3" ]; then
-        detach sh -c 'sleep "$1" && kill -USR2 "$2"' "tunery-timer" "$3" $$ &
+        # With the job's mark, so that `settle` finds it.
+        (
+            export TUNERY_JOB_MARK="$mark" TUNERY_DEFINITIONS="$tunery_definitions"
+            detach sh -c 'eval "$TUNERY_DEFINITIONS"; alarm "$@"' tunery-timer "$3" $$ "$supervisor_stamp"
+        ) &
         timer=$!
     fi
     trap 'finish cancelled' USR1
@@ -115,7 +126,7 @@ start() {
     # printf is built in, so the launch script and its secrets are in no command line.
     said=$(printf %s "$5" 2>/dev/null | {
         export TUNERY_DEFINITIONS
-        detach sh -c 'eval "$TUNERY_DEFINITIONS"; unset TUNERY_DEFINITIONS; supervise "$@"' tunery-job "$1" "$2" "$3"
+        detach sh -c 'eval "$TUNERY_DEFINITIONS"; supervise "$@"' tunery-job "$1" "$2" "$3"
     } 2>&1 &)
     [ -e "$1/owner" ] || { printf '%s\n' "$said"; return 1; }
 }
