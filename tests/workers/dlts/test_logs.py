@@ -73,3 +73,11 @@ def test_a_cluster_that_serves_no_logs_is_named(bench_on):
     status, log = bench.run("echo loss=1; exit 3")
     assert (status.state, status.exit_code) == (JobState.FAILED, None)
     assert b"give the worker a `shared` folder" in log
+
+
+@pytest.mark.parametrize("store", ["default", "blob"])
+def test_a_window_that_begins_with_the_programs_own_plus_sign_is_read(bench_on, platform, store):
+    bench, platform.window = bench_on(store), 10
+    assert bench.run("seq 50 | sed 's/^/+ /'; echo loss=1")[1] == GAP + b"".join(
+        [*(b"+ %d\n" % number for number in range(43, 51)), b"loss=1\n"]
+    )

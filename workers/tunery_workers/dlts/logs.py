@@ -125,7 +125,7 @@ def _from_window(name: str, text: bytes, at: Position, ended: bool) -> tuple[byt
     data, transcript = b"", at.transcript
     if not start:
         # A new attempt's log begins with the trace of DLTS's bootstrap. Any other window has slid past our place.
-        is_whole = text.startswith(b"+") or Transcript().read(name, text, final=True)[2].started is not None
+        is_whole = bool(_BOOTSTRAP.match(text)) or Transcript().read(name, text, final=True)[2].started is not None
         data, transcript = b"" if is_whole else GAP, transcript._replace(inside=not is_whole)
     while start < len(lines) and len(data) + len(lines[start]) <= MAX_CHUNK:
         output, _, transcript = _read(transcript, name, lines[start], True)
