@@ -102,6 +102,8 @@ class StandIn(Platform):
         self._swagger, self._schema = _specification(data)
         super().__init__(folder)
         self.log_token = secrets.token_hex(8)
+        self.user = USER
+        """The token's owner."""
         self.lost_logs = set()
         """Attempts whose node has gone."""
         routes = {
@@ -177,7 +179,7 @@ class StandIn(Platform):
         if request.headers.get("Authorization") != f"Bearer {self.secret}":
             return _error(401, "UnauthorizedUserError", "Your token is invalid.")
         if request.path == "/rest-server/api/v2/tokens/check":  # The server has it, and the specification does not.
-            return 200, {"username": USER}
+            return 200, {"username": self.user}
         for method, path, pattern, handler in self._routes:
             if method == request.method and (found := pattern.fullmatch(request.path)):
                 return self._checked(request, self._swagger["paths"][path][method.lower()], handler, found.groupdict())

@@ -1,3 +1,4 @@
+import pydantic
 import pytest
 
 from tests.workers.hosted.suite import HostedBehaviour
@@ -122,3 +123,16 @@ def test_a_log_that_went_with_its_node_is_given_up(bench_with, platform):
             return None
 
     assert bench.until(log, "the next attempt's log") == b"ready\n"
+
+
+def test_the_user_is_always_the_tokens_owner(bench, bench_with, platform):
+    with pytest.raises(pydantic.ValidationError, match="user"):
+        bench_with(user="bob")
+    bench.worker.poll()
+    assert platform.calls[-1].query["username"] == "alice"
+    platform.expire_secret()
+    platform.secret_file.write_text(platform.secret)
+    platform.user = "bob"
+    for _ in range(2):
+        bench.worker.poll()
+    assert platform.calls[-1].query["username"] == "bob"

@@ -1,14 +1,13 @@
 """OpenPAI's REST API."""
 
 import io
-from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpx
 from ruamel.yaml import YAML
 
-from tunery_workers.hosted.http import Connection
+from tunery_workers.hosted.http import Connection, Credential, Signer
 from tunery_workers.interface import RefusedError, SettingsError
 from tunery_workers.openpai.settings import OpenPaiSettings
 
@@ -16,13 +15,18 @@ PAGE = 100
 
 
 class Api:
-    def __init__(self, connection: Connection, settings: OpenPaiSettings) -> None:
+    def __init__(self, connection: Connection, credential: Credential, settings: OpenPaiSettings) -> None:
         self._connection = connection
+        self._credential = credential
         self._settings = settings
+        self._owners: dict[Signer, str] = {}
 
-    @cached_property
+    @property
     def user(self) -> str:
-        return self._settings.user or str(self._get("tokens/check")["username"])
+        """The present token's owner. OpenPAI files a job under that name, and no other would find or stop it."""
+        if (owner := self._owners.get(self._credential.signer())) is None:
+            owner = self._owners[self._credential.signer()] = str(self._get("tokens/check")["username"])
+        return owner
 
     def page(self, job: str) -> str:
         return f"{self._settings.url}/job-detail.html?{urlencode({'username': self.user, 'jobName': job})}"

@@ -28,8 +28,6 @@ def _named(setting: object) -> object:
 
 class OpenPaiSettings(HostedSettings):
     token: Login = SecretSource(env="PAI_TOKEN")
-    user: str = ""
-    """Default: the token's owner."""
     virtual_cluster: str = "default"
     storages: list[Annotated[Mount, pydantic.BeforeValidator(_named)]] = []
     priority: Literal["crit", "prod", "test", "oppo"] | None = None

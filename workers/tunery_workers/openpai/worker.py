@@ -28,7 +28,7 @@ class OpenPaiWorker(HostedWorker[OpenPaiSettings]):
         if not (folder or settings.shared) and settings.storages:
             folder = posixpath.join(settings.storages[0].path, "tunery")
         super().__init__(settings, context, Credential("token", settings.token), folder)
-        self._api = Api(self._connection, settings)
+        self._api = Api(self._connection, self._credential, settings)
         self._logs: dict[str, Log] = {}
         self._obstacles: dict[tuple[str, int], tuple[float, str]] = {}
         """For each attempt that waits: when its events were last read, and what they said."""
