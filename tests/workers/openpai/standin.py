@@ -87,9 +87,9 @@ class PaiJob:
         return self.code is not None
 
     @property
-    def role(self):
-        """Only the first is run."""
-        return re.sub("[^a-z0-9]", "", next(iter(self.protocol["taskRoles"])).lower())
+    def roles(self):
+        """Only the first is run. The others' logs hold the runtime's lines alone."""
+        return [re.sub("[^a-z0-9]", "", role.lower()) for role in self.protocol["taskRoles"]]
 
 
 class StandIn(Platform):
@@ -257,7 +257,8 @@ class StandIn(Platform):
         spec = {"code": job.code, "type": _EXIT_TYPES[job.code], "reason": "a reason"} if job.has_ended else None
         times = {"appCreatedTime": job.submitted, "appLaunchedTime": job.launched, "appCompletedTime": job.completed}
         status = {**self._summary(job), **times, "attemptId": job.attempt, "appExitSpec": spec}
-        roles = {job.role: {"taskRoleStatus": {"name": job.role}, "taskStatuses": [{"taskIndex": 0, "attemptId": 0}]}}
+        tasks = [{"taskIndex": 0, "attemptId": 0}]
+        roles = {role: {"taskRoleStatus": {"name": role}, "taskStatuses": tasks} for role in job.roles}
         return 200, {"name": job.protocol["name"], "jobStatus": status, "taskRoles": roles}
 
     def _events(self, _, job):
@@ -283,9 +284,12 @@ class StandIn(Platform):
 
     def _locate(self, _, job, **names):
         attempt = int(names["jobAttemptId"])
-        if attempt not in job.logs or names["taskRoleName"] != job.role:
+        if attempt not in job.logs or names["taskRoleName"] not in job.roles:
             return _error(404, "NoTaskLogError", "Log of task is not found.")
         files = {"all": ".log"} | ({"all.1": ".1"} if job.logs[attempt].with_suffix(".1").exists() else {})
+        if names["taskRoleName"] != job.roles[0]:
+            job.logs[attempt].with_suffix(".other").write_text("[package_cache] loss=98\n")
+            files = {"all": ".other"}
         uri = f"/log-manager/node:9103/api/v1/logs/user-all?job={job.protocol['name']}&attempt={attempt}"
         return 200, {
             "locations": [{"name": n, "uri": f"{uri}&file={f}&token={self.log_token}"} for n, f in files.items()]

@@ -51,6 +51,14 @@ def test_the_users_own_job_runs_with_its_references_filled_in(bench, platform):
     assert bench.log(job) == log
 
 
+def test_the_log_is_the_named_roles_though_another_is_called_main(bench):
+    roles = {"main": {"commands": ["echo main"]}, "Train_er": {"commands": ["echo trainer"]}}
+    job = bench.job(command=(), template=Template(manifest={"taskRoles": roles}, container="Train_er"))
+    assert run(bench, job)[1] == b"trainer\n"
+    bench.restart()
+    assert bench.log(job) == b"trainer\n"
+
+
 def test_commands_stop_at_the_first_that_fails(bench):
     status, log = run(bench, job_from(bench, "taskRoles: {a: {commands: [(exit 4), echo on]}}", 1))
     assert (status.state, status.exit_code, log) == (JobState.FAILED, 4, b"")

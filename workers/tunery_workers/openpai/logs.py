@@ -3,7 +3,6 @@
 import json
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 import httpx
 
@@ -11,7 +10,6 @@ from tunery_workers.hosted.http import Connection, LimitedError
 from tunery_workers.hosted.worker import MAX_CHUNK, TAIL
 from tunery_workers.interface import LogChunk, WorkerError
 from tunery_workers.openpai.api import Api
-from tunery_workers.openpai.protocol import ROLE
 from tunery_workers.portable import Transcript
 
 _CURRENT, _ROTATED = "all", "all.1"
@@ -25,7 +23,8 @@ class Log:
     job: str
     """Its name on OpenPAI."""
     patience: float
-    _role: str = ""
+    role: str = ""
+    """The job's first, as OpenPAI spells it; "" until that is known."""
     # Kept, since asking for them counts toward the rate limit and reading from them does not.
     _addresses: dict[int, dict[str, str]] = field(default_factory=dict)
     _failures: dict[int, tuple[float, int]] = field(default_factory=dict)
@@ -96,13 +95,8 @@ class Log:
 
     def _locate(self, attempt: int) -> dict[str, str]:
         if attempt not in self._addresses:
-            found = self._ask(attempt)
-            if found is None and not self._role and (detail := self.api.job(self.job)) and detail["taskRoles"]:
-                # A template names its own roles.
-                self._role = next(iter(detail["taskRoles"]))
-                found = self._ask(attempt)
+            self.role = self.role or next(iter((self.api.job(self.job) or {}).get("taskRoles") or ()), "")
+            task = f"/attempts/{attempt}/taskRoles/{self.role}/taskIndex/0/attempts/0"
+            found = self.api.job(self.job, f"{task}/logs") if self.role else None
             self._addresses[attempt] = {each["name"]: each["uri"] for each in (found or {}).get("locations", ())}
         return self._addresses[attempt]
-
-    def _ask(self, attempt: int) -> Any:
-        return self.api.job(self.job, f"/attempts/{attempt}/taskRoles/{self._role or ROLE}/taskIndex/0/attempts/0/logs")

@@ -61,6 +61,8 @@ class OpenPaiWorker(HostedWorker[OpenPaiSettings]):
 
     def _send(self, name: str, request: dict[str, Any]) -> None:
         self._api.submit(request)
+        if next(iter(request["taskRoles"])) == protocol.ROLE:  # It saves the usual job a call.
+            self._log(name).role = protocol.ROLE
 
     def _list(self) -> tuple[dict[str, Sighting], bool]:
         jobs, is_all = self._api.jobs(self._suffix, len(self._jobs))
