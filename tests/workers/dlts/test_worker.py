@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from tests.workers.dlts.standin import EMAIL, TEAM
@@ -130,3 +133,31 @@ def test_a_database_fault_loses_no_job_and_refuses_none(bench, platform):
     assert not isinstance(failure.value, RefusedError)
     platform.database_down = False
     assert bench.status(job).state is JobState.RUNNING
+
+
+def test_a_database_fault_loses_no_job_of_a_restarted_manager(bench, platform):
+    job, platform.database_down = bench.start(), True
+    assert bench.new_worker().poll() == {}
+    restarted = bench.new_worker(submitted_jobs=lambda: [job.name])
+    with pytest.raises(WorkerError, match="database is down"):
+        restarted.poll()
+    platform.database_down = False
+    assert restarted.poll()[job.name].state is JobState.RUNNING
+
+
+def test_a_list_that_stays_empty_is_believed_in_the_end(bench, platform, monkeypatch):
+    job = bench.start()
+    restarted = bench.new_worker(submitted_jobs=lambda: [job.name])
+    platform.database_down = True
+    for each in (bench.worker, restarted):
+        with pytest.raises(WorkerError, match="database is down"):
+            each.poll()
+    now = time.monotonic
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: now() + 1800))
+    assert [each.poll() for each in (bench.worker, restarted) * 2] == [{}] * 4
+    # The next fault is given its full time.
+    platform.database_down = False
+    assert job.name in restarted.poll()
+    platform.database_down = True
+    with pytest.raises(WorkerError, match="database is down"):
+        restarted.poll()

@@ -7,6 +7,7 @@ import pydantic
 
 from tunery_workers.hosted.settings import HostedSettings, Login
 from tunery_workers.secrets import SecretSource
+from tunery_workers.units import Seconds
 
 EMAIL_VARIABLES = ("DLWS_USER_EMAIL", "DLTS_USER_EMAIL")
 TEAM_VARIABLES = ("DLWS_VC_NAME", "DLTS_VC_NAME")
@@ -28,3 +29,5 @@ class DltsSettings(HostedSettings):
     sku: str = ""
     preemptible: bool = False
     priority: Annotated[int, pydantic.Field(ge=100, le=200)] | None = None
+    empty_timeout: Seconds = 1800
+    """How long a list with no jobs at all is taken for a fault of DLTS's database, when some were submitted."""

@@ -1,5 +1,6 @@
 """The `dlts` worker."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +38,7 @@ class DltsWorker(HostedWorker[DltsSettings]):
         super().__init__(settings, context, credential, settings.folder)
         self._api = Api(self._connection, settings)
         self._logs: dict[str, FileLog | StoreLog] = {}
+        self._empty_since: float | None = None
 
     def verify(self, job: Job) -> None:
         self._storage.check_mounted()
@@ -69,14 +71,22 @@ class DltsWorker(HostedWorker[DltsSettings]):
     def _list(self) -> tuple[dict[str, Sighting], bool]:
         _ = self._api.cluster  # It names a wrong team or cluster, which the list would not.
         jobs = self._api.jobs(ENDED_JOBS)
-        if not jobs and any(memory.exists for memory in self._jobs.values()):
-            raise WorkerError("DLTS lists no jobs at all, as it does when its database is down")
+        self._doubt_if_empty(jobs)
         listed = {
             job["jobId"].removesuffix(self._suffix): verdicts.sighting(job, self._api.page(job["jobId"]))
             for job in jobs
             if job["jobId"].endswith(self._suffix)
         }
         return listed, bool(jobs) and sum(job["jobStatus"] not in verdicts.ACTIVE for job in jobs) < ENDED_JOBS
+
+    def _doubt_if_empty(self, jobs: list[dict[str, Any]]) -> None:
+        """A database that is down looks like one that has lost its jobs, and only time tells them apart."""
+        if jobs or not (any(memory.exists for memory in self._jobs.values()) or self.context.submitted_jobs()):
+            self._empty_since = None
+            return
+        self._empty_since = self._empty_since or time.monotonic()
+        if time.monotonic() - self._empty_since < self.settings.empty_timeout:
+            raise WorkerError("DLTS lists no jobs at all, as it does when its database is down")
 
     def _find(self, name: str) -> Sighting | None:
         job = self._api.job(name + self._suffix)
