@@ -95,9 +95,11 @@ def test_an_evicted_job_is_lost(bench, platform):
     assert bench.wait(job).state is JobState.LOST
 
 
-def test_an_image_in_which_the_bootstrap_fails_is_refused(bench_with):
-    status, _ = bench_with(log_timeout=0.01).run(image="bare")
-    assert (status.state, "needs bash" in status.message) == (JobState.REFUSED, True)
+@pytest.mark.parametrize(("changes", "lag"), [({}, 0), ({"shared": []}, 0), ({"shared": []}, 3)])
+def test_a_failure_before_the_command_starts_is_lost(bench_with, platform, changes, lag):
+    platform.lag = lag
+    status, _ = bench_with(log_timeout=0.01, **changes).run(image="bare")
+    assert (status.state, "needs bash" in status.message) == (JobState.LOST, True)
 
 
 def test_a_shared_folder_that_jobs_do_not_share_is_named(bench_with, platform, tmp_path):

@@ -60,7 +60,7 @@ class FileLog:
 
     def end(self) -> LogEnd:
         if not self.path.exists():  # `submit` made it, so another manager has cleaned the job up.
-            return LogEnd(is_gone=True)
+            return LogEnd(has_started=False, is_gone=True)
         raw = self._bytes(-TAIL)
         return LogEnd(Transcript().read(self._name, raw, final=True)[2].exit_code, bool(raw))
 
@@ -93,7 +93,7 @@ class StoreLog:
             data, at = self._next(at, False)
         state = at.transcript
         has_started = state.inside or state.started is not None or state.exit_code is not None
-        return LogEnd(state.exit_code, None if at in (Position(), _NOWHERE) else has_started)
+        return LogEnd(state.exit_code, None if at == _NOWHERE else has_started)
 
     def _next(self, at: Position, ended: bool) -> tuple[bytes, Position]:
         while True:

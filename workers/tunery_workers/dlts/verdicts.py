@@ -30,7 +30,7 @@ _SIGTERM = 143
 class LogEnd:
     exit_code: int | None = None
     has_started: bool | None = None
-    """Whether the launch script did. None where the log does not tell."""
+    """Whether the launch script did. None on a cluster that serves no logs."""
     is_gone: bool = False
 
 
@@ -66,9 +66,11 @@ def ending(seen: Sighting, error: str, end: LogEnd) -> JobStatus:
     if "Evicted" in error or end.exit_code in (_SIGTERM, 0) or (end.has_started and end.exit_code is None):
         return replace(status, state=JobState.LOST, message=error or "ended from outside, as by an eviction")
     if end.has_started is False:
-        problem = "it failed before its command started; the image needs bash, base64, and sudo or apt-get, "
+        # A node's or a mirror's fault looks just like a bad image.
+        problem = f"it failed before its command started{error and f' ({error})'}; "
+        problem += "if that goes on: the image needs bash, base64, and sudo or apt-get, "
         problem += "and the job must be able to write in the worker's `folder`"
-        return replace(status, state=JobState.REFUSED, message=problem, started=None)
+        return replace(status, state=JobState.LOST, message=problem, started=None)
     message = "" if end.exit_code else error or "DLTS gives no reason, and no log with an exit code"
     return replace(status, message=message, exit_code=end.exit_code)
 
