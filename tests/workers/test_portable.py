@@ -28,7 +28,7 @@ def start(tmp_path, spawn):
 def finish(name, process):
     output, _, state = Transcript().read(name, process.communicate()[0], final=True)
     assert state.started
-    assert state.exit_code == process.returncode
+    assert process.returncode == min(state.exit_code, 1)
     return output, state.exit_code
 
 
@@ -67,6 +67,13 @@ def test_sigterm_reaches_the_program_which_may_finish(start):
     process.send_signal(signal.SIGTERM)
     output, _, state = Transcript().read(name, head + process.stdout.read(), final=True)
     assert (output, state.exit_code) == (b"ready\nsaved\n", 143)
+    assert process.wait() == 143
+
+
+@pytest.mark.parametrize(("script", "code"), [("exit 130", 130), ("exit 143", 143), ("kill -9 $$", 137)])
+def test_a_failure_exits_1_with_its_true_code_in_the_mark(start, script, code):
+    name, process = start("sh", "-c", script)
+    assert (finish(name, process)[1], process.returncode) == (code, 1)
 
 
 def test_a_log_may_be_cut_anywhere(start):

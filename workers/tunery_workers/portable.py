@@ -2,6 +2,9 @@
 
 The script travels in base64, and marks where the program's output begins and ends. The image needs sh and base64, and
 tar for a directory that travels in the script.
+
+The last mark has the program's exit code. The script itself exits 1 for any failure, since OpenPAI takes 130, 131, 137
+and 143 for faults of its own, and restarts the job without limit. It exits 143 only if it was signalled itself.
 """
 
 import base64
@@ -21,7 +24,7 @@ MAX_COMMAND = 120_000
 _SAFE = str.maketrans("+/=", "-_.")
 # The shell passes SIGTERM on, and stays until the program has saved its state.
 _RUN = """\
-trap 'kill $!; wait $!; exit 143' TERM INT
+trap 'kill $!; wait $!; tunery_failure=143; exit 143' TERM INT
 "$@" </dev/null &
 wait $!
 """
@@ -37,7 +40,8 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
     lines += [
         'exec 2>&1; rm -f "$0"',
         f'echo "[{mark} start $(date +%s)]"',
-        f"trap 'echo \"[{mark} exit $?]\"' EXIT",
+        f'tunery_end() {{ echo "[{mark} exit $1]"; [ "$1" = 0 ] || exit "$tunery_failure"; }}',
+        "tunery_failure=1; trap 'tunery_end $?' EXIT",
         f"mkdir -p {shlex.quote(output_dir)} || exit",
     ]
     if archive:

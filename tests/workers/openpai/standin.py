@@ -25,6 +25,7 @@ _TOP_KEYS = {"protocolVersion", "name", "type", "version", "contributor", "descr
 _TOP_KEYS |= {"secrets", "jobRetryCount", "taskRoles", "deployments", "defaults", "extras"}
 _ROLE_KEYS = {"instances", "completion", "taskRetryCount", "prerequisites", "dockerImage", "data", "output", "script"}
 _ROLE_KEYS |= {"extraContainerOptions", "resourcePerInstance", "commands"}
+_RESTARTED = (130, 131, 137, 143)
 _EXIT_TYPES = {
     0: "USER_SUCCESS",
     -210: "USER_STOP",
@@ -77,6 +78,8 @@ class PaiJob:
     completed: int | None = None
     attempt: int = 0
     code: int | None = None
+    culprit: int = 0
+    """The instance that a failure is blamed on."""
     stop: bool = False
     container: Container | None = None
     logs: dict = field(default_factory=dict)
@@ -145,7 +148,9 @@ class StandIn(Platform):
     def advance(self, job):
         image = next(each["uri"] for each in job.protocol["prerequisites"] if each["type"] == "dockerimage")
         if job.container:
-            if (code := job.container.exit_code()) is not None:
+            if (code := job.container.exit_code()) in _RESTARTED and not job.stop:
+                job.container, job.attempt = None, job.attempt + 1
+            elif code is not None:
                 self._end(job, -210 if job.stop else {0: 0, 127: 220}.get(code, 255))
         elif job.stop or image == "missing":
             self._end(job, -210 if job.stop else 254)
@@ -200,6 +205,9 @@ class StandIn(Platform):
             _validate(
                 reply, operation["responses"][str(status)]["content"]["application/json"]["schema"], self._swagger
             )
+        if handler == self._detail and (job := names["job"]).code == 255:
+            # The server gives an object, where the specification has a string.
+            reply["jobStatus"]["appExitMessages"] = {"runtime": {"originUserExitCode": job.container.exit_code()}}
         return status, reply
 
     def _submit(self, request):
@@ -257,6 +265,8 @@ class StandIn(Platform):
         spec = {"code": job.code, "type": _EXIT_TYPES[job.code], "reason": "a reason"} if job.has_ended else None
         times = {"appCreatedTime": job.submitted, "appLaunchedTime": job.launched, "appCompletedTime": job.completed}
         status = {**self._summary(job), **times, "attemptId": job.attempt, "appExitSpec": spec}
+        if job.code == 255:
+            status["appExitTriggerTaskRoleName"], status["appExitTriggerTaskIndex"] = job.roles[0], job.culprit
         tasks = [{"taskIndex": 0, "attemptId": 0}]
         roles = {role: {"taskRoleStatus": {"name": role}, "taskStatuses": tasks} for role in job.roles}
         return 200, {"name": job.protocol["name"], "jobStatus": status, "taskRoles": roles}

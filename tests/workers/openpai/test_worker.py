@@ -53,6 +53,28 @@ def test_the_platforms_faults_are_told_from_the_users(bench, platform, code, sta
     assert bench.wait(job).state is state
 
 
+@pytest.mark.parametrize("code", [130, 131, 137, 143])
+def test_a_programs_exit_code_is_not_taken_for_the_platforms_fault(bench, platform, code):
+    status, _ = bench.run(f'mkdir "$OUT/once" || exit 0; exit {code}')
+    assert (status.state, status.exit_code) == (JobState.FAILED, code)
+
+
+def test_a_job_that_is_signalled_from_outside_is_restarted(bench, platform):
+    job = bench.start('mkdir "$OUT/once" || exit 0; echo ready; exec sleep 600')
+    with platform.lock:
+        platform.job(job.name).container.terminate()
+    assert bench.wait(job).state is JobState.SUCCEEDED
+
+
+def test_another_tasks_failure_is_not_given_the_firsts_exit_code(bench, platform):
+    platform.full = True
+    bench.worker.submit(job := bench.job("exit 143"))
+    platform.job(job.name).culprit, platform.full = 1, False
+    status = bench.wait(job)
+    assert (status.state, status.exit_code) == (JobState.FAILED, None)
+    assert "instance 1 of the role main" in status.message
+
+
 def test_an_image_that_does_not_exist_is_refused(bench):
     assert bench.run(image="missing")[0].state is JobState.REFUSED
 
@@ -69,7 +91,7 @@ def test_an_image_that_does_not_exist_is_refused(bench):
 def test_the_exit_code_is_the_programs(code, kind, own, state):
     seen = verdicts.sighting({"state": "FAILED", "appExitCode": code}, "")
     detail = {"appExitSpec": {"type": kind}, "appExitMessages": {"runtime": {"originUserExitCode": own}}}
-    status = verdicts.failure(seen, detail, 0)
+    status = verdicts.failure(seen, detail, "main", 0)
     assert (status.state, status.exit_code) == (state, own)
 
 

@@ -41,16 +41,22 @@ def sighting(job: Mapping[str, Any], url: str) -> Sighting:
     return Sighting(status=status, alive=not (state.ended or is_stopping), attempt=attempt, code=job.get("appExitCode"))
 
 
-def failure(seen: Sighting, detail: Mapping[str, Any], printed: int | None) -> JobStatus:
-    """`printed` is the exit code in the first role's log. Another role may be the one that failed."""
+def failure(seen: Sighting, detail: Mapping[str, Any], role: str, printed: int | None) -> JobStatus:
+    """`printed` is the exit code in the log of instance 0 of `role`. Another task may be the one that failed."""
     spec, runtime = detail.get("appExitSpec") or {}, (detail.get("appExitMessages") or {}).get("runtime")
-    exit_code = (runtime.get("originUserExitCode") if isinstance(runtime, dict) else None) or printed or None
+    task = detail.get("appExitTriggerTaskRoleName") or role, detail.get("appExitTriggerTaskIndex") or 0
+    is_first = task == (role, 0)
+    # OpenPAI has only the launch script's, which is 1 for any failure of the program.
+    reported = runtime.get("originUserExitCode") if isinstance(runtime, dict) else None
+    exit_code = (printed if is_first else None) or reported or None
     reason = " ".join(f"OpenPAI's code {seen.code}: {spec.get('reason') or spec.get('phrase') or 'no reason'}".split())
     is_users = spec.get("type") == "USER_FAILURE"
     if seen.code in _NEVER_STARTS or (is_users and spec.get("stage") == "LAUNCHING" and not exit_code):
         return replace(seen.status, state=JobState.REFUSED, message=reason, started=None)
     if seen.code == _OUT_OF_MEMORY:
         return replace(seen.status, message="out of memory; raise resources.memory", exit_code=exit_code)
+    if seen.code in _PROGRAM_FAILED and not is_first:
+        return replace(seen.status, message=f"instance {task[1]} of the role {task[0]} failed; see its log on OpenPAI")
     if seen.code in _PROGRAM_FAILED:
         return replace(seen.status, message="" if exit_code else reason, exit_code=exit_code)
     if is_users or (spec.get("type", "UNKNOWN_FAILURE") == "UNKNOWN_FAILURE" and exit_code):

@@ -103,7 +103,8 @@ class OpenPaiWorker(HostedWorker[OpenPaiSettings]):
         detail, printed = self._api.job(name + self._suffix) or {}, None
         with contextlib.suppress(WorkerError):
             printed = self._log(name).exit_code(seen.attempt)
-        return verdicts.failure(seen, detail.get("jobStatus", {}), printed)
+        role = next(iter(detail.get("taskRoles") or ()), "")
+        return verdicts.failure(seen, detail.get("jobStatus", {}), role, printed)
 
     def _read_log(self, name: str, cursor: str, seen: Sighting, *, ended: bool) -> LogChunk:
         has_started = seen.status.state is not JobState.WAITING
