@@ -68,6 +68,8 @@ class StandIn:
         self.log_lag = 0
         """How many of a log's last bytes have not been uploaded yet."""
         self.signature = uuid.uuid4().hex
+        self.environments = {"plain": ["1", "2"]}
+        """Each one's versions, the oldest first."""
         self._faults = []
         self._assets = {}
         self._lock = threading.RLock()
@@ -259,6 +261,11 @@ class StandIn:
                 return 201, self._assets[path], {}
             case "GET", ["W", "codes" | "environments", _, "versions", _] if path in self._assets:
                 return 200, self._assets[path], {}
+            case "GET", ["W", "environments", name, "versions", version] if version in self.environments.get(name, ()):
+                return 200, _environment(name, version), {}
+            case "GET", ["W", "environments", name, "versions"] if name in self.environments:
+                versions = self.environments[name][:: -1 if query.get("$orderBy", "").endswith("desc") else 1]
+                return 200, {"value": [_environment(name, version) for version in versions]}, {}
             case "GET", ["W", "jobs"]:
                 return self._list(query)
             case "PUT", ["W", "jobs", name]:
@@ -382,6 +389,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _environment(name, version):
+    path = f"{WORKSPACE}/environments/{name}/versions/{version}"
+    return {"id": path, "name": version, "properties": {"image": "plain", "isAnonymous": False}}
 
 
 def _error(status, code, message):

@@ -137,7 +137,42 @@ def test_a_serverless_job_names_no_compute(bench_with, azure):
 
 def test_verify_only_reads(bench, azure):
     bench.worker.verify(bench.job())
-    assert azure.requests == ["GET W", "GET W/computes/cpu", "GET W/datastores/store"]
+    assert azure.requests == [
+        "GET W",
+        "GET W/computes/cpu",
+        "GET W/datastores/store",
+        "GET W/environments/plain/versions/1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("plain:1", "/environments/plain/versions/1"),
+        ("azureml:plain:1", "/environments/plain/versions/1"),
+        ("plain@latest", "/environments/plain/versions/2"),
+        ("AzureML-curated@latest", "azureml:AzureML-curated@latest"),
+        ("azureml://registries/r/environments/e/versions/3", "azureml://registries/r/environments/e/versions/3"),
+    ],
+)
+def test_a_job_runs_in_a_named_environment(bench_with, azure, given, sent):
+    bench = bench_with(environment=given)
+    bench.worker.verify(job := bench.job())
+    bench.worker.submit(job)
+    assert bench.wait(job).state is JobState.SUCCEEDED
+    assert azure.jobs[job.name].properties["environmentId"].endswith(sent)
+
+
+@pytest.mark.parametrize("given", ["other:1", "plain:3", "other@latest", "empty@latest", "plain@newest"])
+def test_verify_names_a_missing_environment_unless_the_job_has_an_image(bench_with, azure, given):
+    bench, azure.environments["empty"] = bench_with(environment=given), []
+    with pytest.raises(SettingsError, match=f"no environment `{given}`"):
+        bench.worker.verify(bench.job())
+    bench.worker.verify(bench.job(image="plain"))
+
+
+def test_numbers_and_booleans_in_env_go_as_text(bench_with):
+    assert bench_with(env={"A": 4, "B": 0.5, "C": True}).run('echo "$A $B $C"')[1] == b"4 0.5 true\n"
 
 
 def test_a_waiting_job_says_why_and_a_failed_build_is_refused(bench, azure, monkeypatch):

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 import pydantic
 
+from tunery_workers.hosted.settings import Variables
 from tunery_workers.interface import WorkerSettings
 from tunery_workers.secrets import Secrets, SecretSource
 from tunery_workers.units import Seconds, Size
@@ -44,7 +45,7 @@ class AzureMlSettings(WorkerSettings):
     environment: str | None = None
     image: str | None = None
     experiment: Annotated[str, pydantic.Field(pattern=r"^[A-Za-z0-9][-_A-Za-z0-9]{0,254}$")] = "tunery"
-    env: dict[str, str] = pydantic.Field(default_factory=dict)
+    env: Variables = pydantic.Field(default_factory=dict)
     secrets: Secrets = pydantic.Field(default_factory=dict)
     directory_limit: Size = 256 << 20
 

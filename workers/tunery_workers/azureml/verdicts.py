@@ -88,11 +88,11 @@ def _judge(job: Listed, run: Run, marks: Marks) -> tuple[JobState, str, int | No
         return JobState.LOST, run.error or run.error_code, None
     if marks.exit_code == 0:
         return JobState.LOST, f"the program exited 0, and then Azure failed the job: {run.error}", None
-    if marks.exit_code is not None:
-        out_of_memory = re.search(r"out of memory|\bOOM", azure_says, re.IGNORECASE)
+    out_of_memory = re.search(r"out of memory|\bOOM", azure_says, re.IGNORECASE)
+    if marks.exit_code is not None or (marks.started is not None and out_of_memory):
         return JobState.FAILED, "out of memory" if out_of_memory else "", marks.exit_code
-    if marks.started is not None:
-        return JobState.FAILED, run.error, int(reported[1]) if reported else None
+    if marks.started is not None and not reported:
+        return JobState.LOST, run.error or "Azure failed the job, with no sign that its program exited", None
     if reported and marks.last_line:
         problem = f"the launch script did not start ({marks.last_line}); the image needs sh, base64 and tar"
         return JobState.REFUSED, problem, int(reported[1])

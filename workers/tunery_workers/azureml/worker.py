@@ -54,6 +54,8 @@ class AzureMlWorker(Worker[AzureMlSettings]):
 
     def verify(self, job: Job) -> None:
         self._remote.workspace.verify()
+        if self.settings.environment and not job.image:
+            self._remote.workspace.verify_environment(self.settings.environment)
 
     def submit(self, job: Job) -> None:
         remote = self._remote

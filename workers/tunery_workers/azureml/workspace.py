@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from azure.core.exceptions import ResourceNotFoundError
 
@@ -32,6 +33,18 @@ class Workspace:
             if name:
                 advice = f"the workspace {settings.workspace} has no {kind} `{name}`; correct `{kind}`"
                 self._require(f"read the {kind} {name}", f"/{kind}s/{name}", advice)
+
+    def verify_environment(self, given: str) -> None:
+        """A registry's environments, and Azure's curated ones, are not in the workspace. Only a job finds them."""
+        if given.startswith(("azureml://", "AzureML-")):
+            return
+        name, mark, version = given.partition("@" if "@" in given else ":")
+        advice = f"the workspace {self._settings.workspace} has no environment `{given}`; correct `environment`"
+        what, versions = f"read the environment {given}", f"/environments/{quote(name, safe='')}/versions"
+        if mark == ":":
+            self._require(what, f"{versions}/{quote(version, safe='')}", advice)
+        elif version != "latest" or not self._require(what, versions, advice).get("value"):
+            raise SettingsError(advice)
 
     def tagged(self, tag: str) -> dict[str, Listed]:
         def read() -> list[Listed]:

@@ -29,6 +29,8 @@ def _text(value: object) -> object:
 
 
 JobPath = Annotated[str, pydantic.AfterValidator(_absolute)]
+Variables = dict[str, Annotated[str, pydantic.BeforeValidator(_text)]]
+"""YAML reads `THREADS: 4` as a number, and a job's variables are text."""
 Login = Annotated[SecretSource, pydantic.BeforeValidator(_is_a_source)]
 
 
@@ -50,7 +52,7 @@ class HostedSettings(WorkerSettings):
     poll_interval: Seconds = 5.0
     image: str = ""
     """For a study that names none."""
-    env: dict[str, Annotated[str, pydantic.BeforeValidator(_text)]] = {}
+    env: Variables = {}
     secrets: Secrets = {}
     shared: list[Share] = []
     folder: JobPath | None = None
