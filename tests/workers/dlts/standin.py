@@ -123,6 +123,8 @@ class StandIn(Platform):
                 jobs[name].endpoints += json.loads(request.body)["endpoints"]
                 return 200, {}
             case "GET", False, ["jobs", name, "log"] if name in jobs:
+                if self.logs_down:
+                    return 502, "Bad Gateway"
                 log, cursor = self._log(jobs[name], request.query.get("cursor"))
                 return (200, {"log": log, "cursor": cursor}) if log else (404, "Not Found")
         return 404, "Not Found"

@@ -73,6 +73,7 @@ def test_a_cluster_that_serves_no_logs_is_named(bench_on):
     status, log = bench.run("echo loss=1; exit 3")
     assert (status.state, status.exit_code) == (JobState.FAILED, None)
     assert b"give the worker a `shared` folder" in log
+    assert bench.run()[0].state is JobState.SUCCEEDED
 
 
 @pytest.mark.parametrize("store", ["default", "blob"])

@@ -104,7 +104,7 @@ def test_a_failure_before_the_command_starts_is_lost(bench_with, platform, chang
 
 def test_a_shared_folder_that_jobs_do_not_share_is_named(bench_with, platform, tmp_path):
     status, _ = bench_with(log_timeout=0.01, shared=[{"manager": platform.shared, "job": str(tmp_path / "x")}]).run()
-    assert (status.state, "check the worker's `shared`" in status.message) == (JobState.REFUSED, True)
+    assert (status.state, "check the worker's `shared`" in status.message) == (JobState.LOST, True)
 
 
 def test_generated_files_go_to_the_folder_that_is_set(bench_with, platform):

@@ -85,6 +85,8 @@ class Platform:
         """Connections fail, and jobs live on."""
         self.full = False
         """Jobs stay in the queue."""
+        self.logs_down = False
+        """The rest of the platform works."""
         self.faults = []
         """(method, fault) for coming calls: a status, "drop" (the reply, once the call is done) or "stall"."""
         self.retry_after = "60"

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import logging
 import os
+import re
 import traceback
 
 import pydantic
@@ -38,6 +39,16 @@ def bench_with(worker_type, platform, tmp_path, monkeypatch):
 @pytest.fixture
 def bench(bench_with):
     return bench_with()
+
+
+def follow(bench, job):
+    """As the manager does: a job is over once a poll says so, and its log can then be read to the end."""
+
+    def attempt():
+        with contextlib.suppress(WorkerError):
+            return (status := bench.status(job)).state.ended and (status, bench.log(job))
+
+    return bench.until(attempt, "the job and its log to end")
 
 
 class HostedContract(WorkerContract):
@@ -182,6 +193,39 @@ class HostedBehaviour:
         platform.full = False
         assert bench.wait(job).state is JobState.SUCCEEDED
         assert (bench.log(job, cursor), bench.log(job)) == (b"\nagain\n", b"ready\nagain\n")
+
+    @pytest.mark.parametrize("was_seen_to_end", [False, True])
+    def test_a_success_whose_log_cannot_be_read_is_lost_in_time(self, bench_with, platform, was_seen_to_end):
+        bench = bench_with(shared=[], folder=str(platform.mount), log_timeout=0.05)
+        bench.worker.submit(job := bench.job("echo loss=1"))
+        assert not was_seen_to_end or bench.wait(job).state is JobState.SUCCEEDED
+        platform.logs_down = True
+        status, log = follow(bench, job)
+        assert (status.state, log) == (JobState.LOST, b"")
+        assert re.search("cannot be read.*502", status.message)
+
+    def test_a_failure_whose_log_cannot_be_read_ends(self, bench_with, platform):
+        bench, platform.logs_down = bench_with(shared=[], folder=str(platform.mount), log_timeout=0.05), True
+        bench.worker.submit(job := bench.job("exit 3"))
+        # Only OpenPAI can tell a crash from an eviction without the log.
+        assert follow(bench, job)[0].state is (JobState.FAILED if self.kind == "openpai" else JobState.LOST)
+
+    def test_a_log_that_comes_back_in_time_loses_nothing(self, bench_with, platform):
+        bench, platform.logs_down = bench_with(shared=[], folder=str(platform.mount), log_timeout=600), True
+        bench.worker.submit(job := bench.job("echo loss=1"))
+        bench.until(lambda: not platform.live_jobs(), "the command to end")
+        assert {bench.status(job).state for _ in range(5)} == {JobState.RUNNING}
+        platform.logs_down = False
+        assert (bench.wait(job).state, bench.log(job)) == (JobState.SUCCEEDED, b"loss=1\n")
+
+    def test_a_success_with_no_start_mark_is_lost(self, bench_with, platform):
+        bench = bench_with(shared=[], folder=str(platform.mount), log_timeout=0.05)
+        bench.worker.submit(job := bench.job("echo loss=1"))
+        bench.until(lambda: not platform.live_jobs(), "the command to end")
+        for log in platform.folder.glob("pods/*.log"):
+            log.write_text(log.read_text().partition("[tunery-")[0])
+        status = bench.wait(job)
+        assert (status.state, status.exit_code, "no sign" in status.message) == (JobState.LOST, None, True)
 
     def test_a_job_that_cannot_pull_its_image_is_refused_in_time_and_ended(self, bench_with, platform):
         bench = bench_with(start_timeout=0.05)

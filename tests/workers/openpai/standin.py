@@ -310,7 +310,7 @@ class StandIn(Platform):
         query = request.query
         if query["token"] != self.log_token:
             return 403, "<html>Forbidden</html>"
-        if int(query["attempt"]) in self.lost_logs:
+        if self.logs_down or int(query["attempt"]) in self.lost_logs:
             return 502, "<html>Bad Gateway</html>"
         data = self.jobs[query["job"]].logs[int(query["attempt"])].with_suffix(query["file"]).read_bytes()
         first, last = request.headers["Range"].removeprefix("bytes=").split("-")

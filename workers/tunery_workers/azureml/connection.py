@@ -12,6 +12,7 @@ from tunery_workers.azureml import sdk
 from tunery_workers.azureml.credentials import Credential
 from tunery_workers.azureml.errors import RejectedError
 from tunery_workers.azureml.settings import AzureMlSettings
+from tunery_workers.hosted.endings import LimitedError
 from tunery_workers.interface import SettingsError, WorkerError
 
 T = TypeVar("T")
@@ -51,7 +52,7 @@ class Connection:
         """Runs an action that is safe to repeat. Raises `RejectedError` for a 4xx that is about the request itself."""
         start, pauses = time.monotonic(), iter(_PAUSES)
         if start < self._silent_until:
-            raise WorkerError(f"cannot {what}: Azure has asked for a pause in requests")
+            raise LimitedError(f"cannot {what}: Azure has asked for a pause in requests")
         while True:
             try:
                 return action()
@@ -113,7 +114,8 @@ class Connection:
         # The SDK's own checks of a request.
         if type(error).__name__ in ("ValidationException", "MlException"):
             return RejectedError(f"cannot {what}: {detail}", 400)
-        return WorkerError(f"cannot {what}: {f'HTTP {status}: ' if status else ''}{detail}")
+        kind = LimitedError if status == 429 else WorkerError
+        return kind(f"cannot {what}: {f'HTTP {status}: ' if status else ''}{detail}")
 
 
 def _status(error: Exception) -> int:

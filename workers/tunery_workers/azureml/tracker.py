@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from tunery_workers.azureml import verdicts
 from tunery_workers.azureml.logs import Logs
-from tunery_workers.azureml.verdicts import FINAL, WAITING, Listed
+from tunery_workers.azureml.verdicts import FINAL, WAITING, Listed, Run
 from tunery_workers.azureml.workspace import Workspace
-from tunery_workers.interface import JobStatus, WorkerError
+from tunery_workers.hosted.endings import Ending
+from tunery_workers.interface import JobStatus, LogChunk, WorkerError
 
 LIST_LAG = 30
 """Seconds for which a new job that Azure cannot find is taken to be as its submit left it."""
@@ -22,13 +23,12 @@ class _Tracked:
     """All of it can be lost."""
 
     job: Listed
+    ending: Ending
     submitted: float | None = None
     """Until the list has it."""
     started: float | None = None
     warning: str = ""
     asked: float = field(default_factory=time.monotonic)
-    log_deadline: float = math.inf
-    ending: JobStatus | None = None
 
 
 class Tracker:
@@ -43,7 +43,7 @@ class Tracker:
         """The latest, which the list may still have."""
 
     def expect(self, job: Listed) -> None:
-        self._tracked.setdefault(job.name, _Tracked(job, submitted=time.monotonic()))
+        self._tracked.setdefault(job.name, _Tracked(job, Ending(self._log_timeout), submitted=time.monotonic()))
 
     def note_archived(self, name: str) -> None:
         self._archived.append(name)
@@ -58,25 +58,26 @@ class Tracker:
         tracked = self._tracked.get(name)
         return bool(is_fresh and tracked and tracked.submitted is None and tracked.job.status in WAITING)
 
-    def has_ended(self, name: str) -> bool:
-        return name in self._tracked and self._tracked[name].ending is not None
+    def read_log(self, name: str, cursor: str) -> LogChunk:
+        ending = tracked.ending if (tracked := self._tracked.get(name)) else Ending(self._log_timeout)
+        return ending.read(lambda: self._logs.read(name, cursor, ended=ending.status is not None), cursor)
 
     def poll(self) -> dict[str, JobStatus]:
         listed = self._workspace.tagged(self._tag)
         for name, job in listed.items():
             if name not in self._archived:
-                tracked = self._tracked.setdefault(name, _Tracked(job))
+                tracked = self._tracked.setdefault(name, _Tracked(job, Ending(self._log_timeout)))
                 tracked.job, tracked.submitted = job, None
         for name in self._tracked.keys() - listed.keys():
             self._look_for(self._tracked[name])
-        statuses = {name: tracked.ending or self._status(tracked) for name, tracked in self._tracked.items()}
+        statuses = {name: tracked.ending.status or self._status(tracked) for name, tracked in self._tracked.items()}
         self._polled = time.monotonic()
         return statuses
 
     def _look_for(self, tracked: _Tracked) -> None:
         """The list lags, its pages shift, and a person may archive a job that is still running."""
         is_new = tracked.submitted is not None and time.monotonic() < tracked.submitted + LIST_LAG
-        was_collected = tracked.ending is not None and tracked.submitted is None
+        was_collected = tracked.ending.status is not None and tracked.submitted is None
         if not was_collected and (job := self._workspace.find(tracked.job.name)):
             tracked.job = job
         elif not is_new:
@@ -109,11 +110,15 @@ class Tracker:
         return verdicts.of_live(tracked.job, None, tracked.warning)
 
     def _end(self, tracked: _Tracked) -> JobStatus:
-        job, now = tracked.job, time.monotonic()
-        run, marks = self._logs.refresh(job.name), self._logs.marks(job.name)
+        job, ending, run = tracked.job, tracked.ending, Run()
+        try:
+            run = self._logs.refresh(job.name)
+            marks = self._logs.marks(job.name)
+        except WorkerError as error:
+            ending.note_failure(error, verdicts.of_unread(job, run, tracked.started))
+            return ending.status or verdicts.of_live(job, tracked.started, str(error))
         status = verdicts.of_ended(job, run, marks)
-        tracked.log_deadline = min(tracked.log_deadline, now + self._log_timeout)
-        if verdicts.awaits_log(status, marks) and now < tracked.log_deadline:
+        if verdicts.awaits_log(job, status, marks) and ending.is_patient():
             return verdicts.of_live(job, marks.started, "waiting for the end of the log")
-        tracked.ending = status
+        ending.status = status
         return status

@@ -1,8 +1,9 @@
 """What Azure's status, its run's error and the launch script's marks say together. Pure."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tunery_workers.hosted.endings import unstarted
 from tunery_workers.interface import JobState, JobStatus
 
 FINAL = ("Completed", "Failed", "Canceled")
@@ -64,14 +65,23 @@ def of_live(job: Listed, started: float | None, note: str = "") -> JobStatus:
 
 def of_ended(job: Listed, run: Run, marks: Marks) -> JobStatus:
     state, message, exit_code = _judge(job, run, marks)
-    return JobStatus(state=state, message=message, exit_code=exit_code, started=marks.started, url=job.url)
+    status = JobStatus(state=state, message=message, exit_code=exit_code, started=marks.started, url=job.url)
+    is_unmarked = marks.started is None and marks.exit_code is None
+    return unstarted(status) if state is JobState.SUCCEEDED and is_unmarked else status
 
 
-def awaits_log(status: JobStatus, marks: Marks) -> bool:
+def of_unread(job: Listed, run: Run, started: float | None) -> JobStatus:
+    """For an ended job whose log cannot be read, so that a missing mark proves nothing."""
+    state, message, exit_code = _judge(job, run, Marks(started=started))
+    status = JobStatus(state=state, message=message, exit_code=exit_code, started=started, url=job.url)
+    return replace(status, state=JobState.LOST) if state is JobState.REFUSED else status
+
+
+def awaits_log(job: Listed, status: JobStatus, marks: Marks) -> bool:
     """Whether the script's last mark should still come. Azure uploads a log some time after it is written."""
     if marks.exit_code is not None:
         return False
-    return marks.started is not None or status.exit_code is not None
+    return job.status == "Completed" or marks.started is not None or status.exit_code is not None
 
 
 def _judge(job: Listed, run: Run, marks: Marks) -> tuple[JobState, str, int | None]:
@@ -101,4 +111,4 @@ def _judge(job: Listed, run: Run, marks: Marks) -> tuple[JobState, str, int | No
     # The user's error, before the program ran: no such compute or image, or a build that failed.
     if "quota" not in run.error.lower() and run.error_code:
         return JobState.REFUSED, run.error or run.error_code, None
-    return JobState.LOST, run.error or "Azure failed the job before it started, and gave no reason", None
+    return JobState.LOST, run.error or "Azure failed the job, and gave no reason", None

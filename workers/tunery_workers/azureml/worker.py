@@ -72,7 +72,7 @@ class AzureMlWorker(Worker[AzureMlSettings]):
         tracker = self._remote.tracker
         if tracker.is_archived(name) or tracker.is_queued(name):
             return LogChunk(b"", cursor)
-        return self._remote.logs.read(name, cursor, ended=tracker.has_ended(name))
+        return tracker.read_log(name, cursor)
 
     def cancel(self, name: str) -> None:
         self._remote.workspace.cancel(name)

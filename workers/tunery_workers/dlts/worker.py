@@ -11,6 +11,7 @@ from tunery_workers.dlts.api import Api
 from tunery_workers.dlts.logs import FileLog, StoreLog
 from tunery_workers.dlts.request import request
 from tunery_workers.dlts.settings import DltsSettings
+from tunery_workers.hosted.endings import unstarted
 from tunery_workers.hosted.http import Credential
 from tunery_workers.hosted.storage import Code
 from tunery_workers.hosted.worker import HostedWorker, Sighting
@@ -104,9 +105,9 @@ class DltsWorker(HostedWorker[DltsSettings]):
                 return None
         if seen.code != "finished":
             return verdicts.ending(seen, self._api.error_text(name + self._suffix), end)
-        if isinstance(log, FileLog) and end.has_started is False:
-            problem = f"it ran, but wrote nothing to {log.path}; check the worker's `shared`"
-            return replace(seen.status, state=JobState.REFUSED, message=problem)
+        if end.has_started is False:
+            advice = f"check the worker's `shared`, as nothing is in {log.path}" if isinstance(log, FileLog) else ""
+            return unstarted(seen.status, advice)
         return replace(seen.status, exit_code=0)
 
     def _read_log(self, name: str, cursor: str, seen: Sighting, *, ended: bool) -> LogChunk:

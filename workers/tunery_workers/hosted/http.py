@@ -13,6 +13,7 @@ from typing import Any
 
 import httpx
 
+from tunery_workers.hosted.endings import LimitedError
 from tunery_workers.hosted.settings import HostedSettings
 from tunery_workers.interface import RefusedError, SettingsError, WorkerError
 from tunery_workers.secrets import SecretSource, read_secrets
@@ -34,10 +35,6 @@ def _hide_logins(record: logging.LogRecord) -> bool:
 
 
 logging.getLogger("httpx").addFilter(_hide_logins)
-
-
-class LimitedError(WorkerError):
-    """The platform has asked for a pause."""
 
 
 @dataclass(frozen=True)

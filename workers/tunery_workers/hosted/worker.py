@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 from tunery_workers import portable
+from tunery_workers.hosted.endings import Ending
 from tunery_workers.hosted.http import Connection, Credential
 from tunery_workers.hosted.settings import HostedSettings
 from tunery_workers.hosted.storage import Code, Storage
@@ -40,12 +41,11 @@ class Sighting:
 class _Memory:
     """What this instance knows of a job. All of it can be lost."""
 
+    ending: Ending
     seen: Sighting | None = None
     exists: bool = False
     misses: int = 0
     pull_failing_since: float | None = None
-    ended_since: float | None = None
-    final: JobStatus | None = None
 
 
 class HostedWorker(Worker[SettingsT]):
@@ -106,7 +106,7 @@ class HostedWorker(Worker[SettingsT]):
         private = portable.seal({**read_secrets(self.settings.secrets, job.secrets), **job.private_env})
         self._storage.make_outputs(job.outputs)
         self._send(job.name, self._request(self._with_defaults(job), self._storage.code(job, copy=True), private))
-        memory = self._jobs.setdefault(job.name, _Memory())
+        memory = self._remember(job.name)
         memory.exists, memory.misses = True, 0
 
     def poll(self) -> dict[str, JobStatus]:
@@ -114,27 +114,28 @@ class HostedWorker(Worker[SettingsT]):
         self._cleaned &= stored
         self._jobs = {name: memory for name, memory in self._jobs.items() if memory.exists or name in stored}
         for name in stored - self._cleaned:
-            self._jobs.setdefault(name, _Memory())
+            self._remember(name)
         listed, is_all = self._list()
         for name in (name for name, seen in listed.items() if seen.alive):
-            self._jobs.setdefault(name, _Memory())
+            self._remember(name)
             self._cleaned.discard(name)
         statuses = {}
         for name, memory in self._jobs.items():
             if seen := listed.get(name) or self._look_for(name, memory, is_all):
                 memory.seen, memory.exists, memory.misses = seen, True, 0
-                statuses[name] = memory.final or self._status(name, memory, seen)
-            elif memory.final:
-                statuses[name] = memory.final
+                statuses[name] = memory.ending.status or self._status(name, memory, seen)
+            elif memory.ending.status:
+                statuses[name] = memory.ending.status
         return statuses
 
     def read_log(self, name: str, cursor: str) -> LogChunk:
         if name in self._cleaned:
             return LogChunk(b"", cursor)
-        memory = self._jobs.get(name)
-        if (seen := (memory.seen if memory else None) or self._find(name)) is None:
+        memory = self._jobs.get(name) or _Memory(Ending(self.settings.log_timeout))
+        if (seen := memory.seen or self._find(name)) is None:
             return LogChunk(b"", cursor)
-        return self._read_log(name, cursor, seen, ended=bool(memory and memory.final))
+        ending = memory.ending
+        return ending.read(lambda: self._read_log(name, cursor, seen, ended=ending.status is not None), cursor)
 
     def clean_up(self, name: str) -> None:
         if (memory := self._jobs.get(name)) and memory.seen and memory.seen.alive:
@@ -161,9 +162,12 @@ class HostedWorker(Worker[SettingsT]):
     def _with_defaults(self, job: Job) -> Job:
         return replace(job, image=job.image or self.settings.image, env={**self.settings.env, **job.env})
 
+    def _remember(self, name: str) -> _Memory:
+        return self._jobs.setdefault(name, _Memory(Ending(self.settings.log_timeout)))
+
     def _look_for(self, name: str, memory: _Memory, is_all: bool) -> Sighting | None:
         # A platform may answer "no such job" when its database fails, so one that did exist gets three tries.
-        if memory.final or (not memory.exists and (is_all or memory.misses)):
+        if memory.ending.status or (not memory.exists and (is_all or memory.misses)):
             return None
         seen = self._find(name)
         memory.misses += 1
@@ -174,13 +178,16 @@ class HostedWorker(Worker[SettingsT]):
         status, now = seen.status, time.monotonic()
         memory.pull_failing_since = (memory.pull_failing_since or now) if seen.cannot_pull else None
         if memory.pull_failing_since and now - memory.pull_failing_since >= self.settings.start_timeout:
-            memory.final = replace(status, state=JobState.REFUSED, message=f"cannot pull its image: {status.message}")
+            message = f"cannot pull its image: {status.message}"
+            memory.ending.status = replace(status, state=JobState.REFUSED, message=message)
         elif status.state.ended:
-            memory.ended_since = memory.ended_since or now
             try:
-                memory.final = self._conclude(name, seen, patient=now - memory.ended_since < self.settings.log_timeout)
+                memory.ending.status = self._conclude(name, seen, patient=memory.ending.is_patient())
                 reason = "waiting for the end of its log"
             except WorkerError as error:  # One job's trouble must not hide the others.
                 reason = str(error)
+                # The platform's "failed" alone does not say whose fault it was.
+                state = JobState.LOST if status.state is JobState.FAILED else status.state
+                memory.ending.note_failure(error, replace(status, state=state))
             status = replace(status, state=JobState.RUNNING, message=f"ended; {reason}", exit_code=None)
-        return memory.final or status
+        return memory.ending.status or status

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from tunery_workers.hosted.http import Connection, LimitedError
+from tunery_workers.hosted.endings import TRIES, LimitedError
+from tunery_workers.hosted.http import Connection
 from tunery_workers.hosted.worker import MAX_CHUNK, TAIL
-from tunery_workers.interface import LogChunk, WorkerError
+from tunery_workers.interface import LogChunk, PendingError, WorkerError
 from tunery_workers.openpai.api import Api
 from tunery_workers.portable import Transcript
 
@@ -36,7 +37,7 @@ class Log:
         transcript, data = Transcript(*fields), b""
         while not data and (attempt < latest or has_started):
             is_over = ended or attempt < latest
-            raw, offset = self._next(attempt, offset, is_over)
+            raw, offset = self._next(attempt, offset, is_earlier=attempt < latest)
             data, used, transcript = transcript.read(self.name, raw, final=is_over and len(raw) < MAX_CHUNK)
             offset += used
             if not used:
@@ -49,7 +50,10 @@ class Log:
         reply = self._get(attempt, _CURRENT, f"-{TAIL}")
         return Transcript().read(self.name, reply.content if reply else b"", final=True)[2].exit_code
 
-    def _next(self, attempt: int, offset: int, is_over: bool) -> tuple[bytes, int]:
+    def has_start_mark(self, attempt: int) -> bool:
+        return Transcript().read(self.name, self._range(attempt, _CURRENT, 0)[0], final=True)[2].started is not None
+
+    def _next(self, attempt: int, offset: int, *, is_earlier: bool) -> tuple[bytes, int]:
         """The bytes at an offset, and that offset, which starts again after a rotation."""
         try:
             raw, size = self._range(attempt, _CURRENT, offset)
@@ -59,13 +63,15 @@ class Log:
                     raw, offset = self._range(attempt, _CURRENT, 0)[0], 0
         except LimitedError:
             raise
-        except WorkerError:
-            # A log is lost with its node.
+        except WorkerError as error:
+            if not is_earlier:
+                raise
+            # A log is lost with its node. The job's result is in the latest attempt's, so this one can be left out.
             since, count = self._failures.get(attempt, (time.monotonic(), 0))
             self._failures[attempt] = since, count + 1
-            if is_over and count >= 2 and time.monotonic() - since >= self.patience:
+            if count + 1 >= TRIES and time.monotonic() - since >= self.patience:
                 return b"", offset
-            raise
+            raise PendingError(f"waiting for the log of an earlier attempt: {error}") from None
         self._failures.pop(attempt, None)
         return raw, offset
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tunery.errors import hint
+from tunery_workers.hosted.endings import unstarted
 from tunery_workers.hosted.http import Credential
 from tunery_workers.hosted.storage import Code
 from tunery_workers.hosted.worker import PULL_FAILURE, HostedWorker, Sighting
@@ -98,6 +99,11 @@ class OpenPaiWorker(HostedWorker[OpenPaiSettings]):
         return verdicts.sighting(detail["jobStatus"], self._api.page(job)) if detail else None
 
     def _conclude(self, name: str, seen: Sighting, *, patient: bool) -> JobStatus | None:
+        if seen.status.state is JobState.SUCCEEDED and (log := self._log(name)).exit_code(seen.attempt) is None:
+            if patient:
+                return None
+            # Another role's success may have ended the first before its last mark.
+            return seen.status if log.has_start_mark(seen.attempt) else unstarted(seen.status)
         if seen.status.state is not JobState.FAILED:
             return seen.status
         detail, printed = self._api.job(name + self._suffix) or {}, None
