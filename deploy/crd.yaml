@@ -135,7 +135,7 @@ spec:
                 nullable: true
                 properties:
                   name:
-                    description: '`auto` (the default), `random`, `grid` or `tpe`.'
+                    description: "`auto` (the default), `gp`, `tpe`, `cmaes`, `nsga2`, `hyperband`, `bohb`, `pbt`, `sobol`, `random`, `grid`, or a plug-in's. With `service`, any name that the service knows."
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   seed:
@@ -147,13 +147,20 @@ spec:
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
+                  service:
+                    description: The `host:port` of a SuggestionService that chooses the points.
+                    type: string
+                  timeout:
+                    description: 'How long the manager waits for each answer of the service. Default: 30 seconds.'
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
               early_stopping:
                 description: 'When to stop a trial that lags. Default: never.'
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
                 properties:
                   name:
-                    description: '`none` (the default) or `median`.'
+                    description: "`none` (the default), `median`, `asha`, `patience`, `threshold`, or a plug-in's."
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   settings:
@@ -348,6 +355,41 @@ spec:
               owner:
                 description: Whose study it is. Free text, which grants nothing.
                 type: string
+              require:
+                description: Conditions on the parameters, such as `layers * batch <= 128`. A point that breaks one is never offered. A rule that needs an inactive parameter holds.
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
+              constraints:
+                description: Bounds on metrics. Only a trial whose result meets them all can be among the best.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - metric
+                  properties:
+                    metric:
+                      description: The metric's name, as the program reports it.
+                      type: string
+                    min:
+                      description: The lowest value allowed, inclusive.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    max:
+                      description: The highest value allowed, inclusive.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+              initial:
+                description: Points to try first. A parameter that one leaves out is drawn at random.
+                type: array
+                items:
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+              warm_start:
+                description: The names of earlier studies to build on. Their results are copied when they are first named here.
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
               objective:
                 description: What to optimise. For several, write `objectives`.
                 type: object

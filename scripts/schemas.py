@@ -18,7 +18,12 @@ from tunery.v1.spec_pb2 import StudySpec
 ROOT = Path(__file__).resolve().parent.parent
 TEXT = {"type": ["string", "number", "boolean"]}
 AMOUNT = {"type": ["number", "string"]}
-REQUIRED = {"StudySpec": ["parameters"], "Objective": ["metric", "goal"], "Parameter": ["type"]}
+REQUIRED = {
+    "StudySpec": ["parameters"],
+    "Objective": ["metric", "goal"],
+    "Parameter": ["type"],
+    "Constraint": ["metric"],
+}
 
 
 def read_comments():
@@ -76,6 +81,8 @@ def single(field):
     name, message = spellings.name_of(field), field.message_type
     if name in spellings.NUMBERS | spellings.CORES | spellings.BYTES or (message and message.name == "Duration"):
         return AMOUNT
+    if message and message.name == "ValueMap":
+        return {"type": "object", "additionalProperties": {}}
     if message:
         return {} if message.name in ("Value", "ValueList") else section(message)
     if enum := field.enum_type:

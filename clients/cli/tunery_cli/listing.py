@@ -54,7 +54,8 @@ def best(connect: Connect, study: str, form: str) -> None:
     found = connect().get_study(study)
     print_trials(form, found.last_status, front := found.best_trials())
     if not front:
-        note(f"no trial of study `{study}` has a result yet")
+        within = " within the constraints" if found.last_status.spec.constraints else ""
+        note(f"no trial of study `{study}` has a result{within} yet")
         sys.exit(1)
 
 

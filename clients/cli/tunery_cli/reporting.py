@@ -35,9 +35,11 @@ def create(connect: Connect, file: str, name: str | None) -> None:
 @click.argument("study")
 @click.option("-n", "--count", type=click.IntRange(1, 1000), default=1, show_default=True, help="How many trials.")
 @click.option("--client-id", default="", metavar="ID", help="Gets this caller's unfinished trials back first.")
+@click.option("--algorithm", default="", metavar="NAME", help="In place of the study's own, for this call.")
+@click.option("--service", default="", metavar="HOST:PORT", help="A SuggestionService to ask, for this call.")
 @format_option("json")
 @with_manager
-def suggest(connect: Connect, study: str, count: int, client_id: str, form: str) -> None:
+def suggest(connect: Connect, study: str, count: int, client_id: str, algorithm: str, service: str, form: str) -> None:
     """Get trials to run.
 
     They have no lease, and may take as long as they need. The list is empty once there is nothing more to try.
@@ -47,7 +49,9 @@ def suggest(connect: Connect, study: str, count: int, client_id: str, form: str)
     found = connect().get_study(study)
     if found.last_status.state == "paused":
         note("the study is paused; waiting until it is resumed")
-    print_trials(form, found.last_status, trials := found.suggest_many(count, lease=None, client_id=client_id))
+    other = {"name": algorithm, "service": service} if algorithm or service else None
+    trials = found.suggest_many(count, lease=None, client_id=client_id, algorithm=other)
+    print_trials(form, found.last_status, trials)
     if not trials:
         note(f"nothing more to try: {found.message}")
 

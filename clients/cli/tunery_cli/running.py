@@ -57,7 +57,8 @@ def _carry_on(applied: "Applied") -> None:
     study = applied.study
     status, managed = study.last_status, study.last_status.spec.HasField("run")
     if applied.created:
-        say(f"created study `{study.name}`, searched with {status.algorithm}")
+        why = f": {status.algorithm_reason}" if status.algorithm_reason else ""
+        say(f"created study `{study.name}`, searched with {status.algorithm}{why}")
     if applied.changes:
         say(f"updated study `{study.name}`:")
     for change in applied.changes:

@@ -1,11 +1,13 @@
 """A StudyJob, and the study that it stands for. Pure."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tunery import studyfile
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.snapshots import WorkerStatus
+from tunery.v1.spec_pb2 import StudySpec
 from tunery_workers.kubernetes.objects import Json, Resource
 
 STUDY_JOBS = Resource("tunery.dev/v1", "StudyJob", "studyjobs")
@@ -57,6 +59,7 @@ class StudyJob:
         """Raises `InvalidArgumentError`."""
         mapping = {key: value for key, value in self.spec.items() if key != "suspend"}
         file = studyfile.load_foreign(mapping | {"name": self.study_name}, self.source)
+        self._confine_search(file.spec)
         if not file.spec.HasField("run"):
             return file
         run, kinds = file.spec.run, {worker.name: worker.kind for worker in workers}
@@ -74,6 +77,16 @@ class StudyJob:
                 problem = f"a StudyJob cannot use `{name}`, which would run trials beside the manager; {advice}"
                 raise file.locate(InvalidArgumentError(problem, field_path("run", "workers", index)))
         return file
+
+    def _confine_search(self, spec: StudySpec) -> None:
+        """Its author may read no other namespace's results, and may not make the manager call just any host."""
+        spec.warm_start[:] = [f"{self.namespace}/{name.removeprefix(f'{self.namespace}/')}" for name in spec.warm_start]
+        if service := spec.algorithm.service:
+            own = re.fullmatch(rf"([a-z][-a-z0-9]*)(?:\.{self.namespace}(?:\.svc)?)?(:\d+)", service)
+            if not own:
+                problem = f"a StudyJob can use only a Service of its own namespace, `{self.namespace}`; write NAME:PORT"
+                raise InvalidArgumentError(problem, "algorithm.service")
+            spec.algorithm.service = f"{own[1]}.{self.namespace}.svc{own[2]}"
 
 
 def source_prefix(cluster: str) -> str:

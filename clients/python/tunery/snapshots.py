@@ -61,6 +61,7 @@ class StudyStatus:
     """How many trials there are in each state, and in `total`."""
     best_trial: int | None
     algorithm: str
+    algorithm_reason: str
     revision: int
     driver: str
     needs_driver: bool
@@ -82,6 +83,7 @@ class StudyStatus:
             counts={name: getattr(study.counts, name) for name in ("total", *map(str, TrialState))},
             best_trial=study.best_trial or None,
             algorithm=study.algorithm,
+            algorithm_reason=study.algorithm_reason,
             revision=study.revision,
             driver=study.driver,
             needs_driver=study.needs_driver,

@@ -24,6 +24,7 @@ from tunery.values import checked_text, encode_map
 log = logging.getLogger("tunery")
 
 Duration = float | str | timedelta
+Algorithm = str | Mapping[str, Any]
 
 DEFAULT_LEASE = 30.0
 MAX_SUGGESTIONS = 1000
@@ -66,19 +67,31 @@ class Study:
         """In the normal form of a study file."""
         return studyfile.to_dict(self.status().spec)
 
-    def suggest(self, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "") -> Trial | None:
+    def suggest(
+        self, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "", algorithm: Algorithm | None = None
+    ) -> Trial | None:
         """The next trial to run, or None once there is nothing more to try. Waits while the study is paused.
 
         This process renews the `lease` until it completes the trial; if it dies, the trial goes to the next caller.
         With `lease=None` the trial is held for as long as it takes. A `client_id` gets its unfinished trial back.
+        An `algorithm`, written as in a study file, chooses in place of the study's own for this call.
         """
-        return next(iter(self.suggest_many(1, lease=lease, client_id=client_id)), None)
+        return next(iter(self.suggest_many(1, lease=lease, client_id=client_id, algorithm=algorithm)), None)
 
-    def suggest_many(self, count: int, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "") -> list[Trial]:
+    def suggest_many(
+        self,
+        count: int,
+        *,
+        lease: Duration | None = DEFAULT_LEASE,
+        client_id: str = "",
+        algorithm: Algorithm | None = None,
+    ) -> list[Trial]:
         """As `suggest`. Fewer than `count` come where the budget or the space ends."""
         if not 0 <= count <= MAX_SUGGESTIONS:
             raise InvalidArgumentError(f"must be between 0 and {MAX_SUGGESTIONS:,}, not {count}", "count")
         request = pb.GetSuggestionRequest(study=self.name, count=count, client_id=checked_text(client_id, "client_id"))
+        if algorithm is not None:
+            request.algorithm.CopyFrom(studyfile.read_algorithm(algorithm))
         seconds = None if lease is None else parse_duration(lease, "lease")
         if seconds is not None:
             request.lease.FromNanoseconds(math.ceil(seconds * 1e9))

@@ -40,6 +40,9 @@ class Trial:
     url: str
     client_id: str
     has_job: bool
+    origin: str
+    parent: int | None
+    violation: str
 
     def __init__(self, connection: Connection, objectives: Sequence[str], trial: resources_pb2.Trial) -> None:
         self._connection = connection
@@ -216,7 +219,12 @@ class Trial:
         self.metrics = dict(sorted(trial.metrics.items()))
         self.step = trial.step if trial.HasField("step") else None
         self.run_number, self.revision, self.client_id = trial.run, trial.revision, trial.client_id
-        self.url = trial.url
+        self.url, self.origin, self.parent, self.violation = (
+            trial.url,
+            trial.origin,
+            trial.parent or None,
+            trial.violation,
+        )
         self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
 
 

@@ -35,6 +35,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", "study_id"),
     )
     op.create_table(
+        "earlier_results",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("results", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("study_id", "source"),
+    )
+    op.create_table(
         "installation",
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("signing_key", sa.LargeBinary(), nullable=False),
@@ -200,9 +207,13 @@ def upgrade() -> None:
         sa.Column("client_id", sa.Text(), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("violation", sa.Text(), nullable=False),
         sa.Column("parameters", sa.Text(), nullable=False),
         sa.Column("metrics", sa.Text(), nullable=False),
         sa.Column("series", sa.Text(), nullable=False),
+        sa.Column("notes", sa.Text(), nullable=False),
+        sa.Column("parent", sa.Integer(), nullable=True),
         sa.Column("point", sa.LargeBinary(), nullable=False),
         sa.Column("gave_step", sa.Boolean(), nullable=False),
         sa.Column("run_spec", sa.LargeBinary(), nullable=True),

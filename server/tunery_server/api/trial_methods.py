@@ -1,9 +1,11 @@
 """The methods of `ManagerService` that act on trials."""
 
 import math
+from collections.abc import Iterable
 
 from tunery.errors import InvalidArgumentError
 from tunery.v1 import manager_pb2 as pb
+from tunery.v1 import resources_pb2
 from tunery.v1.resources_pb2 import TRIAL_STATE_UNSPECIFIED
 from tunery.values import decode_map
 from tunery_server.api import paging, views
@@ -15,7 +17,7 @@ from tunery_server.execution.fleet import Fleet
 from tunery_server.execution.placement import Place
 from tunery_server.store import points, runs
 from tunery_server.store import trials as stored_trials
-from tunery_server.store.records import TrialState
+from tunery_server.store.records import UNFINISHED, TrialState
 from tunery_server.studies import leases, suggestions, trials
 from tunery_server.studies.definition import check_duration, seconds
 from tunery_server.studies.ledger import Ledger
@@ -30,6 +32,10 @@ _ENDINGS = {TRIAL_STATE_UNSPECIFIED: TrialState.SUCCEEDED} | {
 _REGISTER_FIELDS = {"run": "job", "run.workers[0]": "worker"}
 
 
+def _reports(given: Iterable[resources_pb2.Report]) -> list[Report]:
+    return [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in given]
+
+
 class TrialMethods:
     def __init__(self, ledger: Ledger, fleet: Fleet, driver: Driver) -> None:
         self._ledger = ledger
@@ -41,10 +47,11 @@ class TrialMethods:
             raise InvalidArgumentError(f"must be between 1 and {MAX_SUGGESTIONS:,}", "count")
         check_duration(request, "lease", "lease")
         lease = seconds(request.lease) or None
+        algorithm = request.algorithm if request.HasField("algorithm") else None
 
         def transaction(proposals: suggestions.Proposals) -> pb.GetSuggestionResponse:
             with self._ledger.change(request.study, call.request) as change:
-                given = suggestions.suggest(change, proposals, request.count or 1, lease, request.client_id)
+                given = suggestions.suggest(change, proposals, request.count or 1, lease, request.client_id, algorithm)
                 if not given:
                     change.settle()
                 reply = pb.GetSuggestionResponse(
@@ -53,7 +60,7 @@ class TrialMethods:
                 )
                 return answer(change, reply)
 
-        return suggestions.with_proposals(self._ledger.database, transaction)
+        return suggestions.with_proposals(self._ledger, transaction)
 
     def RenewLease(self, request: pb.RenewLeaseRequest, call: Call) -> pb.RenewLeaseResponse:
         with self._ledger.change(request.study, uid=request.study_uid) as change:
@@ -61,8 +68,11 @@ class TrialMethods:
             return pb.RenewLeaseResponse(trial=views.trial(change.study, trial))
 
     def CreateTrial(self, request: pb.CreateTrialRequest, call: Call) -> pb.CreateTrialResponse:
+        if request.state and (request.state not in _STATES or _STATES[request.state] in UNFINISHED):
+            raise InvalidArgumentError("must be succeeded, failed, stopped or infeasible", "state")
+        ending = _STATES.get(request.state), request.message, _reports(request.reports)
         with self._ledger.change(request.study, call.request) as change:
-            trial = trials.add(change, decode_map(request.parameters), dict(request.metrics))
+            trial = trials.add(change, decode_map(request.parameters), dict(request.metrics), *ending)
             return answer(change, pb.CreateTrialResponse(trial=views.trial(change.study, trial)))
 
     def RunTrial(self, request: pb.RunTrialRequest, call: Call) -> pb.RunTrialResponse:
@@ -99,7 +109,7 @@ class TrialMethods:
         return reply
 
     def ReportMetrics(self, request: pb.ReportMetricsRequest, call: Call) -> pb.ReportMetricsResponse:
-        reports = [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in request.reports]
+        reports = _reports(request.reports)
         with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
             trial = trials.report(change, request.trial, request.run, reports)
             reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.trial(change.study, trial))

@@ -22,6 +22,7 @@ def study_state(record: StudyRecord) -> pb.StudyState.ValueType:
 
 def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
     fraction, whole = math.modf(record.active_time_at(now))
+    algorithm, reason = definition.algorithm.explain(record.total)
     return pb.Study(
         name=definition.spec.name,
         uid=record.uid,
@@ -32,7 +33,8 @@ def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
         limit=pb.Limit.Value(f"LIMIT_{(record.ended and record.limit_reached.upper()) or 'UNSPECIFIED'}"),
         counts=pb.TrialCounts(total=record.total, **{state.value: getattr(record, state) for state in TrialState}),
         best_trial=Entry(*record.front[0]).number if record.front else 0,
-        algorithm=definition.algorithm.name,
+        algorithm=algorithm,
+        algorithm_reason=reason,
         driver=(record.driver or "").rpartition(":")[0],
         needs_driver=record.needs_driver,
         jobs=record.jobs,
@@ -54,7 +56,10 @@ def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
         study_uid=study.uid,
         number=record.number,
         state=TRIAL_STATES[TrialState(record.state)],
-        message=record.message,
+        message="; ".join(filter(None, (record.message, record.violation))),
+        violation=record.violation,
+        origin=record.origin,
+        parent=record.parent or 0,
         parameters=encode_map(record.parameters),
         metrics=record.metrics,
         run=record.run,

@@ -17,6 +17,7 @@ from tunery_server.execution.launching import STEERED_LOOKAHEAD, Launched, launc
 from tunery_server.execution.loop import Loop
 from tunery_server.execution.moving import Mover
 from tunery_server.execution.ownership import Ownership
+from tunery_server.search import AlgorithmError
 from tunery_server.store import runs, studies, trials
 from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.change import one_line
@@ -229,6 +230,9 @@ class Driver:
                 self._again.add(study.id)
         except (DeposedError, NotFoundError, UnavailableError):
             self._again.discard(study.id)
+        except AlgorithmError:
+            # The study's message says so.
+            time.sleep(PAUSE_AFTER_ERROR)
         except WorkerError as error:
             # The worker's own follower has said so already.
             log.debug("cannot yet remove what study %s left: %s", study.uid, error)

@@ -105,7 +105,7 @@ class Fleet:
         self._try_out(definition, launch, parameters)
 
     def preview(self, definition: Definition) -> Preview:
-        point = definition.space.sample(random.Random(definition.seed))
+        point = definition.space.draw(random.Random(definition.seed))
         if definition.launch is None:
             return Preview(point, {}, [])
         preview = self._try_out(definition, definition.launch, point)

@@ -9,7 +9,7 @@ from tunery_server.execution.fleet import Fleet
 from tunery_server.execution.placement import Place
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Cancel, StudyState, TrialRecord
-from tunery_server.studies import runs, suggestions
+from tunery_server.studies import runs, stopping, suggestions
 from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.ledger import Ledger
 
@@ -32,7 +32,7 @@ def launch_next(ledger: Ledger, fleet: Fleet, study_id: int, fence: int, only: f
         with ledger.change(study_id, fence=fence) as change:
             return _launch(change, fleet, proposals, only)
 
-    return suggestions.with_proposals(ledger.database, transaction)
+    return suggestions.with_proposals(ledger, transaction)
 
 
 def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only: frozenset[int] | None) -> Launched:
@@ -58,7 +58,7 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     spec = definition.launch.spec
     queued = wanted or (change.waiting(steered=False, limit=1) if study.queued else [])
     place = _place_for(change, fleet, spec, queued[0] if queued else None)
-    if not study.limit_reached:
+    if not study.limit_reached and not study.message.startswith(stopping.TROUBLE):
         study.message = "" if place or running else one_line(placement.describe_wait(fleet.members, spec))
     if place is None:
         return Launched.NO_SLOT

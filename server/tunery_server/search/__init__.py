@@ -1,18 +1,30 @@
-"""Search spaces, the algorithms that choose points in them, and the rules that stop a trial early."""
+"""Search spaces, the algorithms that choose points in them, and the rules that stop a trial early.
 
-from tunery_server.search.algorithm import Algorithm, Observation
+A plug-in builds on the names exported here.
+"""
+
+from tunery_server.search.algorithm import Algorithm, AlgorithmError, Suggestion, Task
 from tunery_server.search.catalog import make_algorithm, make_stopper
+from tunery_server.search.chooser import Chooser
+from tunery_server.search.history import Observation
 from tunery_server.search.points import Point, point_key
+from tunery_server.search.settings import Settings
 from tunery_server.search.space import Space
-from tunery_server.search.stopper import Standing, Stopper
+from tunery_server.search.stopper import Progress, Standing, Stopper
 
 __all__ = [
     "Algorithm",
+    "AlgorithmError",
+    "Chooser",
     "Observation",
     "Point",
+    "Progress",
+    "Settings",
     "Space",
     "Standing",
     "Stopper",
+    "Suggestion",
+    "Task",
     "make_algorithm",
     "make_stopper",
     "point_key",

@@ -2,25 +2,46 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
 
+from tunery.errors import FailedPreconditionError, InvalidArgumentError
+from tunery.v1.spec_pb2 import StudySpec
+from tunery_server.search.history import History, Observation
 from tunery_server.search.points import Point
 from tunery_server.search.scatter import scatter
 from tunery_server.search.settings import Settings
 from tunery_server.search.space import Space
 
 
-@dataclass(frozen=True)
-class Observation:
-    """A trial, as an algorithm sees it."""
+class AlgorithmError(FailedPreconditionError):
+    """No point can be chosen just now. The study's message says why, and the algorithm is asked again later."""
 
-    number: int
+
+@dataclass(frozen=True)
+class Task:
+    """What there is to search."""
+
+    space: Space
+    objectives: int
+    seed: int
+    spec: StudySpec = field(default_factory=StudySpec)
+    """The whole study. Not to be changed."""
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A point, with more to store beside it."""
+
     point: Point
-    losses: tuple[float, ...] | None
-    """Finite, one an objective, and lower is better. None if the trial is pending or ended with no result."""
-    pending: bool
+    origin: str = ""
+    """For a person. Default: the algorithm's name."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values, which come back in the trial's `Observation`."""
+    parent: int | None = None
+    """The trial from a copy of whose outputs this one starts."""
 
 
 class Algorithm(ABC):
@@ -30,34 +51,58 @@ class Algorithm(ABC):
     A proposal depends only on the seed, the arguments of `propose`, and the present state of the trials observed;
     never on earlier proposals, or on the order in which trials were observed.
 
-    The caller keeps points unique. When a proposal is a point that the study has, it asks again with the next
-    `attempt`. When it tires of that, or is given None, it walks `sweep_point`, at whose end the space is used up.
+    The caller turns down a point that the study has, that breaks a rule, or that is likely to crash, and asks again
+    with the next `attempt`. When it tires of that, or is given None, it walks `sweep_point`, at whose end the space
+    is used up.
 
-    If `learns` is false, `propose` is instant and thread-safe, and needs no observations. Otherwise it may be slow,
-    and the caller runs one `observe` or `propose` at a time. `sweep_point` is always quick and thread-safe.
+    The constructor raises `InvalidArgumentError` for a setting or a task that does not suit. One call runs at a time
+    and may be slow, but for `sweep_point` and `explain`, which are quick and thread-safe.
     """
 
-    name: ClassVar[str]
-    setting_names: ClassVar[tuple[str, ...]] = ()
-    learns: ClassVar[bool] = False
-    history: tuple[int, int] = (0, 0)
-    """How many of the best and of the latest trials a fresh instance needs in order to carry on exactly. The best
-    have the lowest first loss, and then the lowest number. The latest have the highest numbers, in any state."""
+    name: str
+    reason = ""
+    """Why `auto` chose it."""
+    setting_names: ClassVar[tuple[str, ...] | None] = ()
+    """None takes any."""
+    memory: tuple[int, int] = (100, 900)
+    """How many of the best and of the latest trials `history` holds."""
+    instant: ClassVar[bool] = False
+    """Whether `propose` too is quick and thread-safe, and needs no history, so that a transaction can call it.
+    Only for the built-in algorithms."""
+    has_parents: ClassVar[bool] = False
+    """Whether a `Suggestion` of its may have a `parent`."""
 
-    def __init__(self, space: Space, objectives: int, seed: int, settings: Settings) -> None:
-        self.space = space
-        self.objectives = objectives
-        self.seed = seed
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self.task = task
+        self.space = task.space
+        self.seed = task.seed
+        self.earlier: Sequence[Sequence[Observation]] = ()
+        """For each study in `warm_start`, its results, moved into this space. Set before the first `observe`."""
+        self.finished = False
+        """Set by `propose`, along with returning None, to end the study."""
 
-    def observe(self, changed: Iterable[Observation]) -> None:  # noqa: B027
-        """Takes the trials that changed since the last call.
+    @cached_property
+    def history(self) -> History:
+        return History(self.space, *self.memory)
 
-        A number may come again, in any state. A point that lies outside the space is passed over.
-        """
+    def observe(self, changed: Iterable[Observation]) -> None:
+        """Takes the trials that changed since the last call. A number may come again, in any state."""
+        self.history.add(changed)
+
+    def begin(self, count: int) -> None:  # noqa: B027
+        """Says how many points are about to be asked for."""
 
     @abstractmethod
-    def propose(self, number: int, attempt: int, chosen: Sequence[Point] = ()) -> Point | None:
-        """A point of the space for trial `number`. `chosen` are pending points that are not yet stored."""
+    def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point | Suggestion | None:
+        """A point of the space for trial `number`. `chosen` are pending trials that are not yet stored."""
+
+    def avoids_failures(self) -> bool:
+        """Whether its proposals now keep away from crashes, so that the caller need not see to that."""
+        return False
+
+    def explain(self, trials: int) -> tuple[str, str]:
+        """The method that chooses the next point of a study with this many trials, and why."""
+        return self.name, self.reason
 
     def sweep_point(self, position: int) -> Point:
         """A bijection from `range(space.size)`, scattered by the seed.
@@ -69,3 +114,14 @@ class Algorithm(ABC):
     def stream(self, number: int, attempt: int) -> random.Random:
         """The only source of chance for a proposal, so that a restart neither replays nor changes any."""
         return random.Random(f"{self.seed}:{number}:{attempt}")
+
+    def own(self, chosen: Sequence[Observation]) -> list[tuple[Observation, Mapping[str, Any]]]:
+        """The trials that have notes of this algorithm's, in order, with those notes."""
+        trials = (*self.history.trials.values(), *chosen)
+        return [(trial, trial.notes[self.name]) for trial in trials if self.name in trial.notes]
+
+    def need_one_objective(self) -> None:
+        if self.task.objectives > 1:
+            raise InvalidArgumentError(
+                f"`{self.name}` takes one objective; for several, choose auto, gp, tpe or nsga2", "algorithm.name"
+            )

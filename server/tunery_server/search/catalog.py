@@ -1,41 +1,108 @@
-"""Finds algorithms and stopping rules by name."""
+"""Finds algorithms and stopping rules by name: the built-in ones, and those of installed packages."""
 
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from typing import TypeVar
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.v1 import spec_pb2
-from tunery_server.search.algorithm import Algorithm
+from tunery_server.search import auto
+from tunery_server.search.algorithm import Algorithm, AlgorithmError, Task
+from tunery_server.search.cmaes import Cmaes
+from tunery_server.search.gp import Gp
 from tunery_server.search.grid import Grid
-from tunery_server.search.median import MedianStopper
+from tunery_server.search.history import Observation
+from tunery_server.search.hyperband import Bohb, Hyperband
+from tunery_server.search.nsga2 import Nsga2
 from tunery_server.search.numeric import quote
+from tunery_server.search.pbt import Pbt
 from tunery_server.search.random_search import RandomSearch
+from tunery_server.search.service import Service
 from tunery_server.search.settings import Settings
-from tunery_server.search.space import Space
+from tunery_server.search.sobol import Sobol
 from tunery_server.search.stopper import Stopper
+from tunery_server.search.stoppers.asha import Asha
+from tunery_server.search.stoppers.median import Median
+from tunery_server.search.stoppers.patience import Patience
+from tunery_server.search.stoppers.threshold import Threshold
 from tunery_server.search.tpe import Tpe
 
-_ALGORITHMS: dict[str, type[Algorithm]] = {"auto": Tpe, "grid": Grid, "random": RandomSearch, "tpe": Tpe}
-_STOPPERS = {"median": MedianStopper, "none": None}
+T = TypeVar("T")
+
+ALGORITHM_GROUP = "tunery.algorithms"
+STOPPER_GROUP = "tunery.stoppers"
+
+_KINDS: list[type[Algorithm]] = [Bohb, Cmaes, Gp, Grid, Hyperband, Nsga2, Pbt, RandomSearch, Sobol, Tpe]
+_ALGORITHMS = {kind.name: kind for kind in _KINDS}
+_STOPPERS: dict[str, type[Stopper]] = {"asha": Asha, "median": Median, "patience": Patience, "threshold": Threshold}
 
 
-def make_algorithm(spec: spec_pb2.Algorithm, space: Space, objectives: int, seed: int) -> Algorithm:
-    """Cheap. Raises `InvalidArgumentError` for a bad name or setting, or a space that the algorithm cannot search."""
-    name = _find(spec.name or "auto", _ALGORITHMS, "algorithm", "algorithm.name")
-    kind = _ALGORITHMS[name]
-    return kind(space, objectives, seed, Settings("algorithm", name, kind.setting_names, spec.settings))
+class Missing(Algorithm):
+    """In place of a stored study's plug-in that this manager cannot use. The study can still be read and changed."""
+
+    def __init__(self, task: Task, name: str, problem: str) -> None:
+        super().__init__(task, Settings("algorithm", name, (), {}))
+        self.name, self._problem = name, problem
+
+    def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> None:
+        raise AlgorithmError(self._problem)
 
 
-def make_stopper(spec: spec_pb2.EarlyStopping) -> Stopper | None:
+def make_algorithm(spec: spec_pb2.Algorithm, task: Task) -> Algorithm:
+    """Cheap. Raises `InvalidArgumentError` for a bad name or setting, or a task that the algorithm cannot take."""
+    if spec.service:
+        return Service(task, spec)
+    if spec.HasField("timeout"):
+        raise InvalidArgumentError("is for a `service`, which is not given; remove it", "algorithm.timeout")
+    name, reason = spec.name.lower() or "auto", ""
+    if name == "auto":
+        settings = Settings("algorithm", name, Gp.setting_names, spec.settings)
+        kind, reason = auto.choose(task, settings)
+    else:
+        kind = _find(name, _ALGORITHMS, "auto", ALGORITHM_GROUP, Algorithm, "algorithm")  # type: ignore[type-abstract]
+        settings = Settings("algorithm", name, kind.setting_names, spec.settings)
+    with _blamed(name, "algorithm"):
+        algorithm = kind(task, settings)
+    algorithm.name, algorithm.reason = kind.name if reason else name, reason
+    return algorithm
+
+
+def make_stopper(spec: spec_pb2.EarlyStopping, objectives: Sequence[str]) -> Stopper | None:
     """None where trials are never stopped early. Raises `InvalidArgumentError` for a bad name or setting."""
-    name = _find(spec.name or "none", _STOPPERS, "stopping rule", "early_stopping.name")
+    name = spec.name.lower() or "none"
     if not spec.name and spec.settings:
         raise InvalidArgumentError("there are settings but no rule; add `name: median`", "early_stopping.name")
-    kind = _STOPPERS[name]
-    settings = Settings("early_stopping", name, kind.setting_names if kind else (), spec.settings)
-    return kind(settings) if kind else None
+    if name == "none":
+        Settings("early_stopping", name, (), spec.settings)
+        return None
+    kind = _find(name, _STOPPERS, "none", STOPPER_GROUP, Stopper, "early_stopping")  # type: ignore[type-abstract]
+    with _blamed(name, "early_stopping"):
+        return kind(objectives, Settings("early_stopping", name, kind.setting_names, spec.settings))
 
 
-def _find(name: str, names: Collection[str], what: str, field: str) -> str:
-    if name.lower() not in names:
-        raise InvalidArgumentError(f"there is no {what} {quote(name)}; {hint(name, names)}", field)
-    return name.lower()
+def _find(name: str, built_in: Mapping[str, type[T]], default: str, group: str, base: type[T], section: str) -> type[T]:
+    if name in built_in:
+        return built_in[name]
+    installed = {entry.name.lower(): entry for entry in entry_points(group=group)}
+    if name not in installed:
+        what = "algorithm" if base is Algorithm else "stopping rule"
+        advice = hint(name, {default, *built_in, *installed})
+        raise InvalidArgumentError(f"there is no {what} {quote(name)}; {advice}", f"{section}.name")
+    with _blamed(name, section):
+        kind = installed[name].load()
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        problem = f"the plug-in `{name}` names {installed[name].value}, which is not a subclass of {base.__name__}"
+        raise InvalidArgumentError(problem, f"{section}.name")
+    return kind
+
+
+@contextmanager
+def _blamed(name: str, section: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidArgumentError:
+        raise
+    except Exception as error:
+        problem = f"`{name}` cannot be loaded: {type(error).__name__}: {error}"
+        raise InvalidArgumentError(problem, f"{section}.name") from error

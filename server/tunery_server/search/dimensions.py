@@ -144,3 +144,25 @@ class Listed(Finite):
 
     def _key(self, value: Any) -> Any:
         return value if self.ordered else canonical(value)
+
+
+def is_category(dimension: Dimension) -> bool:
+    """Whether its values have no order."""
+    return isinstance(dimension, Listed) and not dimension.ordered
+
+
+def ends(dimension: Dimension) -> tuple[float, float]:
+    """The lowest and the highest value of one that is no category."""
+    if isinstance(dimension, Continuous):
+        return dimension.low, dimension.high
+    return dimension.at(0), dimension.at(dimension.count - 1)
+
+
+def nearest(dimension: Dimension, number: float) -> Any:
+    """For one that is no category."""
+    if isinstance(dimension, Stepped):
+        return dimension.at(dimension.index_of(number))
+    if isinstance(dimension, Listed):
+        return min(map(dimension.at, range(dimension.count)), key=lambda listed: abs(listed - number))
+    low, high = ends(dimension)
+    return float(min(max(number, low), high))

@@ -1,15 +1,84 @@
-"""The bounded part of a study that a model sees."""
+"""Trials as an algorithm sees them, and the bounded part of a study that it sees."""
 
 import heapq
+import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from tunery_server.search.algorithm import Observation
+from tunery.errors import InvalidArgumentError
+from tunery_server.search.points import Point, point_key
+from tunery_server.search.space import Space
 
 
-def remembered(trials: Iterable[Observation], best: int, latest: int) -> Mapping[int, Observation]:
-    """The trials that `Algorithm.history` describes, by number, in order."""
-    ordered = sorted(trials, key=lambda trial: trial.number)
-    results = ((trial.losses[0], trial.number) for trial in ordered if trial.losses and not trial.pending)
-    top = {number for _, number in heapq.nsmallest(best, results)}
-    first_latest = len(ordered) - latest
-    return {trial.number: trial for place, trial in enumerate(ordered) if place >= first_latest or trial.number in top}
+@dataclass(frozen=True)
+class Observation:
+    """A trial, as an algorithm sees it."""
+
+    number: int
+    point: Point
+    losses: tuple[float, ...] | None
+    """Finite, one an objective, and lower is better. None if the trial is pending or ended with no result."""
+    pending: bool
+    failed: bool = False
+    """It is infeasible, or failed by its own fault."""
+    excesses: tuple[float, ...] = ()
+    """With a result: how far it is past each bound of the constraints. 0 or less is within; infinity is unknown."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """By the name of the algorithm that chose the point, the notes of its `Suggestion`."""
+    state: str = "running"
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def feasible(self) -> bool:
+        return self.losses is not None and all(excess <= 0 for excess in self.excesses)
+
+    @property
+    def rank(self) -> tuple[float, float, int]:
+        """Sorts feasible results by their first loss, then the others by how far they miss, then trials with none."""
+        if self.losses is None:
+            return math.inf, math.inf, self.number
+        return sum(max(excess, 0) for excess in self.excesses), self.losses[0], self.number
+
+
+class History:
+    """The `best` trials, by first loss and then number, and the `latest`, in any state. Not thread-safe."""
+
+    def __init__(self, space: Space, best: int, latest: int) -> None:
+        self._space, self._best, self._latest = space, best, latest
+        self._kept: dict[int, Observation] = {}
+        self._keys: dict[int, bytes] = {}
+        self.trials: dict[int, Observation] = {}
+        """Those whose values lie in the space, by number, in order. One that has not changed stays the same object."""
+        self.newest = 0
+        """The highest number seen."""
+        self.version = 0
+        """Rises with each change."""
+
+    def add(self, changed: Iterable[Observation]) -> None:
+        news = {trial.number: trial for trial in changed if trial != self._kept.get(trial.number)}
+        if not news:
+            return
+        self.version, self.newest = self.version + 1, max(self.newest, *news)
+        # Trials outside the space take up room too, as they do among those that a fresh instance is given.
+        known = self._kept | news
+        results = ((trial.losses[0], number) for number, trial in known.items() if trial.losses)
+        top = {number for _, number in heapq.nsmallest(self._best, results)}
+        old = len(known) - self._latest
+        self._kept = {number: known[number] for at, number in enumerate(sorted(known)) if at >= old or number in top}
+        inside = {number: trial for number, trial in self.trials.items() if number not in news}
+        for number in news.keys() & self._kept.keys():
+            try:
+                inside[number] = replace(news[number], point=self._space.admit(news[number].point))
+            except InvalidArgumentError:
+                continue
+            self._keys[number] = point_key(inside[number].point)
+        self.trials = {number: inside[number] for number in self._kept if number in inside}
+        self._keys = {number: self._keys[number] for number in self.trials}
+
+    def results(self) -> list[Observation]:
+        return [trial for trial in self.trials.values() if trial.losses is not None]
+
+    def taken(self, chosen: Iterable[Observation]) -> set[bytes]:
+        """The keys of these trials' points, and of the `chosen`."""
+        return {*self._keys.values(), *(point_key(trial.point) for trial in chosen)}

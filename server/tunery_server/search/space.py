@@ -2,9 +2,9 @@
 
 import copy
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Protocol
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.v1 import spec_pb2
@@ -17,6 +17,14 @@ from tunery_server.search.parameters import parameter_field, read_parameter
 from tunery_server.search.points import Point
 
 MAX_PARAMETERS = 1_000
+MOST_DRAWS = 10_000
+_DRAWS = 200
+
+
+class Rule(Protocol):
+    source: str
+
+    def __call__(self, point: Mapping[str, Any]) -> bool: ...
 
 
 class Space:
@@ -51,6 +59,9 @@ class Space:
         self.size = None if self.continuous else self.lattice_size
         """The number of distinct points, which may be far beyond 64 bits; None if infinite."""
 
+        self.rules: Sequence[Rule] = ()
+        """Neither `size` nor `sample`, `point_at` or `admit` knows of them."""
+
         self._parents = {parent for condition in conditions.values() for parent in condition}
         self._needs: dict[str, list[tuple[str, set[str]]]] = {name: [] for name in dimensions}
         for name, condition in conditions.items():
@@ -62,6 +73,33 @@ class Space:
     def normal_form(self) -> dict[str, spec_pb2.Parameter]:
         """The parameters with numbers in their own types, defaults filled in, and sets of values sorted."""
         return copy.deepcopy(self._normal)
+
+    def under(self, rules: Sequence[Rule]) -> "Space":
+        """This space with `require` rules. Refuses rules that leave next to nothing of it."""
+        space, rng = copy.copy(self), random.Random(0)
+        space.rules = rules
+        is_small = self.size is not None and self.size <= MOST_DRAWS
+        points = map(self.point_at, range(self.lattice_size)) if is_small else map(self.sample, [rng] * MOST_DRAWS)
+        if rules and not any(map(space.allows, points)):
+            which = "no point of the space" if is_small else f"none of {MOST_DRAWS:,} random points"
+            raise InvalidArgumentError(
+                f"{which} keeps {'the rule' if len(rules) == 1 else 'all the rules'}; "
+                "loosen them or narrow the ranges, and let the program work out a parameter that others fix",
+                "require",
+            )
+        return space
+
+    def allows(self, point: Mapping[str, Any]) -> bool:
+        return all(rule(point) for rule in self.rules)
+
+    def check_rules(self, point: Mapping[str, Any]) -> None:
+        if broken := next((rule for rule in self.rules if not rule(point)), None):
+            raise InvalidArgumentError(f"this point breaks the rule `{broken.source}`", "parameters")
+
+    def draw(self, rng: random.Random) -> Point:
+        """As `sample`, but tries for a while to keep the rules."""
+        points = map(self.sample, [rng] * _DRAWS)
+        return next(filter(self.allows, points), None) or self.sample(rng)
 
     def build(self, choose: Callable[[str, Dimension], Any]) -> Point:
         """Asks `choose` for a value of each parameter that is active, parents first."""
@@ -110,12 +148,11 @@ class Space:
         return admitted
 
     def contains(self, point: Mapping[str, Any]) -> bool:
-        """Whether `admit` takes the point."""
+        """Whether `admit` takes the point, and it keeps the rules."""
         try:
-            self.admit(point)
+            return self.allows(self.admit(point))
         except InvalidArgumentError:
             return False
-        return True
 
     def _describe(self, name: str) -> str:
         when = self._normal[name].when

@@ -3,6 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
+
+from tunery_server.search.settings import Settings
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a trial has come in reporting an objective. Several reports can arrive at once."""
+
+    step: float
+    reports: int
+    previous_step: float | None = None
+    """Before those that have just arrived."""
+    previous_reports: int = 0
 
 
 @dataclass(frozen=True)
@@ -14,16 +28,36 @@ class Standing:
     latest: float
     best: float | None
     """The trial's best finite value so far."""
-    peers: Sequence[float]
+    peers: Sequence[float] = ()
     """Each peer's value at or before the step. May hold NaN and infinities."""
+    rivals: Sequence[float] = ()
+    """Those of `peers` that have come as far as the step, or have succeeded."""
+    recent: Sequence[float] = ()
+    """The trial's own latest values, oldest first."""
+
+    def loss(self, value: float) -> float:
+        return -value if self.maximize else value
 
 
 class Stopper(ABC):
-    """Decides on each report whether a trial stops. It keeps no state, so it is thread-safe; it is also quick."""
+    """Decides on each report whether a trial stops.
 
-    @abstractmethod
-    def is_due(self, step: float, reports: int) -> bool:
-        """Whether a trial with this many reports of the objective is past the warm-up. Only then is `decide` called."""
+    It keeps no state, so it is thread-safe. It runs inside the report's transaction, so it must be quick.
+    The constructor raises `InvalidArgumentError` for a setting that does not suit.
+    """
+
+    setting_names: ClassVar[tuple[str, ...] | None] = ()
+    """None takes any."""
+    needs_peers = True
+    needs_recent = 0
+    """How many values `Standing.recent` should hold."""
+
+    def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
+        self.objectives = objectives
+
+    def is_due(self, progress: Progress) -> bool:
+        """Whether to call `decide`, for which the manager has to read the standings."""
+        return True
 
     @abstractmethod
     def decide(self, step: float, standings: Sequence[Standing]) -> str | None:

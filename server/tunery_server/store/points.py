@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction, Upsert
-from tunery_server.store.records import TrialState
+from tunery_server.store.records import TrialRecord, TrialState
 from tunery_server.store.tables import points, trials
 
 MAX_PEERS = 100
@@ -25,7 +25,8 @@ _PEER_VALUES = (
         )
         .order_by(points.c.step.desc())
         .limit(1)
-        .scalar_subquery()
+        .scalar_subquery(),
+        sa.or_(trials.c.step >= sa.bindparam("at"), trials.c.state == TrialState.SUCCEEDED),
     )
     .where(
         trials.c.study_id == sa.bindparam("study"),
@@ -83,7 +84,19 @@ def page(
     ]
 
 
-def peer_values(tx: Transaction, study_id: int, own: int, metric: str, step: float) -> list[float]:
-    """For the latest other trials that run, succeeded or were stopped: the value at or before the step, less NaN."""
-    values = tx.scalars(_PEER_VALUES, {"study": study_id, "own": own, "name": metric, "at": step})
-    return [value for value in values if value is not None]
+def peer_values(tx: Transaction, study_id: int, own: int, metric: str, step: float) -> list[tuple[float, bool]]:
+    """For the latest other trials that run, succeeded or were stopped: the value at or before the step, less NaN.
+
+    Beside each stands whether its trial has come as far as the step, or has succeeded.
+    """
+    rows = tx.execute(_PEER_VALUES, {"study": study_id, "own": own, "name": metric, "at": step})
+    return [(value, bool(came_so_far)) for value, came_so_far in rows if value is not None]
+
+
+def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:
+    """Of its latest run, oldest first."""
+    statement = sa.select(points.c.value).filter_by(
+        study_id=trial.study_id, trial=trial.number, run=trial.run, metric=metric
+    )
+    values = tx.scalars(statement.order_by(points.c.step.desc()).limit(count))
+    return [math.nan if value is None else value for value in values][::-1]

@@ -131,6 +131,11 @@ class StudyRecord(Record):
     def ended(self) -> bool:
         return self.state not in (StudyState.ACTIVE, StudyState.PAUSED)
 
+    @property
+    def has_result(self) -> bool:
+        """Whether any trial has one, even one that breaks a constraint."""
+        return bool(self.front or self.succeeded)
+
     def active_time_at(self, now: float) -> float:
         return self.active_time + (0 if self.clock_start is None else max(0, now - self.clock_start))
 
@@ -158,6 +163,12 @@ class TrialRecord(Record):
     gave_step: bool = False
     loss: float | None = None
     """The result on the first objective, turned so that lower is better."""
+    violation: str = ""
+    """Which constraint the result breaks."""
+    origin: str = ""
+    parent: int | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """By the name of the algorithm that chose the point, what it needs to carry on."""
     client_id: str = ""
     lease: float | None = None
     lease_expiry: float | None = None

@@ -1,5 +1,7 @@
 """Studies, and the revisions of their specs."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from tunery_server.store import tables
@@ -7,7 +9,7 @@ from tunery_server.store.database import Now, Transaction, Upsert
 from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import StudyRecord, StudyState
 from tunery_server.store.rows import Rows
-from tunery_server.store.tables import applied_specs, specs, studies
+from tunery_server.store.tables import applied_specs, earlier_results, specs, studies
 
 _ROWS = Rows(studies, StudyRecord)
 _WITH_TIME = sa.select(studies, Now())
@@ -87,12 +89,22 @@ def set_applied_spec(tx: Transaction, study_id: int, data: bytes) -> None:
     _SET_APPLIED(tx, [{"study_id": study_id, "spec": data}])
 
 
+def earlier(tx: Transaction, study_id: int) -> dict[str, Any]:
+    """By the name of each study that this one was ever warm-started from, the results copied from it."""
+    statement = sa.select(earlier_results.c.source, earlier_results.c.results)
+    return {row.source: row.results for row in tx.execute(statement.where(earlier_results.c.study_id == study_id))}
+
+
+def add_earlier(tx: Transaction, study_id: int, source: str, results: Any) -> None:
+    tx.execute(sa.insert(earlier_results).values(study_id=study_id, source=source, results=results))
+
+
 def purge_some(tx: Transaction, study_id: int) -> bool:
     """Removes the first few trials of a deleted study or, when none is left, the study. True when it is gone."""
     trials = tables.trials
     first = tx.scalar(sa.select(sa.func.min(trials.c.number)).where(trials.c.study_id == study_id))
     if first is None:
-        for table in specs, applied_specs, tables.directory_uses:
+        for table in specs, applied_specs, earlier_results, tables.directory_uses:
             tx.execute(sa.delete(table).where(table.c.study_id == study_id))
         tx.execute(sa.delete(studies).where(studies.c.id == study_id))
         return True

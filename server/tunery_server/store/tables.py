@@ -88,13 +88,23 @@ applied_specs = sa.Table(
     *_required(sa.LargeBinary, "spec"),
 )
 
+earlier_results = sa.Table(
+    "earlier_results",
+    metadata,
+    *_required(sa.Integer, "study_id"),
+    *_required(sa.Text, "source"),
+    *_required(Json, "results"),
+    sa.PrimaryKeyConstraint("study_id", "source"),
+)
+
 trials = sa.Table(
     "trials",
     metadata,
     *_required(sa.Integer, "study_id", "number", "revision", "run", "failed_runs", "lost_runs"),
     *_required(sa.BigInteger, "version"),
-    *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url"),
-    *_required(Json, "parameters", "metrics", "series"),
+    *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
+    *_required(Json, "parameters", "metrics", "series", "notes"),
+    *_optional(sa.Integer, "parent"),
     *_required(sa.LargeBinary, "point"),
     *_required(sa.Boolean, "gave_step"),
     *_optional(sa.LargeBinary, "run_spec"),

@@ -19,7 +19,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import limits, results
+from tunery_server.studies import constraints, limits, results
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.results import Entry
 
@@ -97,7 +97,7 @@ class Change:
         self._save()
         return self.track(trials.waiting(self.tx, self.study.id, steered=steered, limit=limit))
 
-    def add_trial(self, parameters: dict[str, Any]) -> TrialRecord:
+    def add_trial(self, parameters: dict[str, Any], origin: str) -> TrialRecord:
         study = self.study
         study.total += 1
         trial = TrialRecord(
@@ -107,6 +107,7 @@ class Change:
             point=point_key(parameters),
             revision=study.revision,
             create_time=self.now,
+            origin=origin,
         )
         self._trials[trial.number], self._counted[trial.number] = trial, ()
         self.new_points.add(trial.point)
@@ -195,6 +196,8 @@ class Change:
             trial.state, trial.message = TrialState.INFEASIBLE, f"`{broken[0]}` is {trial.metrics[broken[0]]}"
         entry = results.entry_of(trial, objectives)
         trial.loss = entry.losses[0] if entry else None
+        trial.violation = constraints.violation(trial.metrics, self.definition.bounds) if entry else ""
+        entry = None if trial.violation else entry
         front = [Entry(*row) for row in self.study.front]
         if old := next((member for member in front if member.number == trial.number), None):
             front.remove(old)
@@ -261,6 +264,11 @@ class Change:
             study.state, study.message = StudyState.FAILED, one_line(limit.reason)
         elif study.front:
             study.state, study.message = StudyState.SUCCEEDED, limit.reason
+        elif study.succeeded:
+            study.state, study.message = (
+                StudyState.FAILED,
+                one_line(f"{limit.reason}, and no trial meets the constraints"),
+            )
         else:
             why = f"; the last failure: {study.last_failure}" if study.failed else ""
             study.state, study.message = StudyState.FAILED, one_line(f"{limit.reason}, with no result{why}")
@@ -283,7 +291,7 @@ class Change:
             self._save()
             front: list[Entry] = []
             for trial in trials.best(self.tx, study.id):
-                if entry := results.entry_of(trial, self.definition.objectives):
+                if not trial.violation and (entry := results.entry_of(trial, self.definition.objectives)):
                     front = results.merge(front, entry)
             study.front = [list(member) for member in front]
 

@@ -1,9 +1,11 @@
 """One revision of a study's spec: checked, with its defaults filled in, and compiled."""
 
+import functools
 import math
+import random
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from google.protobuf.duration_pb2 import Duration
@@ -12,15 +14,20 @@ from google.protobuf.message import Message
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import RunSpec, StudySpec
-from tunery.values import decode
+from tunery.values import canonical, decode, decode_map
 from tunery_server.collectors import Collector
-from tunery_server.search import Space, make_algorithm, make_stopper
+from tunery_server.search import Algorithm, Point, Space, Task, make_algorithm, make_stopper
+from tunery_server.search.catalog import Missing
+from tunery_server.search.transfer import completed
+from tunery_server.studies.constraints import read_bounds
 from tunery_server.studies.results import Objective
-from tunery_server.templates import CommandTemplate, ManifestTemplate
+from tunery_server.templates import CommandTemplate, ManifestTemplate, read_rules
 
 MAX_NAME = 128
 MAX_OBJECTIVES = 16
 MAX_REPLICAS = 1000
+MAX_INITIAL = 1000
+MAX_WARM_STARTS = 5
 MAX_SPEC_BYTES = 1 << 20
 MAX_SECONDS = 100 * 366 * 86400
 DEFAULT_WORKER = "local"
@@ -47,26 +54,25 @@ class Launch:
 class Definition:
     """Immutable. The constructor makes every check that needs only the spec: not workers, and not paths."""
 
-    def __init__(self, given: StudySpec, default_seed: int = 0) -> None:
+    def __init__(self, given: StudySpec, default_seed: int = 0, *, stored: bool = False) -> None:
+        """A spec that is `stored` is taken even where its plug-in is not installed here."""
         self.spec = spec = _copy(given)
         check_name(spec.name, "name", "the study needs a name, such as `name: digits`")
-        self.objectives = _objectives(spec)
+        self.objectives = read_objectives(spec)
+        self.bounds = read_bounds(spec.constraints)
+        for index, constraint in enumerate(spec.constraints):
+            check_name(constraint.metric, field_path("constraints", index, "metric"), "name the metric to bound")
         self.space = Space(spec.parameters)
         for name, parameter in self.space.normal_form().items():
             spec.parameters[name].CopyFrom(parameter)
-
-        spec.algorithm.name = spec.algorithm.name.lower() or "auto"
-        self.seed = spec.algorithm.seed if spec.algorithm.HasField("seed") else default_seed
-        self.algorithm = make_algorithm(spec.algorithm, self.space, len(self.objectives), self.seed)
-        spec.early_stopping.name = spec.early_stopping.name.lower()
-        self.stopper = make_stopper(spec.early_stopping)
-        if self.stopper is None:
-            spec.ClearField("early_stopping")
+        self.space = self.space.under(read_rules(spec.require, spec.parameters))
+        self.initial = _initial_points(spec, self.space)
+        _check_warm_start(spec)
 
         if spec.metrics.source not in spec_pb2.MetricsSource.values():
             raise InvalidArgumentError("must be stdout or push", "metrics.source")
         spec.metrics.source = spec.metrics.source or spec_pb2.METRICS_SOURCE_STDOUT
-        self.collector = Collector(spec.metrics, [objective.metric for objective in self.objectives])
+        self.collector = Collector(spec.metrics, self.wanted_metrics)
         if spec.metrics.replica:
             check_name(spec.metrics.replica, "metrics.replica")
 
@@ -75,6 +81,40 @@ class Definition:
         _check_budget(spec.budget)
         spec.budget.parallel = spec.budget.parallel or 1
         self.max_duration = seconds(spec.budget.max_duration) or None
+
+        self.seed = spec.algorithm.seed if spec.algorithm.HasField("seed") else default_seed
+        self._make_search(stored)
+        self._others = functools.lru_cache(maxsize=8)(functools.partial(_other_algorithm, self.algorithm.task))
+
+    @property
+    def wanted_metrics(self) -> list[str]:
+        return list(dict.fromkeys([*(each.metric for each in self.objectives), *(each.metric for each in self.bounds)]))
+
+    def other_algorithm(self, spec: spec_pb2.Algorithm) -> Algorithm:
+        """For one call. The latest few are kept, so that they need not read the study again."""
+        return self._others(spec.SerializeToString(deterministic=True))
+
+    def _make_search(self, stored: bool) -> None:
+        spec = self.spec
+        if not spec.algorithm.service:
+            spec.algorithm.name = spec.algorithm.name.lower() or "auto"
+        spec.early_stopping.name = spec.early_stopping.name.lower()
+        task = Task(self.space, len(self.objectives), self.seed, spec)
+        try:
+            self.algorithm = make_algorithm(spec.algorithm, task)
+        except InvalidArgumentError as error:
+            if not stored:
+                raise
+            self.algorithm = Missing(task, spec.algorithm.name, error.problem)
+        self.stopper, self.stopper_problem = None, ""
+        try:
+            self.stopper = make_stopper(spec.early_stopping, [objective.metric for objective in self.objectives])
+        except InvalidArgumentError as error:
+            if not stored:
+                raise
+            self.stopper_problem = error.problem
+        if not (self.stopper or self.stopper_problem):
+            spec.ClearField("early_stopping")
 
     def launch_for(self, run_spec: bytes | None) -> Launch:
         """For a trial's own stored run spec, if it came through RunTrial, and otherwise the study's."""
@@ -94,7 +134,7 @@ class Definition:
             return self.collector
         patterns = [] if source == spec_pb2.METRICS_SOURCE_PUSH else self.spec.metrics.patterns
         metrics = spec_pb2.MetricsSpec(source=source, step=self.spec.metrics.step, patterns=patterns)  # type: ignore[arg-type]
-        return Collector(metrics, [objective.metric for objective in self.objectives])
+        return Collector(metrics, self.wanted_metrics)
 
     def overridden_launch(self, overrides: RunSpec) -> Launch:
         """The study's `run` section, with each field that `overrides` has in place of its own."""
@@ -196,7 +236,7 @@ def _copy(given: StudySpec) -> StudySpec:
     return spec
 
 
-def _objectives(spec: StudySpec) -> tuple[Objective, ...]:
+def read_objectives(spec: StudySpec) -> tuple[Objective, ...]:
     if not spec.objectives:
         raise InvalidArgumentError(
             "the study needs an objective, such as `objective: {metric: accuracy, goal: maximize}`", "objectives"
@@ -223,6 +263,32 @@ def _objectives(spec: StudySpec) -> tuple[Objective, ...]:
             target=given.target if given.HasField("target") else None,
         )
     return tuple(objectives.values())
+
+
+def _other_algorithm(task: Task, data: bytes) -> Algorithm:
+    spec = spec_pb2.Algorithm.FromString(data)
+    return make_algorithm(spec, replace(task, seed=spec.seed) if spec.HasField("seed") else task)
+
+
+def _initial_points(spec: StudySpec, space: Space) -> list[Point]:
+    if len(spec.initial) > MAX_INITIAL:
+        raise InvalidArgumentError(f"a study may have {MAX_INITIAL:,} initial points at most", "initial")
+    points = []
+    for index, given in enumerate(spec.initial):
+        values = decode_map(given.values)
+        try:
+            points.append(completed(space, values, random.Random(canonical(values))))
+        except InvalidArgumentError as error:
+            field = field_path("initial", index) + error.field.removeprefix("parameters")
+            raise InvalidArgumentError(error.problem, field) from None
+    return points
+
+
+def _check_warm_start(spec: StudySpec) -> None:
+    if len(spec.warm_start) > MAX_WARM_STARTS:
+        raise InvalidArgumentError(f"a study may build on {MAX_WARM_STARTS} others at most", "warm_start")
+    for index, name in enumerate(spec.warm_start):
+        check_name(name, field_path("warm_start", index))
 
 
 def _check_least(message: Message, section: str, **least: int) -> None:

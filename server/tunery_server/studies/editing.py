@@ -14,7 +14,7 @@ from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import database, directories, points, studies
 from tunery_server.store.database import Transaction
 from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
-from tunery_server.studies import results, revisions, suggestions
+from tunery_server.studies import head_start, results, revisions, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.ledger import Ledger, Request, default_seed
@@ -143,6 +143,8 @@ class Editor:
 
         with self._ledger.change(make, request) as change:
             _define(change, definition)
+            head_start.prepare(change)
+            suggestions.note_exhaustion(change)
             studies.set_applied_spec(change.tx, change.study.id, definition.spec.SerializeToString())
             return reply(Edit(change, created=True, warnings=warnings))
 
@@ -157,13 +159,13 @@ class Editor:
     ) -> T:
         old = stored.definition
         new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid))
-        revisions.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.front))
+        revisions.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.has_result))
         # A budget can be raised through a manager that lacks the study's workers.
         warnings = self._check(new) if always_check or new.spec.run != old.spec.run else []
         with self._ledger.change(old.spec.name, request) as change:
             if (change.study.uid, change.study.revision) != (stored.study.uid, stored.study.revision):
                 raise _Overtaken
-            if change.study.front and not revisions.same_objectives(old.spec, new.spec):
+            if change.study.has_result and not revisions.same_objectives(old.spec, new.spec):
                 raise _Overtaken
             edit = Edit(change, warnings=warnings)
             if new.spec != old.spec:
@@ -196,10 +198,16 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
         edit.warnings.append("trials now run or report differently, so earlier results may no longer compare")
     if not revisions.same_objectives(old.spec, new.spec):
         _retarget(change)
-    if (old.spec.parameters, old.spec.algorithm) != (new.spec.parameters, new.spec.algorithm):
+    if old.spec.constraints != new.spec.constraints:
+        study.gainless_streak = 0
+        for trial in change.in_states(TrialState.SUCCEEDED, TrialState.STOPPED):
+            change.rank(trial)
+    same_space = (old.spec.parameters, old.spec.require) == (new.spec.parameters, new.spec.require)
+    if not same_space or (old.spec.algorithm, old.algorithm.name) != (new.spec.algorithm, new.algorithm.name):
         study.sweep, study.exhausted = 0, False
-        suggestions.note_exhaustion(change)
-    if old.spec.parameters != new.spec.parameters:
+    head_start.prepare(change)
+    suggestions.note_exhaustion(change)
+    if not same_space:
         study.failure_streak = study.gainless_streak = 0
         study.failed_outside = sum(not change.in_space(trial) for trial in change.in_states(TrialState.FAILED))
         waiting = change.in_states(TrialState.PENDING)

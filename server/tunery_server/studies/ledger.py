@@ -79,7 +79,7 @@ class Ledger:
         spec = studies.spec(tx, study.id, key[1])
         if spec is None:
             raise NotFoundError("the study has been deleted")
-        definition = Definition(StudySpec.FromString(spec), default_seed(study.uid))
+        definition = Definition(StudySpec.FromString(spec), default_seed(study.uid), stored=True)
         with self._lock:
             if len(self._definitions) >= CACHED_DEFINITIONS:
                 self._definitions.popitem(last=False)

@@ -41,6 +41,8 @@ def reached(study: StudyRecord, definition: Definition, now: float) -> Limit | N
     if budget.patience and study.gainless_streak >= budget.patience:
         return Limit("patience", f"reached patience: no gain in {_trials(study.gainless_streak)}")
     if study.exhausted:
+        if definition.spec.algorithm.service and study.sweep != definition.space.size:
+            return Limit("exhausted", f"`{definition.algorithm.name}` has no more points")
         return Limit("exhausted", "the search space is exhausted: every point has been tried")
     return None
 
@@ -51,7 +53,7 @@ def _too_many_failures(study: StudyRecord, definition: Definition) -> str:
         if (failed := study.failed - study.failed_outside) >= max(budget.max_failed, 1):
             return f"reached max_failed: {_trials(failed)} failed"
     elif definition.launch and study.failure_streak >= (
-        FAILURES_IN_A_ROW if study.front else FAILURES_BEFORE_ANY_RESULT
+        FAILURES_IN_A_ROW if study.has_result else FAILURES_BEFORE_ANY_RESULT
     ):
         return f"reached the default max_failed: {study.failure_streak} trials failed in a row"
     return ""

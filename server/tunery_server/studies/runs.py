@@ -152,9 +152,10 @@ def close(change: Change, run: RunRecord) -> None:
 def surplus_outputs(kept: Sequence[TrialRecord], study: StudyRecord, definition: Definition) -> list[TrialRecord]:
     """Of the trials that have output folders, those that `keep_outputs` does not keep."""
     best = {results.Entry(*row).number for row in study.front}
-    entries = {trial.number: results.entry_of(trial, definition.objectives) for trial in kept}
+    found = {trial.number: results.entry_of(trial, definition.objectives) for trial in kept}
     done = [trial for trial in kept if trial.ended and trial.holder != Holder.WORKER]
-    done.sort(key=lambda t: (t.number not in best, entries[t.number] or results.Entry(True, [float("inf")], -t.number)))
+    entries = {number: entry or results.Entry(True, [float("inf")], -number) for number, entry in found.items()}
+    done.sort(key=lambda t: (t.number not in best, t.loss is None, bool(t.violation), entries[t.number]))
     return done[definition.spec.run.keep_outputs :]
 
 

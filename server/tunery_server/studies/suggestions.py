@@ -1,65 +1,84 @@
 """Chooses the next trials, and sees that no two have the same point."""
 
 import random
-import threading
-import weakref
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
-from tunery_server.search import Algorithm, Observation, Point, point_key
+from tunery.v1 import spec_pb2
+from tunery_server.search import Algorithm, AlgorithmError, Point, Suggestion, point_key
+from tunery_server.search.chooser import ATTEMPTS
+from tunery_server.search.space import MOST_DRAWS
+from tunery_server.search.steering import LEAST_FAILURES
 from tunery_server.store import trials
-from tunery_server.store.database import Database
-from tunery_server.store.records import Holder, StudyRecord, StudyState, TrialRecord
-from tunery_server.studies import leases, results
-from tunery_server.studies.change import Change
-from tunery_server.studies.definition import Definition
+from tunery_server.store.records import Holder, StudyState, TrialRecord
+from tunery_server.studies import leases
+from tunery_server.studies.change import Change, one_line
+from tunery_server.studies.ledger import Ledger
+from tunery_server.studies.models import Model, Need
 
 T = TypeVar("T")
 
-ATTEMPTS = 30
 LAST_DRAWS = 2000
 PAGE = 500
+TROUBLE = "cannot choose a trial: "
 
 
 @dataclass(frozen=True)
 class Proposals:
-    """Points that a model chose outside the transaction. None leaves the choice to the sweep."""
+    """What an algorithm chose outside the transaction. None leaves the choice to the sweep."""
 
     revision: int = 0
-    points: tuple[Point | None, ...] = ()
+    asked: int = 0
+    suggestions: tuple[Suggestion | None, ...] = ()
+    """Fewer than were asked for where the algorithm has no more."""
 
 
 class _NeedsProposals(Exception):
-    def __init__(self, study: StudyRecord, definition: Definition, first: int, count: int) -> None:
-        self.study, self.definition, self.first, self.count = study, definition, first, count
+    def __init__(self, need: Need) -> None:
+        self.need = need
 
 
-def with_proposals(database: Database, transaction: Callable[[Proposals], T]) -> T:
-    """Runs a transaction that calls `take`. One that needs a model is rolled back, and run again after the fit."""
+def with_proposals(ledger: Ledger, transaction: Callable[[Proposals], T]) -> T:
+    """Runs a transaction that calls `take`. One that needs a model is rolled back, and run again after the fit.
+
+    Raises `AlgorithmError`, once the study's message shows it.
+    """
+    proposals, salt, asked_at = Proposals(), 0, time.monotonic()
     try:
-        return transaction(Proposals())
-    except _NeedsProposals as first_need:
-        need = first_need
-    salt = 0
+        return transaction(proposals)
+    except _NeedsProposals as raised:
+        need = raised.need
     while True:
-        with ExitStack() as turn:
-            # The turn lasts until the commit, so that the next caller's model sees these trials as pending.
-            model = _Model.of(need.definition.algorithm)
-            turn.enter_context(model.lock)
-            proposals = model.propose(database, need, salt)
+        # The turn lasts until the commit, so that the next caller's model sees these trials as pending.
+        with (model := Model.of(need.algorithm)).lock:
             try:
-                return transaction(proposals)
-            except _NeedsProposals as next_need:
-                need = next_need
+                chosen = model.choose(ledger.database, need, salt, asked_at)
+                return transaction(Proposals(need.study.revision, need.count, tuple(chosen)))
+            except _NeedsProposals as raised:
+                need = raised.need
+            except AlgorithmError as error:
+                message = one_line(f"{TROUBLE}{error}")
+                with ledger.change(need.study.id) as change:
+                    if change.study.state == StudyState.ACTIVE and change.study.revision == need.study.revision:
+                        change.study.message = message
+                raise AlgorithmError(message) from None
         # Another manager drew the same points from the same seed, and would again.
         salt = random.getrandbits(30)
 
 
-def suggest(change: Change, proposals: Proposals, count: int, lease: float | None, client_id: str) -> list[TrialRecord]:
+def suggest(
+    change: Change,
+    proposals: Proposals,
+    count: int,
+    lease: float | None,
+    client_id: str,
+    algorithm: spec_pb2.Algorithm | None = None,
+) -> list[TrialRecord]:
     """Starts up to `count` trials for a client: its own unfinished ones, those in the queue, then new ones."""
+    other = change.definition.other_algorithm(algorithm) if algorithm else None
     own: list[TrialRecord] = []
     if client_id and change.study.running:
         held = change.track(trials.held_by(change.tx, change.study.id, client_id, count))
@@ -67,13 +86,13 @@ def suggest(change: Change, proposals: Proposals, count: int, lease: float | Non
     for trial in own:
         trial.lease, trial.lease_expiry = lease, None
         change.renew_lease(trial)
-    taken = take(change, proposals, count - len(own))
+    taken = take(change, proposals, count - len(own), other)
     for trial in taken:
         leases.grant(change, trial, lease, client_id)
     return own + taken
 
 
-def take(change: Change, proposals: Proposals, count: int) -> list[TrialRecord]:
+def take(change: Change, proposals: Proposals, count: int, algorithm: Algorithm | None = None) -> list[TrialRecord]:
     """Up to `count` pending trials that nobody holds: from the queue, then new ones."""
     study, limit = change.study, change.limit
     if not count or study.state != StudyState.ACTIVE or (limit and limit.holds_queue):
@@ -83,42 +102,56 @@ def take(change: Change, proposals: Proposals, count: int) -> list[TrialRecord]:
     if max_trials := change.definition.spec.budget.max_trials:
         count = min(count, max_trials - study.total)
     if count > 0 and not limit:
-        taken += _new_trials(change, proposals, count)
+        taken += _new_trials(change, proposals, count, algorithm or change.definition.algorithm)
     return taken
 
 
 def note_exhaustion(change: Change) -> None:
     """After new trials, or a new space: lets the study end with its last trial, not at the next request."""
-    size = change.definition.space.size
-    if size is not None and change.study.total >= size:
-        change.study.exhausted = next(_sweep(change), None) is None
+    space = change.definition.space
+    if space.size is not None and (change.study.total >= space.size or (space.rules and space.size <= MOST_DRAWS)):
+        change.study.exhausted |= next(_sweep(change), None) is None
 
 
-def _new_trials(change: Change, proposals: Proposals, count: int) -> list[TrialRecord]:
-    study, algorithm = change.study, change.definition.algorithm
-    need = _NeedsProposals(study, change.definition, study.total + 1, count)
-    if algorithm.learns and (proposals.revision != study.revision or len(proposals.points) < count):
+def _new_trials(change: Change, proposals: Proposals, count: int, algorithm: Algorithm) -> list[TrialRecord]:
+    study, definition = change.study, change.definition
+    need = _NeedsProposals(Need(study, definition, algorithm, count))
+    is_own = algorithm is definition.algorithm
+    is_instant = algorithm.instant and is_own and study.failed + study.infeasible < LEAST_FAILURES
+    if not is_instant and (proposals.revision != study.revision or proposals.asked < count):
         raise need
+    if study.message.startswith(TROUBLE) and is_own:
+        study.message = ""
     made: list[TrialRecord] = []
     sweep = _sweep(change)
     for index in range(count):
-        if not algorithm.learns:
-            point = _propose(algorithm, study.total + 1, [], lambda point: _is_free(change, point))
-        elif (point := proposals.points[index]) is not None and not _is_free(change, point):
-            raise need
-        if point is None and (point := next(sweep, None)) is None:
-            study.exhausted = True
+        if is_instant:
+            suggestion = _propose(change, algorithm)
+        elif index == len(proposals.suggestions):
+            study.exhausted = is_own
             return made
-        made.append(change.add_trial(point))
+        elif (suggestion := proposals.suggestions[index]) and not _is_free(change, suggestion.point):
+            raise need
+        if suggestion is None:
+            if (point := next(sweep, None)) is None:
+                study.exhausted = True
+                return made
+            suggestion = Suggestion(
+                point, "" if algorithm.instant else f"random, as {algorithm.name} found no new point"
+            )
+        made.append(trial := change.add_trial(suggestion.point, one_line(suggestion.origin or algorithm.name)))
+        trial.notes, trial.parent = dict(suggestion.notes), suggestion.parent
     note_exhaustion(change)
     return made
 
 
-def _propose(algorithm: Algorithm, number: int, chosen: list[Point], is_free: Callable[[Point], bool]) -> Point | None:
+def _propose(change: Change, algorithm: Algorithm) -> Suggestion | None:
     for attempt in range(ATTEMPTS):
-        point = algorithm.propose(number, attempt, chosen)
-        if point is None or is_free(point):
-            return point
+        if (point := algorithm.propose(change.study.total + 1, attempt)) is None:
+            break
+        assert isinstance(point, dict)
+        if algorithm.space.allows(point) and _is_free(change, point):
+            return Suggestion(point)
     return None
 
 
@@ -128,79 +161,28 @@ def _is_free(change: Change, point: Point) -> bool:
 
 
 def _sweep(change: Change) -> Iterator[Point]:
-    """The points that no trial has. In a finite space it keeps its place in the study, so none is looked at twice."""
+    """The allowed points that no trial has. In a finite space it keeps its place, so none is looked at twice."""
     study, definition = change.study, change.definition
-    size = definition.space.size
-    if size is None:
-        # Nearly all of an infinite space's weight can lie on a few points, under `when`.
-        rng = random.Random(f"{definition.seed}/{study.total}")
-        draws = (definition.space.sample(rng) for _ in range(LAST_DRAWS))
-        yield from (point for point in draws if _is_free(change, point))
-        return
-    width = 1
-    while study.sweep < size:
+    space, size = definition.space, definition.space.size
+    width = broken = 0
+    # Rules can bar a stretch of a huge space that would take years to walk.
+    while size is not None and study.sweep < size and broken <= MOST_DRAWS:
+        width = min(2 * width or 1, PAGE)
         points = [definition.algorithm.sweep_point(at) for at in islice(range(study.sweep, size), width)]
         keys = [point_key(point) for point in points]
         taken = trials.taken_points(change.tx, study.id, keys)
         for point, key in zip(points, keys, strict=True):
-            if key not in taken and key not in change.new_points:
+            if not space.allows(point):
+                broken += 1
+            elif key not in taken and key not in change.new_points:
+                broken = 0
                 yield point
             study.sweep += 1
-        width = min(2 * width, PAGE)
-
-
-class _Model:
-    """Keeps a learning algorithm up with the stored trials, by reading only what changed."""
-
-    _all: ClassVar["weakref.WeakKeyDictionary[Algorithm, _Model]"] = weakref.WeakKeyDictionary()
-    _all_lock = threading.Lock()
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self._seen: tuple[int, int] | None = None
-
-    @classmethod
-    def of(cls, algorithm: Algorithm) -> "_Model":
-        with cls._all_lock:
-            return cls._all.setdefault(algorithm, _Model())
-
-    def propose(self, database: Database, need: _NeedsProposals, salt: int) -> Proposals:
-        study, algorithm = need.study, need.definition.algorithm
-        newest = self._catch_up(database, need)
-        chosen: dict[bytes, Point] = {}
-
-        def is_free(point: Point) -> bool:
-            key = point_key(point)
-            with database.read() as tx:
-                return key not in chosen and not trials.taken_points(tx, study.id, [key])
-
-        points = []
-        first = max(need.first, newest + 1) + salt
-        for number in range(first, first + need.count):
-            points.append(point := _propose(algorithm, number, list(chosen.values()), is_free))
-            if point is not None:
-                chosen[point_key(point)] = point
-        return Proposals(study.revision, tuple(points))
-
-    def _catch_up(self, database: Database, need: _NeedsProposals) -> int:
-        """Returns the highest trial number that was read."""
-        study, algorithm = need.study, need.definition.algorithm
-        with database.read() as tx:
-            changed: dict[int, TrialRecord] = {}
-            seen = self._seen
-            if seen is None:
-                best, latest = algorithm.history
-                start = trials.best(tx, study.id, best) + trials.page(tx, study.id, after=need.first - 1 - latest)
-                changed = {trial.number: trial for trial in start}
-                seen = (study.version + 1, 0)
-            while page := trials.changed(tx, study.id, seen, PAGE):
-                changed |= {trial.number: trial for trial in page}
-                seen = (page[-1].version, page[-1].number)
-        algorithm.observe([_observation(changed[number], need.definition) for number in sorted(changed)])
-        self._seen = seen
-        return max(changed, default=0)
-
-
-def _observation(trial: TrialRecord, definition: Definition) -> Observation:
-    entry = results.entry_of(trial, definition.objectives)
-    return Observation(trial.number, trial.parameters, tuple(entry.losses) if entry else None, not trial.ended)
+    if size is None or study.sweep < size:
+        # Nearly all of an infinite space's weight can lie on a few points, under `when`.
+        rng, misses = random.Random(f"{definition.seed}/{study.total}"), 0
+        while misses < (20 * MOST_DRAWS if space.rules else LAST_DRAWS):
+            if space.allows(point := space.sample(rng)) and _is_free(change, point):
+                misses = 0
+                yield point
+            misses += 1

@@ -6,41 +6,54 @@ from typing import Any
 
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
 from tunery_server.collectors import Report
-from tunery_server.search import Standing
 from tunery_server.store import directories, points
 from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
-from tunery_server.studies import leases, results, suggestions
+from tunery_server.studies import leases, results, stopping, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Launch, check_name
 
 
-def add(change: Change, parameters: Mapping[str, Any], metrics: Mapping[str, float]) -> TrialRecord:
-    """With metrics it is a known result, and without them a point to try next."""
+def add(
+    change: Change,
+    parameters: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    state: TrialState | None = None,
+    message: str = "",
+    reports: Sequence[Report] = (),
+) -> TrialRecord:
+    """With metrics or a state it has ended elsewhere, and without them it is a point to try next."""
     study, definition = change.study, change.definition
+    state = state or (TrialState.SUCCEEDED if metrics else None)
+    if reports and not state:
+        raise InvalidArgumentError("a trial that has reports has ended; give its `state` too", "reports")
     point = definition.space.admit(parameters)
     max_trials = definition.spec.budget.max_trials
     if max_trials and study.total >= max_trials:
         raise FailedPreconditionError(
             f"study `{study.name}` has its {max_trials} trials; raise budget.max_trials first"
         )
-    if not metrics:
+    if not state:
+        definition.space.check_rules(point)
         _check_can_queue(change)
-    trial = change.add_trial(point)
-    trial.message = "added by hand"
-    if metrics:
+    trial = change.add_trial(point, "added by hand")
+    trial.message = trial.origin
+    if state:
+        if reports:
+            trial.run = 1
+            _check_reports(trial, reports)
+            record(change, trial, reports, may_stop=False)
         _check_metrics(trial, metrics)
         results.set_values(trial, definition.objectives, metrics)
-        _check_result(change, trial)
-        change.end_trial(trial, TrialState.SUCCEEDED, trial.message)
+        if state == TrialState.SUCCEEDED:
+            _check_result(change, trial)
+        change.end_trial(trial, state, message or trial.message)
     suggestions.note_exhaustion(change)
     return trial
 
 
 def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> TrialRecord:
     trial = leases.hold(change, number, run)
-    _check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
-    if not all(one.step is None or math.isfinite(one.step) for one in reports):
-        raise InvalidArgumentError("must be a finite number", "step")
+    _check_reports(trial, reports)
     _note_told_to_stop(change, trial)
     record(change, trial, reports)
     return trial
@@ -49,14 +62,20 @@ def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> 
 def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool = True) -> None:
     """Stores the latest run's points, and stops the trial if it lags."""
     objectives = change.definition.objectives
+    before = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
     new = results.add_reports(trial, objectives, reports)
     points.put(change.tx, trial.study_id, trial.number, trial.run, new, change.now)
     reported = {metric for metric, _ in new}
-    objective = next((objective for objective in objectives if objective.metric in reported), None)
-    if objective and trial.state == TrialState.STOPPED:
+    if trial.state == TrialState.STOPPED and not reported.isdisjoint(change.definition.wanted_metrics):
         change.rank(trial)
-    elif objective and may_stop and not trial.ended and (reason := _reason_to_stop(change, trial, objective.metric)):
-        change.stop_trial(trial, reason, Cancel.STOP)
+    metric = next((metric for metric in before if metric in reported), None)
+    if (
+        metric
+        and may_stop
+        and not trial.ended
+        and (why := stopping.reason_to_stop(change, trial, metric, before[metric]))
+    ):
+        change.stop_trial(trial, why, Cancel.STOP)
 
 
 def complete(
@@ -148,20 +167,10 @@ def _note_told_to_stop(change: Change, trial: TrialRecord) -> None:
         change.cancel_job(trial, Cancel.STOP)
 
 
-def _reason_to_stop(change: Change, trial: TrialRecord, reported: str) -> str | None:
-    stopper, objectives = change.definition.stopper, change.definition.objectives
-    count, step, _, _ = results.series_of(trial, reported)
-    if stopper is None or step is None or not stopper.is_due(step, count):
-        return None
-    standings = []
-    for objective in objectives:
-        latest = results.series_of(trial, objective.metric).last
-        if latest is None:
-            return None
-        peers = points.peer_values(change.tx, trial.study_id, trial.number, objective.metric, step)
-        best = results.best_so_far(trial, objective)
-        standings.append(Standing(objective.metric, objective.maximize, latest, best, peers))
-    return stopper.decide(step, standings)
+def _check_reports(trial: TrialRecord, reports: Sequence[Report]) -> None:
+    _check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
+    if not all(one.step is None or math.isfinite(one.step) for one in reports):
+        raise InvalidArgumentError("must be a finite number", "step")
 
 
 def _check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:

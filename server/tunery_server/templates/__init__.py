@@ -6,5 +6,6 @@ A template renders to pieces, never to one string, so what the author wrote stay
 
 from tunery_server.templates.command import Command, CommandTemplate
 from tunery_server.templates.manifest import ManifestTemplate
+from tunery_server.templates.rules import read_rules
 
-__all__ = ["Command", "CommandTemplate", "ManifestTemplate"]
+__all__ = ["Command", "CommandTemplate", "ManifestTemplate", "read_rules"]

@@ -53,12 +53,12 @@ class Inactive(ChainableUndefined):
 class Work:
     """Counts what one rendering has done, so that no template can hold up the manager."""
 
-    def __init__(self) -> None:
-        self.done = 0
+    def __init__(self, limit: int = MAX_WORK) -> None:
+        self.done, self._limit = 0, limit
 
     def spend(self, amount: int) -> None:
-        self.done = min(self.done + amount, MAX_WORK)
-        if self.done == MAX_WORK:
+        self.done = min(self.done + amount, self._limit)
+        if self.done == self._limit:
             raise OverflowError("it takes too much work; move the loop or the long text into your program")
 
     def weigh(self, value: object) -> int:

@@ -1,9 +1,11 @@
 """Builds spaces from the mappings of a study file, and drives an algorithm as the manager does."""
 
+from dataclasses import replace
+
 from tunery.v1 import spec_pb2
 from tunery.v1.value_pb2 import Value, ValueList
 from tunery.values import encode
-from tunery_server.search import Observation, Space, make_algorithm, point_key
+from tunery_server.search import Chooser, Observation, Space, Task, make_algorithm, point_key
 
 
 def raw(value):
@@ -42,16 +44,30 @@ def space_of(**parameters):
 
 def algorithm_for(space, name, seed=1, objectives=1, **settings):
     spec = spec_pb2.Algorithm(name=name, settings={key: raw(value) for key, value in settings.items()})
-    return make_algorithm(spec, space, objectives, seed)
+    return make_algorithm(spec, Task(space, objectives, seed))
 
 
-def search(algorithm, losses_of, trials):
-    """Runs trials one at a time with no point twice, and returns them."""
-    done, keys = [], set()
-    for number in range(1, trials + 1):
-        proposals = (algorithm.propose(number, attempt) for attempt in range(30))
-        point = next(point for point in proposals if point_key(point) not in keys)
-        keys.add(point_key(point))
-        done.append(Observation(number, point, losses_of(point), False))
-        algorithm.observe(done[-1:])
+def pending(chooser, done, count=1):
+    """The next trials after those that are `done`."""
+    keys = {point_key(trial.point) for trial in done}
+    chosen = chooser.choose(len(done) + 1, count, lambda point: point_key(point) not in keys)
+    return [
+        Observation(number, each.point, None, True, notes=each.notes)
+        for number, each in enumerate(chosen, len(done) + 1)
+    ]
+
+
+def search(algorithm, losses_of, trials, batch=1, excesses_of=lambda _: ()):
+    """Runs trials, and returns them. One whose losses are None has crashed."""
+    chooser, done = Chooser(algorithm), []
+    while len(done) < trials:
+        for trial in pending(chooser, done, min(batch, trials - len(done))):
+            losses = losses_of(trial.point)
+            excesses = excesses_of(trial.point) if losses else ()
+            done.append(replace(trial, losses=losses, pending=False, failed=not losses, excesses=excesses))
+        chooser.observe(done[-batch:])
     return done
+
+
+def least(trials):
+    return min(trial.losses[0] for trial in trials if trial.feasible)

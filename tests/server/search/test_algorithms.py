@@ -11,13 +11,10 @@ FINITE = space_of(a=categorical("x", "y"), b=ints(1, 2, when={"a": ["y"]}), c=fl
 INFINITE = space_of(x=floats(0, 1), n=ints(1, 5))
 
 
-@pytest.mark.parametrize(
-    ("given", "name", "learns"),
-    [("", "tpe", True), ("Auto", "tpe", True), ("RANDOM", "random", False), ("grid", "grid", False)],
-)
-def test_an_algorithm_is_found_by_its_name_in_any_case(given, name, learns):
+@pytest.mark.parametrize(("given", "name"), [("", "gp"), ("Auto", "gp"), ("RANDOM", "random"), ("grid", "grid")])
+def test_an_algorithm_is_found_by_its_name_in_any_case(given, name):
     algorithm = algorithm_for(FINITE, given)
-    assert (algorithm.name, algorithm.learns) == (name, learns)
+    assert algorithm.name == name
 
 
 @pytest.mark.parametrize(

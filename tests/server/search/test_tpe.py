@@ -8,6 +8,7 @@ import pytest
 from tests.server.search.spaces import algorithm_for, categorical, discrete, floats, ints, search, space_of
 from tunery.values import canonical
 from tunery_server.search import Observation, point_key
+from tunery_server.search.tpe import FITTED_ATTEMPTS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -80,16 +81,16 @@ def test_it_draws_at_random_during_startup_and_after_a_few_attempts():
     chance = algorithm_for(PLANE, "random")
     assert fed(results(19), startup_trials=20).propose(30, 0) == chance.propose(30, 0)
     started = fed(results(20), startup_trials=20)
-    assert started.propose(30, 2) != chance.propose(30, 2)
-    assert started.propose(30, 3) == chance.propose(30, 3)
+    assert started.propose(30, FITTED_ATTEMPTS - 1) != chance.propose(30, FITTED_ATTEMPTS - 1)
+    assert started.propose(30, FITTED_ATTEMPTS) == chance.propose(30, FITTED_ATTEMPTS)
 
 
 def test_pending_trials_spread_a_batch():
     def spread(seed, aware):
         algorithm, batch = fed(results(60), seed=seed), []
         for number in range(61, 77):
-            batch.append(algorithm.propose(number, 0, batch if aware else ()))
-        return statistics.mean(math.dist(one.values(), other.values()) for one in batch for other in batch)
+            batch.append(Observation(number, algorithm.propose(number, 0, batch if aware else ()), None, True))
+        return statistics.mean(math.dist(one.point.values(), other.point.values()) for one in batch for other in batch)
 
     assert sum(spread(seed, True) for seed in range(4)) > 1.2 * sum(spread(seed, False) for seed in range(4))
 
@@ -98,7 +99,7 @@ def test_chosen_points_count_as_stored_pending_ones_do():
     trials = results(40)
     batch = [fed(trials).propose(number, 0) for number in range(41, 49)]
     stored = [Observation(number, point, None, True) for number, point in enumerate(batch, 41)]
-    assert fed(trials).propose(49, 0, batch) == fed(trials + stored).propose(49, 0)
+    assert fed(trials).propose(49, 0, stored) == fed(trials + stored).propose(49, 0)
 
 
 def test_only_the_present_state_of_a_trial_matters():
@@ -113,7 +114,7 @@ def test_only_the_present_state_of_a_trial_matters():
     assert proposals[0] != proposals[1]
 
 
-def test_points_outside_the_space_and_trials_with_no_result_teach_nothing():
+def test_points_outside_the_space_and_trials_lost_by_the_platform_teach_nothing():
     strays = [
         Observation(31, {"x": 9.0, "y": 0.0}, (-1.0,), False),
         Observation(32, {"x": 0.0}, None, True),
@@ -127,7 +128,7 @@ def test_a_long_study_carries_on_exactly_from_its_best_and_latest_trials():
     live = fed(trials[:1200])
     live.propose(1201, 0)
     live.observe(trials[1200:])
-    best, latest = live.history
+    best, latest = live.memory
     rebuilt = fed(sorted(trials, key=lambda trial: trial.losses)[:best] + trials[-latest:])
     assert live.propose(1501, 0) == rebuilt.propose(1501, 0) != fed(trials[-latest:]).propose(1501, 0)
 

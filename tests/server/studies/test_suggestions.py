@@ -42,10 +42,10 @@ def test_a_restart_changes_no_suggestion(start_manager, connect, name):
     assert len(set(unbroken)) == 15
 
 
-def test_tpe_learns_from_stored_results(client):
+def test_auto_learns_from_stored_results(client):
     study = client.create_study(spec(algorithm={"name": "auto", "seed": 1}, budget={"max_trials": 50}))
     study.optimize(lambda trial: abs(trial["x"] - 0.3))
-    assert study.status().algorithm == "tpe"
+    assert study.status().algorithm == "gp"
     assert sum(abs(trial["x"] - 0.3) < 0.1 for trial in study.list_trials()[25:]) > 12  # By chance, 5.
 
 

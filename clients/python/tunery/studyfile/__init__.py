@@ -13,9 +13,9 @@ from tunery.errors import InvalidArgumentError
 from tunery.studyfile import spellings
 from tunery.studyfile.reader import Reader, respell
 from tunery.studyfile.writer import to_dict
-from tunery.v1.spec_pb2 import RunSpec, StudySpec
+from tunery.v1.spec_pb2 import Algorithm, RunSpec, StudySpec
 
-__all__ = ["StudyFile", "load", "load_foreign", "read_changes", "read_run", "to_dict"]
+__all__ = ["StudyFile", "load", "load_foreign", "read_algorithm", "read_changes", "read_run", "to_dict"]
 
 _NNI_KEYS = {"searchSpace", "searchSpaceFile", "searchSpacePath", "trialCommand", "trainingService", "tuner"}
 
@@ -67,6 +67,12 @@ def read_run(mapping: Mapping[str, Any]) -> RunSpec:
     run: RunSpec = Reader().message(RunSpec.DESCRIPTOR, mapping, ("run",))
     _resolve_paths(run, "")
     return run
+
+
+def read_algorithm(section: str | Mapping[str, Any]) -> Algorithm:
+    """An `algorithm` section alone."""
+    algorithm: Algorithm = Reader().message(Algorithm.DESCRIPTOR, section, ("algorithm",))
+    return algorithm
 
 
 def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:

@@ -135,6 +135,10 @@ class Reader:
             case "ValueList":
                 self._rename((*keys, "values"), keys)
                 return ValueList(values=[self._value(item, at) for item, at in self._items(data, keys, single=True)])
+            case "ValueMap":
+                if not isinstance(data, Mapping):
+                    raise _error(f"expected a point such as {{lr: 0.1, layers: 2}}, but found {describe(data)}", keys)
+                return self._value(data, keys).map_value
             case "Duration":
                 nanoseconds = round(Decimal(str(parse_duration(data, field_path(*keys)))) * 10**9)
                 return Duration(seconds=nanoseconds // 10**9, nanos=nanoseconds % 10**9)

@@ -20,7 +20,14 @@ SHORTHANDS = {"Algorithm": "name", "EarlyStopping": "name", "MetricsSpec": "sour
 NO_DIRECTORY = {"none", "false"}
 """As `run.directory`, these say that the program needs no folder: its code is in its image."""
 
-ONE_OR_MANY = {"StudySpec.objectives", "RunSpec.workers", "RunSpec.secrets", "MetricsSpec.patterns"}
+ONE_OR_MANY = {
+    "StudySpec.objectives",
+    "StudySpec.require",
+    "StudySpec.warm_start",
+    "RunSpec.workers",
+    "RunSpec.secrets",
+    "MetricsSpec.patterns",
+}
 """Lists that may be written as their only item."""
 
 NUMBERS = {"Parameter.min", "Parameter.max", "Parameter.step"}
@@ -41,6 +48,7 @@ SYNONYMS = {
 EXAMPLES = {
     "StudySpec": "{name: digits, objective: ..., parameters: ...}",
     "Objective": "{metric: accuracy, goal: maximize}",
+    "Constraint": "{metric: latency, max: 20}",
     "Parameter": "{type: float, min: 0, max: 1} or {type: categorical, values: [a, b]}",
 }
 

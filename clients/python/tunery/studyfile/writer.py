@@ -44,6 +44,8 @@ def _single(field: FieldDescriptor, value: Any) -> object:
             return values.decode(value)
         case "ValueList":
             return [values.decode(item) for item in value.values]
+        case "ValueMap":
+            return values.decode_map(value.values)
         case "Duration":
             return format_duration(float(Decimal(value.ToNanoseconds()) / 10**9))
     return _section(value)

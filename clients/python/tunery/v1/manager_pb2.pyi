@@ -748,6 +748,7 @@ class GetSuggestionRequest(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     CLIENT_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ALGORITHM_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     count: _builtins.int
@@ -762,6 +763,12 @@ class GetSuggestionRequest(_message.Message):
         caller as a new run. Without a lease the caller may take as long as it likes.
         """
 
+    @_builtins.property
+    def algorithm(self) -> _spec_pb2.Algorithm:
+        """Chooses this call's new points, in place of the study's own algorithm. If it, or the study's own,
+        is a service or a plug-in that fails, the call is FAILED_PRECONDITION and may be tried again.
+        """
+
     def __init__(
         self,
         *,
@@ -770,10 +777,11 @@ class GetSuggestionRequest(_message.Message):
         lease: _duration_pb2.Duration | None = ...,
         client_id: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        algorithm: _spec_pb2.Algorithm | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "lease", b"lease"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_id", b"client_id", "count", b"count", "lease", b"lease", "request_id", b"request_id", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "client_id", b"client_id", "count", b"count", "lease", b"lease", "request_id", b"request_id", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -920,10 +928,17 @@ class CreateTrialRequest(_message.Message):
     PARAMETERS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     request_id: _builtins.str
     """See ManagerService."""
+    state: _resources_pb2.TrialState.ValueType
+    """How a trial that ran elsewhere ended: succeeded, failed, stopped or infeasible. Only the first needs a result."""
+    message: _builtins.str
+    """With `state`, one line for a person."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """A point of the study's space. It may be one that another trial has."""
@@ -932,6 +947,10 @@ class CreateTrialRequest(_message.Message):
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The result, with every objective. Without it, the trial waits for the next caller."""
 
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Report]:
+        """With `state`, what it reported on its way."""
+
     def __init__(
         self,
         *,
@@ -939,10 +958,13 @@ class CreateTrialRequest(_message.Message):
         parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         request_id: _builtins.str = ...,
+        state: _resources_pb2.TrialState.ValueType = ...,
+        message: _builtins.str = ...,
+        reports: _abc.Iterable[_resources_pb2.Report] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics", "parameters", b"parameters", "request_id", b"request_id", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "metrics", b"metrics", "parameters", b"parameters", "reports", b"reports", "request_id", b"request_id", "state", b"state", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

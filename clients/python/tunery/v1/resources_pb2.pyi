@@ -78,7 +78,7 @@ class _LimitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Limit.ValueType
     LIMIT_PATIENCE: _Limit.ValueType  # 5
     """`budget.patience`."""
     LIMIT_EXHAUSTED: _Limit.ValueType  # 6
-    """Every point of a finite space has been tried."""
+    """Every point that the space offers has been tried, or an outside algorithm has no more."""
 
 class Limit(_Limit, metaclass=_LimitEnumTypeWrapper):
     """What ends a study."""
@@ -96,7 +96,7 @@ LIMIT_MAX_DURATION: Limit.ValueType  # 4
 LIMIT_PATIENCE: Limit.ValueType  # 5
 """`budget.patience`."""
 LIMIT_EXHAUSTED: Limit.ValueType  # 6
-"""Every point of a finite space has been tried."""
+"""Every point that the space offers has been tried, or an outside algorithm has no more."""
 Global___Limit: _TypeAlias = Limit  # noqa: Y015
 
 class _TrialState:
@@ -162,6 +162,7 @@ class Study(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     ACTIVE_TIME_FIELD_NUMBER: _builtins.int
+    ALGORITHM_REASON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name, unique in its manager."""
     uid: _builtins.str
@@ -186,6 +187,8 @@ class Study(_message.Message):
     """How many of its jobs are still on a worker."""
     source: _builtins.str
     """The folder of the file that it was made from, if any."""
+    algorithm_reason: _builtins.str
+    """Why that algorithm is in use, where the study did not name it."""
     @_builtins.property
     def spec(self) -> _spec_pb2.StudySpec:
         """The current spec, with its defaults filled in."""
@@ -226,10 +229,11 @@ class Study(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         active_time: _duration_pb2.Duration | None = ...,
+        algorithm_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "counts", b"counts", "create_time", b"create_time", "spec", b"spec", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "best_trial", b"best_trial", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -346,6 +350,9 @@ class Trial(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     STUDY_UID_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
+    VIOLATION_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -372,6 +379,12 @@ class Trial(_message.Message):
     """The `uid` of its study. Send it back with calls on the trial."""
     url: _builtins.str
     """The page of its latest job on the worker's platform, where that has one."""
+    origin: _builtins.str
+    """Where its point came from, for a person: `gp`, `initial`, `hyperband: promoted from trial 3`."""
+    parent: _builtins.int
+    """The trial whose outputs it starts from, under `pbt`; otherwise 0."""
+    violation: _builtins.str
+    """Which of the study's constraints its result breaks. Empty if none, or if it has no result."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -413,10 +426,13 @@ class Trial(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         study_uid: _builtins.str = ...,
         url: _builtins.str = ...,
+        origin: _builtins.str = ...,
+        parent: _builtins.int = ...,
+        violation: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "outputs", b"outputs", "parameters", b"parameters", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "url", b"url", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

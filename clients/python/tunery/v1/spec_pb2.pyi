@@ -186,6 +186,10 @@ class StudySpec(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    REQUIRE_FIELD_NUMBER: _builtins.int
+    CONSTRAINTS_FIELD_NUMBER: _builtins.int
+    INITIAL_FIELD_NUMBER: _builtins.int
+    WARM_START_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The study's name, unique in its manager: 1 to 128 printable characters."""
     description: _builtins.str
@@ -220,6 +224,24 @@ class StudySpec(_message.Message):
     def metrics(self) -> Global___MetricsSpec:
         """How a run's metrics are collected. Default: from its output."""
 
+    @_builtins.property
+    def require(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Conditions on the parameters, such as `layers * batch <= 128`. A point that breaks one is never offered.
+        A rule that needs an inactive parameter holds.
+        """
+
+    @_builtins.property
+    def constraints(self) -> _containers.RepeatedCompositeFieldContainer[Global___Constraint]:
+        """Bounds on metrics. Only a trial whose result meets them all can be among the best."""
+
+    @_builtins.property
+    def initial(self) -> _containers.RepeatedCompositeFieldContainer[_value_pb2.ValueMap]:
+        """Points to try first. A parameter that one leaves out is drawn at random."""
+
+    @_builtins.property
+    def warm_start(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of earlier studies to build on. Their results are copied when they are first named here."""
+
     def __init__(
         self,
         *,
@@ -233,14 +255,55 @@ class StudySpec(_message.Message):
         metrics: Global___MetricsSpec | None = ...,
         description: _builtins.str = ...,
         owner: _builtins.str = ...,
+        require: _abc.Iterable[_builtins.str] | None = ...,
+        constraints: _abc.Iterable[Global___Constraint] | None = ...,
+        initial: _abc.Iterable[_value_pb2.ValueMap] | None = ...,
+        warm_start: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "description", b"description", "early_stopping", b"early_stopping", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "require", b"require", "run", b"run", "warm_start", b"warm_start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StudySpec: _TypeAlias = StudySpec  # noqa: Y015
+
+@_typing.final
+class Constraint(_message.Message):
+    """Bounds on a metric's final value. Give at least one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METRIC_FIELD_NUMBER: _builtins.int
+    MIN_FIELD_NUMBER: _builtins.int
+    MAX_FIELD_NUMBER: _builtins.int
+    metric: _builtins.str
+    """The metric's name, as the program reports it."""
+    min: _builtins.float
+    """The lowest value allowed, inclusive."""
+    max: _builtins.float
+    """The highest value allowed, inclusive."""
+    def __init__(
+        self,
+        *,
+        metric: _builtins.str = ...,
+        min: _builtins.float | None = ...,
+        max: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max", b"_max", "_min", b"_min", "max", b"max", "min", b"min"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max", b"_max", "_min", b"_min", "max", b"max", "metric", b"metric", "min", b"min"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max: _TypeAlias = _typing.Literal["max"]  # noqa: Y015
+    _WhichOneofArgType__max: _TypeAlias = _typing.Literal["_max", b"_max"]  # noqa: Y015
+    _WhichOneofReturnType__min: _TypeAlias = _typing.Literal["min"]  # noqa: Y015
+    _WhichOneofArgType__min: _TypeAlias = _typing.Literal["_min", b"_min"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max) -> _WhichOneofReturnType__max | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min) -> _WhichOneofReturnType__min | None: ...
+
+Global___Constraint: _TypeAlias = Constraint  # noqa: Y015
 
 @_typing.final
 class Objective(_message.Message):
@@ -385,13 +448,23 @@ class Algorithm(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
+    SERVICE_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`auto` (the default), `random`, `grid` or `tpe`."""
+    """`auto` (the default), `gp`, `tpe`, `cmaes`, `nsga2`, `hyperband`, `bohb`, `pbt`, `sobol`, `random`, `grid`, or
+    a plug-in's. With `service`, any name that the service knows.
+    """
     seed: _builtins.int
     """Makes the search repeatable. Default: a seed drawn for this study."""
+    service: _builtins.str
+    """The `host:port` of a SuggestionService that chooses the points."""
     @_builtins.property
     def settings(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """The algorithm's own settings. An unknown one is refused."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """How long the manager waits for each answer of the service. Default: 30 seconds."""
 
     def __init__(
         self,
@@ -399,10 +472,12 @@ class Algorithm(_message.Message):
         name: _builtins.str = ...,
         seed: _builtins.int | None = ...,
         settings: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
+        service: _builtins.str = ...,
+        timeout: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "seed", b"seed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "seed", b"seed", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "name", b"name", "seed", b"seed", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "name", b"name", "seed", b"seed", "service", b"service", "settings", b"settings", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
@@ -440,7 +515,7 @@ class EarlyStopping(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`none` (the default) or `median`."""
+    """`none` (the default), `median`, `asha`, `patience`, `threshold`, or a plug-in's."""
     @_builtins.property
     def settings(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """The rule's own settings. An unknown one is refused."""

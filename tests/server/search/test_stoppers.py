@@ -5,11 +5,11 @@ import pytest
 from tunery.errors import InvalidArgumentError
 from tunery.v1 import spec_pb2
 from tunery.values import encode_map
-from tunery_server.search import Standing, make_stopper
+from tunery_server.search import Progress, Standing, make_stopper
 
 
 def stopper(name="Median", **settings):
-    return make_stopper(spec_pb2.EarlyStopping(name=name, settings=encode_map(settings)))
+    return make_stopper(spec_pb2.EarlyStopping(name=name, settings=encode_map(settings)), ["m"])
 
 
 @pytest.mark.parametrize("maximize", [False, True])
@@ -40,7 +40,7 @@ def test_a_trial_stops_only_when_strictly_worse_than_the_median(latest, best, pe
 
 def test_the_reason_gives_the_numbers():
     reason = stopper().decide(4.0, [Standing("accuracy", True, 0.5, 0.61, [0.7, 0.8, 0.9])])
-    assert reason == "stopped early at step 4: its best accuracy, 0.61, is worse than the median of 3 other trials, 0.8"
+    assert reason == "its best accuracy, 0.61, is worse than the median of 3 other trials, 0.8"
 
 
 def test_the_reason_has_enough_digits_to_show_the_difference():
@@ -55,9 +55,9 @@ def test_with_several_objectives_a_trial_stops_only_when_it_lags_on_all():
 
 
 def test_the_settings_decide_when_a_decision_is_due():
-    assert [stopper().is_due(-5, reports) for reports in (2, 3)] == [False, True]
+    assert [stopper().is_due(Progress(-5, reports)) for reports in (2, 3)] == [False, True]
     eager = stopper(min_reports=1, warmup_steps=2.5, min_trials=1.0)
-    assert [eager.is_due(step, 1) for step in (2, 2.5)] == [False, True]
+    assert [eager.is_due(Progress(step, 1)) for step in (2, 2.5)] == [False, True]
     assert "1 other trial," in eager.decide(3, [Standing("loss", False, 2, 2, [1])])
 
 

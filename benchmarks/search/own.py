@@ -1,0 +1,33 @@
+"""tunery's algorithms, asked as the manager asks them, with no database between."""
+
+from dataclasses import replace
+from typing import Any
+
+from tunery import studyfile
+from tunery_server.search import Chooser, Observation, point_key
+from tunery_server.studies.definition import Definition
+
+
+class Tunery:
+    def __init__(self, algorithm: str, parameters: dict[str, Any], seed: int) -> None:
+        study = {
+            "name": "benchmark",
+            "objective": {"metric": "loss", "goal": "minimize"},
+            "parameters": parameters,
+            "algorithm": {"name": algorithm, "seed": seed},
+        }
+        self._chooser = Chooser(Definition(studyfile.load(study).spec).algorithm)
+        self._keys: set[bytes] = set()
+
+    def ask(self, count: int) -> list[dict[str, Any]]:
+        first = len(self._keys) + 1
+        chosen = self._chooser.choose(first, count, lambda point: point_key(point) not in self._keys)
+        self._trials = [
+            Observation(n, each.point, None, True, notes=each.notes) for n, each in enumerate(chosen, first)
+        ]
+        self._keys |= {point_key(each.point) for each in chosen}
+        return [each.point for each in chosen]
+
+    def tell(self, values: list[float]) -> None:
+        pairs = zip(self._trials, values, strict=True)
+        self._chooser.observe([replace(trial, losses=(value,), pending=False) for trial, value in pairs])

@@ -1,0 +1,78 @@
+"""`gp`: Bayesian optimisation with Gaussian processes. The models are in `surrogate`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tunery.errors import InvalidArgumentError
+from tunery_server.search.algorithm import Suggestion, Task
+from tunery_server.search.history import Observation
+from tunery_server.search.points import Point, point_key
+from tunery_server.search.settings import Settings
+from tunery_server.search.steering import evidence
+from tunery_server.search.tpe import Tpe
+
+if TYPE_CHECKING:
+    from tunery_server.search.surrogate.design import Design
+    from tunery_server.search.surrogate.planner import Planner
+
+MAX_PARAMETERS = 64
+MAX_OBJECTIVES = 4
+_PLANNED_ATTEMPTS = 3
+# Ranges are mostly drawn around a guess, and are at their worst near their ends.
+_FIRST_SPREAD = 0.7
+
+
+class Gp(Tpe):
+    name = "gp"
+    setting_names = ("startup_trials", "handover")
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        if len(self.space.dimensions) > MAX_PARAMETERS or task.objectives > MAX_OBJECTIVES:
+            raise InvalidArgumentError(
+                f"`gp` takes {MAX_PARAMETERS} parameters and {MAX_OBJECTIVES} objectives at most; choose auto or tpe",
+                "algorithm.name",
+            )
+        self._first_results = max(settings.count("startup_trials", default=5, least=0, most=500), 2)
+        self._handover = settings.count("handover", default=500, least=1)
+
+    @cached_property
+    def _design(self) -> "Design":
+        from tunery_server.search.surrogate.design import Design
+
+        return Design(self.space, self.stream(0, 0).getrandbits(64))
+
+    @cached_property
+    def _planner(self) -> "Planner":
+        from tunery_server.search.surrogate.planner import Planner
+
+        return Planner(self.space, self.earlier)
+
+    def explain(self, trials: int) -> tuple[str, str]:
+        if trials < self._handover:
+            return self.name, self.reason
+        return Tpe.name, f"gp handed over after {self._handover:,} trials"
+
+    def avoids_failures(self) -> bool:
+        return self.history.newest < self._handover and len(self.history.results()) >= self._first_results
+
+    def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point | Suggestion:
+        rng, history = self.stream(number, attempt), self.history
+        if history.newest >= self._handover:
+            point = super().propose(number, attempt, chosen)
+            assert isinstance(point, dict)
+            return Suggestion(point, Tpe.name)
+        if len(results := history.results()) < self._first_results:
+            if attempt:
+                return self.space.draw(rng)
+            index = history.newest + len(chosen)
+            spread = 0 if index == 0 else _FIRST_SPREAD if index < 16 else 1
+            return self._design.point(index, spread)
+        if attempt < _PLANNED_ATTEMPTS:
+            taken, trials = history.taken(chosen), [*history.trials.values(), *chosen]
+            self._planner.update(results, evidence(history))
+            for point in self._planner.candidates(trials, number, rng.getrandbits(64)):
+                if point_key(point) not in taken and self.space.allows(point):
+                    return point
+        return self.space.draw(rng)

@@ -1,0 +1,1 @@
+"""The built-in rules that stop a trial early."""

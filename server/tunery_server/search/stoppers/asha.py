@@ -1,0 +1,43 @@
+"""`asha`: asynchronous successive halving. At each rung, only the best few of the trials that came so far go on."""
+
+import math
+from collections.abc import Sequence
+
+from tunery.errors import InvalidArgumentError
+from tunery_server.search.settings import Settings
+from tunery_server.search.stopper import Progress, Standing
+from tunery_server.search.stoppers.lagging import Lagging, apart, others
+
+
+class Asha(Lagging):
+    setting_names = ("reduction", "min_trials", "min_reports", "warmup_steps")
+
+    def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
+        super().__init__(objectives, settings)
+        self._reduction = settings.count("reduction", default=3, least=2, most=100)
+        self._min_trials = settings.count("min_trials", default=2, least=1, most=100)
+        if -math.inf < self.warmup_steps <= 0:
+            problem = "is the first rung, of which the others are multiples, so it must be above 0"
+            raise InvalidArgumentError(problem, "early_stopping.settings.warmup_steps")
+
+    def is_due(self, progress: Progress) -> bool:
+        """The rungs are counted in steps if the first is given so, and otherwise in reports."""
+        if self.warmup_steps > 0:
+            rung, before, now = self.warmup_steps, progress.previous_step or 0, progress.step
+        else:
+            rung, before, now = max(self.min_reports, 1), progress.previous_reports, progress.reports
+        while rung <= before:
+            rung *= self._reduction
+        return rung <= now and super().is_due(progress)
+
+    def lag(self, standing: Standing) -> str | None:
+        rivals = sorted((value for value in standing.rivals if not math.isnan(value)), key=standing.loss)
+        if len(rivals) < self._min_trials:
+            return None
+        if math.isnan(standing.latest):
+            return f"{standing.metric} is NaN"
+        places = math.ceil((len(rivals) + 1) / self._reduction)
+        if standing.loss(standing.latest) <= standing.loss(rivals[places - 1]):
+            return None
+        own, needed = apart(standing.latest, rivals[places - 1])
+        return f"its {standing.metric} is {own}; against {others(len(rivals))} that came so far, it needed {needed}"

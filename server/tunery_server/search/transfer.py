@@ -1,0 +1,65 @@
+"""Makes points of a space from values that were not written for it, or not for all of it."""
+
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tunery.errors import InvalidArgumentError
+from tunery_server.search.dimensions import Continuous, Dimension, Stepped, is_category, nearest
+from tunery_server.search.history import Observation
+from tunery_server.search.parameters import parameter_field
+from tunery_server.search.points import Point
+from tunery_server.search.space import MOST_DRAWS, Space
+
+
+def carried_over(space: Space, values: Mapping[str, Any], rng: random.Random) -> Point:
+    """A number becomes the nearest that the space has. What is missing, or has no match, is random."""
+
+    def choose(name: str, dimension: Dimension) -> Any:
+        if name in values:
+            with suppress(InvalidArgumentError):
+                return dimension.admit(values[name], name)
+            if type(values[name]) in (int, float) and not is_category(dimension):
+                return nearest(dimension, values[name])
+        return dimension.sample(rng)
+
+    return space.build(choose)
+
+
+def completed(space: Space, values: Mapping[str, Any], rng: random.Random) -> Point:
+    """A point that has all these values and keeps the rules. Raises `InvalidArgumentError` if it finds none."""
+
+    def choose(name: str, dimension: Dimension) -> Any:
+        return dimension.admit(values[name], parameter_field(name)) if name in values else dimension.sample(rng)
+
+    for _ in range(MOST_DRAWS // 10):
+        point = space.build(choose)
+        is_whole = values.keys() <= point.keys()
+        if (
+            (is_whole and space.allows(point))
+            or point.keys() <= values.keys()
+            or values.keys() - space.dimensions.keys()
+        ):
+            break
+    space.check_rules(point := space.admit({**point, **values}))
+    return point
+
+
+def varied(space: Space, trials: Iterable[Observation]) -> Iterator[Observation]:
+    """Those that keep the rules, less each that is much like an earlier one."""
+
+    def differ(name: str, one: Any, other: Any) -> bool:
+        if isinstance(dimension := space.dimensions[name], Continuous | Stepped):
+            return abs(dimension.to_unit(one) - dimension.to_unit(other)) > 0.1
+        return bool(one != other)
+
+    kept: list[Point] = []
+    for trial in trials:
+        point = trial.point
+        differences = (
+            any(differ(name, point[name], each[name]) for name in point.keys() & each.keys()) for each in kept
+        )
+        if all(differences) and space.allows(point):
+            kept.append(point)
+            yield trial

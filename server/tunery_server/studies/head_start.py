@@ -1,0 +1,94 @@
+"""What a study starts from: its `initial` points, and the results of the studies in its `warm_start`."""
+
+import random
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tunery.errors import InvalidArgumentError, field_path, hint
+from tunery.v1.spec_pb2 import StudySpec
+from tunery.values import canonical
+from tunery_server.search import Observation, Point, point_key
+from tunery_server.search.transfer import carried_over, varied
+from tunery_server.store import studies, trials
+from tunery_server.store.database import Transaction
+from tunery_server.store.records import StudyRecord, TrialRecord
+from tunery_server.studies import results
+from tunery_server.studies.change import Change
+from tunery_server.studies.definition import Definition, read_objectives
+
+TRIED_AGAIN = 3
+"""How many of an earlier study's best points are tried first."""
+_BEST = 50
+_LATEST = 100
+
+
+def prepare(change: Change) -> None:
+    """After the study is made or changed. It does nothing twice."""
+    study, definition = change.study, change.definition
+    for point in definition.initial:
+        _queue(change, point, "initial")
+    copied = studies.earlier(change.tx, study.id) if definition.spec.warm_start else {}
+    for index, name in enumerate(definition.spec.warm_start):
+        if name not in copied:
+            try:
+                copied[name] = _copy(change, name)
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(error.problem, field_path("warm_start", index)) from None
+            studies.add_earlier(change.tx, study.id, name, copied[name])
+            best = list(_moved(copied[name], definition))
+            for trial in islice(varied(definition.space, best[: len(best) // 2 + 1]), TRIED_AGAIN):
+                _queue(change, trial.point, f"warm start: trial {trial.number} of `{name}`")
+
+
+def earlier(tx: Transaction, study: StudyRecord, definition: Definition) -> list[list[Observation]]:
+    copied = studies.earlier(tx, study.id) if definition.spec.warm_start else {}
+    return [list(_moved(copied[name], definition)) for name in definition.spec.warm_start]
+
+
+def _queue(change: Change, point: Point, origin: str) -> None:
+    key, most = point_key(point), change.definition.spec.budget.max_trials
+    is_taken = key in change.new_points or trials.taken_points(change.tx, change.study.id, [key])
+    if not is_taken and not (most and change.study.total >= most):
+        change.add_trial(point, origin)
+
+
+def _copy(change: Change, name: str) -> list[dict[str, Any]]:
+    """The best first. Only what does not depend on this study's space, which may change."""
+    tx, definition = change.tx, change.definition
+    if (found := studies.find(tx, name)) is None or found[0].id == change.study.id:
+        # A study of a StudyJob is `namespace/name`, and its author may not learn the names of others.
+        folder = definition.spec.name.rpartition("/")[0]
+        known = [each for each in studies.names(tx, 200) if each.rpartition("/")[0] == folder]
+        raise InvalidArgumentError(f"there is no other study `{name}`; {hint(name, {*known} - {definition.spec.name})}")
+    source = found[0]
+    spec = StudySpec.FromString(studies.spec(tx, source.id, source.revision) or b"")
+    if not spec.parameters.keys() & definition.spec.parameters.keys():
+        raise InvalidArgumentError(
+            f"`{name}` has no parameter of this study's; it has {', '.join(sorted(spec.parameters)[:8])}"
+        )
+    kept = {
+        t.number: t
+        for t in (*trials.best(tx, source.id, _BEST), *trials.page(tx, source.id, after=source.total - _LATEST))
+    }
+    theirs = read_objectives(spec)
+
+    def entry(trial: TrialRecord) -> results.Entry | None:
+        """By this study's objectives where the trial has those metrics, or else by its own study's."""
+        objectives = theirs if by_their_objectives else definition.objectives
+        return None if results.not_finite(trial.metrics, objectives) else results.entry_of(trial, objectives)
+
+    by_their_objectives = not any(results.entry_of(trial, definition.objectives) for trial in kept.values())
+    if by_their_objectives and len(theirs) != len(definition.objectives):
+        raise InvalidArgumentError(f"no trial of `{name}` has a result on this study's objectives")
+    entries = sorted((bool(trial.violation), each) for trial in kept.values() if (each := entry(trial)))
+    if not entries:
+        raise InvalidArgumentError(f"`{name}` has no result yet; run it first")
+    return [{"number": e.number, "point": kept[e.number].parameters, "losses": e.losses} for _, e in entries]
+
+
+def _moved(copied: list[dict[str, Any]], definition: Definition) -> Iterator[Observation]:
+    for each in copied:
+        if len(each["losses"]) == len(definition.objectives):
+            point = carried_over(definition.space, each["point"], random.Random(canonical(each)))
+            yield Observation(each["number"], point, tuple(each["losses"]), False)

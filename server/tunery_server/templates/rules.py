@@ -1,0 +1,90 @@
+"""A study's `require` rules: expressions of the templates' language, with no braces around them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import TemplateError, nodes
+
+from tunery.errors import InvalidArgumentError, field_path
+from tunery.v1 import spec_pb2
+from tunery_server.templates.expressions import Expression, Scope, Space, compile_expression
+from tunery_server.templates.parsing import parse
+from tunery_server.templates.pieces import blaming
+from tunery_server.templates.samples import samples, telling_values
+from tunery_server.templates.sandbox import Inactive, InactiveError, Work
+
+MAX_RULES = 100
+MAX_LENGTH = 1000
+_MAX_WORK = 50_000
+_EXAMPLE = "as in `layers * batch <= 128`"
+
+
+class Rule:
+    """Thread-safe."""
+
+    def __init__(self, source: str, space: Space) -> None:
+        self.source = source
+        self._expression = _compile(source, space)
+        self.parameters = self._expression.parameters
+        if not self.parameters or self._expression.facts - {"parameters"}:
+            raise InvalidArgumentError(f"a rule speaks of parameters, and of nothing else, {_EXAMPLE}")
+
+    def __call__(self, point: Mapping[str, Any]) -> bool:
+        """Whether the point keeps the rule. One on which it cannot be worked out, as by dividing by 0, does not."""
+        try:
+            return bool(self.evaluate(point))
+        except _FAULTS:
+            return False
+
+    def evaluate(self, point: Mapping[str, Any]) -> object:
+        parameters = {name: point[name] if name in point else Inactive(name) for name in self.parameters}
+        try:
+            return self._expression.evaluate(Scope(parameters, {"parameters": point}, {}, Work(_MAX_WORK)))
+        except InactiveError:
+            return True
+
+
+_FAULTS = (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+def read_rules(sources: Sequence[str], parameters: Mapping[str, spec_pb2.Parameter]) -> list[Rule]:
+    if len(sources) > MAX_RULES:
+        raise InvalidArgumentError(f"a study may have {MAX_RULES} rules at most", "require")
+    space = telling_values(parameters) if sources else {}
+    rules = []
+    for index, source in enumerate(sources):
+        with blaming(field_path("require", index)):
+            rules.append(rule := Rule(source, space))
+            _try_out(rule, list(samples(parameters, space, rule.parameters)))
+    return rules
+
+
+def _compile(source: str, space: Space) -> Expression:
+    if len(source) > MAX_LENGTH:
+        raise InvalidArgumentError(f"a rule may have {MAX_LENGTH:,} characters at most")
+    if "{{" in source or "{%" in source or "}}" in source:
+        raise InvalidArgumentError(f"a rule names its parameters with no braces, {_EXAMPLE}")
+    try:
+        body = parse(f"{{{{ {source} }}}}", space)
+    except InvalidArgumentError as error:
+        if not error.problem.startswith("bad template"):
+            raise
+        raise InvalidArgumentError(
+            f"this is not a rule; write it with == != < <= > >= in, and, or, not, + - * / // % **, {_EXAMPLE}"
+        ) from None
+    assert isinstance(body[0], nodes.Output)
+    return compile_expression(body[0].nodes[0], space, set(), source, "input")
+
+
+def _try_out(rule: Rule, points: Sequence[Mapping[str, Any]]) -> None:
+    """Refuses a rule that is no condition, or mixes up its types, which would otherwise rule points out in silence."""
+    for point in points:
+        try:
+            value = rule.evaluate(point)
+        except ZeroDivisionError:
+            continue
+        except _FAULTS as error:
+            shown = ", ".join(f"{name}={point[name]!r:.40}" for name in sorted(rule.parameters & point.keys())[:8])
+            raise InvalidArgumentError(f"cannot be worked out with {shown}: {error!s:.200}") from None
+        if not isinstance(value, bool):
+            raise InvalidArgumentError(f"it gives {value!r:.40}, not true or false; compare something, {_EXAMPLE}")
