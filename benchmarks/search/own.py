@@ -31,3 +31,8 @@ class Tunery:
     def tell(self, values: list[float]) -> None:
         pairs = zip(self._trials, values, strict=True)
         self._chooser.observe([replace(trial, losses=(value,), pending=False) for trial, value in pairs])
+
+    def add(self, points: list[dict[str, Any]], values: list[float]) -> None:
+        self._trials = [Observation(n, point, None, True) for n, point in enumerate(points, len(self._keys) + 1)]
+        self._keys |= set(map(point_key, points))
+        self.tell(values)

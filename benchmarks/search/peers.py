@@ -43,6 +43,14 @@ class Optuna:
         for trial, value in zip(self._trials, values, strict=True):
             self._study.tell(trial, value)
 
+    def add(self, points: list[Point], values: list[float]) -> None:
+        """For linear ranges of floats."""
+        from optuna import create_trial, distributions
+
+        ranges = {name: distributions.FloatDistribution(p["min"], p["max"]) for name, p in self._parameters.items()}
+        for point, value in zip(points, values, strict=True):
+            self._study.add_trial(create_trial(params=point, distributions=ranges, value=value))
+
 
 class Vizier:
     """The designer behind Vizier's `DEFAULT` algorithm. It takes no conditional space."""

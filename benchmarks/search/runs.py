@@ -55,11 +55,11 @@ def remember(case: Case, curve: Curve) -> None:
         file.write(json.dumps(line, separators=(",", ":")) + "\n")
 
 
-def remembered() -> dict[Case, Curve]:
+def remembered(only: str = "") -> dict[Case, Curve]:
     """Leaves out the results of any Optuna but the one installed."""
     lines = map(json.loads, CACHE.read_text().splitlines() if CACHE.exists() else [])
     return {
         Case(*(line[key] for key in Case._fields)): line["curve"]
         for line in lines
-        if line["tuner"] == "Vizier" or line["version"] == version("optuna")
+        if only in ("", line["tuner"]) and (line["tuner"] == "Vizier" or line["version"] == version("optuna"))
     }

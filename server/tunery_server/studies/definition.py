@@ -96,8 +96,7 @@ class Definition:
 
     def _make_search(self, stored: bool) -> None:
         spec = self.spec
-        if not spec.algorithm.service:
-            spec.algorithm.name = spec.algorithm.name.lower() or "auto"
+        spec.algorithm.name = spec.algorithm.name.lower() or ("" if spec.algorithm.service else "auto")
         spec.early_stopping.name = spec.early_stopping.name.lower()
         task = Task(self.space, len(self.objectives), self.seed, spec)
         try:

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.server.search.spaces import algorithm_for, categorical, floats, ints, search, space_of
+from tests.server.search.spaces import algorithm_for, categorical, floats, ints, space_of
 from tunery.errors import InvalidArgumentError
 from tunery_server.search import point_key
 
@@ -74,15 +74,6 @@ def test_every_seed_number_and_attempt_has_its_own_point(name):
     cases = [(seed, n, attempt) for seed in (-1, 1, 11, 2**63 - 1) for n in (1, 11) for attempt in (0, 1, 11)]
     keys = {point_key(algorithm_for(INFINITE, name, seed).propose(n, attempt)) for seed, n, attempt in cases}
     assert len(keys) == len(cases)
-
-
-@pytest.mark.parametrize("name", ["random", "tpe"])
-def test_a_rebuilt_instance_carries_on_exactly(name):
-    trials = search(algorithm_for(INFINITE, name), lambda point: (point["x"] * point["n"],), 30)
-    for done in (0, 5, 10, 29):
-        rebuilt = algorithm_for(INFINITE, name)
-        rebuilt.observe(reversed(trials[:done]))
-        assert rebuilt.propose(done + 1, 0) == trials[done].point
 
 
 def test_optuna_loads_only_for_a_fit_and_prints_nothing(pytestconfig):

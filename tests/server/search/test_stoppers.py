@@ -61,6 +61,45 @@ def test_the_settings_decide_when_a_decision_is_due():
     assert "1 other trial," in eager.decide(3, [Standing("loss", False, 2, 2, [1])])
 
 
+def test_asha_decides_at_each_rung_that_a_report_reaches_or_passes():
+    due = [count for count in range(1, 30) if stopper("asha").is_due(Progress(0, count, 0, count - 1))]
+    assert due == [1, 3, 9, 27]
+    assert stopper("asha").is_due(Progress(0, 5, 0, 2))
+    by_step = stopper("asha", warmup_steps=100, reduction=2)
+    assert [step for step in range(60, 600, 60) if by_step.is_due(Progress(step, 9, step - 60, 8))] == [120, 240, 420]
+
+
+@pytest.mark.parametrize(
+    ("latest", "rivals", "stops"),
+    [(9, [1], False), (2, [1, 3], True), (1, [1, 3], False), (2, [1, 3, 4], False), (nan, [1, 2], True)],
+)
+def test_asha_lets_the_best_third_of_those_that_came_so_far_go_on(latest, rivals, stops):
+    standing = Standing("m", False, latest, latest, peers=[99] * 20, rivals=rivals)
+    assert (stopper("asha").decide(3, [standing]) is not None) == stops
+
+
+@pytest.mark.parametrize(
+    ("recent", "best", "min_delta", "stops"),
+    [
+        ([1, 2, 2, 2], 2, 0, True),
+        ([1, 2, 2, 2.1], 2.1, 0, False),
+        ([1, 2, 2, 2.1], 2.1, 0.2, True),
+        ([1, 2, 3, 4], 5, 0, True),
+        ([1, 2, nan, nan], 2, 0, True),
+        ([2, 2], 2, 0, False),
+    ],
+)
+def test_patience_stops_a_trial_that_no_longer_improves(recent, best, min_delta, stops):
+    standing = Standing("m", True, recent[-1], best, recent=recent)
+    assert (stopper("patience", reports=2, min_delta=min_delta).decide(9, [standing]) is not None) == stops
+
+
+def test_threshold_stops_a_trial_outside_its_bounds():
+    rule = stopper("threshold", min=0, max=10)
+    reasons = [rule.decide(1, [Standing("m", False, value, None)]) for value in (0, 10, -1, inf, nan)]
+    assert reasons == [None, None, "its m, -1, is below 0", "its m, inf, is above 10", "m is NaN"]
+
+
 @pytest.mark.parametrize("name", ["", "none", "None"])
 def test_no_rule_is_the_default(name):
     assert stopper(name) is None
@@ -69,6 +108,9 @@ def test_no_rule_is_the_default(name):
 @pytest.mark.parametrize(
     ("name", "settings", "field", "words"),
     [
+        ("asha", {"warmup_steps": 0}, "settings.warmup_steps", "above 0"),
+        ("patience", {"min_delta": -1}, "settings.min_delta", "0 or more"),
+        ("threshold", {"max": 1, "metric": "n"}, "settings.metric", "choose from m"),
         ("medain", {}, "name", "did you mean `median`"),
         ("", {"min_trials": 1}, "name", "add `name: median`"),
         ("none", {"min_trials": 1}, "settings.min_trials", "has no settings"),

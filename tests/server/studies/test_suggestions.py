@@ -95,3 +95,33 @@ def test_suggest_waits_while_the_study_is_paused(client):
     threading.Timer(0.3, lambda: (resumed.set(), study.resume())).start()
     assert study.suggest().number == 1
     assert resumed.is_set()
+
+
+@pytest.mark.parametrize(
+    ("sections", "name", "words"),
+    [
+        ({}, "gp", "few trials"),
+        ({"parameters": {"x": {"type": "int", "min": 1, "max": 9}}, "budget": {"max_trials": 9}}, "random", "all 9"),
+        ({"run": {"command": "true"}, "budget": {"max_trials": 8, "parallel": 8}}, "sobol", "at once"),
+        ({"parameters": {f"x{n}": {"type": "float", "min": 0, "max": 1} for n in range(65)}}, "tpe", "parameters"),
+        ({"objective": [{"metric": name, "goal": "minimize"} for name in "abcde"]}, "tpe", "objectives"),
+    ],
+)
+def test_auto_says_what_it_chose(client, sections, name, words):
+    status = client.create_study(spec(algorithm="auto", **sections)).status()
+    assert status.algorithm == name
+    assert words in status.algorithm_reason
+
+
+@pytest.mark.parametrize("name", ["auto", "cmaes", "pbt"])
+def test_a_seeded_study_repeats_exactly_through_changes_of_manager(start_manager, connect, name):
+    def points(study_name, managers):
+        for client in managers:
+            study = client.create_study(spec(name=study_name, algorithm={"name": name, "seed": 3}))
+            for _ in range(18 // len(managers)):
+                trial = study.suggest()
+                trial.fail() if trial["x"] > 0.6 else trial.complete(-trial["x"])
+        return [(trial["x"], trial.parent) for trial in study.list_trials()]
+
+    clients = [connect(start_manager()) for _ in range(3)]
+    assert points("one", clients[:1]) == points("other", clients)

@@ -49,10 +49,11 @@ def warped(gaps: Array, shift: float) -> Array:
 class Fitting:
     """The unknowns are logarithms: lengths, amplitudes, noise and shift. After them come the turns of the axes."""
 
-    def __init__(self, inputs: Inputs, gaps: Array, *, warps: bool) -> None:
+    def __init__(self, inputs: Inputs, gaps: Array, *, warps: bool, trends: bool = True) -> None:
         self._inputs, self._gaps, self._warps = inputs, gaps, warps
         self._same = kernel.matches(inputs, inputs)
         self._trends = np.array([trend.ravel() for trend in kernel.trends(inputs, inputs, self._same)])
+        self._trends *= trends
         count, numbers = inputs.numbers.shape
         self._width = width = numbers + len(self._same)
         turns = warps and count > _TURN_FROM * numbers and k("turn", 0.7) > 0

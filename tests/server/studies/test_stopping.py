@@ -1,0 +1,37 @@
+from tests.rig import spec
+
+
+def steps_run(study, curve):
+    trial = study.suggest()
+    for step, value in enumerate(curve, 1):
+        if trial.report(value, step):
+            return step
+    trial.complete()
+    return None
+
+
+def test_asha_compares_a_trial_only_with_those_that_came_as_far(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    curves = [[5, 4, 3, 2], [5, 4, 3, 2], *([value] * 4 for value in range(9, 15)), [5, 5, 5, 5], [5, 9, 1, 9]]
+    assert [steps_run(study, curve) for curve in curves] == [None, None, *[1] * 6, 3, None]
+    assert study.get_trial(9).metrics == {"loss": 5}
+
+
+def test_patience_reads_the_trials_own_points(client):
+    study = client.create_study(spec(early_stopping={"name": "patience", "settings": {"reports": 2}}))
+    assert [steps_run(study, curve) for curve in ([3, 2, 2, 1, 1, 1, 0], [3, 4, 2, 5, 1])] == [6, None]
+
+
+def test_with_two_objectives_a_trial_stops_only_when_it_lags_on_both(client):
+    objectives = [{"metric": "loss", "goal": "minimize"}, {"metric": "speed", "goal": "maximize"}]
+    study = client.create_study(spec(objective=None, objectives=objectives, early_stopping="asha"))
+    assert [steps_run(study, [result] * 2) for result in ((1, 5), (1, 5), (9, 6), (9, 1))] == [None, None, None, 1]
+
+
+def test_stopped_trials_inform_the_search(client):
+    rule = {"name": "threshold", "settings": {"max": -1}}
+    study = client.create_study(spec(algorithm={"name": "gp", "seed": 1}, early_stopping=rule))
+    for _ in range(10):
+        trial = study.suggest()
+        assert trial.report((trial["x"] - 0.8) ** 2)
+    assert abs(study.best_trial()["x"] - 0.8) < 0.01
