@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tunery.errors import InvalidArgumentError, TuneryError
-from tunery_cli import joining, listing, reporting, running, serving, steering, testing, validating
+from tunery_cli import joining, listing, moving, reporting, running, serving, steering, testing, validating
 from tunery_cli.terminal import INTERRUPTED, note
 
 _SECTIONS = {
@@ -24,6 +24,7 @@ _SECTIONS = {
         reporting.add,
         reporting.run_trial,
     ],
+    "Optuna": [moving.import_optuna, moving.export_optuna],
 }
 
 
@@ -40,7 +41,7 @@ class _Tunery(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:11}", command.get_short_help_str(64)) for command in commands])
+                formatter.write_dl([(f"{command.name:13}", command.get_short_help_str(62)) for command in commands])
 
 
 class _Warnings(logging.Handler):

@@ -37,6 +37,6 @@ def print_trials(form: str, status: StudyStatus, trials: Sequence[Trial]) -> Non
     whole: Columns = [
         *columns_of("number", "state"),
         *((".".join(keys), keys) for keys in [*nested, *(("metrics", name) for name in others)]),
-        *columns_of("step", "worker", "outputs", "url", "origin", "parent", *_TIMES, "message"),
+        *columns_of("step", "worker", "outputs", "url", "origin", "parent", "violation", *_TIMES, "message"),
     ]
     print_rows(form, rows, table, whole)

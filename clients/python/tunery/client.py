@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tunery import studyfile
 from tunery.addresses import Address
@@ -18,6 +18,9 @@ from tunery.study import Study, warn
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.values import decode_map
+
+if TYPE_CHECKING:
+    import optuna
 
 Source = Mapping[str, Any] | str | os.PathLike[str] | studyfile.StudyFile
 """A study as a dict, or the path of its file."""
@@ -115,6 +118,12 @@ class Client:
             reply = self._connection.call("PreviewStudy", pb.PreviewStudyRequest(spec=file.spec))
         warn(reply.warnings)
         return Preview(decode_map(reply.parameters), decode_map(reply.requests))
+
+    def import_optuna(self, optuna_study: "optuna.Study", name: str | None = None) -> Study:
+        """Copies an Optuna study, or what of it an earlier call has not. Warns of what it cannot carry over."""
+        from tunery.interchange.importing import import_study
+
+        return import_study(self, optuna_study, name)[0]
 
     def get_study(self, name: str) -> Study:
         return Study(self._connection, self._connection.call("GetStudy", pb.GetStudyRequest(study=_text(name))).study)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
@@ -15,11 +15,16 @@ from tunery.connection import Connection
 from tunery.durations import parse_duration
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
 from tunery.snapshots import STUDY_STATES, StudyState, StudyStatus, TrialState
-from tunery.trial import Result, Trial, named_metrics
+from tunery.trial import Reports, Result, Trial, named_metrics, named_reports, one_message
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.values import checked_text, encode_map
+
+if TYPE_CHECKING:
+    import optuna
+
+    from tunery.interchange.storage import Storage
 
 log = logging.getLogger("tunery")
 
@@ -134,13 +139,33 @@ class Study:
                 raise
         return self.best_trial()
 
-    def add_trial(self, parameters: Mapping[str, Any], metrics: Result | None = None) -> Trial:
-        """With metrics, a known result; without, a point for the next caller to try."""
+    def add_trial(
+        self,
+        parameters: Mapping[str, Any],
+        metrics: Result | None = None,
+        *,
+        state: str | None = None,
+        message: str = "",
+        reports: Reports = (),
+    ) -> Trial:
+        """With metrics or a `state`, a trial that has ended elsewhere; without, a point for the next caller to try.
+
+        `state` is succeeded (the default), failed, stopped or infeasible. `reports` is what the trial reported on its
+        way: a mapping from steps to metrics, or such pairs.
+        """
+        endings = [each for each in TrialState if each.ended]
+        if state is not None and state not in endings:
+            raise InvalidArgumentError(f"a trial cannot end as `{state}`; {hint(str(state), endings)}", "state")
         request = pb.CreateTrialRequest(
             study=self.name,
             parameters=encode_map(parameters, "parameters"),
             metrics=None if metrics is None else named_metrics(metrics, self.last_status.objectives),
+            state=resources_pb2.TRIAL_STATE_UNSPECIFIED if state is None else TrialState(state).number,
+            message=one_message(message),
+            reports=named_reports(reports, self.last_status.objectives),
         )
+        if message and not (state or request.metrics):
+            raise InvalidArgumentError("only a trial that has ended takes one; give its `state` too", "message")
         return self._trial(self._connection.call("CreateTrial", request).trial)
 
     def get_trial(self, number: int) -> Trial:
@@ -165,6 +190,15 @@ class Study:
         """The Pareto set, best on the first objective first."""
         request = pb.ListBestTrialsRequest(study=self.name)
         return [self._trial(trial) for trial in self._connection.pages("ListBestTrials", request, "trials")]
+
+    def to_optuna(self, storage: "Storage" = None, name: str | None = None) -> "optuna.Study":
+        """A copy, as a new Optuna study in memory, or in `storage`: a URL, a file's path or an Optuna storage.
+
+        Raises `AlreadyExistsError` if the name is taken there. Warns of what it cannot carry over.
+        """
+        from tunery.interchange.exporting import export_study
+
+        return export_study(self, storage, name)
 
     def wait(self, timeout: float | None = None) -> Self:
         """Until the study has ended and its jobs are gone. An embedded manager runs its trials meanwhile."""

@@ -2,7 +2,7 @@
 
 import numbers
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Self, SupportsFloat
 
@@ -18,6 +18,8 @@ from tunery.values import checked_text, decode_map
 
 Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
 """Metrics by name; or the objectives' values in their order; or the one objective's value."""
+Reports = Mapping[Any, Result] | Iterable[tuple[SupportsFloat, Result]]
+"""Metrics by step."""
 
 FRESH_SECONDS = 0.5
 MAX_MESSAGE = 2000
@@ -198,9 +200,20 @@ class Trial:
             RENEWER.drop(self._lease)
 
     def _end(self, state: TrialState, message: object, metrics: dict[str, float]) -> None:
-        text = str(message)[:MAX_MESSAGE].encode(errors="replace").decode()
+        text = one_message(message)
         self._write("CompleteTrial", pb.CompleteTrialRequest(state=state.number, message=text, metrics=metrics))
         self._let_go()
+
+    def _end_as(self, state: TrialState, message: str, metrics: dict[str, float], reports: Reports) -> None:
+        """For a trial that waited here, and has run elsewhere."""
+        if given := named_reports(reports, self._objectives):
+            self._write("ReportMetrics", pb.ReportMetricsRequest(reports=given))
+        if state == TrialState.STOPPED:
+            if metrics:
+                self.report(metrics)
+            self.stop()
+        else:
+            self._end(state, message, metrics)
 
     def _call(self, method: str, request: Any) -> Any:
         request.study, request.study_uid, request.trial = self.study, self._study_uid, self.number
@@ -226,6 +239,21 @@ class Trial:
             trial.violation,
         )
         self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
+
+
+def one_message(message: object) -> str:
+    return str(message)[:MAX_MESSAGE].encode(errors="replace").decode()
+
+
+def named_reports(reports: Any, objectives: Sequence[str]) -> list[resources_pb2.Report]:
+    try:
+        pairs = [(step, metrics) for step, metrics in (reports.items() if hasattr(reports, "items") else reports)]
+    except (TypeError, ValueError):
+        raise InvalidArgumentError('must map steps to metrics, such as {1: {"loss": 0.5}}', "reports") from None
+    return [
+        resources_pb2.Report(step=program.number(step, "step"), metrics=named_metrics(metrics, objectives))
+        for step, metrics in pairs
+    ]
 
 
 def named_metrics(result: Any, objectives: Sequence[str]) -> dict[str, float]:
