@@ -10,6 +10,8 @@ from tunery_workers.contract import WorkerContract
 
 class OnCluster(WorkerContract):
     kind = None
+    # It takes four Pods for each kind. `TestKubernetes` has a shorter one.
+    test_a_child_starts_from_a_copy_of_its_parents_outputs_that_is_made_once = None
 
     @pytest.fixture
     def own_settings(self):
@@ -38,6 +40,13 @@ class OnCluster(WorkerContract):
 
 class TestKubernetes(OnCluster):
     kind = "kubernetes"
+
+    def test_a_child_starts_from_a_copy_of_its_parents_outputs(self, bench_of, volume):
+        bench = bench_of(storage={"claim": volume[0]})
+        (parent := volume[1] / "tunery" / bench.study / "7").mkdir(parents=True)
+        (parent / "file").write_text("a\n")
+        assert bench.run('echo b >> "$OUT/file"; cat "$OUT/file"', parent=f"{bench.study}/7")[1] == b"a\nb\n"
+        assert (parent / "file").read_text() == "a\n"
 
 
 @pytest.mark.usefixtures("operators")

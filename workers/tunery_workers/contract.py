@@ -437,6 +437,15 @@ class WorkerContract:
         assert bench.run('test ! -e "$OUT/file"', outputs=f"{bench.study}/2")[0].state is JobState.SUCCEEDED
 
     @pytest.mark.usefixtures("_kept_outputs")
+    def test_a_child_starts_from_a_copy_of_its_parents_outputs_that_is_made_once(self, bench: Bench) -> None:
+        if reason := bench.worker.why_no_parents():
+            pytest.skip(reason)
+        script, first = 'printf "%s" "$WHO" >> "$OUT/file"; echo "<$(cat "$OUT/file")>"', f"{bench.study}/1"
+        bench.run(script, env={"WHO": "a"})
+        for trial, expected in (("2", b"<a2>"), ("2", b"<a22>"), ("3", b"<a3>")):
+            assert expected in bench.run(script, env={"WHO": trial}, outputs=f"{bench.study}/{trial}", parent=first)[1]
+
+    @pytest.mark.usefixtures("_kept_outputs")
     def test_delete_outputs_removes_one_trial_or_a_whole_study(self, bench: Bench) -> None:
         one, ten, elsewhere = f"{bench.study}/1", f"{bench.study}/10", f"{bench.study}x/1"
 

@@ -59,6 +59,8 @@ class Job:
 
     A job that runs many trials has `STUDY` alone, and their folders lie in its own.
     """
+    parent: str = ""
+    """The key of a folder of the same study, with a copy of which its own starts. Unless `why_no_parents`."""
     directory: Path | None = None
     """The program's folder, on the manager's disk."""
     image: str = ""
@@ -218,9 +220,10 @@ class Worker(ABC, Generic[SettingsT]):
     Ownership: a job belongs to the platform, not to this object. It outlives the manager, and a new
     instance with the same settings and context finds it, in any state, until `clean_up`.
 
-    Threads: the constructor, `check`, `render`, `output_dir`, `output_location`, `machines`, `is_away` and
-    `secret_values` contact no platform, and any thread may call them, as it may `verify`, `read_template` and
-    `delete_outputs`. One thread calls the rest. Another manager may be making the same calls.
+    Threads: the constructor, `check`, `render`, `output_dir`, `output_location`, `machines`, `is_away`,
+    `why_no_parents`, `machines_share_outputs` and `secret_values` contact no platform, and any thread may call them, as
+    it may `verify`, `read_template` and `delete_outputs`. One thread calls the rest. Another manager may be making the
+    same calls.
 
     Errors: `RefusedError` for a job that can never work, `WorkerError` for what may pass. Neither's
     text may hold a secret. Every call is safe to repeat.
@@ -287,6 +290,14 @@ class Worker(ABC, Generic[SettingsT]):
     def output_dir_on(self, machine: str, outputs: str) -> str:
         """As `output_dir`, where that depends on the machine. It may contact the machine."""
         return self.output_dir(outputs)
+
+    def machines_share_outputs(self) -> bool:
+        """Whether each of its `machines` sees the others' output folders, so that a child can go to any."""
+        return False
+
+    def why_no_parents(self) -> str:
+        """Why a job cannot have a `parent` here, and the fix; empty if it can. `parents.with_copy` makes the copy."""
+        return "this kind of worker cannot copy them; use another"
 
     def verify(self, job: Job) -> None:
         """Has the platform itself check the job, with no effect, when a study is created."""

@@ -9,11 +9,13 @@ and 143 for faults of its own, and restarts the job without limit. It exits 143 
 
 import base64
 import hashlib
+import posixpath
 import re
 import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tunery_workers import parents
 from tunery_workers.interface import Job, RefusedError
 
 PRIVATE = "TUNERY_PRIVATE"
@@ -34,7 +36,9 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
     """A line for sh or bash, with no `$`, quote or brace in it, and no secret.
 
     `archive` is a gzip tar to run in. `log_file` gets all of the script's output in place of the platform's log.
+    The folder of the job's `parent` must lie beside `output_dir`.
     """
+    job = parents.with_copy(job, lambda key: posixpath.join(posixpath.dirname(output_dir), posixpath.basename(key)))
     mark = _mark(job.name)
     lines = [f"mkdir -p {shlex.quote(log_file.rpartition('/')[0])}; exec >>{shlex.quote(log_file)}"] * bool(log_file)
     lines += [

@@ -14,6 +14,7 @@ from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.directories import Directories
 from tunery_server.execution.jobs import make_job
+from tunery_server.execution.lineage import Parent
 from tunery_server.execution.loop import in_thread
 from tunery_server.execution.member import Member
 from tunery_server.search import Point
@@ -79,11 +80,12 @@ class Fleet:
         parameters: Point,
         run: RunGrant,
         machine: str = "",
+        parent: Parent | None = None,
     ) -> Job:
         """Raises `InvalidArgumentError` where a template fails on these parameters, and what the worker does."""
         address = member.worker.settings.manager_address or (self.address if member.host else "")
         launch = launch.on(member.name)
-        job = make_job(member.worker, definition, launch, parameters, run, machine)
+        job = make_job(member.worker, definition, launch, parameters, run, machine, parent)
         folder = self.directories.path(launch.spec, runs.folder_name(definition.spec.name, run.study_uid))
         folder = None if job.workdir else folder
         if not address and not isinstance(member.worker, AgentWorker):
@@ -175,6 +177,10 @@ class Fleet:
                         f"{path} holds a credential, and would travel with each job; {advice}", "directory"
                     )
             warnings, request = member.worker.check(job), member.worker.render(job)
+            if definition.algorithm.has_parents:
+                child = self.job(member, definition, launch, parameters, _EXAMPLE, parent=Parent(0, member.name))
+                job = replace(child, directory=job.directory)
+                member.worker.check(job)
             try:
                 member.worker.verify(job)
             except WorkerError as error:

@@ -9,7 +9,7 @@ from functools import partial
 
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from tunery_server.collectors import Collector, CollectorError, Report
-from tunery_server.execution import cleaning, reconcile
+from tunery_server.execution import cleaning, lineage, reconcile
 from tunery_server.execution.fleet import Fleet
 from tunery_server.execution.member import Member
 from tunery_server.execution.output import Mask, Output, read_output
@@ -56,6 +56,7 @@ class _Followed:
     """None for a run that had ended by the time it was first seen."""
     collector: Collector
     parameters: Point
+    parent: lineage.Parent | None
     grant: RunGrant
     secrets: set[str]
     """Every value that has been on offer meanwhile, since a job keeps the one that it started with."""
@@ -168,6 +169,7 @@ class Follower:
         with self._ledger.database.read() as tx:
             study, trial = self._ledger.find_trial(tx, run.study_id, run.trial)
             definition = self._ledger.definition(tx, study, run.revision)
+            parent = lineage.parent_of(tx, trial)
         grant = RunGrant(study.uid, run.trial, run.number)
         # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
         is_live = trial.holder == Holder.WORKER and trial.run == run.number
@@ -177,6 +179,7 @@ class Follower:
             launch=launch,
             collector=definition.collector_on(launch.spec, run.worker) if launch else definition.collector,
             parameters=trial.parameters,
+            parent=parent,
             grant=grant,
             secrets={self._fleet.token(grant)},
         )
@@ -229,18 +232,20 @@ class Follower:
                 runs.close(change, record)
 
     def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
-        definition, launch, grant = followed.definition, followed.launch, followed.grant
+        definition, launch, grant, parent = followed.definition, followed.launch, followed.grant, followed.parent
         # While it has not been attempted, the trial is free to go elsewhere.
         if launch is None or (not run.attempted and (self._poll_failures or self._is_away(run))):
             return
         try:
-            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant, run.machine)
+            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant, run.machine, parent)
             self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))
             # A last look, to keep the moment short in which a deposed driver can still submit.
-            with self._change(run, fence) as (_, record):
+            with self._change(run, fence) as (change, record):
                 if record.state != RunState.STORED or record.cancel:
                     return
                 record.attempted = True
+                if parent and not (parent.worker or job.existing or record.log_size):
+                    run_logs.add(change, record, lineage.empty_start_notice(parent), self._log_limit)
             self._worker.submit(replace(job, gpus=tuple(run.gpus)))
         except (InvalidArgumentError, RefusedError) as error:
             with self._change(run, fence) as (change, record):
@@ -286,7 +291,8 @@ class Follower:
             if problem:
                 runs.give_up(change, record, problem)
             if finished:
-                runs.end(change, record, reconcile.outcome_of(status))
+                ends = [each.log_end for each in (record, *followed.replica_logs.values())] if followed.parent else []
+                runs.end(change, record, reconcile.outcome_of(status, ends))
         if finished and not run.cancel:
             self._member.note_ending(status.message if status.state in (JobState.LOST, JobState.REFUSED) else None)
         followed.replicas, followed.url = status.replicas, status.url

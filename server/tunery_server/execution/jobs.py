@@ -4,6 +4,7 @@ from typing import Any
 
 from tunery.v1 import spec_pb2
 from tunery.values import canonical
+from tunery_server.execution.lineage import Parent
 from tunery_server.search import Point
 from tunery_server.studies import runs
 from tunery_server.studies.definition import Definition, Launch
@@ -13,7 +14,13 @@ from tunery_workers import Job, RefusedError, Replicas, Resources, Template, Wor
 
 
 def make_job(
-    worker: Worker[Any], definition: Definition, launch: Launch, parameters: Point, run: RunGrant, machine: str
+    worker: Worker[Any],
+    definition: Definition,
+    launch: Launch,
+    parameters: Point,
+    run: RunGrant,
+    machine: str,
+    parent: Parent | None,
 ) -> Job:
     """With no directory, and no way to the manager. Contacts the platform for a template that it keeps."""
     name, spec = definition.spec.name, launch.spec
@@ -47,12 +54,20 @@ def make_job(
         "TUNERY_PARAMETERS": canonical(parameters),
         "TUNERY_OUTPUT_DIR": facts["output_dir"],
     }
+    source = ""
+    if parent:
+        own["TUNERY_PARENT"] = str(parent.number)
+    if parent and parent.worker and not spec.job:
+        if problem := worker.why_no_parents():
+            raise RefusedError(f"the algorithm starts trials from other trials' outputs, and {problem}", "workers")
+        source = runs.outputs_key(name, run.study_uid, parent.number)
     return Job(
         name=runs.job_name(name, run.study_uid, run.trial, run.run),
         command=command.argv,
         env=command.env | own,
         secrets=tuple(spec.secrets),
         outputs=outputs,
+        parent=source,
         image=spec.image,
         resources=_resources(spec.resources),
         timeout=launch.timeout,

@@ -4,7 +4,7 @@ import enum
 from functools import partial
 
 from tunery.v1.spec_pb2 import RunSpec
-from tunery_server.execution import placement
+from tunery_server.execution import lineage, placement
 from tunery_server.execution.fleet import Fleet
 from tunery_server.execution.placement import Place
 from tunery_server.store import runs as stored_runs
@@ -40,14 +40,14 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     if study.state != StudyState.ACTIVE:
         return Launched.NOTHING_TO_DO
     steered = change.waiting(steered=True, limit=STEERED_LOOKAHEAD) if study.steered else []
-    for trial in steered:
-        if place := _place_for(change, fleet, definition.run_spec_for(trial.run_spec), trial):
-            return start(change, trial, place)
+    for each in steered:
+        if place := _place_for(change, fleet, definition.run_spec_for(each.run_spec), each):
+            return start(change, each, place)
     idle = Launched.NO_SLOT if steered else Launched.NOTHING_TO_DO
-    if definition.launch is None or (change.limit and not study.queued):
+    if definition.launch is None or (change.limit and (change.limit.holds_queue or not study.queued)):
         return idle
     wanted = [trial for trial in map(change.trial, sorted(only or ())) if trial.queued]
-    if only is not None and (not wanted or (change.limit and change.limit.holds_queue)):
+    if only is not None and not wanted:
         return idle
     live = stored_runs.managed(change.tx, study.id) if study.jobs else []
     stopped = [fleet.members.get(worker) for worker, cancel in live if cancel in (Cancel.STOP, Cancel.STOP_UNLESS_DONE)]
@@ -56,20 +56,41 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     if running >= definition.spec.budget.parallel:
         return Launched.NO_SLOT if stopped else idle
     spec = definition.launch.spec
-    queued = wanted or (change.waiting(steered=False, limit=1) if study.queued else [])
-    place = _place_for(change, fleet, spec, queued[0] if queued else None)
+    room = definition.spec.budget.parallel - running
+    queued = wanted or (change.waiting(steered=False, limit=room) if study.queued else [])
+    trial, place = None, None
+    # A child that waits for its parent's place counts toward `parallel`, but holds up no trial behind it.
+    for trial in queued if wanted or len(queued) == room else [*queued, None]:
+        if (place := _place_for(change, fleet, spec, trial)) or trial is None or trial.parent is None:
+            break
     if not study.limit_reached and not study.message.startswith(stopping.TROUBLE):
         study.message = "" if place or running else one_line(placement.describe_wait(fleet.members, spec))
     if place is None:
         return Launched.NO_SLOT
-    taken = wanted or suggestions.take(change, proposals, 1)
-    return start(change, taken[0], place) if taken else idle
+    if trial is None:
+        if not (new := suggestions.take(change, proposals, len(queued) + 1)[len(queued) :]):
+            return Launched.NO_SLOT if queued else idle
+        if (trial := new[0]).parent is not None:
+            place = _place_for(change, fleet, spec, trial)
+    return start(change, trial, place) if place else Launched.NO_SLOT
 
 
 def _place_for(change: Change, fleet: Fleet, spec: RunSpec, trial: TrialRecord | None) -> Place | None:
-    last = stored_runs.find(change.tx, trial.study_id, trial.number, trial.run) if trial and trial.worker else None
-    find = partial(placement.find, change, fleet.members, spec)
-    if trial is None or last is None:
+    if trial is None:
+        return placement.find(change, fleet.members, spec)
+    parent = lineage.parent_of(change.tx, trial)
+    place = None if parent and parent.is_writing else _place_after_last_run(change, fleet, spec, trial, parent)
+    if parent and parent.worker and place is None:
+        trial.message = lineage.describe_wait(parent)
+    return place
+
+
+def _place_after_last_run(
+    change: Change, fleet: Fleet, spec: RunSpec, trial: TrialRecord, parent: lineage.Parent | None
+) -> Place | None:
+    last = stored_runs.find(change.tx, trial.study_id, trial.number, trial.run) if trial.worker else None
+    find = partial(placement.find, change, fleet.members, spec, parent=parent)
+    if last is None:
         return find()
     if last.cancel == Cancel.MOVE or trial.lost_runs > (0 if last.start_time is None else 1):
         return find(shunned=[last.worker]) or find(avoided=last.machine)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tunery.durations import format_duration
 from tunery.errors import NotFoundError
-from tunery_server.execution import placement
+from tunery_server.execution import lineage, placement
 from tunery_server.execution.member import Member
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Cancel, OpenRun, RunState, StudyState
@@ -70,7 +70,7 @@ class Mover:
             # From one queue to the back of another is no gain, and a trial must not go round for ever.
             queueing = {each.worker for each in waiting if not self._members[each.worker].host} | {run.worker}
             if record.number > 2 * len(spec.workers) or not placement.find(
-                change, self._members, spec, shunned=queueing
+                change, self._members, spec, shunned=queueing, parent=lineage.parent_of(change.tx, trial)
             ):
                 return False
             record.cancel, trial.message = Cancel.MOVE, f"leaving {run.worker}: {reason}"

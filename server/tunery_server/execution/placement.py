@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tunery.v1.spec_pb2 import RunSpec
+from tunery_server.execution.lineage import Parent
 from tunery_server.execution.member import Member
 from tunery_server.store import runs
 from tunery_server.store.runs import Claim
@@ -30,8 +31,15 @@ def find(
     preferred: str = "",
     avoided: str = "",
     shunned: Collection[str] = (),
+    parent: Parent | None = None,
 ) -> Place | None:
-    """The first of the spec's workers that has room. `preferred` is the machine that has the trial's checkpoint."""
+    """The first of the spec's workers that has room. `preferred` is the machine that has the trial's checkpoint.
+
+    A child goes only where its parent ran. If that place has left the study or the settings it goes anywhere, and its
+    job finds the parent's outputs there, or says that it cannot.
+    """
+    if parent and parent.worker in spec.workers:
+        shunned = {*shunned, *(name for name in spec.workers if name != parent.worker)}
     for member in _candidates(members, spec, shunned):
         own = specialised(spec, member.name)
         machines = member.worker.machines(_group(change.study.uid, own, member.worker.takes_templates))
@@ -45,6 +53,9 @@ def find(
             return Place(member)
         # An environment has all the GPUs that its platform gave it.
         gpus = 0 if isinstance(member.worker, Reusing) else own.resources.gpu
+        if parent and parent.worker == member.name and not member.worker.machines_share_outputs():
+            its = [each for each in machines if each.name == parent.machine]
+            machines = its if its or member.worker.machines_may_join else machines
         present = [each for each in machines if not member.worker.is_away(each.name)]
         could_fit = any(len(each.gpus or ()) >= gpus for each in present)
         if gpus and could_fit and not member.gpu_line.is_turn_of(change.study.id):

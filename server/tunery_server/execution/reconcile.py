@@ -1,11 +1,12 @@
 """Compares a stored run with what its worker reports, and says what closes the difference. Pure."""
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tunery_server.store.records import OpenRun, RunState
 from tunery_server.studies.runs import Ending, Outcome
-from tunery_workers import JobState, JobStatus
+from tunery_workers import JobState, JobStatus, parents
 
 _ENDINGS = {
     JobState.SUCCEEDED: Ending.EXITED_WELL,
@@ -61,5 +62,8 @@ def wastes_slot(run: OpenRun, status: JobStatus | None, host: str) -> bool:
     return run.has_slot and run.driver is None and run.host == host and (status is None or status.state.ended)
 
 
-def outcome_of(status: JobStatus) -> Outcome:
+def outcome_of(status: JobStatus, child_log_ends: Iterable[bytes] = ()) -> Outcome:
+    """For a trial with a parent, only its replicas' logs say whether it was the copy that failed."""
+    if status.state is JobState.FAILED and (found := next(filter(None, map(parents.complaint, child_log_ends)), None)):
+        return Outcome(_ENDINGS[found[0]], found[1])
     return Outcome(_ENDINGS[status.state], status.message, status.exit_code, status.started, status.culprit)

@@ -200,3 +200,18 @@ def test_agents_may_share_a_home_but_not_a_name(site, connect, join, spawn, tmp_
     until(lambda: "the name `desk` is another agent's" in clone.stdout.readline())
     trials = client.create_study(on("agents", "echo loss=1", 4, 2)).wait().list_trials("succeeded")
     assert (len(trials), {trial.outputs.partition(":")[0] for trial in trials}) == (4, {"desk", "other"})
+
+
+@pytest.mark.parametrize("worker", ["far", "agents"])
+def test_a_child_goes_where_it_sees_its_parents_outputs(site, connect, join, worker):
+    client = connect(manager := site())
+    if worker == "agents":
+        for name in ("desk", "other"):
+            join(manager, "--name", name)
+        until(lambda: client.list_workers()[0].slots == 2)
+    script = 'cd "$TUNERY_OUTPUT_DIR"; echo >> line; echo "rounds=$(wc -l < line) loss=$TUNERY_TRIAL"'
+    pbt = {"algorithm": {"name": "pbt", "settings": {"population": 2}}}
+    trials = client.create_study(on(worker, script, 4, 1 if worker == "far" else 2) | pbt).wait().list_trials()
+    rounds = {None: 0} | {trial.number: trial.metrics["rounds"] for trial in trials}
+    assert all(rounds[trial.number] == rounds[trial.parent] + 1 for trial in trials)
+    assert trials[-1].parent

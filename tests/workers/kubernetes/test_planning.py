@@ -172,3 +172,15 @@ def test_a_bad_kubeconfig_is_named_and_not_quoted(render, tmp_path, content, wor
     with pytest.raises(SettingsError, match=words) as error:
         render(settings={"namespace": None, "kubeconfig": tmp_path / "config"})
     assert "hunter2" not in str(error.value)
+
+
+def test_a_child_sees_its_study_read_only_and_copies_before_a_templates_own_command(render):
+    child = {"settings": {"storage": {"claim": "c"}}, "outputs": "s/2", "parent": "s/1"}
+    (container,) = render(template=pod({"command": ["train", "$(A)"]}), **child)["spec"]["containers"]
+    assert (container["command"][0], container["command"][-2:]) == ("/bin/sh", ["train", "$(A)"])
+    mount = {"name": "tunery-outputs", "mountPath": "/tunery/study", "subPath": "tunery/s", "readOnly": True}
+    assert mount in container["volumeMounts"]
+    with pytest.raises(RefusedError, match="write the image's entry point"):
+        render(template=pod({"args": ["--fast"]}), **child)
+    # Once as a volume, and once as a mount: a TrainJob's patch takes no more.
+    assert str(render("trainjob", **child)).count("tunery-outputs") == 2

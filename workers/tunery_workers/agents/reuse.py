@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from tunery.durations import format_duration
+from tunery_workers import parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.interface import (
     Job,
@@ -103,6 +105,7 @@ class Reusing(Worker[WorkerSettings]):
         environment = self._environments[name]
         environment.used = time.monotonic()
         self._homes[job.name] = name
+        job = parents.with_copy(job, partial(self.output_dir_on, name))
         if environment.released or not self.hub.start(replace(job, workdir=""), job.private_env):
             is_running = environment.status.state is JobState.RUNNING
             starting = f"starting its agent, which must reach the manager at {self.settings.manager_address}"
@@ -170,6 +173,12 @@ class Reusing(Worker[WorkerSettings]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return self.inner.output_location(outputs)
 
+    def machines_share_outputs(self) -> bool:
+        return True
+
+    def why_no_parents(self) -> str:
+        return self.inner.why_no_parents()
+
     def delete_outputs(self, outputs: str) -> None:
         self.inner.delete_outputs(outputs)
 
@@ -206,6 +215,7 @@ class Reusing(Worker[WorkerSettings]):
             env={"TUNERY_ADDRESS": self.settings.manager_address or ""},
             private_env={"TUNERY_TOKEN": self._token(name)},
             outputs=job.outputs.partition("/")[0],
+            parent="",
             timeout=None,
             machine="",
         )

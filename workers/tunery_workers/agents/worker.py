@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pydantic
 
 from tunery import directory
 from tunery.errors import InvalidArgumentError, NotFoundError
+from tunery_workers import parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.interface import (
     Job,
@@ -62,6 +64,7 @@ class AgentWorker(Worker[AgentSettings]):
         if reason := self.is_away(job.machine):
             raise PendingError(reason)
         private = read_secrets(self.settings.secrets, job.secrets) | dict(job.private_env)
+        job = parents.with_copy(job, partial(self.output_dir_on, job.machine))
         if not self.hub.start(job, private, self._pack(job)):
             self.hub.give_up(job.name, JobStatus(state=JobState.LOST, message=f"the agent {job.machine} is gone"))
 
@@ -101,6 +104,9 @@ class AgentWorker(Worker[AgentSettings]):
 
     def output_location(self, outputs: str, machine: str = "") -> str:
         return f"{machine}:{self.output_dir_on(machine, outputs)}"
+
+    def why_no_parents(self) -> str:
+        return ""
 
     def delete_outputs(self, outputs: str) -> None:
         self.hub.delete_outputs(outputs)

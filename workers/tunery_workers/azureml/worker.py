@@ -87,6 +87,9 @@ class AzureMlWorker(Worker[AzureMlSettings]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return request.output_uri(self.settings, outputs) if self.settings.datastore else None
 
+    def why_no_parents(self) -> str:
+        return "" if self.settings.datastore else "here they end with their job; set the worker's `datastore`"
+
     def delete_outputs(self, outputs: str) -> None:
         if self.settings.datastore:
             from tunery_workers.azureml.outputs import delete

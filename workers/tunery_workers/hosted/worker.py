@@ -150,6 +150,9 @@ class HostedWorker(Worker[SettingsT]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return self._storage.output_location(outputs)
 
+    def why_no_parents(self) -> str:
+        return "" if self._storage.lasts else "here they end with their job; give the worker a `shared` folder"
+
     def delete_outputs(self, outputs: str) -> None:
         self._storage.delete_outputs(outputs)
 

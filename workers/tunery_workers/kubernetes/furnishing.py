@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tunery_workers import parents
 from tunery_workers.interface import Job, RefusedError, Resources
 from tunery_workers.kubernetes import launcher, storage
 from tunery_workers.kubernetes.objects import Json, dig, section
@@ -112,9 +113,10 @@ class Furnisher:
         *,
         needs_image: bool = True,
         shared_memory: bool = True,
+        one_mount: bool = False,
         **launch: bool,
     ) -> Json:
-        """Returns the main container. `launch` is for `launcher.command`."""
+        """Returns the main container. `launch` is for `launcher.command`; `one_mount` mounts no volume twice."""
         job, settings, spec = self.job, self.settings, template["spec"]
         container = main_container(spec, container_name)
         self.mark(template)
@@ -122,15 +124,28 @@ class Furnisher:
         if needs_image and not container.get("image"):
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
         _ask_for(container, requirements(resources or job.resources, settings.gpu_resource))
+        prelude = self._copy_of_parent(one_mount)
         if job.command and not (container.get("command") or container.get("args")):
             container["command"] = launcher.command(unpack=bool(self.archive), enter=bool(job.workdir), **launch)
-            container["args"] = launcher.arguments(job.command)
+            container["args"] = prelude + launcher.arguments(job.command)
             if self.archive:
                 mount(spec, container, "tunery-archive", {"configMap": {"name": self.archive}}, launcher.ARCHIVE)
                 mount(spec, container, "tunery-work", {"emptyDir": {}}, launcher.WORK)
+        elif prelude and container.get("command"):
+            container["command"] = prelude + container["command"]
+        elif prelude:
+            problem = "a parent's outputs are copied before the container's `command`, and the template gives none"
+            raise RefusedError(f"{problem}; write the image's entry point there", "template")
         add(container, "env", self._variables())
         source, folder = storage.volume(settings.storage, job.outputs)
-        mount(spec, container, "tunery-outputs", source, launcher.OUTPUTS, subPath=folder)
+        if prelude and one_mount:
+            mount(spec, container, "tunery-root", {"emptyDir": {}}, launcher.ROOT)
+        else:
+            mount(spec, container, "tunery-outputs", source, launcher.OUTPUTS, subPath=folder)
+        if prelude:
+            # The whole study's, since the kubelet would make a parent's folder that is missing.
+            _, study = storage.volume(settings.storage, job.parent.partition("/")[0])
+            mount(spec, container, "tunery-outputs", source, launcher.STUDY, subPath=study, readOnly=not one_mount)
         if any(launch.values()):
             mount(spec, container, "tunery-state", {"emptyDir": {}}, launcher.STATE)
         for index, volume in enumerate(settings.volumes):
@@ -145,6 +160,13 @@ class Furnisher:
         metadata = section(body, "metadata")
         fill(metadata, {"labels": self.settings.labels, "annotations": self.settings.annotations})
         section(metadata, "labels").update(self.labels)
+
+    def _copy_of_parent(self, is_linked: bool) -> list[str]:
+        if not self.job.parent:
+            return []
+        parent_dir = f"{launcher.STUDY}/{self.job.parent.partition('/')[2]}"
+        link = launcher.linking(self.job.outputs.partition("/")[2]) if is_linked else []
+        return link + launcher.arguments(parents.prelude(self.job, parent_dir, launcher.OUTPUTS))
 
     def _variables(self) -> Iterator[Json]:
         job, offered = self.job, self.settings.secrets

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 ROOT = "/tunery"
 OUTPUTS = f"{ROOT}/outputs"
+STUDY = f"{ROOT}/study"
 ARCHIVE = f"{ROOT}/archive"
 ARCHIVE_KEY = "directory.tar.gz"
 WORK = f"{ROOT}/work"
@@ -43,6 +44,11 @@ def is_command(given: Sequence[str]) -> bool:
 def keeper() -> list[str]:
     """A sidecar that keeps a Pod, and so its log, for a while after a launcher has signed off."""
     return _shell(_STOPPABLE + _KEEP)
+
+
+def linking(trial: str) -> list[str]:
+    """To go before a command, where a trial's folder is not mounted itself, but its study's is."""
+    return [*_shell(f'mkdir -p "{STUDY}/$1" && ln -sfn "{STUDY}/$1" {OUTPUTS} && shift && exec "$@"'), escape(trial)]
 
 
 def arguments(given: Sequence[str]) -> list[str]:

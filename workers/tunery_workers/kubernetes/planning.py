@@ -9,7 +9,7 @@ import jmespath
 
 from tunery.errors import hint
 from tunery_workers.interface import Job, RefusedError, Template
-from tunery_workers.kubernetes import directory, kinds, policy
+from tunery_workers.kubernetes import directory, kinds, launcher, policy
 from tunery_workers.kubernetes.directory import Archive
 from tunery_workers.kubernetes.furnishing import Furnisher, main_containers, pod_templates
 from tunery_workers.kubernetes.kinds import Kind
@@ -109,6 +109,9 @@ class Planner:
             archive = directory.pack(job.directory, self.owner, labels[STUDY])
         furnisher = Furnisher(job=job, settings=self.settings, labels=labels, archive=archive.name if archive else "")
         is_labelled = kind.furnish(manifest, furnisher, rules.container)
+        if job.parent and launcher.STUDY not in str(manifest):
+            problem = f"this {manifest['kind']} has no Pod template, in which a parent's outputs would be copied"
+            raise RefusedError(f"{problem}; use a kind of object that has one", "template")
         furnisher.mark(manifest)
         replicas = [name for name in kind.replicas(manifest) if name]
         if job.metrics_replica and len(replicas) > 1 and not find_replica(job.metrics_replica, replicas):

@@ -93,6 +93,9 @@ class KubernetesWorker(Worker[KubernetesSettings]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return storage.location(self.settings.storage, outputs) if self.settings.storage else None
 
+    def why_no_parents(self) -> str:
+        return "" if self.settings.storage else "here they end with their Pod; set the worker's `storage`"
+
     def delete_outputs(self, outputs: str) -> None:
         for namespace in self._namespaces:
             self._outputs.delete(outputs, namespace)

@@ -21,6 +21,7 @@ def inheritable(
 ) -> dict[str, str]:
     """The manager's variables, less its credentials and every variable that holds a secret on offer."""
     withheld = MANAGER_CREDENTIALS | offered.keys() | {source.env for source in offered.values()} | set(logins)
+    withheld |= {"TUNERY_PARENT"}  # The manager may itself be a trial, and a trial with no parent has none.
     return {name: value for name, value in environ.items() if name and name not in withheld}
 
 

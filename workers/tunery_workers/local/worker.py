@@ -15,7 +15,7 @@ from typing import Any
 
 import pydantic
 
-from tunery_workers import gpus
+from tunery_workers import gpus, parents
 from tunery_workers.gpus import Gpus
 from tunery_workers.interface import (
     Job,
@@ -119,7 +119,7 @@ class LocalWorker(Worker[LocalSettings]):
             secrets = read_secrets(self.settings.secrets, job.secrets)
             env = program_environment(job, inherited, secrets, directory, own_python_folder(self._home))
             request = {
-                "command": [os.fsencode(argument) for argument in job.command],
+                "command": [os.fsencode(argument) for argument in parents.with_copy(job, self.output_dir).command],
                 "directory": os.fsencode(directory),
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "timeout": None if job.timeout is None else float(job.timeout),
@@ -160,6 +160,9 @@ class LocalWorker(Worker[LocalSettings]):
 
     def output_dir(self, outputs: str) -> str:
         return str(output_path(self._outputs, outputs))
+
+    def why_no_parents(self) -> str:
+        return ""
 
     def delete_outputs(self, outputs: str) -> None:
         with _system_errors(f"delete the outputs of {outputs}"):

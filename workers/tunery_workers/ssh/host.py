@@ -7,7 +7,7 @@ import shlex
 import urllib.parse
 import uuid
 
-from tunery_workers import gpus
+from tunery_workers import gpus, parents
 from tunery_workers.interface import Job, JobStatus, Machine, SettingsError, WorkerContext, WorkerError
 from tunery_workers.ssh import launch, status, survey
 from tunery_workers.ssh.link import Link
@@ -69,6 +69,7 @@ class Host:
         root = await self.root()
         found = await self._survey()[0]
         variables = {**found, **job.env, **gpus.variables(job.gpus, found), **secrets, **job.private_env}
+        job = parents.with_copy(job, lambda key: f"{root}/outputs/{key}")
         script = launch.script(job, launch.from_home(self.link.home, directory), variables)
         limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
         await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)

@@ -64,6 +64,8 @@ class SshSettings(WorkerSettings):
     """In place of ~/.ssh/config."""
     folder: str = "~/.tunery"
     """On each host, for jobs, sent directories and outputs."""
+    shared_folder: bool = False
+    """Whether `folder` is the same storage on every host, so that a child need not go to its parent's."""
     shared_storage: bool = False
     """Whether the hosts see a study's directory at the same path as the manager."""
     max_directory_size: Size = 256 << 20

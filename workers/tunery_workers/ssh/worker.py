@@ -110,6 +110,12 @@ class SshWorker(Worker[SshSettings]):
         host = host or self._host("")
         return f"{host.entry.bracketed}:{self._output_path(host.link.home or '~', outputs)}"
 
+    def machines_share_outputs(self) -> bool:
+        return self.settings.shared_folder
+
+    def why_no_parents(self) -> str:
+        return ""
+
     def delete_outputs(self, outputs: str) -> None:
         self._loop.call(self._delete_outputs(launch.checked_key(outputs)))
 

@@ -38,7 +38,8 @@ class TrainJob(Kind):
         template: Json = {"spec": {"containers": [node]}}
         resources = next((each.resources for each in furnisher.job.replicas.values()), None)
         # The stock runtimes restart a container that fails, and a TrainJob cannot say otherwise.
-        furnisher.furnish(template, NODE, resources, needs_image=False, once=True)
+        # A patch's mounts are keyed by their volume's name, and a Pod with two volumes of one claim never starts.
+        furnisher.furnish(template, NODE, resources, needs_image=False, one_mount=True, once=True)
         trainer |= {field: node.pop(key) for key, field in _IN_TRAINER.items() if key in node}
         field = _patch_field(spec, furnisher.settings)
         spec[field] = [*(spec.get(field) or []), _patch(field, template)]
