@@ -70,7 +70,8 @@ def _launch(change: Change, fleet: Fleet, proposals: suggestions.Proposals, only
     if trial is None:
         if not (new := suggestions.take(change, proposals, len(queued) + 1)[len(queued) :]):
             return Launched.NO_SLOT if queued else idle
-        if (trial := new[0]).parent is not None:
+        trial = new[0]
+        if trial.parent is not None:
             place = _place_for(change, fleet, spec, trial)
     return start(change, trial, place) if place else Launched.NO_SLOT
 
