@@ -43,6 +43,7 @@ class TestKubernetes(OnCluster):
 
     def test_a_child_starts_from_a_copy_of_its_parents_outputs(self, bench_of, volume):
         bench = bench_of(storage={"claim": volume[0]})
+        bench.worker.delete_outputs = lambda key: None  # It costs a Pod, and the volume is temporary.
         (parent := volume[1] / "tunery" / bench.study / "7").mkdir(parents=True)
         (parent / "file").write_text("a\n")
         assert bench.run('echo b >> "$OUT/file"; cat "$OUT/file"', parent=f"{bench.study}/7")[1] == b"a\nb\n"
