@@ -93,7 +93,7 @@ class Planner:
         order = feasible[np.argsort(whole.expect(land.rows[feasible]))]
         if len(pending) and land.limits:
             pending = pending[acquisition.log_chance_within(land.limits, pending) > np.log(0.5)]
-        pattern = k("pattern", "GLL")
+        pattern = k("pattern", "GLL") if land.has_neighbourhoods() else k("ep", "GLL")
         if pattern[number % len(pattern)] != "G" and not self._cube.categorical.all():
             centre, process, rivals = order[0], whole, pending
             if k("niche", 0) and self._radius(land.rows[centre])[0] < k("niche", 0):
@@ -120,7 +120,7 @@ class Planner:
     def _close_to(self, row: Array) -> Region:
         """A box that just holds a few neighbours, so it shrinks as results gather and grows as the best moves away."""
         radius, shape = self._radius(row)
-        reach = shape * (min(k("tr", 1.0) * radius, k("trmax", 0.2)) + 1e-7)
+        reach = shape * (min(k("tr", 1.5) * radius, k("trmax", 0.3)) + 1e-7)
         sides = np.maximum(reach, 1.1 * self._cube.steps)
         return Region(row[None], reach, np.maximum(row - sides, 0), np.minimum(row + sides, 1))
 

@@ -29,7 +29,7 @@ class Process:
             values = gaps / unit
         fitting = Fitting(self._inputs, values, warps=warps)
         self.fit = fitting.solve(0, k("it", 20))
-        if warps and len(rows) > 10 and k("robust", 3.5) and (extra := self._outliers()).any():
+        if warps and len(rows) > 10 and k("robust", 3) and (extra := self._outliers()).any():
             self.fit = fitting.solve(extra, 8)
         self.values = warped(values, self.fit.shift) if warps else values
         self._root, self._alpha = self.fit.root, self.fit.alpha
@@ -75,7 +75,7 @@ class Process:
         surprises, deviations = self.left_out()
         scores = surprises / deviations
         spread = max(np.median(np.abs(scores)) / 0.67, 0.3)
-        return np.where(scores > k("robust", 3.5) * spread, surprises**2 / self.fit.variance, 0)
+        return np.where(scores > k("robust", 3) * spread, surprises**2 / self.fit.variance, 0)
 
     def _covariance(self, one: Inputs, other: Inputs) -> Array:
         fit, same = self.fit, kernel.matches(one, other)

@@ -13,7 +13,6 @@ from tunery_server.search.surrogate import kernel
 from tunery_server.search.surrogate.cube import Array, Cube
 from tunery_server.search.surrogate.fitting import Fitting
 from tunery_server.search.surrogate.kernel import Inputs, Layout
-from tunery_server.search.surrogate.knobs import k
 
 _TOLERANCE = 0.15
 _SHAPES = [(0, 0), (10, 10), (0, 100), (1, 10_000)]
@@ -38,10 +37,10 @@ class Risk:
         # Only for its lengths, which say how much each parameter has to do with it.
         self._fit = Fitting(self._inputs, failed.astype(float), warps=False, trends=False).solve(0, 10)
         curved, straight, _ = self._covariances(self._inputs)
-        tried = [(_Classifier(1 + a * curved + b * straight, failed), (a, b)) for a, b in k("shapes", _SHAPES)]
+        tried = [(_Classifier(1 + a * curved + b * straight, failed), (a, b)) for a, b in _SHAPES]
         self._classifier, self._shape = max(tried, key=lambda each: each[0].score - (2 if any(each[1]) else 0))
         usual = np.quantile(self._classifier.left_out[~failed], 0.2)
-        self._limit = usual + k("tol", _TOLERANCE) * (1 - usual)
+        self._limit = usual + _TOLERANCE * (1 - usual)
 
     def excess(self, rows: Array) -> Array:
         """Above 0 for a row that is too risky. While all trials have failed, that is every row, the nearer the more."""
@@ -70,7 +69,7 @@ class _Classifier:
     def __init__(self, covariance: Array, labels: Array) -> None:
         signs = np.where(labels, 1.0, -1.0)
         precisions, shifts = np.zeros(len(signs)), np.zeros(len(signs))
-        for _ in range(k("ep", 10)):
+        for _ in range(10):
             roots = np.sqrt(precisions)
             factor = lapack.dpotrf(np.eye(len(signs)) + roots[:, None] * covariance * roots, lower=1)[0]
             self._root = lapack.dtrtri(factor, lower=1)[0] * roots
