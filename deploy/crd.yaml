@@ -361,31 +361,12 @@ spec:
                 nullable: true
               constraints:
                 description: Bounds on metrics. Only a trial whose result meets them all can be among the best.
-                type: array
-                items:
-                  type: object
-                  required:
-                  - metric
-                  properties:
-                    metric:
-                      description: The metric's name, as the program reports it.
-                      type: string
-                    min:
-                      description: The lowest value allowed, inclusive.
-                      x-kubernetes-preserve-unknown-fields: true
-                      nullable: true
-                    max:
-                      description: The highest value allowed, inclusive.
-                      x-kubernetes-preserve-unknown-fields: true
-                      nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
               initial:
                 description: Points to try first. A parameter that one leaves out is drawn at random.
-                type: array
-                items:
-                  type: object
-                  additionalProperties:
-                    x-kubernetes-preserve-unknown-fields: true
-                    nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
               warm_start:
                 description: The names of earlier studies to build on. Their results are copied when they are first named here.
                 x-kubernetes-preserve-unknown-fields: true

@@ -73,7 +73,7 @@ def described(key, field):
         schema = {"type": "array", "items": single(field)}
         has_own_key = field.name in spellings.OTHER_KEYS.get(field.containing_type.name, {}).values()
         if name in spellings.TEXT_FORMS or (name in spellings.ONE_OR_MANY and not has_own_key):
-            schema = {"anyOf": [schema, {"type": "string"}]}
+            schema = {"anyOf": [schema, single(field) if field.message_type else {"type": "string"}]}
     return {"description": " ".join(words), **schema}
 
 

@@ -96,7 +96,7 @@ class Algorithm(ABC):
     def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point | Suggestion | None:
         """A point of the space for trial `number`. `chosen` are pending trials that are not yet stored."""
 
-    def avoids_failures(self) -> bool:
+    def avoids_failures(self, chosen: Sequence[Observation]) -> bool:
         """Whether its proposals now keep away from crashes, so that the caller need not see to that."""
         return False
 

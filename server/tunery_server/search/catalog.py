@@ -64,7 +64,9 @@ def make_algorithm(spec: spec_pb2.Algorithm, task: Task) -> Algorithm:
         settings = Settings("algorithm", name, kind.setting_names, spec.settings)
     with _blamed(name, "algorithm"):
         algorithm = kind(task, settings)
-    algorithm.name, algorithm.reason = kind.name if reason else name, reason
+        algorithm.name, algorithm.reason = kind.name if reason else name, reason
+        _check(algorithm, "task")
+        _, _ = map(str.strip, algorithm.explain(0))
     return algorithm
 
 
@@ -78,7 +80,14 @@ def make_stopper(spec: spec_pb2.EarlyStopping, objectives: Sequence[str]) -> Sto
         return None
     kind = _find(name, _STOPPERS, "none", STOPPER_GROUP, Stopper, "early_stopping")  # type: ignore[type-abstract]
     with _blamed(name, "early_stopping"):
-        return kind(objectives, Settings("early_stopping", name, kind.setting_names, spec.settings))
+        stopper = kind(objectives, Settings("early_stopping", name, kind.setting_names, spec.settings))
+        _check(stopper, "objectives")
+    return stopper
+
+
+def _check(plug_in: object, attribute: str) -> None:
+    if not hasattr(plug_in, attribute):
+        raise TypeError("its constructor must call `super().__init__`")
 
 
 def _find(name: str, built_in: Mapping[str, type[T]], default: str, group: str, base: type[T], section: str) -> type[T]:
@@ -88,6 +97,8 @@ def _find(name: str, built_in: Mapping[str, type[T]], default: str, group: str, 
     if name not in installed:
         what = "algorithm" if base is Algorithm else "stopping rule"
         advice = hint(name, {default, *built_in, *installed})
+        if name in _ALGORITHMS.keys() | _STOPPERS.keys():
+            advice = f"it belongs under `{'early_stopping' if base is Algorithm else 'algorithm'}`"
         raise InvalidArgumentError(f"there is no {what} {quote(name)}; {advice}", f"{section}.name")
     with _blamed(name, section):
         kind = installed[name].load()

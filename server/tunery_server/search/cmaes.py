@@ -4,7 +4,6 @@ The strategy's state is never stored. Each trial notes the generation that it is
 generation was bred, so the state can be played again from those.
 """
 
-import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -44,20 +43,23 @@ class Cmaes(Algorithm):
         return Strategy(self.space, self._population, self._sigma)
 
     def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Suggestion:
-        rng, own = self.stream(number, attempt), self.own(chosen)
-        start = max((notes["start"] for _, notes in own), default=0)
-        bred_from, members = self._generations([(trial, notes) for trial, notes in own if notes["start"] == start])
+        rng, strategy, newest = self.stream(number, attempt), self._strategy, self.history.newest + len(chosen)
+        own = [(trial, notes) for trial, notes in self.own(chosen) if notes["ranges"] == strategy.ranges]
+        start = max((notes["start"] for _, notes in own), default=newest)
+        run = [(trial, notes) for trial, notes in own if notes["start"] == start]
+        bred_from, members = self._generations(run)
         ended = [trial for trial in members if trial.failed or trial.losses is not None]
-        if len(ended) >= self._strategy.population:
-            bred_from.append(ended[: self._strategy.population])
-        self._strategy.play(bred_from, random.Random(f"{self.seed}:{start}") if start else None)
-        newest = self.history.newest + len(chosen)
-        if bred_from and (self._strategy.has_converged or newest - start > _LONGEST_RUN):
-            start, bred_from = newest, []
-            self._strategy.play([], random.Random(f"{self.seed}:{start}"))
-        point, place = self._strategy.draw(rng, widening=1.3 ** max(attempt - 3, 0))
-        after = [trial.number for trial in bred_from[-1]] if bred_from else []
-        notes = {"start": start, "generation": len(bred_from), "after": after, "place": place}
+        if len(ended) >= strategy.population:
+            bred_from.append(ended[: strategy.population])
+        best = min(self.history.results(), key=lambda trial: trial.rank, default=None)
+        mean = next((notes["mean"] for _, notes in run if notes["mean"]), None) or strategy.place_of(best)
+        strategy.play(bred_from, mean)
+        if bred_from and (strategy.has_converged or newest - start > _LONGEST_RUN):
+            start, bred_from, mean = newest, [], [rng.uniform(0.1, 0.9) for _ in mean]
+            strategy.play([], mean)
+        point, place = strategy.draw(rng, widening=1.3 ** max(attempt - 3, 0))
+        notes = {"ranges": strategy.ranges, "start": start, "generation": len(bred_from), "place": place}
+        notes |= {"after": [trial.number for trial in bred_from[-1]], "mean": []} if bred_from else {"mean": mean}
         return Suggestion(point, f"cmaes: generation {len(bred_from) + 1}", notes)
 
     def _generations(

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 64
 MAX_OBJECTIVES = 4
+MOST_PENDING = 128
 _PLANNED_ATTEMPTS = 3
 # Ranges are mostly drawn around a guess, and are at their worst near their ends.
-_FIRST_SPREAD = 0.7
+_FIRST_SPREAD = 0.6
 
 
 class Gp(Tpe):
@@ -54,8 +55,14 @@ class Gp(Tpe):
             return self.name, self.reason
         return Tpe.name, f"gp handed over after {self._handover:,} trials"
 
-    def avoids_failures(self) -> bool:
-        return self.history.newest < self._handover and len(self.history.results()) >= self._first_results
+    def avoids_failures(self, chosen: Sequence[Observation]) -> bool:
+        return self.history.newest < self._handover and not self._is_blind(chosen)
+
+    def _is_blind(self, chosen: Sequence[Observation]) -> bool:
+        """Whether there are too few results for a model, or for it to place yet another trial among the pending."""
+        results = len(self.history.results())
+        pending = len(chosen) + sum(trial.pending for trial in self.history.trials.values())
+        return results < self._first_results or pending >= min(2 * results, MOST_PENDING)
 
     def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point | Suggestion:
         rng, history = self.stream(number, attempt), self.history
@@ -63,7 +70,7 @@ class Gp(Tpe):
             point = super().propose(number, attempt, chosen)
             assert isinstance(point, dict)
             return Suggestion(point, Tpe.name)
-        if len(results := history.results()) < self._first_results:
+        if self._is_blind(chosen):
             if attempt:
                 return self.space.draw(rng)
             index = history.newest + len(chosen)
@@ -71,7 +78,7 @@ class Gp(Tpe):
             return self._design.point(index, spread)
         if attempt < _PLANNED_ATTEMPTS:
             taken, trials = history.taken(chosen), [*history.trials.values(), *chosen]
-            self._planner.update(results, evidence(history))
+            self._planner.update(history.results(), evidence(history))
             for point in self._planner.candidates(trials, number, rng.getrandbits(64)):
                 if point_key(point) not in taken and self.space.allows(point):
                     return point

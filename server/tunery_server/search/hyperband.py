@@ -8,7 +8,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from tunery.errors import InvalidArgumentError, hint
@@ -25,6 +25,7 @@ _FIELD = "algorithm.settings.resource"
 _LARGEST_BRACKET = 256
 _PROMOTING_ATTEMPTS = 3
 _FITTED_ATTEMPTS = 10
+_DRAWS = 200
 
 _Bracket = dict[int, list[Observation]]
 """Its trials, by how many levels below the top they are."""
@@ -43,20 +44,25 @@ class Hyperband(Algorithm):
         self.levels = self._levels()
         """The resource's values, highest first."""
 
-    def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Suggestion:
+    def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Suggestion | None:
         brackets: dict[int, _Bracket] = defaultdict(lambda: defaultdict(list))
         for trial, notes in self.own(chosen):
             brackets[notes["bracket"]][notes["depth"]].append(trial)
         taken = self.history.taken(chosen)
-        promotions = (each for index in sorted(brackets) for each in self._promotions(index, brackets[index], taken))
+        newest, rng = max(brackets, default=0), self.stream(number, attempt)
+        is_full = len(brackets[newest][self._first_depth(newest)]) >= self._size(newest)
+        closed = [index for index in sorted(brackets) if index < newest or is_full]
+        promotions = (each for index in closed for each in self._promotions(index, brackets[index], taken))
         if attempt < _PROMOTING_ATTEMPTS and (promotion := next(islice(promotions, attempt, None), None)):
             return promotion
-        index = max(brackets, default=0)
-        if len(brackets[index][self._first_depth(index)]) >= self._size(index):
-            index += 1
-        depth, rng = self._first_depth(index), self.stream(number, attempt)
-        point = {**self.fresh_point(rng, attempt, chosen), self.resource: self.levels[depth]}
-        return Suggestion(point, f"{self.name}: bracket {index + 1}", {"bracket": index, "depth": depth})
+        # A bracket also ends where its level has no more points, as in a small space, or none that keep the rules.
+        for index in range(newest + is_full, newest + is_full + len(self.levels)):
+            depth = self._first_depth(index)
+            for values in chain([self.fresh_point(rng, attempt, chosen)], map(self.space.sample, [rng] * _DRAWS)):
+                point = {**values, self.resource: self.levels[depth]}
+                if point_key(point) not in taken and self.space.allows(point):
+                    return Suggestion(point, f"{self.name}: bracket {index + 1}", {"bracket": index, "depth": depth})
+        return None
 
     def fresh_point(self, rng: random.Random, attempt: int, chosen: Sequence[Observation]) -> Point:
         return self.space.sample(rng)
@@ -69,8 +75,6 @@ class Hyperband(Algorithm):
         return -(-len(self.levels) * int(self._reduction**depth) // (depth + 1))
 
     def _promotions(self, index: int, bracket: _Bracket, taken: set[bytes]) -> Iterator[Suggestion]:
-        if len(bracket[self._first_depth(index)]) < self._size(index):
-            return
         for depth in range(self._first_depth(index), 0, -1):
             if any(trial.pending for trial in bracket[depth]):
                 return

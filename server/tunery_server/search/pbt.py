@@ -48,6 +48,8 @@ class Pbt(Algorithm):
         if not at and not unborn:
             at = max((notes["round"] for trial, notes in own if trial.losses), default=0)
         peers = [trial for trial, notes in own if notes["round"] == at and trial.losses]
+        # Results from elsewhere, such as `initial` points, compete in the first round.
+        peers += [trial for trial in self.history.results() if at == 1 and self.name not in trial.notes]
         peers = sorted(peers or [trial for trial, _ in own if at and trial.losses][-self._population :], key=_rank)
         notes = {"member": member, "round": at + 1}
         if not peers:

@@ -74,13 +74,13 @@ class Space:
         """The parameters with numbers in their own types, defaults filled in, and sets of values sorted."""
         return copy.deepcopy(self._normal)
 
-    def under(self, rules: Sequence[Rule]) -> "Space":
-        """This space with `require` rules. Refuses rules that leave next to nothing of it."""
+    def under(self, rules: Sequence[Rule], *, checked: bool = False) -> "Space":
+        """This space with `require` rules. Unless they were `checked`, refuses those that leave next to nothing."""
         space, rng = copy.copy(self), random.Random(0)
         space.rules = rules
         is_small = self.size is not None and self.size <= MOST_DRAWS
         points = map(self.point_at, range(self.lattice_size)) if is_small else map(self.sample, [rng] * MOST_DRAWS)
-        if rules and not any(map(space.allows, points)):
+        if rules and not checked and not any(map(space.allows, points)):
             which = "no point of the space" if is_small else f"none of {MOST_DRAWS:,} random points"
             raise InvalidArgumentError(
                 f"{which} keeps {'the rule' if len(rules) == 1 else 'all the rules'}; "

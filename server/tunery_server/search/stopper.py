@@ -29,7 +29,7 @@ class Standing:
     best: float | None
     """The trial's best finite value so far."""
     peers: Sequence[float] = ()
-    """Each peer's value at or before the step. May hold NaN and infinities."""
+    """Each peer's value at or before the step. The standings of one decision list the same peers in one order."""
     rivals: Sequence[float] = ()
     """Those of `peers` that have come as far as the step, or have succeeded."""
     recent: Sequence[float] = ()
@@ -54,6 +54,7 @@ class Stopper(ABC):
 
     def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
         self.objectives = objectives
+        """The metrics that it watches. A rule may keep only some."""
 
     def is_due(self, progress: Progress) -> bool:
         """Whether to call `decide`, for which the manager has to read the standings."""

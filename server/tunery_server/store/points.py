@@ -13,8 +13,9 @@ from tunery_server.store.tables import points, trials
 MAX_PEERS = 100
 
 _PUT = Upsert(points, "value", "time")
-_PEER_VALUES = (
+_PEERS = (
     sa.select(
+        trials.c.number,
         sa.select(points.c.value)
         .where(
             points.c.study_id == trials.c.study_id,
@@ -37,6 +38,15 @@ _PEER_VALUES = (
     .order_by(trials.c.number.desc())
     .limit(MAX_PEERS)
 )
+_PEERS_WITH_METRICS = _PEERS.add_columns(trials.c.metrics)
+
+
+class Peer(NamedTuple):
+    value: float
+    """At or before the step."""
+    came_so_far: bool
+    """Also true of one that has succeeded."""
+    metrics: Mapping[str, float] = {}
 
 
 class PointRecord(NamedTuple):
@@ -84,13 +94,11 @@ def page(
     ]
 
 
-def peer_values(tx: Transaction, study_id: int, own: int, metric: str, step: float) -> list[tuple[float, bool]]:
-    """For the latest other trials that run, succeeded or were stopped: the value at or before the step, less NaN.
-
-    Beside each stands whether its trial has come as far as the step, or has succeeded.
-    """
-    rows = tx.execute(_PEER_VALUES, {"study": study_id, "own": own, "name": metric, "at": step})
-    return [(value, bool(came_so_far)) for value, came_so_far in rows if value is not None]
+def peers(tx: Transaction, trial: TrialRecord, metric: str, step: float, *, with_metrics: bool) -> dict[int, Peer]:
+    """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN."""
+    values = {"study": trial.study_id, "own": trial.number, "name": metric, "at": step}
+    rows = tx.execute(_PEERS_WITH_METRICS if with_metrics else _PEERS, values)
+    return {number: Peer(value, *rest) for number, value, *rest in rows if value is not None}
 
 
 def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:

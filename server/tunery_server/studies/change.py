@@ -196,7 +196,8 @@ class Change:
             trial.state, trial.message = TrialState.INFEASIBLE, f"`{broken[0]}` is {trial.metrics[broken[0]]}"
         entry = results.entry_of(trial, objectives)
         trial.loss = entry.losses[0] if entry else None
-        trial.violation = constraints.violation(trial.metrics, self.definition.bounds) if entry else ""
+        bounds = self.definition.bounds if entry else ()
+        trial.violation = constraints.violation(trial.metrics, bounds, stopped=trial.state == TrialState.STOPPED)
         entry = None if trial.violation else entry
         front = [Entry(*row) for row in self.study.front]
         if old := next((member for member in front if member.number == trial.number), None):

@@ -40,9 +40,11 @@ def read_bounds(constraints: Sequence[spec_pb2.Constraint]) -> tuple[Bound, ...]
     return tuple(bounds)
 
 
-def violation(metrics: Mapping[str, float], bounds: Sequence[Bound]) -> str:
+def violation(metrics: Mapping[str, float], bounds: Sequence[Bound], *, stopped: bool) -> str:
     """One line on the first bound that is not met; empty if all are."""
     for bound in bounds:
+        if bound.metric not in metrics and stopped:
+            return f"`{bound.metric}` was not yet known"
         if bound.metric not in metrics:
             return f"it never reported `{bound.metric}`, which has a constraint; {results.seen(metrics, bound.metric)}"
         if bound.excess(metrics) > 0:

@@ -62,10 +62,13 @@ class Definition:
         self.bounds = read_bounds(spec.constraints)
         for index, constraint in enumerate(spec.constraints):
             check_name(constraint.metric, field_path("constraints", index, "metric"), "name the metric to bound")
+            if constraint.metric in spec.parameters:
+                problem = f"`{constraint.metric}` is a parameter; narrow its range, or write a rule under `require`"
+                raise InvalidArgumentError(problem, field_path("constraints", index, "metric"))
         self.space = Space(spec.parameters)
         for name, parameter in self.space.normal_form().items():
             spec.parameters[name].CopyFrom(parameter)
-        self.space = self.space.under(read_rules(spec.require, spec.parameters))
+        self.space = self.space.under(read_rules(spec.require, spec.parameters), checked=stored)
         self.initial = _initial_points(spec, self.space)
         _check_warm_start(spec)
 

@@ -205,7 +205,8 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     same_space = (old.spec.parameters, old.spec.require) == (new.spec.parameters, new.spec.require)
     if not same_space or (old.spec.algorithm, old.algorithm.name) != (new.spec.algorithm, new.algorithm.name):
         study.sweep, study.exhausted = 0, False
-    head_start.prepare(change)
+    study.exhausted &= not new.spec.algorithm.service
+    head_start.prepare(change, old)
     suggestions.note_exhaustion(change)
     if not same_space:
         study.failure_streak = study.gainless_streak = 0

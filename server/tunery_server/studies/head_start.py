@@ -23,11 +23,19 @@ _BEST = 50
 _LATEST = 100
 
 
-def prepare(change: Change) -> None:
+def prepare(change: Change, old: Definition | None = None) -> None:
     """After the study is made or changed. It does nothing twice."""
     study, definition = change.study, change.definition
-    for point in definition.initial:
-        _queue(change, point, "initial")
+    queued = []
+    if old:
+        # What an entry leaves out is drawn anew in a new space, so its point cannot tell whether it was queued.
+        taken = trials.taken_points(change.tx, study.id, list(map(point_key, old.initial)))
+        had_room = not 0 < old.spec.budget.max_trials <= study.total
+        pairs = zip(old.spec.initial, old.initial, strict=True)
+        queued = [entry for entry, point in pairs if had_room or point_key(point) in taken]
+    for entry, point in zip(definition.spec.initial, definition.initial, strict=True):
+        if entry not in queued:
+            _queue(change, point, "initial")
     copied = studies.earlier(change.tx, study.id) if definition.spec.warm_start else {}
     for index, name in enumerate(definition.spec.warm_start):
         if name not in copied:

@@ -25,6 +25,9 @@ def resume(change: Change, *, rerun: bool) -> None:
         for trial in change.in_states(TrialState.STOPPED):
             if trial.message == cut_short(study.message) and change.definition.space.contains(trial.parameters):
                 change.start_over(trial, "interrupted; waiting to run again")
+    if change.definition.spec.algorithm.service:
+        # It may have more points by now.
+        study.exhausted = False
     if study.state in (StudyState.PAUSED, StudyState.STOPPED):
         study.state, study.message = StudyState.ACTIVE, ""
 

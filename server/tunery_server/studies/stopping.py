@@ -1,7 +1,7 @@
 """Puts a trial's standing to the study's early-stopping rule."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from tunery_server.search import Progress, Standing, Stopper
 from tunery_server.store import points
@@ -15,23 +15,28 @@ log = logging.getLogger(__name__)
 TROUBLE = "no trial is stopped early: "
 
 
-def reason_to_stop(change: Change, trial: TrialRecord, metric: str, before: Series) -> str | None:
-    """After a report of this objective. A rule that fails stops nothing, and the study's message says so."""
+def reason_to_stop(change: Change, trial: TrialRecord, before: Mapping[str, Series]) -> str | None:
+    """`before` has the objectives that were just reported. A rule that fails stops nothing, and the study says so."""
     study, definition = change.study, change.definition
-    now = results.series_of(trial, metric)
     if problem := definition.stopper_problem:
         study.message = study.message or one_line(TROUBLE + problem)
-    if (stopper := definition.stopper) is None or now.step is None:
+    if (stopper := definition.stopper) is None:
         return None
-    if any(results.series_of(trial, objective.metric).last is None for objective in definition.objectives):
+    objectives = [objective for objective in definition.objectives if objective.metric in stopper.objectives]
+    series = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
+    # Only what is reported most often measures progress. An objective that comes once, at the end, stops nothing.
+    most = max(each.points for each in series.values())
+    metric = next((name for name in before if name in series and series[name].points == most), None)
+    if metric is None or any(each.last is None for each in series.values()):
         return None
-    if not _ask(change, lambda: stopper.is_due(Progress(now.step or 0, now.points, before.step, before.points))):
+    step = series[metric].step or 0
+    if not _ask(change, lambda: stopper.is_due(Progress(step, most, before[metric].step, before[metric].points))):
         return None
-    standings = [_standing(change, trial, stopper, objective, now.step) for objective in definition.objectives]
+    standings = _standings(change, trial, stopper, objectives, step)
     if study.message.startswith(TROUBLE):
         study.message = ""
-    reason = _ask(change, lambda: stopper.decide(now.step or 0, standings))
-    return f"stopped early at step {now.step:.15g}: {reason}" if reason else None
+    reason = _ask(change, lambda: stopper.decide(step, standings))
+    return f"stopped early at step {step:.15g}: {reason}" if reason else None
 
 
 def _ask(change: Change, question: Callable[[], object]) -> object:
@@ -44,17 +49,28 @@ def _ask(change: Change, question: Callable[[], object]) -> object:
         return None
 
 
-def _standing(change: Change, trial: TrialRecord, stopper: Stopper, objective: Objective, step: float) -> Standing:
-    tx, metric = change.tx, objective.metric
-    latest = results.series_of(trial, metric).last
-    assert latest is not None
-    peers = points.peer_values(tx, trial.study_id, trial.number, metric, step) if stopper.needs_peers else []
-    return Standing(
-        metric,
-        objective.maximize,
-        latest,
-        results.best_so_far(trial, objective),
-        peers=[value for value, _ in peers],
-        rivals=[value for value, came_so_far in peers if came_so_far],
-        recent=points.latest_values(tx, trial, metric, stopper.needs_recent) if stopper.needs_recent else (),
-    )
+def _standings(
+    change: Change, trial: TrialRecord, stopper: Stopper, objectives: Sequence[Objective], step: float
+) -> list[Standing]:
+    tx, bounds = change.tx, change.definition.bounds
+    found = [
+        points.peers(tx, trial, objective.metric, step, with_metrics=bool(bounds)) if stopper.needs_peers else {}
+        for objective in objectives
+    ]
+    # One that breaks a constraint must not set the bar for those that keep it.
+    numbers = [
+        number
+        for number, peer in found[0].items()
+        if all(number in each for each in found)
+        and all(bound.excess(peer.metrics) <= 0 for bound in bounds if bound.metric in peer.metrics)
+    ]
+    standings = []
+    for objective, peers in zip(objectives, found, strict=True):
+        metric, latest = objective.metric, results.series_of(trial, objective.metric).last
+        assert latest is not None
+        values = [peers[number].value for number in numbers]
+        rivals = [peers[number].value for number in numbers if peers[number].came_so_far]
+        recent = points.latest_values(tx, trial, metric, stopper.needs_recent) if stopper.needs_recent else ()
+        best = results.best_so_far(trial, objective)
+        standings.append(Standing(metric, objective.maximize, latest, best, values, rivals, recent))
+    return standings

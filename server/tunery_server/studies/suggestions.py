@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from tunery.v1 import spec_pb2
 from tunery_server.search import Algorithm, AlgorithmError, Point, Suggestion, point_key
-from tunery_server.search.chooser import ATTEMPTS
-from tunery_server.search.space import MOST_DRAWS
+from tunery_server.search.chooser import ATTEMPTS, fallback_origin
 from tunery_server.search.steering import LEAST_FAILURES
 from tunery_server.store import trials
 from tunery_server.store.records import Holder, StudyState, TrialRecord
@@ -109,7 +108,7 @@ def take(change: Change, proposals: Proposals, count: int, algorithm: Algorithm 
 def note_exhaustion(change: Change) -> None:
     """After new trials, or a new space: lets the study end with its last trial, not at the next request."""
     space = change.definition.space
-    if space.size is not None and (change.study.total >= space.size or (space.rules and space.size <= MOST_DRAWS)):
+    if space.size is not None and (change.study.total >= space.size or (space.rules and space.size <= PAGE)):
         change.study.exhausted |= next(_sweep(change), None) is None
 
 
@@ -117,10 +116,11 @@ def _new_trials(change: Change, proposals: Proposals, count: int, algorithm: Alg
     study, definition = change.study, change.definition
     need = _NeedsProposals(Need(study, definition, algorithm, count))
     is_own = algorithm is definition.algorithm
-    is_instant = algorithm.instant and is_own and study.failed + study.infeasible < LEAST_FAILURES
+    is_plain = not definition.space.rules and study.failed + study.infeasible < LEAST_FAILURES
+    is_instant = algorithm.instant and is_own and is_plain
     if not is_instant and (proposals.revision != study.revision or proposals.asked < count):
         raise need
-    if study.message.startswith(TROUBLE) and is_own:
+    if study.message.startswith(TROUBLE):
         study.message = ""
     made: list[TrialRecord] = []
     sweep = _sweep(change)
@@ -136,9 +136,7 @@ def _new_trials(change: Change, proposals: Proposals, count: int, algorithm: Alg
             if (point := next(sweep, None)) is None:
                 study.exhausted = True
                 return made
-            suggestion = Suggestion(
-                point, "" if algorithm.instant else f"random, as {algorithm.name} found no new point"
-            )
+            suggestion = Suggestion(point, fallback_origin(algorithm))
         made.append(trial := change.add_trial(suggestion.point, one_line(suggestion.origin or algorithm.name)))
         trial.notes, trial.parent = dict(suggestion.notes), suggestion.parent
     note_exhaustion(change)
@@ -150,7 +148,7 @@ def _propose(change: Change, algorithm: Algorithm) -> Suggestion | None:
         if (point := algorithm.propose(change.study.total + 1, attempt)) is None:
             break
         assert isinstance(point, dict)
-        if algorithm.space.allows(point) and _is_free(change, point):
+        if _is_free(change, point):
             return Suggestion(point)
     return None
 
@@ -161,28 +159,21 @@ def _is_free(change: Change, point: Point) -> bool:
 
 
 def _sweep(change: Change) -> Iterator[Point]:
-    """The allowed points that no trial has. In a finite space it keeps its place, so none is looked at twice."""
+    """The points that no trial has. In a finite space it keeps its place in the study, so none is looked at twice."""
     study, definition = change.study, change.definition
     space, size = definition.space, definition.space.size
-    width = broken = 0
-    # Rules can bar a stretch of a huge space that would take years to walk.
-    while size is not None and study.sweep < size and broken <= MOST_DRAWS:
-        width = min(2 * width or 1, PAGE)
+    if size is None:
+        # Nearly all of an infinite space's weight can lie on a few points, under `when`.
+        rng = random.Random(f"{definition.seed}/{study.total}")
+        yield from (point for point in map(space.sample, [rng] * LAST_DRAWS) if _is_free(change, point))
+        return
+    width = 1
+    while study.sweep < size:
         points = [definition.algorithm.sweep_point(at) for at in islice(range(study.sweep, size), width)]
         keys = [point_key(point) for point in points]
         taken = trials.taken_points(change.tx, study.id, keys)
         for point, key in zip(points, keys, strict=True):
-            if not space.allows(point):
-                broken += 1
-            elif key not in taken and key not in change.new_points:
-                broken = 0
+            if key not in taken and key not in change.new_points and space.allows(point):
                 yield point
             study.sweep += 1
-    if size is None or study.sweep < size:
-        # Nearly all of an infinite space's weight can lie on a few points, under `when`.
-        rng, misses = random.Random(f"{definition.seed}/{study.total}"), 0
-        while misses < (20 * MOST_DRAWS if space.rules else LAST_DRAWS):
-            if space.allows(point := space.sample(rng)) and _is_free(change, point):
-                misses = 0
-                yield point
-            misses += 1
+        width = min(2 * width, PAGE)

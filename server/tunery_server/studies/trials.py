@@ -68,13 +68,8 @@ def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may
     reported = {metric for metric, _ in new}
     if trial.state == TrialState.STOPPED and not reported.isdisjoint(change.definition.wanted_metrics):
         change.rank(trial)
-    metric = next((metric for metric in before if metric in reported), None)
-    if (
-        metric
-        and may_stop
-        and not trial.ended
-        and (why := stopping.reason_to_stop(change, trial, metric, before[metric]))
-    ):
+    before = {metric: series for metric, series in before.items() if metric in reported}
+    if before and may_stop and not trial.ended and (why := stopping.reason_to_stop(change, trial, before)):
         change.stop_trial(trial, why, Cancel.STOP)
 
 

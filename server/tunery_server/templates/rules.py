@@ -1,12 +1,15 @@
 """A study's `require` rules: expressions of the templates' language, with no braces around them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jinja2 import TemplateError, nodes
 
-from tunery.errors import InvalidArgumentError, field_path
+from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.v1 import spec_pb2
+from tunery.values import canonical
+from tunery_server.templates.decimals import exact
 from tunery_server.templates.expressions import Expression, Scope, Space, compile_expression
 from tunery_server.templates.parsing import parse
 from tunery_server.templates.pieces import blaming
@@ -37,7 +40,7 @@ class Rule:
             return False
 
     def evaluate(self, point: Mapping[str, Any]) -> object:
-        parameters = {name: point[name] if name in point else Inactive(name) for name in self.parameters}
+        parameters = {name: exact(point[name]) if name in point else Inactive(name) for name in self.parameters}
         try:
             return self._expression.evaluate(Scope(parameters, {"parameters": point}, {}, Work(_MAX_WORK)))
         except InactiveError:
@@ -73,7 +76,35 @@ def _compile(source: str, space: Space) -> Expression:
             f"this is not a rule; write it with == != < <= > >= in, and, or, not, + - * / // % **, {_EXAMPLE}"
         ) from None
     assert isinstance(body[0], nodes.Output)
-    return compile_expression(body[0].nodes[0], space, set(), source, "input")
+    _check_words(body[0], space)
+    try:
+        return compile_expression(body[0].nodes[0], space, set(), source, "input")
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(_reworded(error.problem, space)) from None
+
+
+def _check_words(rule: nodes.Node, space: Space) -> None:
+    """A mistyped category would make a comparison come out the same for every point."""
+    for comparison in rule.find_all(nodes.Compare):
+        match comparison:
+            case nodes.Compare(
+                expr=nodes.Name(name=name), ops=[nodes.Operand(op="eq" | "ne" | "in" | "notin") as other]
+            ):
+                is_list = isinstance(other.expr, nodes.List | nodes.Tuple)
+                items = other.expr.iter_child_nodes() if is_list else [other.expr] if other.op in ("eq", "ne") else []
+                for item in items if name in space else ():
+                    if isinstance(item, nodes.Const) and isinstance(item.value, str) and item.value not in space[name]:
+                        advice = hint(canonical(item.value), map(canonical, space[name]))
+                        raise InvalidArgumentError(f"`{name}` is never {canonical(item.value)}; {advice}")
+
+
+def _reworded(problem: str, space: Space) -> str:
+    """Some advice for a template is wrong for a rule."""
+    if unknown := re.match(r"`(.*?)` is not a parameter", problem):
+        is_value = any(unknown[1] in values for values in space.values())
+        advice = f'for the value, write "{unknown[1]}" in quotes' if is_value else hint(unknown[1], space)
+        return f"{unknown[0]}; {advice}"
+    return problem.replace("`{{ x | int }}`", "`(a - b) | abs` or `[a, b] | max`")
 
 
 def _try_out(rule: Rule, points: Sequence[Mapping[str, Any]]) -> None:

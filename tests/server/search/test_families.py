@@ -9,7 +9,7 @@ import pytest
 
 from tests.server.search.spaces import algorithm_for, categorical, floats, ints, least, pending, search, space_of
 from tunery.errors import InvalidArgumentError
-from tunery_server.search import Chooser
+from tunery_server.search import Chooser, Observation
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -62,7 +62,8 @@ def test_pbt_carries_the_better_members_on_and_replaces_the_worst():
     algorithm = algorithm_for(PLANE, "pbt", population=4)
     first = search(algorithm, bowl, 4, batch=4)
     ranked = sorted(first, key=lambda trial: trial.losses)
-    children = dict(zip((1, 2, 3, 4), Chooser(algorithm).choose(5, 4, lambda _: True), strict=True))
+    (chooser := Chooser(algorithm)).observe(first)
+    children = dict(zip((1, 2, 3, 4), chooser.choose(5, 4, lambda _: True), strict=True))
     assert [children[trial.number].parent for trial in ranked] == [ranked[at].number for at in (0, 1, 2, 0)]
     moves = [math.dist(children[trial.number].point.values(), ranked[0].point.values()) for trial in ranked]
     assert 0 < moves[0] < 0.02 < moves[3]
@@ -94,3 +95,24 @@ def test_pbt_replaces_a_member_that_failed_and_waits_for_none():
 def test_what_does_not_suit_is_refused_with_the_fix(name, settings, objectives, words):
     with pytest.raises(InvalidArgumentError, match=words):
         algorithm_for(TRAINING, name, objectives=objectives, **settings)
+
+
+def test_hyperband_promotes_where_a_level_has_too_few_points_or_none():
+    small = space_of(x=ints(1, 3), y=ints(1, 2), epochs=ints(1, 27)).under([lambda point: point["epochs"] > 1])
+    trials = search(algorithm_for(small, "hyperband", resource="epochs"), bowl, 9)
+    assert [trial.point["epochs"] for trial in trials[:7]] == [*[3] * 6, 9]
+    assert {"x": 1, "y": 1, "epochs": 9} in [trial.point for trial in trials]
+
+
+def test_cmaes_starts_again_from_the_best_result_when_the_space_changes():
+    done = search(algorithm_for(PLANE, "cmaes"), bowl, 60)
+    chooser = Chooser(algorithm_for(space_of(x=floats(-5, 995), y=floats(-5, 5)), "cmaes", sigma=0.001))
+    chooser.observe(done)
+    assert all(abs(trial.point["x"] - 1) < 5 for trial in pending(chooser, done, 6))
+
+
+def test_pbt_branches_from_a_good_trial_that_it_did_not_choose():
+    algorithm = algorithm_for(PLANE, "pbt", population=2)
+    done = search(algorithm, bowl, 2)
+    (chooser := Chooser(algorithm)).observe([*done, Observation(3, {"x": 1.0, "y": -2.0}, (0.0,), False)])
+    assert 3 in [child.parent for child in chooser.choose(4, 2, lambda _: True)]

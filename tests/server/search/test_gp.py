@@ -78,8 +78,8 @@ def test_a_batch_spreads_around_the_pending_trials():
 
     done, chooser = search(algorithm_for(PLANE, "sobol"), ripples, 12), Chooser(algorithm_for(PLANE, "gp"))
     chooser.observe(done)
-    places = [tuple(trial.point.values()) for trial in pending(chooser, done, 6)]
-    assert min(math.dist(one, other) for at, one in enumerate(places) for other in places[:at]) > 0.1
+    places = [tuple(trial.point.values()) for trial in pending(chooser, done, 40)]
+    assert min(math.dist(one, other) for at, one in enumerate(places) for other in places[:at]) > 0.05
 
 
 def test_it_finds_the_best_point_within_a_constraint():

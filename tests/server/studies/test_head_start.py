@@ -19,6 +19,8 @@ def test_initial_points_come_first_whole_and_once(client):
     study.update(initial=[*initial, {"x": 0, "kind": "a"}])
     assert [trial["x"] for trial in study.list_trials()[3:]] == [0]
     assert study.spec["initial"][1] == {"n": 3}
+    study.update(parameters=PARAMETERS | {"x": {"type": "float", "min": 0, "max": 2}})
+    assert len(study.list_trials()) == 4
 
 
 def test_initial_points_keep_to_the_budget(client):

@@ -108,6 +108,8 @@ def test_a_service_is_told_what_was_dropped_and_can_end_the_study(client, servic
     service.answer = lambda request: None if request.trials else [{"x": 0.1 if request.rejected else 0.9}]
     assert study.optimize(lambda trial: trial["x"]).metrics == {"loss": 0.1}
     assert (study.state, study.message) == ("succeeded", f"`service {service.address}` has no more points")
+    study.resume()
+    assert study.state == "active"
 
 
 def test_one_call_can_name_another_algorithm_or_a_service(client, service):

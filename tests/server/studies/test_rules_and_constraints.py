@@ -1,7 +1,11 @@
+import itertools
+
 import pytest
 
 import tunery
 from tests.rig import managed, spec
+from tunery_server.search import leftovers
+from tunery_server.templates.rules import Rule
 
 GRID = {"layers": {"type": "int", "min": 1, "max": 4}, "batch-size": {"type": "discrete", "values": [16, 64]}}
 
@@ -39,8 +43,42 @@ def test_a_rule_that_needs_an_inactive_parameter_holds(client):
     assert sorted((point["layers"], point.get("n", -1)) for point in found) == [(1, 2), (2, -1), (3, -1), (4, -1)]
 
 
+@pytest.mark.parametrize(
+    ("rule", "count"), [("a + b == 0.3", 4), ("a % 0.2 == 0 and b == 0", 6), ("n * 0.1 == a == 1 - b", 4)]
+)
+def test_rules_reckon_in_decimals(client, rule, count):
+    tenths = {"type": "float", "min": 0, "max": 1, "step": 0.1}
+    parameters = {"a": tenths, "b": tenths} | ({"n": {"type": "int", "min": 0, "max": 3}} if "n *" in rule else {})
+    assert len(client.create_study(spec(parameters=parameters, require=rule)).suggest_many(20)) == count
+
+
+def test_sparse_rules_are_worked_out_in_no_transaction(client, monkeypatch):
+    parameters = {name: {"type": "int", "min": 1, "max": 9} for name in "abc"}
+    study = client.create_study(spec(parameters=parameters, require="a + b + c <= 4"))
+    other, original, calls = client.create_study(spec(name="other")).suggest(), Rule.__call__, itertools.count()
+
+    def report_meanwhile(rule, point):
+        if next(calls) % 200 == 0:
+            other.report(1)
+        return original(rule, point)
+
+    monkeypatch.setattr(Rule, "__call__", report_meanwhile)
+    assert len(study.suggest_many(9)) == 4
+    assert len(other.metric_log("loss")) > 3
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [('kind != "SGD"', 'did you mean `"sgd"`'), ('kind in ["adma"]', "is never"), ("kind == sgd", "in quotes")],
+)
+def test_a_mistyped_category_in_a_rule_is_refused(client, rule, words):
+    with pytest.raises(tunery.InvalidArgumentError, match=words):
+        client.create_study(spec(parameters={"kind": {"type": "categorical", "values": ["sgd", "adam"]}}, require=rule))
+
+
 @pytest.mark.parametrize("algorithm", ["grid", "random"])
-def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algorithm):
+def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algorithm, monkeypatch):
+    monkeypatch.setattr(leftovers, "MOST_MISSES", 2000)
     parameters = {name: {"type": "int", "min": 0, "max": 10**9} for name in "ab"}
     study = client.create_study(spec(parameters=parameters, require="a > 99 * 10 ** 7", algorithm=algorithm))
     assert [trial["a"] > 99 * 10**7 for trial in study.suggest_many(3)] == [True] * 3
@@ -60,6 +98,8 @@ def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algori
         ({"require": "x < 9 ** 999999999"}, "bits at most"),
         ({"require": "x.__class__ == 1"}, "not a parameter"),
         ({"constraints": [{"metric": "ms"}]}, "give a bound"),
+        ({"constraints": {"metric": "x", "max": 1}}, "under `require`"),
+        ({"algorithm": "asha"}, "belongs under `early_stopping`"),
         ({"constraints": [{"max": 1}]}, "name the metric"),
         ({"constraints": [{"metric": "ms", "min": 2, "max": 1}]}, "swap them"),
         ({"constraints": ["ms <= 20"]}, "{metric: latency, max: 20}"),

@@ -35,3 +35,25 @@ def test_stopped_trials_inform_the_search(client):
         trial = study.suggest()
         assert trial.report((trial["x"] - 0.8) ** 2)
     assert abs(study.best_trial()["x"] - 0.8) < 0.01
+
+
+TWO = {"objective": [{"metric": "loss", "goal": "minimize"}, {"metric": "ms", "goal": "minimize"}]}
+
+
+def test_a_compromise_that_no_peer_beats_goes_on(client):
+    study = client.create_study(spec(**TWO, early_stopping="asha"))
+    assert [steps_run(study, [result]) for result in ((0, 9), (9, 0), (4, 4), (5, 5))] == [None, None, None, 1]
+
+
+def test_an_objective_that_comes_only_at_the_end_stops_no_finished_trial(client):
+    study = client.create_study(spec(**TWO, early_stopping="asha"))
+    assert [steps_run(study, [{"loss": n}, {"loss": n}, {"ms": n}]) for n in range(4)] == [None] * 4
+    assert steps_run(study, [{"ms": 9, "loss": 9}, {"loss": 9}, {"loss": 9}]) == 3
+    study.update(early_stopping={"name": "threshold", "settings": {"metric": "loss", "max": 5}})
+    assert steps_run(study, [{"loss": 9}]) == 1
+
+
+def test_peers_that_break_a_constraint_set_no_bar(client):
+    study = client.create_study(spec(constraints={"metric": "ms", "max": 5}, early_stopping="asha"))
+    results = [(0, 9), (0, 9), (3, 1), (3, 1), (4, 1)]
+    assert [steps_run(study, [{"loss": loss, "ms": ms}]) for loss, ms in results] == [*[None] * 4, 1]

@@ -23,6 +23,8 @@ NO_DIRECTORY = {"none", "false"}
 ONE_OR_MANY = {
     "StudySpec.objectives",
     "StudySpec.require",
+    "StudySpec.constraints",
+    "StudySpec.initial",
     "StudySpec.warm_start",
     "RunSpec.workers",
     "RunSpec.secrets",

@@ -9,7 +9,10 @@ from tunery_server.search.stopper import Progress, Standing, Stopper
 
 
 class Lagging(Stopper):
-    """After a warm-up, stops a trial that lags on every objective."""
+    """After a warm-up, stops a trial that lags on every objective.
+
+    A good compromise between several can lag on each, so one of its peers must also be as good on all.
+    """
 
     default_reports = 1
 
@@ -23,7 +26,13 @@ class Lagging(Stopper):
 
     def decide(self, step: float, standings: Sequence[Standing]) -> str | None:
         reasons = [reason for standing in standings if (reason := self.lag(standing))]
-        return "; ".join(reasons) if reasons and len(reasons) == len(standings) else None
+        if not reasons or len(reasons) < len(standings):
+            return None
+        if self.needs_peers and len(standings) > 1:
+            beaten = ([not each.loss(each.latest) < each.loss(value) for value in each.peers] for each in standings)
+            if not any(map(all, zip(*beaten, strict=True))):
+                return None
+        return "; ".join(reasons)
 
     @abstractmethod
     def lag(self, standing: Standing) -> str | None:

@@ -26,9 +26,7 @@ class Threshold(Lagging):
         if self._metric not in objectives:
             problem = f"name the objective that the bounds are for; {hint(self._metric, objectives)}"
             raise InvalidArgumentError(problem, "early_stopping.settings.metric")
-
-    def decide(self, step: float, standings: Sequence[Standing]) -> str | None:
-        return super().decide(step, [standing for standing in standings if standing.metric == self._metric])
+        self.objectives = [self._metric]
 
     def lag(self, standing: Standing) -> str | None:
         if math.isnan(value := standing.latest):

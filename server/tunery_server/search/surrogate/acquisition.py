@@ -23,12 +23,8 @@ def log_expected_improvement(mean: Array, deviation: Array, best: float) -> Arra
     return np.asarray(np.log(deviation / math.sqrt(2 * math.pi)) + tail + body)
 
 
-def improvement(process: Process, best: float, boldness: float) -> Score:
-    def score(rows: Array) -> Array:
-        mean, deviation = process.predict(rows)
-        return log_expected_improvement(mean, boldness * deviation, best)
-
-    return score
+def improvement(process: Process, best: float) -> Score:
+    return lambda rows: log_expected_improvement(*process.predict(rows), best)
 
 
 def log_chance_within(limits: Sequence[Process], rows: Array) -> Array:

@@ -8,7 +8,6 @@ from scipy.optimize import minimize
 
 from tunery_server.search.surrogate.acquisition import Score
 from tunery_server.search.surrogate.cube import Array, Cube
-from tunery_server.search.surrogate.knobs import k
 
 _BARRED = -1e15
 _NUDGE = 1e-5
@@ -50,10 +49,10 @@ def climb(
     for _ in range(2 if cube.smooth.all() else 4):
         top = rows[np.argsort(-scores)[:6]]
         look_at(around(top[rng.integers(6, size=60)], 0.02, 0.5, rng.random((60, 1)) ** 2))
-    for start in [rows[scores.argmax()], region.starts[0]][: k("two", 0) + 1]:
-        # The way there may end beyond a rule or in a crash, and the best that is allowed then lies along it.
-        end = _ascend(cube, score, start, region)
-        look_at(start + np.linspace(1, 0, 16 if bar(end[None])[0] > 0 else 1, endpoint=False)[:, None] * (end - start))
+    start = rows[scores.argmax()]
+    end = _ascend(cube, score, start, region)
+    # The way there may end beyond a rule or in a crash, and the best that is allowed then lies along it.
+    look_at(start + np.linspace(1, 0, 16 if bar(end[None])[0] > 0 else 1, endpoint=False)[:, None] * (end - start))
     order = np.argsort(-scores, kind="stable")
     is_open = scores[order] > _BARRED
     return rows[order[is_open]], rows[order[~is_open]]
@@ -74,7 +73,7 @@ def _ascend(cube: Cube, score: Score, start: Array, region: Region) -> Array:
         return losses[0], (losses[1:] - losses[0]) / _NUDGE
 
     bounds = np.column_stack([np.minimum(region.low, start), np.maximum(region.high, start)])[free] / steps[:, None]
-    options = {"maxfun": k("ait", 20), "ftol": 1e-4, "maxls": 6}
+    options = {"maxfun": 20, "ftol": 1e-4, "maxls": 6}
     found = minimize(loss, start[free] / steps, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     end = start.copy()
     end[free] = found.x * steps

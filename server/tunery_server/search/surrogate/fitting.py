@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from tunery_server.search.surrogate import kernel
 from tunery_server.search.surrogate.cube import Array
 from tunery_server.search.surrogate.kernel import Inputs
-from tunery_server.search.surrogate.knobs import k
 
 # On matrices this small, more threads only spin, and take cores from the trials.
 threadpool_limits(1, "blas")
@@ -56,15 +55,15 @@ class Fitting:
         self._trends *= trends
         count, numbers = inputs.numbers.shape
         self._width = width = numbers + len(self._same)
-        turns = warps and count > _TURN_FROM * numbers and k("turn", 0.7) > 0
+        turns = warps and count > _TURN_FROM * numbers
         self._pairs = np.triu_indices(numbers if turns else 0, 1)
         # For each unknown: the prior's mean and deviation, the bounds, and a typical step.
         table = [
-            *[(math.log(k("l0", 0.3) * math.sqrt(width)), 1, -5, 4, 1)] * width,
+            *[(math.log(0.4 * math.sqrt(width)), 1, -5, 4, 1)] * width,
             *[(mean, 3, -10, 14, 3) for mean in (-1, -1, -1, -2, *[1] * (len(self._trends) - 4))],
-            (k("noise", -8), 4, -18, 3, 3),
-            (k("shift", 0), 2, -9, 9, 2),
-            *[(0, k("turn", 0.7) / math.sqrt(max(numbers, 1)), -3, 3, 0.5)] * len(self._pairs[0]),
+            (-10, 4, -18, 3, 3),
+            (0, 2, -9, 9, 2),
+            *[(0, 0.7 / math.sqrt(max(numbers, 1)), -3, 3, 0.5)] * len(self._pairs[0]),
         ]
         self._means, self._deviations, self._lows, self._highs, self._steps = np.array(table, dtype=float).T
         self._noise_at = width + len(self._trends)
@@ -137,7 +136,7 @@ class Fitting:
 
     def _prior(self, unknowns: Array) -> tuple[float, Array]:
         """The lengths are drawn toward each other, and only their mean toward a fixed value."""
-        width, spread = self._width, k("lsd", 0.8)
+        width, spread = self._width, 0.8
         offsets = (unknowns - self._means) / self._deviations
         common = offsets[:width].mean()
         own = offsets[:width] - common

@@ -10,7 +10,6 @@ from tunery_server.search.history import Observation
 from tunery_server.search.surrogate.acquisition import non_dominated
 from tunery_server.search.surrogate.cube import Array, Cube
 from tunery_server.search.surrogate.kernel import Frame, Layout
-from tunery_server.search.surrogate.knobs import k
 from tunery_server.search.surrogate.process import Process
 
 MOST_ROWS = 120
@@ -26,6 +25,7 @@ class Landscape:
         self.rows = cube.encode([trial.point for trial in results])
         self.losses = np.array([trial.losses for trial in results])
         self._excesses = np.array([trial.excesses for trial in results])
+        self._finished = np.array([trial.state != "stopped" for trial in results])
         self.feasible = np.array([trial.feasible for trial in results])
         self.ranked = np.array(sorted(range(len(results)), key=lambda index: results[index].rank))
         self._neighbourhoods: dict[int, Process] = {}
@@ -60,7 +60,13 @@ class Landscape:
                 unit = np.quantile(np.abs(excesses[known]) / 2, 0.75) + 1e-300
                 values = np.arcsinh(np.clip(excesses / 2 / unit, -1e6, 1e6))
                 values[~known] = max(values[known].max(), 1)
-                limits.append(Process(Layout(self._cube.categorical), self.rows[self._seen], values, warps=False))
+                # A trial that was stopped before it could report the metric says nothing about it.
+                telling = known | self._finished[self._seen]
+                limits.append(
+                    Process(
+                        Layout(self._cube.categorical), self.rows[self._seen][telling], values[telling], warps=False
+                    )
+                )
         return limits
 
     @cached_property
@@ -71,7 +77,7 @@ class Landscape:
         return lengths
 
     def has_neighbourhoods(self) -> bool:
-        return len(self.rows) >= k("lf", 1.3) * self._neighbours and not self._cube.categorical.all()
+        return len(self.rows) >= 0.7 * self._neighbours and not self._cube.categorical.all()
 
     def neighbourhood(self, index: int) -> Process:
         """A model of the results nearest to this one, in coordinates that follow the better of them.
@@ -85,7 +91,7 @@ class Landscape:
             offsets = (self.rows[near] - self.rows[index])[:, numbers]
             weights = np.log((len(near) + 0.5) / np.arange(1, len(near) + 1))
             sizes, axes = np.linalg.eigh((offsets.T * weights) @ offsets / weights.sum())
-            axes /= np.sqrt(np.maximum(sizes, 0) + k("shrink", 0.02) * sizes.mean() + 1e-14)
+            axes /= np.sqrt(np.maximum(sizes, 0) + 0.02 * sizes.mean() + 1e-14)
             axes /= math.sqrt(12 * ((offsets @ axes) ** 2).mean() + 1e-12)
             layout = Layout(self._cube.categorical, Frame(self.rows[index, numbers], axes))
             self._neighbourhoods[index] = Process(layout, self.rows[near], self.losses[near, 0])
@@ -93,4 +99,4 @@ class Landscape:
 
     @property
     def _neighbours(self) -> int:
-        return int(min(k("la", 4) * self._cube.width + k("lb", 8), MOST_ROWS))
+        return min(4 * self._cube.width + 8, MOST_ROWS)

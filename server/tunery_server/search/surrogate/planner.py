@@ -1,8 +1,10 @@
 """Decides where `gp` looks next: anywhere in the space, or close to the best result."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from tunery_server.search.history import Observation
 from tunery_server.search.points import Point
@@ -11,12 +13,14 @@ from tunery_server.search.surrogate import acquisition
 from tunery_server.search.surrogate.acquisition import Score
 from tunery_server.search.surrogate.climbing import Region, climb
 from tunery_server.search.surrogate.cube import Array, Cube
-from tunery_server.search.surrogate.knobs import k
 from tunery_server.search.surrogate.landscape import Hint, Landscape
 from tunery_server.search.surrogate.process import Process
 from tunery_server.search.surrogate.risk import Risk
 
-_MOST_BELIEVED = 64
+_MOST_BELIEVED = 128
+_WHOLE_EVERY = 3
+_SPACING = 0.1
+"""The least distance to a pending trial, as a share of the reach of the region that is searched."""
 
 
 class Planner:
@@ -48,12 +52,16 @@ class Planner:
         else:
             searches = self._toward_best(pending, fruitless, number)
         for score, region in searches:
-            open_rows, barred = climb(cube, score, self._bar, region, rng)
+            open_rows, barred = climb(cube, score, partial(self._bar, pending, region), region, rng)
             yield from map(cube.decode, open_rows)
         yield from map(cube.decode, barred)
 
-    def _bar(self, rows: Array) -> Array:
+    def _bar(self, pending: Array, region: Region, rows: Array) -> Array:
         bars = np.zeros(len(rows)) if self._risk is None else np.maximum(self._risk.excess(rows), 0)
+        if len(pending):
+            # A model that is sure of itself would put a whole batch on one spot.
+            scale = np.where(self._cube.categorical, 1, 1 / (_SPACING * region.reach))
+            bars += 1e-3 * np.maximum(1 - cdist(rows * scale, pending * scale).min(1), 0)
         if self._cube.space.rules:
             bars += [not self._cube.space.allows(self._cube.decode(row)) for row in rows]
         return bars
@@ -71,7 +79,7 @@ class Planner:
         region = self._anywhere(land.rows[land.ranked[:5]])
         if not limits:
             # No trial has reported a constrained metric, so only the objective can lead.
-            return acquisition.improvement(land.wholes[0].believing(fruitless), 0, 1), region
+            return acquisition.improvement(land.wholes[0].believing(fruitless), 0), region
         return lambda rows: acquisition.log_chance_within(limits, rows), region
 
     def _along_front(self, pending: Array, fruitless: Array, rng: np.random.Generator) -> tuple[Score, Region]:
@@ -83,44 +91,30 @@ class Planner:
 
     def _toward_best(self, pending: Array, fruitless: Array, number: int) -> Iterator[tuple[Score, Region]]:
         land, whole = self._land, self._land.wholes[0]
+        if len(pending) and land.limits:
+            pending = pending[acquisition.log_chance_within(land.limits, pending) > np.log(0.5)]
 
-        def improvement(process: Process, row: Array, boldness: float, rivals: Array) -> Score:
-            best = process.expect(np.vstack([row, rivals])).min()
-            return self._within_limits(acquisition.improvement(process.believing(fruitless), best, boldness))
+        def improvement(process: Process, row: Array) -> Score:
+            best = process.expect(np.vstack([row, pending])).min()
+            return self._within_limits(acquisition.improvement(process.believing(fruitless), best))
 
         # By the model and not by the results, of which the lowest may be luck.
         feasible = land.ranked[land.feasible[land.ranked]][:100]
         order = feasible[np.argsort(whole.expect(land.rows[feasible]))]
-        if len(pending) and land.limits:
-            pending = pending[acquisition.log_chance_within(land.limits, pending) > np.log(0.5)]
-        pattern = k("pattern", "GLL") if land.has_neighbourhoods() else k("ep", "GLL")
-        if pattern[number % len(pattern)] != "G" and not self._cube.categorical.all():
-            centre, process, rivals = order[0], whole, pending
-            if k("niche", 0) and self._radius(land.rows[centre])[0] < k("niche", 0):
-                left = order
-                while len(left) and self._radius(land.rows[left[0]])[0] < k("niche", 0):
-                    offs = np.sqrt(((land.rows[left] - land.rows[left[0]]).clip(-1, 1) ** 2).mean(1))
-                    left = left[offs > k("nr", 0.12)]
-                if len(left) and number % k("nk", 6) != 1:
-                    centre, rivals = left[0], pending[:0]
-            row = land.rows[centre]
+        if number % _WHOLE_EVERY and not self._cube.categorical.all():
+            process, row = whole, land.rows[order[0]]
             if land.has_neighbourhoods():
-                process = land.neighbourhood(centre)
-                if centre == order[0] and not land.limits:
-                    row = process.rows[process.expect(process.rows).argmin()]
-            yield improvement(process, row, k("bl", 1.0), rivals), self._close_to(row)
-        yield improvement(whole, land.rows[order[0]], k("bg", 1.0), pending), self._anywhere(land.rows[order[:5]])
+                process = land.neighbourhood(order[0])
+                row = row if land.limits else process.rows[process.expect(process.rows).argmin()]
+            yield improvement(process, row), self._close_to(row)
+        yield improvement(whole, land.rows[order[0]]), self._anywhere(land.rows[order[:5]])
 
-    def _radius(self, row: Array) -> tuple[float, Array]:
+    def _close_to(self, row: Array) -> Region:
+        """A box that holds a few neighbours, so it shrinks as results gather and grows as the best moves away."""
         land, numbers = self._land, ~self._cube.categorical
         shape = np.clip(land.lengths / np.exp(np.log(land.lengths[numbers]).mean()), 0.3, 3)
         distances = np.sort(np.sqrt((((land.rows - row) / shape)[:, numbers] ** 2).mean(1)))
-        return distances[min(len(distances) - 1, k("tk", 1) * len(row) + 2)], shape
-
-    def _close_to(self, row: Array) -> Region:
-        """A box that just holds a few neighbours, so it shrinks as results gather and grows as the best moves away."""
-        radius, shape = self._radius(row)
-        reach = shape * (min(k("tr", 1.5) * radius, k("trmax", 0.3)) + 1e-7)
+        reach = shape * (min(1.5 * distances[min(len(distances) - 1, len(row) + 2)], 0.3) + 1e-7)
         sides = np.maximum(reach, 1.1 * self._cube.steps)
         return Region(row[None], reach, np.maximum(row - sides, 0), np.minimum(row + sides, 1))
 

@@ -8,10 +8,9 @@ from tunery_server.search.surrogate import kernel
 from tunery_server.search.surrogate.cube import Array
 from tunery_server.search.surrogate.fitting import Fitting, warped
 from tunery_server.search.surrogate.kernel import Inputs, Layout
-from tunery_server.search.surrogate.knobs import k
 
 _WIDEST_GAP = 1e12
-_OUTLIER = 3.5
+_OUTLIER = 3
 """How many robust deviations a result may lie above what the others predict for it."""
 
 
@@ -28,8 +27,8 @@ class Process:
             unit = max(above[len(above) // 2], above[-1] / _WIDEST_GAP) if len(above) else 1
             values = gaps / unit
         fitting = Fitting(self._inputs, values, warps=warps)
-        self.fit = fitting.solve(0, k("it", 20))
-        if warps and len(rows) > 10 and k("robust", 3) and (extra := self._outliers()).any():
+        self.fit = fitting.solve(0, 20)
+        if warps and len(rows) > 10 and (extra := self._outliers()).any():
             self.fit = fitting.solve(extra, 8)
         self.values = warped(values, self.fit.shift) if warps else values
         self._root, self._alpha = self.fit.root, self.fit.alpha
@@ -75,7 +74,7 @@ class Process:
         surprises, deviations = self.left_out()
         scores = surprises / deviations
         spread = max(np.median(np.abs(scores)) / 0.67, 0.3)
-        return np.where(scores > k("robust", 3) * spread, surprises**2 / self.fit.variance, 0)
+        return np.where(scores > _OUTLIER * spread, surprises**2 / self.fit.variance, 0)
 
     def _covariance(self, one: Inputs, other: Inputs) -> Array:
         fit, same = self.fit, kernel.matches(one, other)

@@ -7,7 +7,7 @@ import numpy as np
 from cmaes import CMA
 
 from tunery_server.search.history import Observation
-from tunery_server.search.points import Point
+from tunery_server.search.points import Point, point_key
 from tunery_server.search.space import Space
 from tunery_server.search.surrogate.cube import Array, Cube
 
@@ -21,12 +21,20 @@ class Strategy:
         self._size = int(self._numbers.sum())
         self._sigma = sigma
         self.population = population or 4 + int(3 * np.log(self._size))
+        marks = {
+            name: [each.at((each.count - 1) * n // 2) for n in range(3)] for name, each in space.dimensions.items()
+        }
+        self.ranges = point_key(marks).hex()[:8]
+        """Changes with the space, in which the places of earlier trials then mean something else."""
         self._mean: list[float] = []
         self._played: list[Sequence[Observation]] = []
 
-    def play(self, generations: Sequence[Sequence[Observation]], restart: random.Random | None) -> None:
-        """Reaches the state after these generations, from the middle of the space or, on a restart, from anywhere."""
-        mean = [restart.uniform(0.1, 0.9) if restart else 0.5 for _ in range(self._size)]
+    def place_of(self, trial: Observation | None) -> list[float]:
+        """With no trial, the middle of the space."""
+        return list(map(float, self._cube.encode([trial.point if trial else {}])[0, self._numbers]))
+
+    def play(self, generations: Sequence[Sequence[Observation]], mean: list[float]) -> None:
+        """Reaches the state after these generations of a run that began at `mean`."""
         if mean != self._mean or generations[: len(self._played)] != self._played:
             bounds = np.tile([0.0, 1.0], (self._size, 1))
             self._cma = CMA(np.array(mean), self._sigma, bounds, population_size=self.population)
