@@ -39,7 +39,7 @@ def curves(seed: int) -> list[Curve]:
             batch_size=rng.choice([32, 64, 128]),
             random_state=seed,
         )
-        rights = (network.partial_fit(x, y, range(10)).predict(x_rest) == y_rest for _ in range(EPOCHS))
+        rights = (network.partial_fit(x, y, classes=range(10)).predict(x_rest) == y_rest for _ in range(EPOCHS))
         found.append([(right[::2].mean(), right[1::2].mean()) for right in rights])
     return found
 
