@@ -67,6 +67,7 @@ def print_tables(results: Results) -> None:
         "one at a time": results.cases(batches=[1]),
         "eight at a time": results.cases(batches=[8]),
         "held out": results.cases(lambda problem: problem.held_out),
+        "without f9 and f19": results.cases(lambda problem: problem.name.split()[0] not in ("f9", "f19")),
         "the reference seven": results.cases(lambda problem: problem.reference),
     }
     _table(
@@ -95,10 +96,10 @@ def print_tables(results: Results) -> None:
             for name, cases in groups.items()
         ),
     )
-    for peer in TUNERS[1:4]:
-        ratios = {each.name: results.ratio(results.cases(each.__eq__), peer) for each in SUITE}
+    for peer, trials in [*((peer, TRIALS) for peer in TUNERS[1:4]), ("Optuna GP", EARLY)]:
+        ratios = {each.name: results.ratio(results.cases(each.__eq__), peer, trials) for each in SUITE}
         losses = sorted(((float(ratio), name) for name, ratio in ratios.items() if float(ratio) > 1), reverse=True)
-        print(f"Behind {peer} on: {'; '.join(f'{name} ({ratio})' for ratio, name in losses)}\n")
+        print(f"Behind {peer} after {trials} on: {'; '.join(f'{name} ({ratio})' for ratio, name in losses)}\n")
     if shared := [case for case in results.cases() if case._replace(tuner="Vizier") in results.curves]:
         rows = [
             [case.problem, *(f"{results.regret(case, t, EARLY):.3g}" for t in ("auto", "Vizier"))] for case in shared
@@ -120,5 +121,5 @@ def plot(results: Results, path: str) -> None:
         panel.set(xlabel="trials", title=f"{batch} at a time", xlim=(0, TRIALS))
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("regret, where TPE's final regret is 1")
-    panels[1].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(path, metadata={"Date": None, "Creator": None})
