@@ -19,6 +19,9 @@ ROOT = Path(__file__).resolve().parent.parent
 TUNERY = str(Path(sys.executable).with_name("tunery"))
 PATIENCE = 60
 
+on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+"""For a test in which the kind of database plays no part."""
+
 
 def missing(reason):
     """For a test whose outside part is not here."""

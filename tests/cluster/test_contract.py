@@ -1,4 +1,5 @@
 import contextlib
+import os
 import socket
 
 import pytest
@@ -51,17 +52,30 @@ class TestKubernetes(OnCluster):
 
 
 @pytest.mark.usefixtures("operators")
-class TestTFJob(OnCluster):
+class WithOperator(OnCluster):
+    pass
+
+
+# These prove code that all the kinds share, and each costs Pods. By default only `TestKubernetes` runs them.
+SHARED = """
+    delete_outputs_removes outputs_outlive a_job_for_many_trials the_program_runs_where private_variables
+    a_secret_is_neither poll_leaves_out managers_that_submit_at_once a_cursor_can an_empty_read close_can_be_repeated
+    one_poll_reports a_long_log submitting_again
+"""
+for name in dir(WorkerContract) if not os.environ.get("TUNERY_TEST_WHOLE_CONTRACT") else ():
+    if name.removeprefix("test_").startswith(tuple(SHARED.split())):
+        setattr(WithOperator, name, None)
+
+
+class TestTFJob(WithOperator):
     kind = "tfjob"
 
 
-@pytest.mark.usefixtures("operators")
-class TestPyTorchJob(OnCluster):
+class TestPyTorchJob(WithOperator):
     kind = "pytorchjob"
 
 
-@pytest.mark.usefixtures("operators")
-class TestTrainJob(OnCluster):
+class TestTrainJob(WithOperator):
     kind = "trainjob"
 
     @pytest.fixture
@@ -69,6 +83,5 @@ class TestTrainJob(OnCluster):
         return runtime
 
 
-@pytest.mark.usefixtures("operators")
-class TestAdaptDL(OnCluster):
+class TestAdaptDL(WithOperator):
     kind = "adaptdl"

@@ -1,7 +1,7 @@
 import pytest
 
 import tunery
-from tests.rig import spec
+from tests.rig import on_sqlite, spec
 
 PARAMETERS = {
     "x": {"type": "float", "min": 0, "max": 1},
@@ -40,6 +40,7 @@ def test_initial_points_keep_to_the_budget(client):
         (3, "expected a point"),
     ],
 )
+@on_sqlite
 def test_a_bad_initial_point_is_refused(client, point, words):
     with pytest.raises(tunery.InvalidArgumentError, match=words):
         client.create_study(spec(parameters=PARAMETERS, initial=[point], require="x < 0.9"))

@@ -9,7 +9,7 @@ import pytest
 
 import tunery
 from tests import rig
-from tests.rig import managed, spec
+from tests.rig import managed, on_sqlite, spec
 from tunery import studyfile
 from tunery.v1.suggestion_pb2 import SuggestResponse
 from tunery.v1.suggestion_pb2_grpc import add_SuggestionServiceServicer_to_server
@@ -65,6 +65,7 @@ def test_a_service_sees_the_search_but_not_how_trials_run(client, service):
         (lambda _: 1 / 0, "failed with UNKNOWN"),
     ],
 )
+@on_sqlite
 def test_a_wrong_service_shows_in_the_message_and_harms_nothing(client, service, answer, words):
     study = client.create_study(spec(algorithm={"service": service.address}))
     good, service.answer = service.answer, answer
@@ -92,6 +93,7 @@ def test_a_slow_service_delays_no_report_and_then_times_out(client, service):
         assert waiting.result()["x"] == 0.9
 
 
+@on_sqlite
 def test_a_managed_study_waits_for_its_service_to_come_up(start_manager, connect, spawn, monkeypatch):
     monkeypatch.setattr(driver, "PAUSE_AFTER_ERROR", 0.05)
     address, example = f"127.0.0.1:{rig.free_port()}", rig.ROOT / "examples/service"
@@ -132,6 +134,7 @@ def test_one_call_can_name_another_algorithm_or_a_service(client, service):
         ("absent", "cannot be loaded: ModuleNotFoundError"),
     ],
 )
+@on_sqlite
 def test_a_bad_service_or_plug_in_is_refused(client, plug_ins, algorithm, words):
     with pytest.raises(tunery.InvalidArgumentError, match=words):
         client.create_study(spec(algorithm=algorithm))

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import tunery
-from tests.rig import managed, spec
+from tests.rig import managed, on_sqlite, spec
 from tunery_server.search import leftovers
 from tunery_server.templates.rules import Rule
 
@@ -15,6 +15,7 @@ def pairs(trials):
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "grid", "random", "cmaes"])
+@on_sqlite
 def test_a_finite_space_ends_with_the_last_point_that_keeps_the_rules(client, algorithm):
     study = client.create_study(spec(parameters=GRID, require="layers * batch-size <= 128", algorithm=algorithm))
     for _ in range(6):
@@ -36,6 +37,7 @@ def test_a_changed_rule_stops_what_waits_and_a_lifted_one_reopens_the_study(clie
     assert len(set(pairs(study.list_trials()))) == 8
 
 
+@on_sqlite
 def test_a_rule_that_needs_an_inactive_parameter_holds(client):
     parameters = GRID | {"n": {"type": "int", "min": 0, "max": 2, "when": {"layers": [1]}}}
     study = client.create_study(spec(parameters=parameters, require=["2 / n < 2", "batch-size == 16"]))
@@ -46,6 +48,7 @@ def test_a_rule_that_needs_an_inactive_parameter_holds(client):
 @pytest.mark.parametrize(
     ("rule", "count"), [("a + b == 0.3", 4), ("a % 0.2 == 0 and b == 0", 6), ("n * 0.1 == a == 1 - b", 4)]
 )
+@on_sqlite
 def test_rules_reckon_in_decimals(client, rule, count):
     tenths = {"type": "float", "min": 0, "max": 1, "step": 0.1}
     parameters = {"a": tenths, "b": tenths} | ({"n": {"type": "int", "min": 0, "max": 3}} if "n *" in rule else {})
@@ -71,12 +74,14 @@ def test_sparse_rules_are_worked_out_in_no_transaction(client, monkeypatch):
     ("rule", "words"),
     [('kind != "SGD"', 'did you mean `"sgd"`'), ('kind in ["adma"]', "is never"), ("kind == sgd", "in quotes")],
 )
+@on_sqlite
 def test_a_mistyped_category_in_a_rule_is_refused(client, rule, words):
     with pytest.raises(tunery.InvalidArgumentError, match=words):
         client.create_study(spec(parameters={"kind": {"type": "categorical", "values": ["sgd", "adam"]}}, require=rule))
 
 
 @pytest.mark.parametrize("algorithm", ["grid", "random"])
+@on_sqlite
 def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algorithm, monkeypatch):
     monkeypatch.setattr(leftovers, "MOST_MISSES", 2000)
     parameters = {name: {"type": "int", "min": 0, "max": 10**9} for name in "ab"}
@@ -105,6 +110,7 @@ def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algori
         ({"constraints": ["ms <= 20"]}, "{metric: latency, max: 20}"),
     ],
 )
+@on_sqlite
 def test_a_bad_rule_or_constraint_is_refused_with_the_fix(client, sections, words):
     with pytest.raises(tunery.InvalidArgumentError, match=words):
         client.create_study(spec(**sections))

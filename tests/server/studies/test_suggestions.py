@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.rig import spec
+from tests.rig import on_sqlite, spec
 from tunery import InvalidArgumentError
 from tunery.values import canonical
 
@@ -107,6 +107,7 @@ def test_suggest_waits_while_the_study_is_paused(client):
         ({"objective": [{"metric": name, "goal": "minimize"} for name in "abcde"]}, "tpe", "objectives"),
     ],
 )
+@on_sqlite
 def test_auto_says_what_it_chose(client, sections, name, words):
     status = client.create_study(spec(algorithm="auto", **sections)).status()
     assert status.algorithm == name

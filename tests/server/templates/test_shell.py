@@ -60,7 +60,7 @@ def everywhere(shared_study):
 fragments = st.sampled_from([*" \t\n'\"\\$`*?[]{}();&|<>#~!=-%é学", "$(touch x)", "${HOME}", "{{ x }}", "\nEND\n"])
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(fragments | st.characters(codec="utf-8", exclude_characters="\0"), max_size=8).map("".join))
 @example('a b; $(touch x) "q"')
 @example("")

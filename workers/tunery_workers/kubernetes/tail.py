@@ -36,6 +36,7 @@ class _Call:
     previous: bool
     state: object
     """Of the container when the call was made."""
+    looks_back: bool = False
     reply: urllib3.BaseHTTPResponse | None = None
     dropped: bool = False
     error: WorkerError | None = None
@@ -113,9 +114,16 @@ class Tail:
             self._drop()
             call = None
         status = call.error.status if call and isinstance(call.error, ApiError) else None
+        if call and call.looks_back:
+            self._ending = b""
+            return
         if call and call.previous and (not call.error or status in (400, 404)):
             self._head = self._head._replace(restarts=restarts, repeated=0)
         elif call and not call.follow and not call.error:
+            if not (restarts or pod.deleted or _is_finished(process)) and process.exit:
+                # The kubelet may have restarted the container since this status, and sent the new life's log.
+                self._start(_Call(follow=False, previous=True, state=None, looks_back=True), process)
+                return
             self._ending = _REMOVED if pod.deleted and not self._head.offset else b""
             return
         elif pod.gone or (finished and status in (400, 404)):
@@ -132,8 +140,13 @@ class Tail:
             if is_idle or time.monotonic() < call.ended + PAUSE_SECONDS * min(2**self._failures, 8) / 2:
                 return
         previous = self._needs_previous(process)
-        self._call = _Call(follow=not (finished or previous), previous=previous, state=process.status.get("state"))
-        threading.Thread(target=self._fetch, args=(self._call, process, self._head), name="log", daemon=True).start()
+        self._start(
+            _Call(follow=not (finished or previous), previous=previous, state=process.status.get("state")), process
+        )
+
+    def _start(self, call: _Call, process: Process) -> None:
+        self._call = call
+        threading.Thread(target=self._fetch, args=(call, process, self._head), name="log", daemon=True).start()
 
     def _needs_previous(self, process: Process) -> bool:
         """A node keeps the log of a container's last life and, unless that has ended, of the one before."""

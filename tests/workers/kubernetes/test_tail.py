@@ -1,0 +1,30 @@
+import io
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from tunery_workers.kubernetes.pods import Process
+from tunery_workers.kubernetes.positions import Position
+from tunery_workers.kubernetes.tail import Tail
+
+LINE = b"2026-01-01T00:00:00.5Z it broke\n"
+
+
+@pytest.mark.parametrize("current", [b"", LINE], ids=["restarted", "waiting to restart"])
+def test_a_log_is_whole_though_the_kubelet_restarts_its_container_before_the_status_says_so(current):
+    api = SimpleNamespace(
+        open=lambda method, path, body, query, timeout: io.BytesIO(LINE if query["previous"] else current),
+        reaching=nullcontext,
+    )
+    pod = SimpleNamespace(
+        name="p",
+        body={"metadata": {"namespace": "n"}, "spec": {"restartPolicy": "OnFailure"}},
+        all_containers=[{"name": "c", "restartCount": 0, "state": {"terminated": {"exitCode": 1}}}],
+        **dict.fromkeys(("over", "deleted", "gone"), False),
+    )
+    tail, log, position = Tail(api), b"", Position()
+    while position is not None:
+        data, position = tail.read(Process(pod, "", "c", may_restart=False), position, job_ended=True)
+        log += data
+    assert log == b"it broke\n"
