@@ -38,5 +38,7 @@ migration: $(VENV)/.has-dev
 $(VENV)/.has-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("tunery needs Python 3.11 or later; name one with PYTHON=..." if sys.version_info < (3, 11) else 0)'
 	test -x "$(BIN)/pip" || $(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/pip" install --quiet --editable '.[$*]'
+	"$(BIN)/pip" install --quiet --no-compile --editable '.[$*]'
+	@# On every core, and without the libraries' own tests, this is quicker than pip's way.
+	-@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' "$(VENV)/lib"
 	@touch $@

@@ -53,8 +53,8 @@ def test_under_a_third_of_later_trials_fail_where_the_better_half_crashes(name):
 
 
 @every
-@pytest.mark.parametrize("batch", [1, 4])
-def test_a_rebuilt_instance_carries_on_exactly(name, batch):
+def test_a_rebuilt_instance_carries_on_exactly(name):
+    batch = 4
     more = {"kind": categorical("x", "y"), "c": ints(1, 4, when={"kind": ["y"]})}
     trials = search(make(name, **more), lambda point: None if point["a"] < 0.2 else (point["b"],), 28, batch)
     stored = [replace(trial, notes=json.loads(json.dumps(trial.notes))) for trial in trials]

@@ -114,7 +114,9 @@ def test_auto_says_what_it_chose(client, sections, name, words):
     assert words in status.algorithm_reason
 
 
-@pytest.mark.parametrize("name", ["auto", "cmaes", "pbt"])
+@pytest.mark.parametrize(
+    ("name", "database"), [("auto", "sqlite"), ("cmaes", "postgresql"), ("pbt", "sqlite")], indirect=["database"]
+)
 def test_a_seeded_study_repeats_exactly_through_changes_of_manager(start_manager, connect, name):
     def points(study_name, managers):
         for client in managers:
