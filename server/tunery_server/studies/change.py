@@ -97,6 +97,11 @@ class Change:
         self._save()
         return self.track(trials.waiting(self.tx, self.study.id, steered=steered, limit=limit))
 
+    def is_free(self, point: dict[str, Any]) -> bool:
+        """Whether no trial has this point, stored or just added."""
+        key = point_key(point)
+        return key not in self.new_points and not trials.taken_points(self.tx, self.study.id, [key])
+
     def add_trial(self, parameters: dict[str, Any], origin: str) -> TrialRecord:
         study = self.study
         study.total += 1

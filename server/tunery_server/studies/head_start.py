@@ -12,7 +12,7 @@ from tunery_server.search import Observation, Point, point_key
 from tunery_server.search.transfer import carried_over, varied
 from tunery_server.store import studies, trials
 from tunery_server.store.database import Transaction
-from tunery_server.store.records import StudyRecord, TrialRecord
+from tunery_server.store.records import StudyRecord
 from tunery_server.studies import results
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Definition, read_objectives
@@ -55,9 +55,8 @@ def earlier(tx: Transaction, study: StudyRecord, definition: Definition) -> list
 
 
 def _queue(change: Change, point: Point, origin: str) -> None:
-    key, most = point_key(point), change.definition.spec.budget.max_trials
-    is_taken = key in change.new_points or trials.taken_points(change.tx, change.study.id, [key])
-    if not is_taken and not (most and change.study.total >= most):
+    most = change.definition.spec.budget.max_trials
+    if change.is_free(point) and not (most and change.study.total >= most):
         change.add_trial(point, origin)
 
 
@@ -79,17 +78,14 @@ def _copy(change: Change, name: str) -> list[dict[str, Any]]:
         t.number: t
         for t in (*trials.best(tx, source.id, _BEST), *trials.page(tx, source.id, after=source.total - _LATEST))
     }
-    theirs = read_objectives(spec)
-
-    def entry(trial: TrialRecord) -> results.Entry | None:
-        """By this study's objectives where the trial has those metrics, or else by its own study's."""
-        objectives = theirs if by_their_objectives else definition.objectives
-        return None if results.not_finite(trial.metrics, objectives) else results.entry_of(trial, objectives)
-
-    by_their_objectives = not any(results.entry_of(trial, definition.objectives) for trial in kept.values())
-    if by_their_objectives and len(theirs) != len(definition.objectives):
-        raise InvalidArgumentError(f"no trial of `{name}` has a result on this study's objectives")
-    entries = sorted((bool(trial.violation), each) for trial in kept.values() if (each := entry(trial)))
+    objectives = definition.objectives
+    if not any(results.entry_of(trial, objectives) for trial in kept.values()):
+        # Its trials lack this study's metrics, so its own objectives stand in.
+        objectives = read_objectives(spec)
+        if len(objectives) != len(definition.objectives):
+            raise InvalidArgumentError(f"no trial of `{name}` has a result on this study's objectives")
+    finite = [trial for trial in kept.values() if not results.not_finite(trial.metrics, objectives)]
+    entries = sorted((bool(trial.violation), each) for trial in finite if (each := results.entry_of(trial, objectives)))
     if not entries:
         raise InvalidArgumentError(f"`{name}` has no result yet; run it first")
     return [{"number": e.number, "point": kept[e.number].parameters, "losses": e.losses} for _, e in entries]

@@ -130,7 +130,7 @@ def _new_trials(change: Change, proposals: Proposals, count: int, algorithm: Alg
         elif index == len(proposals.suggestions):
             study.exhausted = is_own
             return made
-        elif (suggestion := proposals.suggestions[index]) and not _is_free(change, suggestion.point):
+        elif (suggestion := proposals.suggestions[index]) and not change.is_free(suggestion.point):
             raise need
         if suggestion is None:
             if (point := next(sweep, None)) is None:
@@ -148,14 +148,9 @@ def _propose(change: Change, algorithm: Algorithm) -> Suggestion | None:
         if (point := algorithm.propose(change.study.total + 1, attempt)) is None:
             break
         assert isinstance(point, dict)
-        if _is_free(change, point):
+        if change.is_free(point):
             return Suggestion(point)
     return None
-
-
-def _is_free(change: Change, point: Point) -> bool:
-    key = point_key(point)
-    return key not in change.new_points and not trials.taken_points(change.tx, change.study.id, [key])
 
 
 def _sweep(change: Change) -> Iterator[Point]:
@@ -165,7 +160,7 @@ def _sweep(change: Change) -> Iterator[Point]:
     if size is None:
         # Nearly all of an infinite space's weight can lie on a few points, under `when`.
         rng = random.Random(f"{definition.seed}/{study.total}")
-        yield from (point for point in map(space.sample, [rng] * LAST_DRAWS) if _is_free(change, point))
+        yield from (point for point in map(space.sample, [rng] * LAST_DRAWS) if change.is_free(point))
         return
     width = 1
     while study.sweep < size:
