@@ -14,6 +14,6 @@ RUN install -d -m 700 -o 10001 -g 10001 /var/lib/tunery
 ENV PATH=/opt/tunery/bin:$PATH TUNERY_HOME=/var/lib/tunery HOME=/var/lib/tunery USER=tunery
 USER 10001:10001
 WORKDIR /var/lib/tunery
-EXPOSE 6789
+EXPOSE 6789 6790
 ENTRYPOINT ["tunery"]
 CMD ["serve", "--listen", "0.0.0.0:6789", "--insecure"]

@@ -25,8 +25,8 @@ lint: $(VENV)/.has-dev
 	"$(BIN)/python" scripts/schemas.py --check
 	PATH="$(BIN):$$PATH" scripts/check-compatibility
 
-benchmarks: $(VENV)/.has-dev
-	PATH="$(BIN):$$PATH" "$(BIN)/python" benchmarks/speed.py
+benchmarks: $(VENV)/.has-service-benchmarks
+	PATH="$(BIN):$$PATH" "$(BIN)/python" -m benchmarks.service.speed
 
 stubs: $(VENV)/.has-dev
 	"$(BIN)/python" scripts/stubs.py
@@ -39,6 +39,6 @@ $(VENV)/.has-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("tunery needs Python 3.11 or later; name one with PYTHON=..." if sys.version_info < (3, 11) else 0)'
 	test -x "$(BIN)/pip" || $(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/pip" install --quiet --no-compile --editable '.[$*]'
-	@# On every core, and without the libraries' own tests, this is quicker than pip's way.
-	-@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' "$(VENV)/lib"
+	@# On every core, and without the libraries' own tests or Kubernetes' unused models, this is quicker than pip's way.
+	-@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/|/kubernetes/(aio/|client/(api|models)/[^_])' "$(VENV)/lib"
 	@touch $@

@@ -29,6 +29,7 @@ services:
       TUNERY_TOKEN: ${TUNERY_TOKEN:?set TUNERY_TOKEN in .env}
     ports:
       - 127.0.0.1:6789:6789
+      - 127.0.0.1:6790:6790
     volumes:
       - home:/var/lib/tunery
     depends_on:

@@ -98,7 +98,7 @@ spec:
                   - type
                   properties:
                     type:
-                      description: 'The kind of dimension. Required. `float`: A real number between two bounds. `int`: A whole number between two bounds. `discrete`: One of a list of numbers, which have an order. `categorical`: One of a list of any values, which have none.'
+                      description: 'The kind of dimension. Required. `float`: A real number between two bounds, or around a mean. `int`: A whole number between two bounds, or around a mean. `discrete`: One of a list of numbers, which have an order. `categorical`: One of a list of any values, which have none.'
                       type: string
                       pattern: (?i)^(float|int|discrete|categorical|integer|double)$
                     min:
@@ -129,6 +129,18 @@ spec:
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
                         nullable: true
+                    mean:
+                      description: 'With `std`, makes a float or an int normally distributed: its mean or, on a log scale, that of its natural logarithm. `min` and `max` then cut the distribution off, and may be left out.'
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    std:
+                      description: The standard deviation that goes with `mean`.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    quantum:
+                      description: Rounds a float or an int to the nearest multiple of this, and then into its bounds. In place of `step`.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
               algorithm:
                 description: 'How to choose points. Default: `auto`.'
                 x-kubernetes-preserve-unknown-fields: true
@@ -174,7 +186,7 @@ spec:
                 type: object
                 properties:
                   max_trials:
-                    description: How many trials the study may have. Every trial counts; a retry does not.
+                    description: How many trials the study may have. Every trial counts unless it is abandoned; a retry does not.
                     type: integer
                   parallel:
                     description: "How many trials the manager runs at once by itself. Default: 1. Clients' trials are not capped."
@@ -327,18 +339,32 @@ spec:
                           description: The folder on the worker in which the program's code is already.
                           type: string
                         metrics:
-                          description: 'In place of `metrics.source`. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics.'
+                          description: "`stdout` or `push`, in place of `metrics.source`. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder."
                           type: string
-                          pattern: (?i)^(stdout|push)$
+                          pattern: (?i)^(stdout|push|file|tensorboard|evaluation)$
+                        setup:
+                          description: The lines that run before the command.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                  config:
+                    description: A YAML, JSON or TOML file in `directory`. Each trial gets a copy with its parameters merged in by dotted name, as `{{ trial.config }}`.
+                    type: string
+                  setup:
+                    description: Lines for bash, or else sh, that run before the command and in its shell, such as `conda activate ml`.
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                  nni:
+                    description: Gives the program a module `nni`, whose calls get the trial's parameters and report its metrics.
+                    type: boolean
               metrics:
                 description: "How a run's metrics are collected. Default: from its output."
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
                 properties:
                   source:
-                    description: "Where they come from. Default: the program's output. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics."
+                    description: "Where they come from. Default: the program's output. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder."
                     type: string
-                    pattern: (?i)^(stdout|push)$
+                    pattern: (?i)^(stdout|push|file|tensorboard|evaluation)$
                   step:
                     description: 'The name under which the program prints its step. Default: `step`, or else `epoch`.'
                     type: string
@@ -349,11 +375,90 @@ spec:
                   replica:
                     description: 'The replica of a distributed trial whose output is read, such as `evaluator` or `worker-1`. Default: the primary. Any replica may push.'
                     type: string
+                  path:
+                    description: "For `file`, the file, in which `*` matches within one name. For `tensorboard`, the folder; default: the trial's output folder. A relative path starts in the output folder."
+                    type: string
+                  format:
+                    description: "For `file`. Default: by the file's ending, or else text. `text`: Lines, read like a program's output. `json`: JSON objects: one a line, one over several lines, or a list of them. `csv`: A header that names the metrics, and rows."
+                    type: string
+                    pattern: (?i)^(text|json|csv|jsonl|ndjson|tsv|txt)$
+                  command:
+                    description: "For `evaluation`: the program that gives a trial's result, as in `run.command`."
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                  env:
+                    description: "For `evaluation`: variables, which are added to the `run` section's."
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                  image:
+                    description: "For `evaluation`: its job's container image. Default: the training's."
+                    type: string
+                  resources:
+                    description: 'For `evaluation`: what its job needs. Default: as the training.'
+                    type: object
+                    properties:
+                      cpu:
+                        description: Processor cores. In a study file also in thousandths, as `500m`.
+                        x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                      memory:
+                        description: Bytes of memory. In a study file also with a unit, as `4Gi` or `500M`.
+                        x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                      gpu:
+                        description: Whole GPUs.
+                        type: integer
+                  template:
+                    description: "For `evaluation`: the platform's own description of its job."
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    properties:
+                      inline:
+                        description: 'The object: a Jinja template of its YAML, or a mapping whose strings are templates.'
+                        x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                      file:
+                        description: The path of such a text.
+                        type: string
+                      config_map:
+                        description: A ConfigMap, in `namespace` or else the worker's own, that holds such a text. It is read each time a run starts.
+                        type: string
+                      key:
+                        description: "The ConfigMap's key. Default: its only one."
+                        type: string
+                      success:
+                        description: A JMESPath expression that is true of the object once it has succeeded. Known kinds need none.
+                        type: string
+                      failure:
+                        description: A JMESPath expression that is true of the object once it has failed. Known kinds need none.
+                        type: string
+                      pod_label:
+                        description: The label in which the object's Pods carry its name. Not needed where the object holds its Pods' templates.
+                        type: string
+                      primary_labels:
+                        description: "The labels of the Pod whose log holds the metrics. Default: a known kind's primary replica, or else any Pod."
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      container:
+                        description: 'The container that runs the program. Default: the one that a known kind names, or else the first.'
+                        type: string
+                  timeout:
+                    description: 'For `evaluation`: how long its job may run. Default: as the training.'
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                  every:
+                    description: 'For `evaluation`: also runs `command` during the training, in its container, with this pause between.'
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
               description:
                 description: Free text, for people.
                 type: string
               owner:
-                description: Whose study it is. Free text, which grants nothing.
+                description: Whom to ask about it. Free text, which grants nothing; `Study.owner` says who may change it.
                 type: string
               require:
                 description: Conditions on the parameters, such as `layers * batch <= 128`. A point that breaks one is never offered. A rule that needs an inactive parameter holds.
@@ -440,7 +545,7 @@ spec:
                       type: string
                       format: date-time
               trials:
-                description: How many trials there are in each state, and in `total`.
+                description: How many trials there are in each state, in `total` and, of the stopped ones, `abandoned`.
                 type: object
                 additionalProperties:
                   type: integer

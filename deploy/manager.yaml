@@ -3,7 +3,7 @@ kind: Service
 metadata: {name: tunery-manager, namespace: tunery}
 spec:
   selector: {app.kubernetes.io/name: tunery-manager}
-  ports: [{name: grpc, port: 6789}]
+  ports: [{name: grpc, port: 6789}, {name: http, port: 6790}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -33,7 +33,7 @@ spec:
               valueFrom: {secretKeyRef: {name: tunery, key: database-password}}
             - name: TUNERY_TOKEN
               valueFrom: {secretKeyRef: {name: tunery, key: token}}
-          ports: [{name: grpc, containerPort: 6789}]
+          ports: [{name: grpc, containerPort: 6789}, {name: http, containerPort: 6790}]
           readinessProbe: {grpc: {port: 6789}, periodSeconds: 2}
           startupProbe: {grpc: {port: 6789}, periodSeconds: 2, failureThreshold: 300}
           livenessProbe: {grpc: {port: 6789}, timeoutSeconds: 10, failureThreshold: 6}

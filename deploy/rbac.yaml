@@ -16,6 +16,11 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  # Only for `tunery fetch`.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # Only for `tunery tensorboard --on`.
+  - {apiGroups: [apps], resources: [deployments], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

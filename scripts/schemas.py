@@ -1,4 +1,4 @@
-"""Generates the study file's JSON Schema and the StudyJob CRD from the proto; with --check, fails if they are stale."""
+"""From the proto: the study file's schema, the StudyJob CRD and the OpenAPI file. With --check, fails if stale."""
 
 import io
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
+from openapi import OpenApi
 from ruamel.yaml import YAML
 
 from tunery.studyfile import spellings
@@ -27,19 +28,26 @@ REQUIRED = {
 
 
 def read_comments():
-    """By `Message.field` and `Enum.NUMBER`."""
+    """By `Message`, `Message.field`, `Enum.NUMBER` and `Service.Method`."""
     includes = [f"-I{ROOT / 'proto'}", f"-I{resources.files('grpc_tools') / '_proto'}"]
+    sources = [f"tunery/v1/{name}.proto" for name in ("spec", "resources", "manager")]
     with tempfile.NamedTemporaryFile() as out:
-        protoc.main(["protoc", *includes, "--include_source_info", f"-o{out.name}", "tunery/v1/spec.proto"])
-        (file,) = FileDescriptorSet.FromString(out.read()).file
+        protoc.main(["protoc", *includes, "--include_source_info", f"-o{out.name}", *sources])
+        files = FileDescriptorSet.FromString(out.read()).file
     comments = {}
-    for place in file.source_code_info.location:
-        text = " ".join(place.leading_comments.split())
-        match list(place.path):
-            case [4, message, 2, field]:
-                comments[f"{file.message_type[message].name}.{file.message_type[message].field[field].name}"] = text
-            case [5, enum, 2, value]:
-                comments[f"{file.enum_type[enum].name}.{file.enum_type[enum].value[value].number}"] = text
+    for file in files:
+        for place in file.source_code_info.location:
+            text = " ".join(place.leading_comments.split())
+            match list(place.path):
+                case [4, message]:
+                    comments[file.message_type[message].name] = text
+                case [4, message, 2, field]:
+                    owner = file.message_type[message]
+                    comments[f"{owner.name}.{owner.field[field].name}"] = text
+                case [5, enum, 2, value]:
+                    comments[f"{file.enum_type[enum].name}.{file.enum_type[enum].value[value].number}"] = text
+                case [6, service, 2, method]:
+                    comments[f"{file.service[service].name}.{file.service[service].method[method].name}"] = text
     return comments
 
 
@@ -139,6 +147,7 @@ def main():
     files = {
         "clients/python/tunery/study.schema.json": json.dumps(whole, indent=1) + "\n",
         "deploy/crd.yaml": crd(study),
+        "server/tunery_server/api/http/openapi.json": OpenApi(COMMENTS, section).text(),
     }
     for name, text in files.items():
         if "--check" not in sys.argv:

@@ -58,7 +58,7 @@ spec:
                       observedGeneration: {type: integer}
                       lastTransitionTime: {type: string, format: date-time}
                 trials:
-                  description: How many trials there are in each state, and in `total`.
+                  description: How many trials there are in each state, in `total` and, of the stopped ones, `abandoned`.
                   type: object
                   additionalProperties: {type: integer}
                 bestTrial:

@@ -1,5 +1,7 @@
 import contextlib
+import gc
 import os
+import shutil
 import signal
 import subprocess
 import uuid
@@ -17,12 +19,24 @@ from tests import rig  # noqa: E402
 from tunery.addresses import Address  # noqa: E402
 from tunery_server.config import parse_config  # noqa: E402
 from tunery_server.manager import Manager  # noqa: E402
+from tunery_server.store import schema, tables  # noqa: E402
+from tunery_server.store.database import Database  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The tests already fill every core, and BLAS's idle threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Otherwise the collector spends a sixth of a test's time walking through modules and pytest's own objects.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -50,19 +64,31 @@ def far_kind(home, monkeypatch):
     monkeypatch.syspath_prepend(info.parent)
 
 
-@pytest.fixture
-def postgres():
-    """The URL of an empty database."""
+@pytest.fixture(scope="session")
+def _own_postgres():
+    """A database for this process."""
     if not (server := os.environ.get("TUNERY_TEST_POSTGRES")):
         rig.missing("no PostgreSQL: set TUNERY_TEST_POSTGRES to the URL that `scripts/postgres start FOLDER` prints")
     url, name = sa.make_url(server), f"tunery_test_{uuid.uuid4().hex}"
-    engine = sa.create_engine(
-        url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
-    )
-    with engine.connect() as admin:
+    with _administer(url) as admin:
         admin.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield url.set(database=name).render_as_string(hide_password=False)
+        yield url.set(database=name)
         admin.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def _administer(url):
+    url = url.set(drivername="postgresql+psycopg")
+    return sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect()
+
+
+@pytest.fixture
+def postgres(_own_postgres):
+    """The URL of an empty database. Emptying one costs far less than making one."""
+    with _administer(_own_postgres) as admin:
+        others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
+        admin.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+        admin.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return _own_postgres.render_as_string(hide_password=False)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -70,12 +96,24 @@ def database(request, home):
     return request.getfixturevalue("postgres") if request.param == "postgresql" else f"sqlite:///{home}/tunery.db"
 
 
+@pytest.fixture(scope="session")
+def _migrated(tmp_path_factory):
+    """A SQLite file with empty tables, since the migrations cost more than most tests do."""
+    with contextlib.closing(Database(str(tmp_path_factory.mktemp("migrated") / "tunery.db"))) as database:
+        schema.prepare(database)
+        with database.write() as tx:
+            tx.execute(sa.delete(tables.installation))
+    return database.file
+
+
 @pytest.fixture
-def start_manager(home, database):
+def start_manager(home, database, _migrated):
     """Starts managers in this process, on the one database, behind real gRPC."""
     with contextlib.ExitStack() as managers:
 
         def start(config=None, port=0, address=None, **options):
+            if database == f"sqlite:///{home}/tunery.db" and not (home / "tunery.db").exists():
+                shutil.copy(_migrated, home)
             config = {"workers": {"local": {"poll_interval": 0.02}}, **(config or {})}
             listen = [address or Address("127.0.0.1", port)]
             manager = Manager(home=home, config=parse_config(config), listen=listen, database=database, **options)

@@ -42,7 +42,7 @@ class Climber(suggestion_pb2_grpc.SuggestionServiceServicer):
 def main():
     server = grpc.server(ThreadPoolExecutor(4))
     suggestion_pb2_grpc.add_SuggestionServiceServicer_to_server(Climber(), server)
-    port = server.add_insecure_port(sys.argv[1] if sys.argv[1:] else "127.0.0.1:6790")
+    port = server.add_insecure_port(sys.argv[1] if sys.argv[1:] else "127.0.0.1:7000")
     server.start()
     print(f"listening on port {port}", flush=True)
     server.wait_for_termination()

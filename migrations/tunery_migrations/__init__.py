@@ -11,7 +11,7 @@ import sqlalchemy as sa
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0001"
+HEAD = "0004"
 """The latest revision. It stands here so that a manager on a current database need not load Alembic."""
 
 VERSION_TABLE = "tunery_version"
@@ -25,8 +25,8 @@ def configure(connection: sa.Connection, metadata: sa.MetaData | None = None) ->
     return config
 
 
-def upgrade(connection: sa.Connection) -> None:
+def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     """Runs inside the caller's transaction, so a migration that is cut off leaves no trace."""
     from alembic import command
 
-    command.upgrade(configure(connection), "head")
+    command.upgrade(configure(connection), revision)

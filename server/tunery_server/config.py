@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import pydantic
 
@@ -58,19 +58,19 @@ def load_config(path: Path | None, home: Path) -> Config:
         return parse_config({})
     document = Document.read(path or default, may_be_empty=True)
     try:
-        return parse_config(document.data, (path or default).absolute().parent)
+        return parse_config(document.data, (path or default).absolute().parent, document)
     except InvalidArgumentError as error:
         raise document.locate(error) from None
 
 
-def parse_config(data: object, folder: Path = Path()) -> Config:
+def parse_config(data: object, folder: Path = Path(), document: Document | None = None) -> Config:
     file = _validate(_File, data)
     entries = file.workers if "workers" in file.model_fields_set else {"local": {}}
-    workers = {name: _worker(name, dict(entry or {}), folder) for name, entry in (entries or {}).items()}
+    workers = {name: _worker(name, dict(entry or {}), folder, document) for name, entry in (entries or {}).items()}
     return Config(workers, _validate(Settings, file.manager or {}, "manager"))
 
 
-def _worker(name: str, entry: dict[str, Any], folder: Path) -> WorkerEntry:
+def _worker(name: str, entry: dict[str, Any], folder: Path, document: Document | None) -> WorkerEntry:
     if not re.fullmatch(r"[A-Za-z0-9][-_A-Za-z0-9]{0,62}", name):
         raise InvalidArgumentError(
             "a worker's name is up to 63 letters, digits, `-` and `_`", field_path("workers", name)
@@ -84,9 +84,25 @@ def _worker(name: str, entry: dict[str, Any], folder: Path) -> WorkerEntry:
         return WorkerEntry(str(kind).lower(), BrokenWorker, WorkerSettings(), error.problem)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(error.problem, field_path("workers", name, "kind")) from None
+    if document:
+        entry |= _texts_as_typed(worker_type.settings_type, entry, document, "workers", name)
     return WorkerEntry(
         kind.lower(), worker_type, _validate(worker_type.settings_type, entry, "workers", name, folder=folder)
     )
+
+
+def _texts_as_typed(
+    model: type[pydantic.BaseModel], entry: dict[str, Any], document: Document, *path: str
+) -> dict[str, dict[str, Any]]:
+    """The entry's mappings of texts, such as `env`, in which YAML has read `11.10` as 11.1 and `022` as 22."""
+    return {
+        setting: {
+            key: (isinstance(value, int | float) and document.typed((*path, setting, key))) or value
+            for key, value in entry[setting].items()
+        }
+        for setting, kind in get_type_hints(model).items()
+        if kind == dict[str, str] and isinstance(entry.get(setting), dict)
+    }
 
 
 def _validate(model: type[ModelT], data: object, *path: str, folder: Path = Path()) -> ModelT:

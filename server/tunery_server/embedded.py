@@ -3,6 +3,8 @@
 It answers with one JSON line, its address and token or an error, and ends when its parent does.
 """
 
+import atexit
+import gc
 import json
 import logging
 import os
@@ -24,6 +26,7 @@ PORT_FILE = "embedded-port"
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # The parent waits for its end, and Python's last collection is slow.
     parent, config_file = int(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None
     quieten_grpc()
     logging.basicConfig(format="tunery: %(message)s")

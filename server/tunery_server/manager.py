@@ -1,17 +1,26 @@
-"""Assembles a manager: the store, the workers, the driver and the gRPC server."""
+"""Assembles a manager: the store, the workers, the driver, and the gRPC and HTTP servers."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from tunery.addresses import Address
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery_server.api.access import Access
 from tunery_server.api.agent_methods import AgentMethods
+from tunery_server.api.board_methods import BoardMethods
+from tunery_server.api.dashboard_methods import DashboardMethods
+from tunery_server.api.dispatch import Dispatcher
+from tunery_server.api.http.listener import HttpListener
+from tunery_server.api.insight_methods import InsightMethods
+from tunery_server.api.keyring import Keyring
+from tunery_server.api.output_methods import OutputMethods
 from tunery_server.api.server import GrpcServer
 from tunery_server.api.stream_methods import StreamMethods
 from tunery_server.api.study_methods import StudyMethods
+from tunery_server.api.tls import ServerTls
+from tunery_server.api.token_methods import TokenMethods
 from tunery_server.api.trial_methods import TrialMethods
 from tunery_server.api.worker_methods import WorkerMethods
 from tunery_server.config import Config
@@ -19,11 +28,13 @@ from tunery_server.execution.directories import Directories
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.fleet import Fleet
 from tunery_server.store import schema
-from tunery_server.store.database import Database
+from tunery_server.store.database import DATABASE_FILE, Database
 from tunery_server.studies.ledger import Ledger
 from tunery_server.tokens import ensure_token
 
-DATABASE_FILE = "tunery.db"
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
 STOP_GRACE = 3.0
 RECONNECT_GRACE = 3.0
 
@@ -41,8 +52,15 @@ class Manager:
         embedded: bool = False,
         auth: bool = True,
         extra_token: str = "",
+        http: Sequence[Address] | None = None,
+        open_http: bool = False,
+        tls: ServerTls | None = None,
     ) -> None:
-        """It listens on the first free address of `listen`. An `embedded` one drives studies only on request."""
+        """It listens on the first free address of `listen`. An `embedded` one drives studies only on request.
+
+        HTTP takes the first free address of `http`, by default the port after gRPC's or else any. It does so at once
+        with `open_http`, and otherwise when a client asks for the dashboard.
+        """
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.token = ensure_token(home)
@@ -59,23 +77,45 @@ class Manager:
             parts.callback(fleet.close)
             driver = Driver(ledger, fleet, config.settings, drives_all=not embedded)
             streams = StreamMethods(ledger, driver)
+            tokens = list(filter(None, (self.token, extra_token))) if auth else None
+            keyring = Keyring(self.database, [name for name, member in fleet.members.items() if member.host])
+            access = Access(tokens, installation.signing_key, self.database, keyring)
+            listener = HttpListener(lambda: _web_app(dispatcher, self.database), tls.for_http() if tls else None)
+            self.dashboard = DashboardMethods(ledger, access, listener.open)
             methods = [
                 StudyMethods(ledger, fleet, driver),
                 TrialMethods(ledger, fleet, driver),
                 WorkerMethods(self.database, fleet, driver),
                 AgentMethods(fleet),
+                self.dashboard,
+                InsightMethods(ledger, fleet),
+                BoardMethods(ledger, fleet),
+                OutputMethods(ledger, fleet),
+                TokenMethods(keyring, fleet.members),
                 streams,
             ]
-            tokens = list(filter(None, (self.token, extra_token))) if auth else None
-            server = GrpcServer(methods, Access(tokens, installation.signing_key, self.database))
-            self.address = _bind(server, listen)
+            dispatcher = Dispatcher(methods, access)
+            server = GrpcServer(dispatcher)
+            self.address = _bind(server, listen, tls)
             fleet.address = str(self.address.as_seen_from_here())
             parts.callback(lambda: server.grpc.stop(STOP_GRACE).wait())
+            if tls:
+                # A trial here has no client certificate, and may not know the manager by its certificate's name.
+                beside = GrpcServer(dispatcher, for_trials=True)
+                fleet.address = str(_bind_as_before(beside, home / f"trials-port-{self.address.port}"))
+                fleet.authority = tls.authority
+                parts.callback(lambda: beside.grpc.stop(STOP_GRACE).wait())
+                beside.grpc.start()
+            listener.choices = _beside(self.address, listen) if http is None else http
+            parts.callback(listener.stop)
+            if open_http and listener.choices:
+                listener.open()
             parts.callback(driver.stop)
             parts.callback(streams.close)
             parts.callback(server.health.enter_graceful_shutdown)
             driver.start()
             server.grpc.start()
+            self.database.outages.are_logged = True
             self._parts = parts.pop_all()
 
     def stop(self) -> None:
@@ -89,10 +129,37 @@ class Manager:
         self.stop()
 
 
-def _bind(server: GrpcServer, choices: Sequence[Address]) -> Address:
+def _web_app(dispatcher: Dispatcher, database: Database) -> "ASGIApp":
+    from tunery_server import dashboard
+    from tunery_server.api.http.app import make_app
+
+    return make_app(dispatcher, database, dashboard.routes)
+
+
+def _beside(address: Address, asked: Sequence[Address]) -> list[Address]:
+    after = [address.port + 1] if address.port in [each.port for each in asked] and address.port < 65535 else []
+    return [Address(address.host, port) for port in (*after, 0)]
+
+
+def _bind_as_before(server: GrpcServer, port_file: Path) -> Address:
+    """On loopback. Jobs that outlive a manager still hold its address."""
+    ports = [0]
+    with suppress(OSError, ValueError):
+        ports.insert(0, int(port_file.read_text()))
+    address = _bind(server, [Address("127.0.0.1", port) for port in ports])
+    # On a full disk the manager still starts, and a write would only empty the file.
+    if address.port != ports[0]:
+        with suppress(OSError):
+            port_file.write_text(str(address.port))
+    return address
+
+
+def _bind(server: GrpcServer, choices: Sequence[Address], tls: ServerTls | None = None) -> Address:
     for address in choices:
         try:
-            return Address(address.host, server.grpc.add_insecure_port(str(address)))
+            if tls:
+                return Address(address.host, server.grpc.add_secure_port(address.host_and_port, tls.for_grpc()), True)
+            return Address(address.host, server.grpc.add_insecure_port(address.host_and_port))
         except RuntimeError:
             continue
     raise UnavailableError(f"cannot listen on {choices[-1]}: the port is in use, or the host is not this machine")

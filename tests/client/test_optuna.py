@@ -201,6 +201,27 @@ def test_what_optuna_cannot_express_survives_a_round_trip(client, tmp_path, capl
     assert client.import_optuna(exported, "back").status().counts["succeeded"] == 7
 
 
+def test_normal_and_quantised_parameters_are_exported_with_what_is_lost_named(client, caplog):
+    space = {
+        "bell": {"type": "float", "mean": 0, "std": 1},
+        "tenths": {"type": "float", "mean": 0, "std": 1, "scale": "log", "quantum": 0.1},
+        "clipped": {"type": "int", "min": 2, "max": 10, "quantum": 5},
+        "fine": {"type": "float", "min": 0.001, "max": 100, "quantum": 1, "when": {"clipped": [2]}},
+    }
+    study = client.create_study(spec(parameters=space, require="bell < 10 * clipped", algorithm="random"))
+    point = {"bell": -40.0, "tenths": 0.0, "clipped": 2, "fine": 0.001}
+    study.add_trial(point, 1)
+    study.update(parameters=space | {"bell": {"type": "float", "mean": 5, "std": 0.1, "max": 5}})
+    assert 4.4 < study.suggest()["bell"] <= 5
+    exported = study.to_optuna()
+    assert exported.best_params == point
+    found = exported.best_trial.distributions
+    assert (found["bell"].low, found["bell"].high) == (-40, 5)
+    assert (found["tenths"].step, found["clipped"].choices, found["fine"].step) == (0.1, (2, 5, 10), None)
+    assert "no normal distribution" in caplog.text
+    assert "`fine` is not rounded" in caplog.text
+
+
 def test_trials_outside_a_narrowed_space_are_exported(client):
     study = client.create_study(spec())
     study.add_trial({"x": 0.9}, 1)

@@ -167,9 +167,6 @@ def test_a_number_in_json_is_never_taken_for_text(read):
         ("run:\n  resources: {memory: 1e999Gi}", 2, "too large"),
         ('run:\n  directory: "a\\0"', 2, "NUL"),
         ("- a", 1, "expected a mapping"),
-        ("apiVersion: kubeflow.org/v1beta1\nkind: Experiment", 1, "a Katib file, not a tunery study file"),
-        ("trialCommand: python a.py\nsearchSpace: {}", 1, "an NNI file, not a tunery study file"),
-        ("lr: {_type: choice, _value: [1]}", 1, "an NNI file"),
     ],
 )
 def test_refuses_a_wrong_shape_with_its_line_and_the_fix(read, text, line, message):

@@ -28,6 +28,7 @@ BY_NAME = {
     "tunery.v1.Parameter.min": number,
     "tunery.v1.Parameter.max": number,
     "tunery.v1.Parameter.step": number,
+    "tunery.v1.Parameter.quantum": number,
     "tunery.v1.Algorithm.name": st.sampled_from(["", "tpe"]),
     "tunery.v1.EarlyStopping.name": st.sampled_from(["", "none", "median"]),
     "tunery.v1.RunSpec.directory": text.map(lambda name: f"/{name}"),
@@ -68,7 +69,7 @@ def message(descriptor):
 
 
 def well_shaped(spec):
-    for run in spec.run, *spec.run.overrides.values():
+    for run in spec.run, spec.metrics, *spec.run.overrides.values():
         if run.command:
             run.ClearField("shell_command")
     if spec.HasField("run") and not spec.run.directory:

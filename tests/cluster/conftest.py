@@ -1,5 +1,6 @@
 import contextlib
 import os
+from unittest import mock
 
 import pytest
 
@@ -9,6 +10,13 @@ from tests.cluster.proxy import Proxy
 from tunery_workers.contract import Bench
 
 PLATFORM_DATA = os.environ.get("TUNERY_TEST_PLATFORM_DATA") or rig.ROOT.parent / "shared" / "platforms" / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown():
+    """Tidying up leaves the outputs, since removing them costs a Pod and the volumes are temporary."""
+    with mock.patch("tunery_workers.kubernetes.outputs.Outputs.delete"):
+        return (yield)
 
 
 @pytest.fixture(scope="session")

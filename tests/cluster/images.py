@@ -44,7 +44,7 @@ def as_postgres(spec, image, scratch):
 
 
 def _python_folders(venv):
-    return list(dict.fromkeys(("/usr", sys.base_prefix, venv, str(rig.ROOT))))
+    return list(dict.fromkeys(("/usr", sys.base_prefix, sys.prefix, venv, str(rig.ROOT))))
 
 
 def _replace(spec, image, folders, programs):

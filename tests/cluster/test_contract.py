@@ -13,6 +13,8 @@ class OnCluster(WorkerContract):
     kind = None
     # It takes four Pods for each kind. `TestKubernetes` has a shorter one.
     test_a_child_starts_from_a_copy_of_its_parents_outputs_that_is_made_once = None
+    # test_fetch.py has a longer one, of code that all the kinds share.
+    test_outputs_can_be_read_and_no_link_is_followed = None
 
     @pytest.fixture
     def own_settings(self):
@@ -44,33 +46,42 @@ class TestKubernetes(OnCluster):
 
     def test_a_child_starts_from_a_copy_of_its_parents_outputs(self, bench_of, volume):
         bench = bench_of(storage={"claim": volume[0]})
-        bench.worker.delete_outputs = lambda key: None  # It costs a Pod, and the volume is temporary.
         (parent := volume[1] / "tunery" / bench.study / "7").mkdir(parents=True)
         (parent / "file").write_text("a\n")
         assert bench.run('echo b >> "$OUT/file"; cat "$OUT/file"', parent=f"{bench.study}/7")[1] == b"a\nb\n"
         assert (parent / "file").read_text() == "a\n"
 
 
+def without(beginnings):
+    """Leaves out tests, since each costs Pods, unless the whole contract is asked for."""
+
+    def leave_out(suite):
+        for beginning in beginnings.split() if not os.environ.get("TUNERY_TEST_WHOLE_CONTRACT") else ():
+            (name,) = (each for each in dir(WorkerContract) if each.startswith(f"test_{beginning}"))
+            setattr(suite, name, None)
+        return suite
+
+    return leave_out
+
+
+# These prove code that all the kinds share, so `TestKubernetes` is enough.
+@without("""
+    delete_outputs_removes outputs_outlive a_job_for_many_trials the_program_runs_where private_variables
+    a_secret_is_neither poll_leaves_out managers_that_submit_at_once a_cursor_can an_empty_read close_can_be_repeated
+    one_poll_reports a_long_log submitting_again a_program_that_does_not_exist the_log_holds_both a_secret_reaches
+""")
 @pytest.mark.usefixtures("operators")
 class WithOperator(OnCluster):
     pass
 
 
-# These prove code that all the kinds share, and each costs Pods. By default only `TestKubernetes` runs them.
-SHARED = """
-    delete_outputs_removes outputs_outlive a_job_for_many_trials the_program_runs_where private_variables
-    a_secret_is_neither poll_leaves_out managers_that_submit_at_once a_cursor_can an_empty_read close_can_be_repeated
-    one_poll_reports a_long_log submitting_again
-"""
-for name in dir(WorkerContract) if not os.environ.get("TUNERY_TEST_WHOLE_CONTRACT") else ():
-    if name.removeprefix("test_").startswith(tuple(SHARED.split())):
-        setattr(WithOperator, name, None)
-
-
+# A TFJob and a PyTorchJob differ only in their names and roles, so each runs a part of what is left.
+@without("a_new_instance_adopts a_job_can_be_cancelled cancel_ends_all")
 class TestTFJob(WithOperator):
     kind = "tfjob"
 
 
+@without("arguments_arrive variables_arrive the_program_runs_in submit_makes cancel_does_not clean_up_removes")
 class TestPyTorchJob(WithOperator):
     kind = "pytorchjob"
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests import rig
 from tests.cluster.images import as_postgres, as_tunery
+from tests.installs import lend_dependencies
 from tests.rig import ROOT, until
 
 
@@ -98,13 +99,15 @@ def test_the_compose_file_has_no_default_secret(tmp_path):
 
 def build(root):
     """Carries out the Dockerfile under `root`, with this machine's Python. Returns its last instructions by name."""
-    last, env = {}, os.environ | {"PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}", "PIP_COMPILE": "0"}
+    last, env = {}, os.environ | {"PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}"}
     for line in (ROOT / "Dockerfile").read_text().splitlines():
         word, _, rest = line.partition(" ")
         last[word] = rest = re.sub(r"(?<![\w.])/(opt|var|source)\b", rf"{root}/\1", rest)
         if word == "WORKDIR":
             os.makedirs(rest, exist_ok=True)
         elif word == "RUN":
+            if installing := re.match(r"(\S+)/bin/pip install .*\[(.*)\]", rest):
+                lend_dependencies(*installing.groups())
             subprocess.run(rest, shell=True, check=True, cwd=last["WORKDIR"], env=env, stdout=subprocess.DEVNULL)
         elif word == "COPY" and "--from" not in rest:
             *sources, target = rest.split()
@@ -123,11 +126,10 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     )
     subprocess.run(make_secrets, shell=True, check=True, cwd=tmp_path)
     services, image = json.loads(compose_config(tmp_path).stdout)["services"], build(tmp_path)
-    assert [port["host_ip"] for each in services.values() for port in each.get("ports", [])] == ["127.0.0.1"]
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
     venv, user = tmp_path / "opt/tunery", int(image["USER"].split(":")[0])
 
     def start(name, spec, variables, user, **metadata):
-        variables = variables | {"PYTHONPYCACHEPREFIX": "/tmp/compiled"}
         spec["containers"][0]["env"] += [{"name": key, "value": value} for key, value in variables.items()]
         spec |= {"securityContext": {"runAsUser": user, "runAsNonRoot": True}, "restartPolicy": "Never"}
         cluster.create("pods", {"metadata": {"name": name, "labels": {"name": name}}, "spec": spec})

@@ -69,6 +69,6 @@ def test_a_study_ends_whole_though_a_platform_goes_away_and_the_manager_is_kille
     until(lambda: not any(each.live_jobs() for each in platforms.values()) and not own_cluster.leftovers())
     assert list(home.glob("jobs/*/*/*")) == []
     manager.kill()
-    stored = b"".join(path.read_bytes() for path in home.glob("tunery.db*")).decode(errors="replace")
+    stored = b"".join(path.read_bytes() for path in home.glob("tunery.db*") if path.is_file()).decode(errors="replace")
     everything = said + manager.process.stdout.read() + stored
     assert [kind for kind in ("dlts", "openpai", "azureml") if platforms[kind].secret in everything] == []

@@ -126,10 +126,11 @@ def test_kill_9_while_submitting_and_while_running_makes_no_job_twice(
 
 def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
     bench = bench_of(kubeconfig=proxy.kubeconfig)
-    queued = job_template({"schedulingGates": [{"name": "example.com/queue"}]})
+    # Both wait in the queue, but only the first has a Pod, which costs the cluster far more.
+    with_pod, suspended = job_template({"schedulingGates": [{"name": "example.com/queue"}]}), job_template(suspend=True)
     running = bench.start()
-    for _ in range(199):
-        bench.worker.submit(bench.job(template=queued))
+    for template in [with_pod] * 19 + [suspended] * 180:
+        bench.worker.submit(bench.job(template=template))
     bench.until(
         lambda: [each.message for each in bench.worker.poll().values()].count("waiting in the queue") == 199, "Pods"
     )

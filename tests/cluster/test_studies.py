@@ -22,7 +22,8 @@ def test_digits_runs_in_pods_with_early_stopping(cluster, home, tmp_path, spawn)
     worker = {"kind": "kubernetes", **cluster.settings(image="", poll_interval=0.5, **this_python())}
     (home / "config.yaml").write_text(json.dumps({"workers": {"cluster": worker}}))
     file = shutil.copytree(rig.ROOT / "examples/digits", tmp_path / "digits") / "study.yaml"
-    file.write_text(file.read_text() + f"  workers: [cluster]\n  image: {cluster.image}\n")
+    text = re.sub(r"max_trials: \d+", "max_trials: 12", file.read_text())
+    file.write_text(text + f"  workers: [cluster]\n  image: {cluster.image}\n")
     output = spawn(TUNERY, "run", file).communicate()[0]
     assert float(re.search(r"best: trial \d+, accuracy=(\S+)", output)[1]) >= 0.97
     assert "has no `storage`" in output

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cluster.access import job_template, study
+from tests.cluster.access import first_trial, folder_of, job_template, study
 from tests.cluster.test_studies import NASTY
 from tests.rig import until
 from tunery.errors import InvalidArgumentError
@@ -74,9 +74,11 @@ def test_a_jobs_own_retries_and_deadline_are_respected(client_of, volume):
         return {"template": {"apiVersion": "batch/v1", "kind": "Job", "spec": {**spec, "template": {"spec": pod}}}}
 
     client = client_of(storage={"claim": volume[0]})
-    script = "cd $TUNERY_OUTPUT_DIR; [ -e again ] || { touch again; echo first; exit 1; }; echo loss=1"
+    first = "touch again; echo first; until [ -e gate ]; do sleep 0.1; done; exit 1"
+    script = f"cd $TUNERY_OUTPUT_DIR; [ -e again ] || {{ {first}; }}; echo loss=1"
     again = client.create_study(study(script, run=job()))
     late = client.create_study(study("sleep 600", name="late", run=job(activeDeadlineSeconds=3)))
+    (folder_of(first_trial(again, lambda trial: "first" in trial.logs()), volume) / "gate").touch()
     trial = again.wait().get_trial(1)
     assert (trial.state, trial.run_number, trial.logs()) == ("succeeded", 1, "first\nloss=1\n")
     trial = late.wait().get_trial(1)

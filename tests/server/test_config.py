@@ -65,3 +65,18 @@ def test_a_relative_path_starts_at_the_config_files_folder(tmp_path, home):
         load_config(tmp_path / "config.yaml", home).workers["local"].settings.secrets["KEY"].file
         == tmp_path / "key.txt"
     )
+
+
+@pytest.mark.parametrize(
+    ("entry", "setting"),
+    [
+        ("kind: ssh, hosts: [a]", "env"),
+        ("kind: dlts, url: 'https://dlts.invalid'", "env"),
+        ("kind: kubernetes", "env"),
+        ("kind: kubernetes", "node_selector"),
+    ],
+)
+def test_a_mapping_of_texts_has_them_as_typed(home, entry, setting):
+    config = load(home, f"workers:\n  w: {{{entry}, {setting}: {{A: 11.10, B: 022, C: True, D: '1.0', E: 1e3}}}}")
+    typed = {"A": "11.10", "B": "022", "C": "True", "D": "1.0", "E": "1e3"}
+    assert getattr(config.workers["w"].settings, setting) == typed

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -8,7 +9,10 @@ from importlib import resources
 
 import pytest
 
-from tests.rig import ROOT, missing, python
+from tests.installs import lend_dependencies
+from tests.rig import ROOT, missing, on_sqlite, python
+from tunery import studyfile
+from tunery.document import Document
 
 EXAMPLES = ROOT / "examples"
 
@@ -29,6 +33,32 @@ def test_run_trial():
     output = example("run_trial.py")
     assert len(re.findall(r"trial \d succeeded: \[(?:[\d.]+, ){4}[\d.]+\]", output)) == 4
     assert best(output) > 0.8
+
+
+@on_sqlite
+def test_a_hydra_application_is_stopped_early_and_its_best_checkpoint_is_fetched(client, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "hydra", tmp_path / "hydra")
+    study = Document.read(folder / "study.yaml").data
+    # The last trial ends only if it is stopped.
+    points = [("plain", 0.5, 3), ("heavy", 1, 3), ("plain", 1, 3), ("plain", 0.001, 10**6)]
+    study["parameters"]["epochs"] = {"type": "discrete", "values": [3, 10**6]}
+    study["initial"] = [dict(zip(("optimizer", "optimizer.lr", "epochs"), each, strict=True)) for each in points]
+    study["budget"] = {"max_trials": 4}
+    study["run"] |= {"directory": str(folder), "command": [sys.executable, *study["run"]["command"][1:]]}
+    (study := client.create_study(study)).wait()
+    assert [trial.state for trial in study.list_trials()] == ["succeeded"] * 3 + ["stopped"]
+
+    (winner := study.best_trial()).fetch(tmp_path / "best")
+    slope = json.loads((tmp_path / "best/model.json").read_text())["slope"]
+    assert winner.number == 3
+    assert sum(((slope - 3) * x / 10) ** 2 for x in range(10)) / 10 == pytest.approx(winner.metrics["loss"])
+
+
+@on_sqlite
+def test_the_studies_with_a_config_file_or_a_collector_are_sound(raw):
+    files = [EXAMPLES / "config/study.yaml", *EXAMPLES.glob("collectors/*.yaml")]
+    previews = [raw.PreviewStudy(spec=studyfile.load(file).spec) for file in files]
+    assert [(list(each.requests), list(each.warnings)) for each in previews] == [(["local"], [])] * 4
 
 
 def test_stubs_generated_from_the_proto_are_enough(serve, home, tmp_path):
@@ -57,7 +87,7 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
     if not shutil.which("git"):
         missing("no git on PATH")
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv*"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv*", "node_modules"))
     run("git", "init", "-q", cwd=source)
     run("git", "add", ".", cwd=source)
     run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "all", cwd=source)
@@ -67,14 +97,15 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
     shutil.copytree(source / "examples/digits", tmp_path / "digits")
     assert "tunery" not in run("grep", "import", "digits/train.py")
     study = tmp_path / "digits/study.yaml"
-    # tests/cluster runs the study whole.
-    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 2", study.read_text()))
+    # tests/cluster runs it far enough to tune.
+    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 1", study.read_text()))
     run(sys.executable, "-m", "venv", "venv")
-    env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}", "PIP_COMPILE": "0"}
+    lend_dependencies(tmp_path / "venv", "examples")
+    env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
 
     run("pip", "install", f"{next(tmp_path.glob('dist/*.whl'))}[examples]", env=env)
-    assert "trials: 2 succeeded" in run("tunery", "run", "digits/study.yaml", env=env)
+    assert "trials: 1 succeeded" in run("tunery", "run", "digits/study.yaml", env=env)
 
     run("pip", "uninstall", "-y", "tunery", env=env)
     run("pip", "install", f"git+{source.as_uri()}", env=env)
-    assert "trials: 2 succeeded" in run("tunery", "run", study, "--name", "from-git", env=env)
+    assert "trials: 1 succeeded" in run("tunery", "run", study, "--name", "from-git", env=env)

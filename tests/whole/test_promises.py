@@ -54,7 +54,12 @@ def race(spawn, study, addresses):
     return sorted(int(number) for output in outputs for number in output.split())
 
 
-@pytest.mark.parametrize("algorithm", ["random", "tpe"])
+# The next test has `random` on SQLite.
+@pytest.mark.parametrize(
+    ("database", "algorithm"),
+    [("sqlite", "tpe"), ("postgresql", "random"), ("postgresql", "tpe")],
+    indirect=["database"],
+)
 def test_eight_clients_get_each_number_once(serve, database, spawn, connect, algorithm):
     managers = [serve("--db", database) for _ in range(2)]
     study = spec(algorithm=algorithm, budget={"max_trials": 200})

@@ -14,11 +14,11 @@ from tunery_workers.portable import Transcript
 
 @pytest.fixture
 def start(tmp_path, spawn):
-    def start(*command, env=None, private=None, shell="sh", **options):
+    def start(*command, env=None, private=None, shell="sh", path="/usr/bin:/bin", **options):
         job = Job(name=f"job-{uuid.uuid4().hex}", command=command, env=env or {}, outputs="s/1")
         line = portable.command(job, str(tmp_path / "out put"), **options)
         assert not re.search(r"""[$'"{}<%`]""", line)
-        given = {"PATH": "/usr/bin:/bin", "TMPDIR": str(tmp_path)}
+        given = {"PATH": path, "TMPDIR": str(tmp_path)}
         given |= {portable.PRIVATE: portable.seal(private)} if private else {}
         return job.name, spawn(shell, "-euc", line, env=given, text=False, stdin=subprocess.DEVNULL)
 
@@ -55,10 +55,23 @@ def test_it_runs_in_an_archive_or_a_folder_and_makes_the_output_folder(start, tm
     assert (b"absent" in output, bool(code)) == (True, True)
 
 
-def test_a_log_file_takes_all_output(start, tmp_path):
-    name, process = start("sh", "-c", "echo out; echo err >&2", log_file=str(log := tmp_path / "new" / "a log"))
-    assert process.communicate()[0] == b""
-    assert Transcript().read(name, log.read_bytes(), final=True)[0] == b"out\nerr\n"
+def test_a_log_file_takes_all_output_and_is_not_emptied_by_opening_it_by_name(start, tmp_path):
+    script = "echo 1; echo 2 >&2; echo 3 > /dev/stderr; echo 4 > /dev/stdout; exit 3"
+    log = tmp_path / "new" / "a log"
+    name, process = start("/bin/sh", "-c", script, env={"PATH": "/nowhere"}, log_file=str(log))
+    assert (process.communicate()[0], process.returncode) == (b"", 1)
+    output, _, state = Transcript().read(name, log.read_bytes(), final=True)
+    assert (output, state.exit_code) == (b"1\n2\n3\n4\n", 3)
+
+
+def test_a_slow_log_file_is_complete_when_the_script_ends_and_that_waits_for_no_other_process(start, tmp_path):
+    (cat := tmp_path / "cat").write_text('#!/bin/sh\nsleep 0.2; exec /bin/cat "$@"\n')
+    cat.chmod(0o755)
+    log, script = tmp_path / "log", "echo loss=1; while sleep 0.05; do echo; done &"
+    name, process = start("sh", "-c", script, log_file=str(log), path=f"{tmp_path}:/usr/bin:/bin")
+    assert process.wait() == 0
+    output, _, state = Transcript().read(name, log.read_bytes(), final=True)
+    assert (output.strip(), state.exit_code) == (b"loss=1", 0)
 
 
 def test_sigterm_reaches_the_program_which_may_finish(start):
@@ -95,11 +108,18 @@ def test_a_second_start_begins_a_line_and_forgets_the_exit_code(start):
 
 
 @pytest.mark.parametrize(
-    ("env", "archive", "setting"),
-    [({"A-B": ""}, b"", "env"), ({"A": "x" * 100_000}, b"", "command"), ({}, bytes(80_000), "directory")],
-    ids=["name", "long", "large"],
+    ("fields", "archive", "setting"),
+    [
+        ({"env": {"A-B": ""}}, b"", "env"),
+        ({"env": {"A": "\ud800"}}, b"", "env"),
+        ({"command": ("echo", "a\0b")}, b"", "command"),
+        ({"command": ()}, b"", "command"),
+        ({"env": {"A": "x" * 100_000}}, b"", "command"),
+        ({}, bytes(80_000), "directory"),
+    ],
+    ids=["name", "surrogate", "NUL", "empty", "long", "large"],
 )
-def test_what_cannot_be_passed_on_is_refused(env, archive, setting):
+def test_what_cannot_be_passed_on_is_refused(fields, archive, setting):
     with pytest.raises(RefusedError) as refusal:
-        portable.command(Job(name="a", command=("true",), env=env, outputs="s"), "/o", archive=archive)
+        portable.command(Job(**{"name": "a", "command": ("true",), "outputs": "s", **fields}), "/o", archive=archive)
     assert refusal.value.setting == setting

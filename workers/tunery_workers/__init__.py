@@ -1,6 +1,7 @@
 """The places where trials run: the interface that a worker implements, and one module or package a platform."""
 
 from tunery_workers.interface import (
+    Board,
     Job,
     JobState,
     JobStatus,
@@ -19,6 +20,7 @@ from tunery_workers.interface import (
 )
 
 __all__ = [
+    "Board",
     "Job",
     "JobState",
     "JobStatus",

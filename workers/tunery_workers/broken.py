@@ -16,6 +16,7 @@ class BrokenWorker(Worker[WorkerSettings]):
         raise SettingsError(self._problem)
 
     check = render = submit = poll = read_log = cancel = clean_up = output_dir = delete_outputs = read_template = _fail
+    start_board = open_outputs = _fail
 
     def output_location(self, outputs: str, machine: str = "") -> None:
         return None

@@ -16,12 +16,20 @@ from typing import Any, ClassVar, TypeVar
 
 import pytest
 
-from tunery_workers.interface import Job, JobState, JobStatus, RefusedError, Worker, WorkerContext, WorkerError
+from tunery_workers.interface import (
+    MAX_CHUNK,
+    Job,
+    JobState,
+    JobStatus,
+    RefusedError,
+    Worker,
+    WorkerContext,
+    WorkerError,
+)
 
 T = TypeVar("T")
 MakeWorker = Callable[[WorkerContext], Worker[Any]]
 
-MAX_CHUNK = 256 * 1024
 LINGER = "echo ready; sleep 600"
 AWKWARD = (
     "",
@@ -103,11 +111,13 @@ class Bench:
         return b"".join(pieces)
 
     def until(self, condition: Callable[[], T | None], what: str) -> T:
-        deadline = time.monotonic() + self._patience
+        deadline, pause = time.monotonic() + self._patience, self.worker.settings.poll_interval
         while not (result := condition()):
             if time.monotonic() > deadline:
                 pytest.fail(f"waited {self._patience} seconds for {what}")
-            time.sleep(self.worker.settings.poll_interval)
+            time.sleep(pause)
+            # A very short interval would keep a core busy through a long wait.
+            pause = max(pause, min(pause * 1.5, 0.1))
         return result
 
     def close(self) -> None:
@@ -201,12 +211,13 @@ class WorkerContract:
         _, log = bench.run(command=("sh", "-c", 'printf "<%s>" "$#" "$@"; echo', "sh", *AWKWARD))
         assert _bracketed(str(len(AWKWARD)), *AWKWARD) in log
 
-    @pytest.mark.parametrize("field", ["env", "private_env"])
-    def test_variables_arrive_unchanged(self, bench: Bench, field: str) -> None:
-        variables = {f"AWKWARD_{index}": value for index, value in enumerate(AWKWARD)}
-        script = 'printf "<%s>" ' + " ".join(f'"${{{name}-unset}}"' for name in variables) + "; echo"
-        _, log = bench.run(script, **{field: variables})
-        assert _bracketed(*AWKWARD) in log
+    def test_variables_arrive_unchanged(self, bench: Bench) -> None:
+        env, private_env = (
+            {f"{prefix}_{index}": value for index, value in enumerate(AWKWARD)} for prefix in ("OPEN", "PRIVATE")
+        )
+        script = 'printf "<%s>" ' + " ".join(f'"${{{name}-unset}}"' for name in env | private_env) + "; echo"
+        _, log = bench.run(script, env=env, private_env=private_env)
+        assert _bracketed(*AWKWARD, *AWKWARD) in log
 
     def test_the_program_runs_in_its_directory_unless_that_is_refused(self, bench: Bench, tmp_path: Path) -> None:
         (directory := tmp_path / "my project").mkdir()
@@ -374,14 +385,14 @@ class WorkerContract:
             chunk = bench.worker.read_log(job.name, chunk.cursor)
         assert b"ready" not in bench.log(job, chunk.cursor)
 
-    @pytest.mark.parametrize("script", [LINGER, 'trap "exit 0" TERM; echo ready; while :; do sleep 1 & wait; done'])
-    def test_a_job_that_ends_after_cancel_is_cancelled(self, bench: Bench, script: str) -> None:
-        job, bystander = bench.start(script), bench.start()
-        bench.worker.cancel(job.name)
-        bench.worker.cancel(job.name)
-        assert bench.wait(job).state is JobState.CANCELLED
-        assert b"ready" in bench.log(job)
-        assert bench.status(bystander).state is JobState.RUNNING
+    def test_a_job_that_ends_after_cancel_is_cancelled(self, bench: Bench) -> None:
+        exits_0, dies = bench.start('trap "exit 0" TERM; echo ready; while :; do sleep 1 & wait; done'), bench.start()
+        for job in (exits_0, dies):
+            assert bench.status(job).state is JobState.RUNNING, "cancelling one job has ended another"
+            bench.worker.cancel(job.name)
+            bench.worker.cancel(job.name)
+            assert bench.wait(job).state is JobState.CANCELLED
+            assert b"ready" in bench.log(job)
 
     def test_a_job_can_be_cancelled_before_it_starts(self, bench: Bench) -> None:
         job = bench.job(LINGER)
@@ -435,6 +446,18 @@ class WorkerContract:
         bench.worker.clean_up(first.name)
         assert b"checkpoint" in bench.run('cat "$OUT/file"')[1]
         assert bench.run('test ! -e "$OUT/file"', outputs=f"{bench.study}/2")[0].state is JobState.SUCCEEDED
+
+    @pytest.mark.usefixtures("_kept_outputs")
+    def test_outputs_can_be_read_and_no_link_is_followed(self, bench: Bench) -> None:
+        if type(bench.worker).open_outputs is Worker.open_outputs:
+            pytest.skip("this kind cannot read outputs")
+        bench.worker.submit(job := bench.job('cd "$OUT"; mkdir a; printf "\\0\\377" > "a/b c"; ln -s / up'))
+        bench.wait(job)
+        with bench.worker.open_outputs(job.outputs, job.machine, lambda: True) as reader:
+            entries = {each.path: each for each in reader.entries()}
+            assert entries.keys() - {"a"} == {"a/b c", "up"}
+            assert (entries["up"].kind, entries["up"].target) == ("link", "/")
+            assert [(size, b"".join(pieces)) for size, pieces in reader.read([entries["a/b c"]])] == [(2, b"\0\377")]
 
     @pytest.mark.usefixtures("_kept_outputs")
     def test_a_child_starts_from_a_copy_of_its_parents_outputs_that_is_made_once(self, bench: Bench) -> None:

@@ -3,6 +3,7 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -10,7 +11,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 import pydantic
 
 from tunery.addresses import Address
+from tunery_workers.reading import OutputReader
 from tunery_workers.units import Count, Seconds
+
+MAX_CHUNK = 256 << 10
+"""The most bytes that one read of a log gives."""
+MAX_UNSTORED = 16 << 20
+"""The manager never reads further than this past what it has stored of a log."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,13 @@ class Job:
     """`[a-z][-a-z0-9]*`, at most 40 characters, and never used twice."""
     command: tuple[str, ...]
     """The program and its arguments, which must reach it unchanged. Empty only with `template` or `existing`."""
+    wrapper: tuple[str, ...] = ()
+    """Arguments to put before the `prelude` of the replica whose log `read_log` gives; see `wrapping`."""
+    prelude: tuple[str, ...] = ()
+    """Arguments to put before every replica's program, be it `command` or a template's own.
+
+    Both are only for a kind that `takes_templates` or `takes_replicas`. For any other they are part of `command`.
+    """
     env: Mapping[str, str] = field(default_factory=dict)
     private_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """More variables, whose values `render` must not show and `submit` must not leave on disk."""
@@ -141,6 +155,16 @@ class LogChunk:
     """Where the next read starts. Only the worker reads it."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Board:
+    """A TensorBoard on the platform. The proto's `StartTensorBoardResponse` explains the fields."""
+
+    url: str
+    forward_command: str
+    ready: bool
+    message: str
+
+
 class WorkerError(Exception):
     """The platform cannot be reached, or its quota is full. The manager says so, and tries again."""
 
@@ -220,10 +244,10 @@ class Worker(ABC, Generic[SettingsT]):
     Ownership: a job belongs to the platform, not to this object. It outlives the manager, and a new
     instance with the same settings and context finds it, in any state, until `clean_up`.
 
-    Threads: the constructor, `check`, `render`, `output_dir`, `output_location`, `machines`, `is_away`,
-    `why_no_parents`, `machines_share_outputs` and `secret_values` contact no platform, and any thread may call them, as
-    it may `verify`, `read_template` and `delete_outputs`. One thread calls the rest. Another manager may be making the
-    same calls.
+    Threads: the constructor, `check`, `render`, `output_dir`, `output_location`, `output_folder`, `machines`,
+    `is_away`, `why_no_parents`, `machines_share_outputs` and `secret_values` contact no platform, and any thread may
+    call them, as it may `verify`, `read_template` and `delete_outputs`. One thread calls the rest. Another manager may
+    be making the same calls.
 
     Errors: `RefusedError` for a job that can never work, `WorkerError` for what may pass. Neither's
     text may hold a secret. Every call is safe to repeat.
@@ -262,7 +286,10 @@ class Worker(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def read_log(self, name: str, cursor: str) -> LogChunk:
-        """The next piece of a job's log, at most 256 KiB; empty where there is nothing new. "" is the start."""
+        """The next piece of a job's log, at most `MAX_CHUNK`; empty where there is nothing new. "" is the start.
+
+        What lies more than `MAX_UNSTORED` before the cursor is stored, so the worker need not keep it.
+        """
 
     @abstractmethod
     def cancel(self, name: str) -> None:
@@ -318,8 +345,28 @@ class Worker(ABC, Generic[SettingsT]):
         """Where a person finds the output folder of this key. None if it does not outlive its job."""
         return self.output_dir(outputs)
 
+    def output_folder(self, outputs: str) -> Path | None:
+        """The output folder of this key on the manager's own disk, if it is there."""
+        return None
+
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        """For `tunery fetch`. Any thread may call it, and it must not hold up the one that polls.
+
+        A long wait should end when `is_wanted` turns false. What it makes must go even if the manager dies.
+        """
+        raise RefusedError("this kind of worker cannot read them")
+
     def delete_outputs(self, outputs: str) -> None:
         """Removes the output folder of a key, or all that are under `STUDY`. For kinds that keep outputs."""
+
+    def start_board(self, study: str, image: str) -> Board:
+        """Runs TensorBoard on the folders under `STUDY`, until `stop_board` or their deletion. For any thread."""
+        raise RefusedError("this kind of worker cannot run TensorBoard; only the Kubernetes kinds can")
+
+    def stop_board(self, study: str) -> None:
+        """For any thread. It is no error if there is none."""
 
     def secret_values(self) -> list[str]:
         """The values to mask in logs. It is asked after each poll, and must cover every job that the poll saw start."""

@@ -9,6 +9,7 @@ and 143 for faults of its own, and restarts the job without limit. It exits 143 
 
 import base64
 import hashlib
+import os
 import posixpath
 import re
 import shlex
@@ -16,6 +17,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tunery_workers import parents
+from tunery_workers.checks import check_exportable, check_job
 from tunery_workers.interface import Job, RefusedError
 
 PRIVATE = "TUNERY_PRIVATE"
@@ -30,6 +32,22 @@ trap 'kill $!; wait $!; tunery_failure=143; exit 143' TERM INT
 "$@" </dev/null &
 wait $!
 """
+# Through a pipe: were the program's output the file itself, `echo >/dev/stderr` would empty it.
+_OPEN_LOG = """\
+tunery_log={file}; mkdir -p "${{tunery_log%/*}}"; exec >>"$tunery_log"
+if mkfifo "$0.pipe"; then
+    (trap '' TERM; exec cat -u <"$0.pipe") &
+    tunery_copier=$!; exec >"$0.pipe"; rm -f "$0.pipe"
+fi"""
+# It waits for the last mark, and not for the pipe's end: a process that the program left running may hold that.
+_DRAIN_LOG = """\
+PATH=$PATH:/usr/bin:/bin tunery_tries=50
+until tail -c 16384 "$tunery_log" | grep -aF "[{mark} " | tail -n 1 | grep -qF "[{mark} exit $1]"; do
+    [ $((tunery_tries -= 1)) -gt 0 ] || break
+    sleep 0.1 || sleep 1
+done 2>/dev/null
+kill -9 "$tunery_copier" 2>/dev/null
+"""
 
 
 def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"", log_file: str = "") -> str:
@@ -38,13 +56,15 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
     `archive` is a gzip tar to run in. `log_file` gets all of the script's output in place of the platform's log.
     The folder of the job's `parent` must lie beside `output_dir`.
     """
+    check_job(job)
     job = parents.with_copy(job, lambda key: posixpath.join(posixpath.dirname(output_dir), posixpath.basename(key)))
     mark = _mark(job.name)
-    lines = [f"mkdir -p {shlex.quote(log_file.rpartition('/')[0])}; exec >>{shlex.quote(log_file)}"] * bool(log_file)
+    lines = [_OPEN_LOG.format(file=shlex.quote(log_file))] if log_file else []
+    drain = _DRAIN_LOG.format(mark=mark) if log_file else ""
     lines += [
         'exec 2>&1; rm -f "$0"',
         f'echo "[{mark} start $(date +%s)]"',
-        f'tunery_end() {{ echo "[{mark} exit $1]"; [ "$1" = 0 ] || exit "$tunery_failure"; }}',
+        f'tunery_end() {{ echo "[{mark} exit $1]"; {drain}[ "$1" = 0 ] || exit "$tunery_failure"; }}',
         "tunery_failure=1; trap 'tunery_end $?' EXIT",
         f"mkdir -p {shlex.quote(output_dir)} || exit",
     ]
@@ -61,7 +81,7 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
         f"set -- {shlex.join(job.command)}",
         _RUN,
     ]
-    file, script = f"/tmp/.tunery-{job.name}.sh", base64.b64encode("\n".join(lines).encode()).decode()
+    file, script = f"/tmp/.tunery-{job.name}.sh", base64.b64encode(os.fsencode("\n".join(lines))).decode()
     if len(line := f"echo {script} | base64 -d > {file} && exec sh {file}") > MAX_COMMAND:
         what, setting = ("directory", "directory") if archive else ("variables", "command")
         raise RefusedError(f"the command and its {what} take {len(line):,} bytes, and {MAX_COMMAND:,} fit", setting)
@@ -70,7 +90,7 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
 
 def seal(variables: Mapping[str, str]) -> str:
     """Secrets as one word of letters, digits and `-_.`, which no platform rewrites. It hides nothing."""
-    return base64.b64encode(_exports(variables).encode()).decode().translate(_SAFE)
+    return base64.b64encode(os.fsencode(_exports(variables))).decode().translate(_SAFE)
 
 
 class Transcript(NamedTuple):
@@ -111,7 +131,5 @@ def _mark(job: str) -> str:
 
 
 def _exports(variables: Mapping[str, str]) -> str:
-    for name, value in variables.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-            raise RefusedError(f"a shell cannot pass on the variable {name!r}", "env")
+    check_exportable(variables)
     return "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())

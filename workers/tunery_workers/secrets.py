@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
 import pydantic
 
 from tunery.errors import hint
-from tunery_workers.interface import RefusedError
+from tunery_workers.checks import VARIABLE
+from tunery_workers.interface import RefusedError, SettingsError
 from tunery_workers.units import File
 
 
@@ -33,7 +33,7 @@ def _as_mapping(setting: object) -> object:
     # No message quotes the setting, since the usual mistake is to write the value itself there.
     if not isinstance(setting, list | tuple | Mapping):
         raise ValueError("give a list of variable names, or a mapping of NAME to {env: OTHER} or {file: PATH}")
-    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in setting):
+    if not all(isinstance(name, str) and VARIABLE.fullmatch(name) for name in setting):
         raise ValueError("a secret's name must be a variable's name, such as HF_TOKEN, with no value beside it")
     if not isinstance(setting, Mapping):
         return {name: {"env": name} for name in setting}
@@ -46,15 +46,35 @@ Secrets = Annotated[dict[str, SecretSource], pydantic.BeforeValidator(_as_mappin
 """The type of the setting. A list of names is short for `NAME: {env: NAME}`."""
 
 
-def read_secrets(offered: Mapping[str, SecretSource], names: Iterable[str]) -> dict[str, str]:
-    """The present values of these secrets. Raises `RefusedError` for one that is not on offer or has no value."""
-    values = {}
+def _is_a_source(setting: object) -> object:
+    if not isinstance(setting, Mapping | SecretSource):
+        raise ValueError("say where it is, as {env: NAME} or {file: PATH}; its value does not belong here")
+    return setting
+
+
+Login = Annotated[SecretSource, pydantic.BeforeValidator(_is_a_source)]
+"""The type of a setting for the platform's own token or password."""
+
+
+def check_offered(offered: Collection[str], names: Iterable[str]) -> None:
     for name in names:
         if name not in offered:
             advice = hint(name, offered) if offered else "add it to the worker's `secrets` in the config file"
             raise RefusedError(f"the worker offers no secret `{name}`; {advice}", "secrets")
-        values[name] = _read(name, offered[name])
-    return values
+
+
+def read_secrets(offered: Mapping[str, SecretSource], names: Iterable[str]) -> dict[str, str]:
+    """The present values of these secrets. Raises `RefusedError` for one that is not on offer or has no value."""
+    check_offered(offered, wanted := list(names))
+    return {name: _read(f"the secret `{name}`", offered[name]) for name in wanted}
+
+
+def read_login(setting: str, source: SecretSource) -> str:
+    """The present value of a `Login`. Raises `SettingsError` if it has none."""
+    try:
+        return _read(f"the setting `{setting}`", source).strip()
+    except RefusedError as error:
+        raise SettingsError(str(error)) from None
 
 
 def login_variables(settings: pydantic.BaseModel) -> set[str]:
@@ -81,15 +101,15 @@ def known_values(offered: Mapping[str, SecretSource]) -> list[str]:
     values = []
     for name, source in offered.items():
         with contextlib.suppress(RefusedError):
-            values.append(_read(name, source))
+            values.append(_read(f"the secret `{name}`", source))
     return values
 
 
-def _read(name: str, source: SecretSource) -> str:
+def _read(what: str, source: SecretSource) -> str:
     if source.file is None:
         if value := os.environ.get(source.env or ""):
             return value
-        raise RefusedError(f"the secret `{name}` has no value; set {source.env} where the manager starts", "secrets")
+        raise RefusedError(f"{what} has no value; set {source.env} where the manager starts", "secrets")
     try:
         value = Path(os.path.expanduser(source.file)).read_text(encoding="utf-8-sig").rstrip("\n")
     except OSError as error:
@@ -100,4 +120,4 @@ def _read(name: str, source: SecretSource) -> str:
         if value and "\0" not in value:
             return value
         problem = "is not UTF-8 text" if value else "is empty"
-    raise RefusedError(f"the file of the secret `{name}`, {source.file}, {problem}", "secrets")
+    raise RefusedError(f"the file of {what}, {source.file}, {problem}", "secrets")

@@ -4,13 +4,13 @@ import logging
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
 import click
 
-from tunery.addresses import Address
+from tunery.addresses import parse_addresses
 from tunery.durations import parse_duration
 from tunery.errors import InvalidArgumentError
 from tunery.home import home
@@ -50,16 +50,16 @@ def agent(
         raise InvalidArgumentError(error.errors()[0]["msg"].removeprefix("Value error, "), "--gpus") from None
     logging.getLogger(Agent.__module__).setLevel(logging.INFO)
     with ExitStack() as parts:
-        connection = Connection(Endpoint(Address.parse(address).as_seen_from_here(), None), patience=5)
-        parts.callback(connection.close)
+        managers = parse_addresses(address)
+        connections = [parts.enter_context(closing(Connection(Endpoint(each, None), patience=5))) for each in managers]
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory() if patience else _own_folder(worker, name)))
         try:
-            running = Agent(connection, worker, name, folder, settings)
+            running = Agent(connections, worker, name, folder, settings)
         except SettingsError as error:
             raise InvalidArgumentError(str(error), "--gpus") from None
         if patience is not None:
             parts.callback(running.end_jobs)
-        say(f"agent `{name}` of the worker `{worker}` on {address}")
+        say(f"agent `{name}` of the worker `{worker}` on {', '.join(map(str, managers))}")
         running.run(stopping, patience)
     say("stopped")
 

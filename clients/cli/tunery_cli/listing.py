@@ -2,12 +2,16 @@
 
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
-from tunery.errors import NotFoundError
+from tunery.errors import FailedPreconditionError, NotFoundError
 from tunery_cli.options import TRIAL_NUMBER, Connect, format_option, with_manager
 from tunery_cli.terminal import note
+
+if TYPE_CHECKING:
+    from tunery import StudyStatus
 
 
 @click.command()
@@ -15,7 +19,8 @@ from tunery_cli.terminal import note
 @with_manager
 def studies(connect: Connect, form: str) -> None:
     """List the studies."""
-    from tunery_cli.tables import columns_of, print_rows
+    from tunery.sheets import columns_of
+    from tunery_cli.tables import print_rows
 
     rows = []
     for study in connect().list_studies():
@@ -26,7 +31,7 @@ def studies(connect: Connect, form: str) -> None:
             result = study.get_trial(status.best_trial).metrics.get(status.objectives[0]) if status.best_trial else None
             rows.append(row | {"objectives": status.objectives, "trials": status.counts["total"], "best": result})
     counts = [(name, ("counts", name)) for name in ("running", "failed")]
-    columns = [*columns_of("name", "state", "trials"), *counts, *columns_of("best", "update_time", "message")]
+    columns = [*columns_of("name", "state", "trials"), *counts, *columns_of("best", "owner", "update_time", "message")]
     print_rows(form, rows, columns)
 
 
@@ -45,18 +50,31 @@ def trials(connect: Connect, study: str, states: tuple[str, ...], form: str) -> 
 
 @click.command()
 @click.argument("study")
-@format_option()
+@format_option("table", "command")
 @with_manager
 def best(connect: Connect, study: str, form: str) -> None:
-    """Show the best trial or, with several objectives, the Pareto set."""
+    """Show the best trial.
+
+    With several objectives, it shows the Pareto set. `--format command` prints the command that trains it again.
+    """
     from tunery_cli.trial_rows import print_trials
 
     found = connect().get_study(study)
-    print_trials(form, found.last_status, front := found.best_trials())
+    front = found.best_trials()
+    if form != "command":
+        print_trials(form, found.last_status, front)
+    for trial in front if form == "command" else ():
+        if not (command := trial.command()):
+            raise FailedPreconditionError(f"trial {trial.number} has no `command`: a client or a template ran it")
+        click.echo(f"# trial {trial.number}\n{command}" if len(front) > 1 else command)
     if not front:
-        within = " within the constraints" if found.last_status.spec.constraints else ""
-        note(f"no trial of study `{study}` has a result{within} yet")
+        note(no_result(found.last_status))
         sys.exit(1)
+
+
+def no_result(status: "StudyStatus") -> str:
+    within = " within the constraints" if status.spec.constraints else ""
+    return f"no trial of study `{status.name}` has a result{within} yet"
 
 
 @click.command()
@@ -67,7 +85,8 @@ def best(connect: Connect, study: str, form: str) -> None:
 @with_manager
 def metrics(connect: Connect, study: str, number: int, metric: str, form: str) -> None:
     """List a trial's metric points."""
-    from tunery_cli.tables import columns_of, print_rows
+    from tunery.sheets import columns_of
+    from tunery_cli.tables import print_rows
 
     points = connect().get_study(study).get_trial(number).metric_log(metric)
     print_rows(form, [vars(point) for point in points], columns_of("run", "metric", "step", "value", "time"))
@@ -107,7 +126,8 @@ def logs(connect: Connect, study: str, number: int, follow: bool, replica: str) 
 @with_manager
 def workers(connect: Connect, form: str) -> None:
     """List the manager's workers, and how they are doing."""
-    from tunery_cli.tables import columns_of, print_rows
+    from tunery.sheets import columns_of
+    from tunery_cli.tables import print_rows
 
     rows = [vars(worker) for worker in connect().list_workers()]
     for row in rows:

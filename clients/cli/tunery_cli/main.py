@@ -1,5 +1,7 @@
 """The entry point. Commands import what is heavy inside their bodies, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -8,22 +10,56 @@ from typing import Any
 import click
 
 from tunery.errors import InvalidArgumentError, TuneryError
-from tunery_cli import joining, listing, moving, reporting, running, serving, steering, testing, validating
+from tunery_cli import (
+    correcting,
+    joining,
+    launching,
+    listing,
+    moving,
+    reporting,
+    running,
+    serving,
+    steering,
+    suggesting,
+    tensorboard,
+    testing,
+    validating,
+)
+from tunery_cli.converting import convert
+from tunery_cli.copying import backup, export, import_, restore
+from tunery_cli.dashboard import dashboard
+from tunery_cli.fetching import fetch
+from tunery_cli.starting import init
 from tunery_cli.terminal import INTERRUPTED, note
+from tunery_cli.tokens import token
 
 _SECTIONS = {
-    "Run": [running.run, validating.validate, validating.schema],
-    "Serve": [serving.serve, serving.controller, joining.agent, serving.health, testing.test_worker],
-    "Look": [listing.studies, listing.trials, listing.best, listing.metrics, listing.logs, listing.workers],
+    "Run": [init, running.run, validating.validate, convert, validating.schema],
+    "Serve": [serving.serve, serving.controller, joining.agent, serving.health, token, testing.test_worker],
+    "Look": [
+        dashboard,
+        listing.studies,
+        listing.trials,
+        listing.best,
+        listing.metrics,
+        listing.logs,
+        fetch,
+        listing.workers,
+        tensorboard.tensorboard,
+    ],
     "Steer": [steering.stop, steering.pause, steering.resume, steering.retry, steering.delete],
     "Run trials yourself": [
-        reporting.create,
-        reporting.suggest,
+        suggesting.create,
+        suggesting.suggest,
         reporting.report,
         reporting.complete,
-        reporting.add,
-        reporting.run_trial,
+        suggesting.sheet,
+        correcting.update_trial,
+        correcting.abandon,
+        correcting.add,
+        launching.run_trial,
     ],
+    "Keep and move": [backup, restore, export, import_],
     "Optuna": [moving.import_optuna, moving.export_optuna],
 }
 
@@ -60,6 +96,7 @@ def tunery() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last collection would be a quarter of a short command's time.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

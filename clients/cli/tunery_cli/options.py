@@ -20,18 +20,29 @@ TRIAL_NUMBER = click.IntRange(1, 2**31 - 1)
 config_option = click.option(
     "--config", metavar="FILE", help="The config file, which names the workers.  [default: TUNERY_HOME/config.yaml]"
 )
+db_option = click.option(
+    "--db", metavar="URL", envvar="TUNERY_DB", help="The database.  [default: TUNERY_DB, or SQLite under TUNERY_HOME]"
+)
 name_option = click.option("--name", help="The study's name, in place of the file's.")
 
 
-def format_option(default: str = "table") -> Callable[[Command], Command]:
-    choice = click.Choice(["table", "json", "csv"], case_sensitive=False)
+def format_option(default: str = "table", *more: str) -> Callable[[Command], Command]:
+    choice = click.Choice(["table", "json", "csv", *more], case_sensitive=False)
     return click.option("--format", "form", type=choice, default=default, show_default=True, help="How to print.")
+
+
+def decimal_option(meaning: str) -> Callable[[Command], Command]:
+    return click.option("--decimal", type=click.Choice(["point", "comma"], case_sensitive=False), help=meaning)
 
 
 def with_manager(command: Command) -> Command:
     """Adds `--address` and `--config`, and passes `connect`, whose client is closed when the command ends."""
 
-    @click.option("--address", metavar="HOST:PORT", help="The manager.  [default: TUNERY_ADDRESS, or an embedded one]")
+    @click.option(
+        "--address",
+        metavar="HOST:PORT",
+        help="The manager, or several with commas between.  [default: TUNERY_ADDRESS, or an embedded one]",
+    )
     @config_option
     @functools.wraps(command)
     def wrapper(address: str | None, config: str | None, **arguments: Any) -> None:
@@ -60,3 +71,13 @@ def split_pairs(items: tuple[str, ...]) -> dict[str, str]:
             raise click.UsageError(f"{name!r} is given twice")
         found[name] = value
     return found
+
+
+def split_metrics(items: tuple[str, ...]) -> dict[str, float]:
+    numbers = {}
+    for name, text in split_pairs(items).items():
+        try:
+            numbers[name] = float(text)
+        except ValueError:
+            raise click.UsageError(f"{name}: {text!r} is not a number, such as 0.25 or 1e-3") from None
+    return numbers

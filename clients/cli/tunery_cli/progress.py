@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tunery import Client, Study, StudyStatus, Trial
 from tunery.durations import format_duration
-from tunery_cli.terminal import brief, pairs, printable, say
+from tunery.values import brief
+from tunery_cli.terminal import pairs, printable, say
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -57,11 +58,6 @@ class Board:
 
     def result(self, trial: Trial) -> str:
         return pairs({name: trial.metrics[name] for name in self.status.objectives if name in trial.metrics})
-
-    @property
-    def done(self) -> int:
-        counts = self.status.counts
-        return counts["total"] - counts["pending"] - counts["running"]
 
     def _line(self, trial: Trial) -> str:
         best = "(best so far)" if trial.number == self.status.best_trial and trial.state.ended else ""
@@ -147,9 +143,9 @@ def _render(board: Board) -> "RenderableType":
     header = Table.grid(padding=(0, 1))
     header.add_row(
         line(status.name, "bold"),
-        ProgressBar(total=total, completed=board.done, width=30),
+        ProgressBar(total=total, completed=status.done, width=30),
         line(
-            f"{board.done}{f'/{total}' if total else ''} trials{failed}, {format_duration(round(status.active_time))}"
+            f"{status.done}{f'/{total}' if total else ''} trials{failed}, {format_duration(round(status.active_time))}"
         ),
     )
     lines = [line(status.message, "yellow")] if status.message else []

@@ -1,59 +1,16 @@
-"""The commands for a shell script that runs trials itself."""
+"""The commands that take in a trial's metrics and result."""
 
-import json
 import os
-import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tunery_cli.options import TRIAL_NUMBER, Connect, format_option, name_option, split_pairs, with_manager
-from tunery_cli.steering import say_what_is_left
-from tunery_cli.terminal import note, pairs, say
+from tunery_cli.options import TRIAL_NUMBER, Connect, decimal_option, split_metrics, with_manager
+from tunery_cli.outcomes import say_changes, say_trial
+from tunery_cli.terminal import say
 
 if TYPE_CHECKING:
-    from tunery import Trial
-
-
-@click.command()
-@click.argument("file")
-@name_option
-@with_manager
-def create(connect: Connect, file: str, name: str | None) -> None:
-    """Store the study in a file."""
-    from tunery import studyfile
-
-    loaded = studyfile.load(file)
-    client = connect()
-    study = client.create_study(loaded, name=name)
-    say(f"study `{study.name}` is {study.last_status.state}")
-    say_what_is_left(client, study.last_status)
-
-
-@click.command()
-@click.argument("study")
-@click.option("-n", "--count", type=click.IntRange(1, 1000), default=1, show_default=True, help="How many trials.")
-@click.option("--client-id", default="", metavar="ID", help="Gets this caller's unfinished trials back first.")
-@click.option("--algorithm", default="", metavar="NAME", help="In place of the study's own, for this call.")
-@click.option("--service", default="", metavar="HOST:PORT", help="A SuggestionService to ask, for this call.")
-@format_option("json")
-@with_manager
-def suggest(connect: Connect, study: str, count: int, client_id: str, algorithm: str, service: str, form: str) -> None:
-    """Get trials to run.
-
-    They have no lease, and may take as long as they need. The list is empty once there is nothing more to try.
-    """
-    from tunery_cli.trial_rows import print_trials
-
-    found = connect().get_study(study)
-    if found.last_status.state == "paused":
-        note("the study is paused; waiting until it is resumed")
-    other = {"name": algorithm, "service": service} if algorithm or service else None
-    trials = found.suggest_many(count, lease=None, client_id=client_id, algorithm=other)
-    print_trials(form, found.last_status, trials)
-    if not trials:
-        note(f"nothing more to try: {found.message}")
+    from tunery import Study
 
 
 @click.command()
@@ -76,12 +33,26 @@ def report(connect: Connect, words: tuple[str, ...], step: float | None) -> None
 @click.argument("words", metavar="[STUDY NUMBER] [NAME=VALUE]...", nargs=-1)
 @click.option("--fail", "failure", metavar="WHY", help="End it as failed.")
 @click.option("--infeasible", metavar="WHY", help="End it as one whose parameters cannot work.")
+@click.option("--from", "file", metavar="FILE", help="A filled sheet, in place of NUMBER and a result.")
+@click.option("--correct", is_flag=True, help="Let the sheet change parameters, and trials that have ended.")
+@click.option("--dry-run", is_flag=True, help="Say what the sheet would change, and store nothing.")
+@decimal_option("The sheet's decimal mark, where a number such as 1,234 leaves it open.")
+@click.option("--encoding", metavar="NAME", help="The sheet's, such as cp1252.  [default: UTF-8 or UTF-16]")
 @with_manager
-def complete(connect: Connect, words: tuple[str, ...], failure: str | None, infeasible: str | None) -> None:
-    """End a trial, with its result.
+def complete(
+    connect: Connect, words: tuple[str, ...], failure: str | None, infeasible: str | None, file: str | None, **how: Any
+) -> None:
+    """End a trial with its result, or many from a sheet.
 
-    Inside a trial, STUDY and NUMBER may be left out.
+    Inside a trial, STUDY and NUMBER may be left out. A sheet is taken in whole or not at all, and is safe to repeat.
     """
+    if file is not None:
+        if len(words) != 1 or failure is not None or infeasible is not None:
+            raise click.UsageError("with --from, give only the study's name: tunery complete STUDY --from FILE")
+        _complete_from(connect().get_study(words[0]), file, how)
+        return
+    if any(how.values()):
+        raise click.UsageError("--correct, --dry-run, --decimal and --encoding need --from FILE")
     study, number, metrics = _trial_and_metrics(words)
     if bool(metrics) + (failure is not None) + (infeasible is not None) > 1:
         raise click.UsageError("give only one of a result, --fail and --infeasible")
@@ -92,70 +63,17 @@ def complete(connect: Connect, words: tuple[str, ...], failure: str | None, infe
         trial.infeasible(infeasible)
     else:
         trial.complete(metrics)
-    _say_trial(trial)
+    say_trial(trial)
 
 
-@click.command()
-@click.argument("study")
-@click.argument("parameters", metavar="NAME=VALUE...", nargs=-1, required=True)
-@click.option("-m", "--metric", "metrics", metavar="NAME=VALUE", multiple=True, help="Its result. May be repeated.")
-@with_manager
-def add(connect: Connect, study: str, parameters: tuple[str, ...], metrics: tuple[str, ...]) -> None:
-    """Add a point to try next or, with --metric, a known result."""
-    texts, result = split_pairs(parameters), _numbers(metrics)
-    client = connect()
-    found = client.get_study(study)
-    space = found.spec["parameters"]
-    point = {name: _value(text, space.get(name, {}).get("values", [])) for name, text in texts.items()}
-    _say_trial(found.add_trial(point, result or None))
-    say_what_is_left(client, found.status())
-
-
-@click.command("run-trial")
-@click.argument("study")
-@click.argument("number", type=TRIAL_NUMBER)
-@click.argument("command", metavar="[-- COMMAND...]", nargs=-1)
-@click.option("--worker", help="Where to run it.  [default: the study's workers, or local]")
-@click.option("--job", metavar="NAME", help="Follow this job, which you launched yourself on --worker's platform.")
-@click.option("--directory", metavar="FOLDER", help="The program's folder.  [default: with a COMMAND, this one]")
-@click.option("--image", help="The container image.")
-@click.option("--env", metavar="NAME=VALUE", multiple=True, help="A variable for the program. May be repeated.")
-@click.option("--timeout", metavar="DURATION", help="How long it may run, such as 30m.")
-@click.option("--detach", is_flag=True, help="Do not wait for it to end.")
-@with_manager
-def run_trial(
-    connect: Connect,
-    study: str,
-    number: int,
-    command: tuple[str, ...],
-    env: tuple[str, ...],
-    job: str | None,
-    detach: bool,
-    **run: Any,
-) -> None:
-    """Have the manager run a suggested trial.
-
-    A COMMAND of one argument is a shell script. What is not given comes from the study's `run` section.
-    """
-    run |= {"env": split_pairs(env), "command": command[0] if len(command) == 1 else list(command)}
-    if job is not None and [key for key, value in run.items() if value] != ["worker"]:
-        raise click.UsageError("--job needs --worker, and takes no COMMAND, --directory, --image, --env or --timeout")
-    client = connect()
-    found = client.get_study(study)
-    if command and not found.last_status.spec.run.directory:
-        run["directory"] = run["directory"] or os.getcwd()
-    trial = found.get_trial(number)
-    if job is not None:
-        trial.register(job, worker=run["worker"])
-    else:
-        trial.run(**{key: value for key, value in run.items() if value})
-        if found.last_status.state == "paused":
-            note("the study is paused, so the trial waits until it is resumed")
-    _say_trial(trial if detach else trial.wait())
-    if detach and client.embedded:
-        note("this manager ends now; `tunery serve` runs or follows the job")
-    if trial.state == "failed" or not (detach or trial.state.ended):
-        sys.exit(1)
+def _complete_from(study: "Study", file: str, how: dict[str, Any]) -> None:
+    before = study.last_status
+    done = study.complete_from(file, **how)
+    say_changes(done.changes, before, done.status)
+    if still_open := done.status.counts["running"] + done.status.counts["pending"]:
+        say(f"trials still open: {still_open}")
+    if how["dry_run"]:
+        say("this was a dry run, and nothing was stored")
 
 
 def _trial_and_metrics(words: tuple[str, ...]) -> tuple[str, int, dict[str, float]]:
@@ -163,31 +81,4 @@ def _trial_and_metrics(words: tuple[str, ...]) -> tuple[str, int, dict[str, floa
         if "TUNERY_STUDY" not in os.environ or "TUNERY_TRIAL" not in os.environ:
             raise click.UsageError("give the study's name and the trial's number first")
         words = (os.environ["TUNERY_STUDY"], os.environ["TUNERY_TRIAL"], *words)
-    return words[0], TRIAL_NUMBER(words[1]), _numbers(words[2:])
-
-
-def _numbers(items: tuple[str, ...]) -> dict[str, float]:
-    numbers = {}
-    for name, text in split_pairs(items).items():
-        try:
-            numbers[name] = float(text)
-        except ValueError:
-            raise click.UsageError(f"{name}: {text!r} is not a number, such as 0.25 or 1e-3") from None
-    return numbers
-
-
-def _value(text: str, choices: list[Any]) -> Any:
-    """A shell has only text, so the parameter's own values say what is meant. JSON settles a tie: `"1"` or `1`."""
-    from tunery.values import as_text
-
-    if len(matches := [choice for choice in choices if as_text(choice) == text]) == 1:
-        return matches[0]
-    for read in (json.loads, float):
-        with suppress(ValueError, RecursionError):
-            return read(text)
-    return text
-
-
-def _say_trial(trial: "Trial") -> None:
-    details = " ".join(filter(None, (pairs(trial.metrics), trial.message and f"({trial.message})")))
-    say(f"trial {trial.number} is {trial.state}" + (f": {details}" if details else ""))
+    return words[0], TRIAL_NUMBER(words[1]), split_metrics(words[2:])

@@ -1,10 +1,13 @@
 """`tunery run`."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
+from tunery.errors import TuneryError
+from tunery_cli.links import dashboard_link
 from tunery_cli.options import Connect, name_option, same_manager, with_manager
 from tunery_cli.steering import say_what_is_left, trial_list, wait_for_jobs
 from tunery_cli.terminal import INTERRUPTED, command_line, note, pairs, say
@@ -25,7 +28,7 @@ MOST_BEST = 10
 @click.option("--dry-run", is_flag=True, help="Print what a first trial would send to each worker, and store nothing.")
 @with_manager
 def run(connect: Connect, file: str, name: str | None, detach: bool, update: bool, dry_run: bool) -> None:
-    """Create or resume the study in a file, and follow it to its end.
+    """Create or resume the study in a file, and follow it.
 
     If the file has changed, so does the study. Exits 0 if the study succeeded.
     """
@@ -34,6 +37,8 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
     from tunery_cli.tables import print_json
 
     loaded = studyfile.load(file)
+    if loaded.converted and loaded.converted.obstacle:
+        raise loaded.converted.obstacle
     client = connect()
     if dry_run:
         print_json(client.preview_study(loaded, name=name)._asdict())
@@ -42,6 +47,10 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
     study = applied.study
     try:
         _carry_on(applied)
+        # An embedded manager ends with this command. A served one may have no dashboard, and the study needs none.
+        if not (client.embedded and (detach or study.last_status.state.ended)):
+            with suppress(TuneryError):
+                say(f"dashboard: {dashboard_link(client, study.name)}")
         if detach:
             say_what_is_left(client, study.last_status)
             return
@@ -71,8 +80,7 @@ def _carry_on(applied: "Applied") -> None:
         say(f"the study had failed; queued again: {trial_list(queued)}")
         status = study.last_status
     if not applied.created and not status.state.ended:
-        ended = status.counts["total"] - status.counts["pending"] - status.counts["running"]
-        say(f"resuming study `{study.name}`, with {ended} trial(s) done")
+        say(f"resuming study `{study.name}`, with {status.done} trial(s) done")
     if not managed and not status.state.ended:
         note("the file has no `run` section, so nothing is launched: clients run this study's trials")
 
@@ -95,7 +103,7 @@ def _interrupt(client: "Client", study: "Study", again: str) -> None:
 
 def _sum_up(study: "Study") -> None:
     status = study.last_status
-    counts = ", ".join(f"{count} {state}" for state, count in status.counts.items() if count and state != "total")
+    counts = ", ".join(f"{count} {state}" for state, count in status.tally.items())
     say(f"study `{study.name}` {status.state}: {status.message}")
     say(f"trials: {counts or 'none'}")
     front = study.best_trials()

@@ -32,14 +32,9 @@ def note(line: str) -> None:
             os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
-def brief(value: Any) -> str:
-    """Shortens a real number, for reading only."""
-    from tunery.values import as_text
-
-    return f"{value:.6g}" if isinstance(value, float) else as_text(value)
-
-
 def pairs(values: Mapping[str, Any]) -> str:
+    from tunery.values import brief
+
     return " ".join(f"{name}={brief(value)}" for name, value in values.items())
 
 

@@ -6,7 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from tunery import Client, Study
-from tunery.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, ResourceExhaustedError
+from tunery.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+)
 from tunery_controller import status
 from tunery_controller.status import Note
 from tunery_controller.studyjob import STUDY_JOBS, StudyJob, holder_of
@@ -37,6 +43,8 @@ class Reconciler:
                 acceptance = Note("InvalidSpec", str(error), is_bad=True)
             except FailedPreconditionError as error:
                 acceptance = Note("NameInUse", str(error), is_bad=True)
+            except PermissionDeniedError as error:
+                acceptance = Note("NotAllowed", f"the manager refuses the controller's token: {error}", is_bad=True)
         elif study and study.last_status.uid != job.status["studyUID"]:
             study = None
         if study is None:

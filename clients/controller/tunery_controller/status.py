@@ -31,7 +31,8 @@ def of_study(job: StudyJob, study: StudyStatus, best: Trial | None, waiting: str
     message = "spec.suspend is true" if job.suspended and study.state == "paused" else study.message or waiting
     holding = _CONDITION_OF.get(study.state) or ("Suspended" if job.suspended else "")
     conditions = {kind: (kind == holding, Note(reason, message if holding in (kind, "") else "")) for kind in _PROGRESS}
-    status = {"study": study.name, "studyUID": study.uid, "trials": study.counts}
+    abandoned = {"abandoned": study.abandoned} if study.abandoned else {}
+    status = {"study": study.name, "studyUID": study.uid, "trials": study.counts | abandoned}
     if best:
         metrics = {name: value if math.isfinite(value) else json.dumps(value) for name, value in best.metrics.items()}
         result = " ".join(f"{name}={best.metrics[name]:.6g}" for name in study.objectives)

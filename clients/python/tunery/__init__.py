@@ -19,7 +19,19 @@ from tunery.program import parameters, report
 
 if TYPE_CHECKING:
     from tunery.client import Client, connect
-    from tunery.snapshots import MetricPoint, Preview, StudyState, StudyStatus, TrialState, WorkerStatus
+    from tunery.snapshots import (
+        Completion,
+        Curve,
+        MetricPoint,
+        Output,
+        Preview,
+        StudyState,
+        StudyStatus,
+        TensorBoardStatus,
+        Token,
+        TrialState,
+        WorkerStatus,
+    )
     from tunery.study import Study
     from tunery.trial import Trial
 
@@ -27,16 +39,21 @@ __all__ = [
     "AbortedError",
     "AlreadyExistsError",
     "Client",
+    "Completion",
+    "Curve",
     "FailedPreconditionError",
     "InvalidArgumentError",
     "MetricPoint",
     "NotFoundError",
+    "Output",
     "PermissionDeniedError",
     "Preview",
     "ResourceExhaustedError",
     "Study",
     "StudyState",
     "StudyStatus",
+    "TensorBoardStatus",
+    "Token",
     "Trial",
     "TrialState",
     "TuneryError",

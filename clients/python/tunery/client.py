@@ -3,18 +3,21 @@
 import dataclasses
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tunery import studyfile
-from tunery.addresses import Address
+from tunery.addresses import parse_addresses, reachable_url
 from tunery.connection import Connection
+from tunery.conversion.workers import choose_workers
 from tunery.endpoints import Embedded, Endpoint
-from tunery.errors import InvalidArgumentError
+from tunery.errors import InvalidArgumentError, hint
 from tunery.renewal import RENEWER
-from tunery.snapshots import Preview, StudyStatus, WorkerStatus
+from tunery.snapshots import Preview, StudyStatus, Token, WorkerStatus
 from tunery.study import Study, warn
+from tunery.tls import Credentials, Pem
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.values import decode_map
@@ -34,24 +37,35 @@ class Applied(NamedTuple):
 
 
 def connect(
-    address: str | None = None,
+    address: str | Sequence[str] | None = None,
     *,
     token: str | None = None,
     config: str | os.PathLike[str] | None = None,
     patience: float = 60,
+    tls_ca: Pem | None = None,
+    tls_cert: Pem | None = None,
+    tls_key: Pem | None = None,
 ) -> "Client":
     """Reaches the manager at `address`, else at `TUNERY_ADDRESS`, else starts an embedded one with this `config`.
 
+    Several managers of one database are given as a list, or with commas between; a call moves on to one that answers.
     A call waits `patience` seconds for a manager that has gone away to come back.
+
+    An address that starts with `tls://`, or any of the `tls_` arguments, asks for TLS. `tls_ca` is whom to trust, and
+    the other two are the client's own certificate. Each is a PEM file or its text; by default
+    `TUNERY_TLS_CA`, `TUNERY_TLS_CERT` and `TUNERY_TLS_KEY`.
     """
+    tls = Credentials.of_client(tls_ca, tls_cert, tls_key) if tls_ca or tls_cert or tls_key else None
     if not (address := address or os.environ.get("TUNERY_ADDRESS")):
+        if tls:
+            raise InvalidArgumentError("TLS is for a served manager; give its address")
         return Client(Connection(Embedded(config), patience))
-    served = Address.parse(address).as_seen_from_here()
+    served, *others = (dataclasses.replace(each, tls=each.tls or bool(tls)) for each in parse_addresses(address))
     if config is not None:
         raise InvalidArgumentError(
             f"the manager at {served} has a config file of its own; give this one to `tunery serve`"
         )
-    connection = Connection(Endpoint(served, token), patience)
+    connection = Connection(Endpoint(served, token, others, tls), patience)
     try:
         connection.greet()
     except BaseException:
@@ -140,6 +154,34 @@ class Client:
             for w in self._connection.pages("ListWorkers", pb.ListWorkersRequest(), "workers")
         ]
 
+    def create_token(self, name: str, role: str = "user", workers: Sequence[str] = ()) -> str:
+        """Returns its secret, which is never shown again. `role` is viewer, user, admin or agent."""
+        roles = {word.removeprefix("ROLE_").lower(): number for word, number in pb.Role.items() if number}
+        if role not in roles:
+            raise InvalidArgumentError(f"there is no role {role!r}; {hint(str(role), roles)}", "role")
+        names = map(_text, [workers] if isinstance(workers, str) else workers)
+        request = pb.CreateTokenRequest(name=_text(name), role=roles[role], workers=names)
+        return str(self._connection.call("CreateToken", request).secret)
+
+    def list_tokens(self) -> list[Token]:
+        return [
+            Token(
+                name=token.name,
+                role=pb.Role.Name(token.role).removeprefix("ROLE_").lower(),
+                workers=list(token.workers),
+                create_time=token.create_time.ToDatetime(UTC),
+            )
+            for token in self._connection.pages("ListTokens", pb.ListTokensRequest(), "tokens")
+        ]
+
+    def revoke_token(self, name: str) -> None:
+        self._connection.call("RevokeToken", pb.RevokeTokenRequest(name=_text(name)))
+
+    def dashboard_url(self, study: str = "", *, sign_in: bool = False) -> str:
+        """A study's page, or the list of studies. With `sign_in`, it also lets one browser in without the token."""
+        reply = self._connection.call("OpenDashboard", pb.OpenDashboardRequest(study=_text(study)))
+        return reachable_url(reply.sign_in_url if sign_in else reply.url, self._connection.endpoint.address.host)
+
     @contextmanager
     def _sending(self, source: Source, name: str | None, *, dry: bool = False) -> Iterator[studyfile.StudyFile]:
         """Reads the study and sends its folder. An error that names a field gets the field's line."""
@@ -147,6 +189,9 @@ class Client:
         if name is not None:
             file.spec.name = _text(name)
         try:
+            if file.converted and file.spec.run.workers:
+                kinds = {worker.name: worker.kind for worker in self.list_workers()}
+                choose_workers(file.spec.run, file.converted.workers, kinds)
             send_directory(self._connection, file.spec.run, dry=dry)
             yield file
         except InvalidArgumentError as error:
@@ -155,5 +200,5 @@ class Client:
 
 def _text(name: object) -> str:
     if not isinstance(name, str) or not name.isprintable():
-        raise InvalidArgumentError(f"a study's name is printable text, not {name!r}")
+        raise InvalidArgumentError(f"a name is printable text, not {name!r}")
     return name

@@ -1,17 +1,21 @@
-"""Calls a manager: each write once, through restarts and forks, with statuses raised as tunery's errors."""
+"""Calls a manager: each write once, through restarts, failovers and forks, with statuses raised as tunery's errors."""
 
+import itertools
 import os
 import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from typing import IO, Any
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from tunery import tls
+from tunery.addresses import Address
 from tunery.endpoints import Endpoint
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, UnavailableError, error_of
 from tunery.v1.manager_pb2_grpc import ManagerServiceStub
@@ -33,11 +37,20 @@ _OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
-    # Pings find a manager that vanished without closing its socket.
+    ("grpc.http2.max_pings_without_data", 0),
+]
+# Pings find a manager that is frozen, or vanished without closing its socket.
+_PINGS = [
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
+]
+_PINGS_WITH_A_CHOICE = [
+    ("grpc.keepalive_time_ms", 2000),
+    ("grpc.keepalive_timeout_ms", 3000),
+    ("grpc.http2.ping_timeout_ms", 3000),
+    # Despite its name, the time allowed for connecting. A frozen manager's system still accepts connections.
+    ("grpc.min_reconnect_backoff_ms", 3000),
 ]
 
 
@@ -50,7 +63,7 @@ class Connection:
         self.closed = False
         self._patience = patience
         self._inherited: list[object] = []
-        self._link: _Link | None = None
+        self._links: dict[Address, _Link] = {}
         self._lock = threading.Lock()
         _ALL.add(self)
 
@@ -63,7 +76,7 @@ class Connection:
         self._retry(lambda link: link.health.Check(HealthCheckRequest(), timeout=patience or 1), patience)
 
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
-        """With a `timeout`, there is one attempt."""
+        """With a `timeout`, there is one attempt for each address."""
         if hasattr(request, "request_id"):
             # Ids in order of time stay together in the manager's index.
             request.request_id = f"{time.time_ns():x}{os.urandom(12).hex()}"
@@ -105,47 +118,78 @@ class Connection:
                     raise TimeoutError from None
                 if time.monotonic() - opened > self._patience:
                     # A stream that was open, if silent, for so long had reached the manager.
-                    outage = _Outage(self._patience)
-                self._ride_out(error, outage)
+                    outage.restart()
+                self._ride_out(link, error, outage)
             finally:
                 replies.cancel()
 
+    def replies(self, method: str, request: Any) -> Generator[Any, None, None]:
+        """For a stream that has no cursor, and so fails where it breaks."""
+
+        def begin(link: "_Link") -> tuple[Any, list[Any]]:
+            calls.callback((rest := link.invoke(method, request)).cancel)
+            return rest, list(itertools.islice(rest, 1))
+
+        with ExitStack() as calls:
+            rest, first = self._retry(begin, self._patience)
+            try:
+                yield from itertools.chain(first, rest)
+            except grpc.RpcError as error:
+                if error.code() not in _PASSING:
+                    raise _translate(error, self.endpoint) from None
+                raise UnavailableError(f"the transfer from the manager at {self.endpoint.address} broke off") from None
+
     def close(self) -> None:
         with self._lock:
-            self.closed, link, self._link = True, self._link, None
-        if link:
+            self.closed, links, self._links = True, self._links, {}
+        for link in links.values():
             link.channel.close()
         self.endpoint.close()
 
     def _retry(self, attempt: Callable[["_Link"], Any], patience: float) -> Any:
         outage = _Outage(patience)
         while True:
+            link = self._open()
             try:
-                return attempt(self._open())
+                return attempt(link)
             except grpc.RpcError as error:
-                self._ride_out(error, outage)
+                self._ride_out(link, error, outage)
 
-    def _ride_out(self, error: grpc.RpcError, outage: "_Outage") -> None:
+    def _ride_out(self, link: "_Link", error: grpc.RpcError, outage: "_Outage") -> None:
         if error.code() not in _PASSING:
             raise _translate(error, self.endpoint) from None
         with self._lock:
-            if not self.closed:
+            # Another thread may have moved on already.
+            if not self.closed and link.address == self.endpoint.address:
                 self.endpoint.recover()
-        if not outage.wait():
-            raise UnavailableError(f"cannot reach the manager at {self.endpoint.address}: {_cause(error)}") from None
+            addresses = {self.endpoint.address, *self.endpoint.others}
+        mismatch = tls.mismatch(link.address, self.endpoint.tls, error.details() or "")
+        # Only when seen twice: a manager that dies in mid-handshake looks like one that refuses a certificate.
+        if mismatch and len(addresses) == 1 and outage.causes.get(link.address) == mismatch:
+            raise UnavailableError(f"cannot reach the manager at {link.address}: {mismatch}") from None
+        outage.causes[link.address] = mismatch or _cause(error)
+        is_round_done = len(addresses) == 1 or addresses <= outage.causes.keys()
+        if not outage.wait() and is_round_done:
+            if len(addresses) == 1 and _cause(error).startswith("the database "):
+                raise UnavailableError(_cause(error)) from None
+            causes = [
+                f"at {each}: {cause}" for each, cause in outage.causes.items() if each in addresses | {link.address}
+            ]
+            raise UnavailableError(f"cannot reach the manager {'; nor '.join(causes)}") from None
 
     def _open(self) -> "_Link":
         with self._lock:
             if self.closed:
                 raise FailedPreconditionError("the client has been closed; connect again")
-            if self._link is None or self._link.address != self.endpoint.address:
-                self._link = _Link(self.endpoint)
-            return self._link
+            if (address := self.endpoint.address) not in self._links:
+                kept = {each: self._links[each] for each in self.endpoint.others if each in self._links}
+                self._links = kept | {address: _Link(self.endpoint)}
+            return self._links[address]
 
     def _after_fork(self) -> None:
         # Kept, since closing the parent's channel from here would close it for the parent too.
-        self._inherited.append(self._link)
-        self._link, self._lock = None, threading.Lock()
+        self._inherited.append(self._links)
+        self._links, self._lock = {}, threading.Lock()
 
 
 class _Link:
@@ -155,8 +199,9 @@ class _Link:
         self.address = endpoint.address
         self._endpoint = endpoint
         self._metadata: tuple[tuple[str, str], ...] = ()
+        pings = _PINGS_WITH_A_CHOICE if endpoint.others else _PINGS
         proxy = ("grpc.enable_http_proxy", int(not self.address.is_loopback))
-        self.channel = grpc.insecure_channel(f"dns:///{self.address}", [*_OPTIONS, proxy])
+        self.channel = tls.open_channel(self.address, endpoint.tls, [*_OPTIONS, *pings, proxy])
         self.health: Any = HealthStub(self.channel)
         self._stub = ManagerServiceStub(self.channel)
 
@@ -172,6 +217,10 @@ class _Outage:
         self._patience = patience
         self._end: float | None = None
         self._pause = 0.02
+        self.causes: dict[Address, str] = {}
+
+    def restart(self) -> None:
+        self._end = None
 
     def wait(self) -> bool:
         self._end = self._end or time.monotonic() + self._patience

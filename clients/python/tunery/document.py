@@ -8,17 +8,18 @@ can, since a config file holds passwords.
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path
 
 MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
+MAX_DEPTH = 40
 MAX_KEY = 1000
 MAX_VALUES = 100_000
 
@@ -54,6 +55,9 @@ class Document:
 
     def __init__(self, name: str, root: _Node) -> None:
         self.name = name
+        """The file's path; "" for a dict."""
+        self.siblings: list[Document] = []
+        """The other documents of its file, after `read_one_of`."""
         self.data: Any = root.value
         self.is_json = _is_json(name)
         self._root = root
@@ -64,8 +68,39 @@ class Document:
         name = os.fspath(path)
         root = _Builder(name, read_text(name)).build() or (may_be_empty and _Builder(name, "{}").build())
         if not root:
-            raise InvalidArgumentError("the file is empty, or has only comments", place=f"{name}:1")
+            raise _empty(name)
         return cls(name, root)
+
+    @classmethod
+    def read_all(cls, path: str) -> list[Document]:
+        return [cls(path, root) for _, root in _Builder(path, read_text(path)).roots()]
+
+    @classmethod
+    def read_one_of(cls, path: str | os.PathLike[str], wanted: Callable[[Any], object]) -> Document:
+        """As `read`, but the file may have several documents if the data of exactly one is `wanted`."""
+        name = os.fspath(path)
+        builder = _Builder(name, read_text(name))
+        builder.blanks = []
+        starts = {cls(name, root): line for line, root in builder.roots()}
+        if builder.blanks and not any(wanted(document.data) for document in starts):
+            raise builder.blanks[0]
+        candidates = [document for document in starts if wanted(document.data)] or list(starts)
+        if not candidates:
+            raise _empty(name)
+        if len(candidates) > 1:
+            raise builder.second_document(starts[candidates[1]])
+        candidates[0].siblings = [document for document in starts if document is not candidates[0]]
+        return candidates[0]
+
+    @classmethod
+    def of(cls, data: object) -> Document:
+        """A dict, held to a file's types and limits. It has no lines."""
+        try:
+            return cls("", cls.parse(".json", json.dumps(data, allow_nan=False, default=os.fspath))._root)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(error.problem, error.field) from None
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InvalidArgumentError(f"the dict may hold only what JSON can: {error}") from None
 
     @classmethod
     def parse(cls, name: str, text: str) -> Document:
@@ -78,7 +113,7 @@ class Document:
         keys: Keys = ()
         while found := [key for key in node.children if is_within(error.field, field_path(*keys, key))]:
             node, keys = node.children[found[0]], (*keys, found[0])
-        return InvalidArgumentError(error.problem, error.field, f"{self.name}:{node.line}")
+        return InvalidArgumentError(error.problem, error.field, self.name and f"{self.name}:{node.line}")
 
     def typed(self, keys: Keys) -> str | None:
         """How the scalar at `keys` was typed (`007`, `1e-5`, `True`), if it is there and has no quotes."""
@@ -93,6 +128,10 @@ class Document:
 def is_within(path: str, outer: str) -> bool:
     """Whether a field's path is `outer`, or leads into it."""
     return path == outer or path.startswith((f"{outer}.", f"{outer}["))
+
+
+def _empty(name: str) -> InvalidArgumentError:
+    return InvalidArgumentError("the file is empty, or has only comments", place=f"{name}:1")
 
 
 def _is_json(name: str) -> bool:
@@ -144,16 +183,23 @@ def _odd_character(text: str) -> str | None:
     return None
 
 
-def _likely_cause(line: str) -> str | None:
-    """What is wrong with a line at which the parser gave up, if it is a well-known slip."""
-    bare = re.sub(r""""(\\.|[^"\\])*"|'[^']*'|(^|\s)#.*""", "", line[:2000])
+def _unquoted(line: str) -> str:
+    return re.sub(r""""(\\.|[^"\\])*"|'[^']*'|(^|\s)#.*""", "", line[:2000])
+
+
+def pasting_slip(line: str) -> str | None:
+    """What copying from a page or a chat left in a line of YAML, JSON or TOML."""
+    bare = _unquoted(line)
     if odd := _odd_character(bare) or _odd_character(re.sub(f"[^{_CURLY_QUOTES}]", "", bare)):
         return odd
     if bare.startswith("```"):
         return "this is a Markdown code fence; remove the lines that start with ```"
-    if re.search(r"\{[{%]", bare):
-        return _QUOTE_TEMPLATE
     return None
+
+
+def _likely_cause(line: str) -> str | None:
+    """What is wrong with a line at which the parser gave up, if it is a well-known slip."""
+    return pasting_slip(line) or (_QUOTE_TEMPLATE if re.search(r"\{[{%]", _unquoted(line)) else None)
 
 
 def _split_by_comma(text: str) -> str:
@@ -173,16 +219,23 @@ class _Builder:
         self._events: Iterator[Any] = self._yaml.parse(self._text)
         self._anchors: dict[str, _Node | None] = {}
         self._seen = 0
+        self.blanks: list[InvalidArgumentError] | None = None
+        """If a list, it takes the errors for `{fill me in}`, which other tuners' examples leave where nothing reads."""
 
     def build(self) -> _Node | None:
-        roots: list[_Node] = []
+        roots = list(itertools.islice(self.roots(), 2))
+        if len(roots) > 1:
+            raise self.second_document(roots[1][0])
+        return roots[0][1] if roots else None
+
+    def roots(self) -> Iterator[tuple[int, _Node]]:
+        """Each document that is not empty, with the line on which it starts."""
         while (event := self._next()) and _kind(event) != "StreamEnd":
             if _kind(event) == "DocumentStart" and (root := self._node(self._next(), ())).bare != "":
-                if roots:
-                    problem = "a second document starts here; keep one, and remove the `---` between them"
-                    raise self._error(problem, _line(event))
-                roots.append(root)
-        return roots[0] if roots else None
+                yield _line(event), root
+
+    def second_document(self, line: int) -> InvalidArgumentError:
+        return self._error("a second document starts here; keep one, and remove the `---` between them", line)
 
     def _error(self, problem: str, line: int, keys: Keys = ()) -> InvalidArgumentError:
         return InvalidArgumentError(problem, field_path(*keys), f"{self._name}:{line}")
@@ -380,7 +433,10 @@ class _Builder:
             problem = _split_by_comma(joined)
         else:
             problem = "an entry has no value; put a space after the colon, and text that holds a comma in quotes"
-        raise self._error(problem, _line(event), keys)
+        error = self._error(problem, _line(event), keys)
+        if self.blanks is None or _kind(previous) != "MappingStart" or ":" in key:
+            raise error
+        self.blanks.append(error)
 
 
 def _kind(event: object) -> str:

@@ -5,8 +5,12 @@ import re
 import reprlib
 from datetime import timedelta
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from tunery.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from google.protobuf.duration_pb2 import Duration
 
 MAX_SECONDS = 36525 * 86400
 
@@ -52,6 +56,10 @@ def format_duration(seconds: float) -> str:
     if rest or not text:
         text += f"{rest.normalize():f}s"
     return f"-{text}" if seconds < 0 else text
+
+
+def to_seconds(duration: "Duration") -> float:
+    return duration.ToNanoseconds() / 10**9
 
 
 def _seconds(value: object) -> float | None:

@@ -5,26 +5,35 @@ import os
 import subprocess
 import sys
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tunery.addresses import Address
 from tunery.errors import InvalidArgumentError, TuneryError, UnavailableError, error_of
 from tunery.home import TOKEN_FILE, home
+from tunery.tls import Credentials
 
 STOP_SECONDS = 10
 
 
 class Endpoint:
-    """A served manager."""
+    """A served manager, and the `others` that share its database. `address` is the one in use."""
 
-    def __init__(self, address: Address, token: str | None) -> None:
-        self.address = address
+    others: tuple[Address, ...] = ()
+    tls = Credentials()
+
+    def __init__(
+        self, address: Address, token: str | None, others: Sequence[Address] = (), tls: Credentials | None = None
+    ) -> None:
+        self.address, self.others = address, tuple(others)
         self._token = token
+        if tls or any(each.tls for each in (address, *others)):
+            self.tls = tls or Credentials.of_client()
 
     def token(self) -> str:
         """The token file is shown to no other host. It is read late, since a new manager may still be making it."""
         token = self._token or os.environ.get("TUNERY_TOKEN", "")
-        if not token and self.address.is_loopback:
+        if not token and all(address.is_loopback for address in (self.address, *self.others)):
             with suppress(OSError):
                 token = (home() / TOKEN_FILE).read_text(encoding="utf-8-sig", errors="replace")
         token = token.strip()
@@ -33,7 +42,9 @@ class Endpoint:
         return token
 
     def recover(self) -> None:
-        """Called when the manager does not answer."""
+        """Called when the manager at `address` does not answer."""
+        if self.others:
+            self.address, self.others = self.others[0], (*self.others[1:], self.address)
 
     def close(self) -> None:
         """Called when the client is done."""

@@ -59,7 +59,7 @@ def metric_values(metrics: Mapping[str, SupportsFloat]) -> dict[str, float]:
                 f"a name must be text of 1 to {MAX_NAME_LENGTH} printable characters, not {reprlib.repr(name)}",
                 "metrics",
             )
-        values[name] = number(value, field_path("metrics", name))
+        values[name] = value if type(value) is float else number(value, field_path("metrics", name))
     return values
 
 
@@ -68,6 +68,8 @@ def is_metric_name(name: object) -> bool:
 
 
 def number(value: Any, field: str) -> float:
+    if type(value) is float:
+        return value
     # PyTorch raises RuntimeError for a tensor of several numbers.
     with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
         plain = value.item() if hasattr(value, "item") else value

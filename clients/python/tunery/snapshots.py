@@ -59,6 +59,8 @@ class StudyStatus:
     limit: str | None
     counts: dict[str, int]
     """How many trials there are in each state, and in `total`."""
+    abandoned: int
+    """How many of the stopped trials were abandoned. They count toward no limit."""
     best_trial: int | None
     algorithm: str
     algorithm_reason: str
@@ -67,6 +69,7 @@ class StudyStatus:
     needs_driver: bool
     jobs: int
     source: str
+    owner: str
     create_time: datetime
     update_time: datetime
     active_time: float
@@ -81,6 +84,7 @@ class StudyStatus:
             message=study.message,
             limit=_LIMITS.get(study.limit),
             counts={name: getattr(study.counts, name) for name in ("total", *map(str, TrialState))},
+            abandoned=study.counts.abandoned,
             best_trial=study.best_trial or None,
             algorithm=study.algorithm,
             algorithm_reason=study.algorithm_reason,
@@ -89,6 +93,7 @@ class StudyStatus:
             needs_driver=study.needs_driver,
             jobs=study.jobs,
             source=study.source,
+            owner=study.owner,
             create_time=study.create_time.ToDatetime(UTC),
             update_time=study.update_time.ToDatetime(UTC),
             active_time=study.active_time.ToNanoseconds() / 1e9,
@@ -100,6 +105,17 @@ class StudyStatus:
         """The names of the metrics that are optimised."""
         return [objective.metric for objective in self.spec.objectives]
 
+    @property
+    def done(self) -> int:
+        """How many of the trials that count toward `max_trials` have ended."""
+        return self.counts["total"] - self.counts["pending"] - self.counts["running"] - self.abandoned
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """For a person: the counts that are not 0, with abandoned trials apart from stopped ones."""
+        counts = self.counts | {"stopped": self.counts["stopped"] - self.abandoned, "abandoned": self.abandoned}
+        return {state: count for state, count in counts.items() if count and state != "total"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class MetricPoint:
@@ -108,6 +124,40 @@ class MetricPoint:
     step: float
     value: float
     time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """One thing in a trial's output folder."""
+
+    path: str
+    kind: str
+    """`file`, `folder` or `link`."""
+    size: int
+    target: str
+    update_time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve:
+    """One metric of one run, thinned."""
+
+    trial: int
+    run: int
+    steps: list[float]
+    values: list[float]
+    total: int
+    """How many points it has before thinning."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorBoardStatus:
+    """The fields of the proto's `StartTensorBoardResponse`."""
+
+    url: str
+    forward_command: str
+    ready: bool
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,8 +173,26 @@ class WorkerStatus:
     gpus_used: int
 
 
+class Completion(NamedTuple):
+    changes: list[str]
+    """A line for each trial that changed."""
+    warnings: list[str]
+    status: StudyStatus
+    """The study afterwards; in a dry run, as it would be."""
+
+
 class Preview(NamedTuple):
     parameters: dict[str, Any]
     """A point that a first trial could have."""
     requests: dict[str, Any]
     """By worker, what would be sent to the platform."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    """A named token, without its secret."""
+
+    name: str
+    role: str
+    workers: list[str]
+    create_time: datetime

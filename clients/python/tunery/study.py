@@ -2,20 +2,33 @@
 
 import logging
 import math
+import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
-from tunery import studyfile
+from tunery import notebook, studyfile
 from tunery.connection import Connection
 from tunery.durations import parse_duration
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
-from tunery.snapshots import STUDY_STATES, StudyState, StudyStatus, TrialState
-from tunery.trial import Reports, Result, Trial, named_metrics, named_reports, one_message
+from tunery.extras import need
+from tunery.snapshots import STUDY_STATES, Completion, Curve, StudyState, StudyStatus, TensorBoardStatus, TrialState
+from tunery.trial import (
+    Reports,
+    Result,
+    Trial,
+    Trials,
+    ending,
+    named_metrics,
+    named_reports,
+    one_message,
+    thinned_curves,
+)
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
@@ -23,8 +36,10 @@ from tunery.values import checked_text, encode_map
 
 if TYPE_CHECKING:
     import optuna
+    import pandas
 
     from tunery.interchange.storage import Storage
+    from tunery.plots import Plots
 
 log = logging.getLogger("tunery")
 
@@ -35,6 +50,7 @@ DEFAULT_LEASE = 30.0
 MAX_SUGGESTIONS = 1000
 MAX_NUMBER = 2**31 - 1
 PAUSE_INTERVAL = 0.25
+MOST_FETCHED_SINGLY = 50
 
 
 class Study:
@@ -48,6 +64,14 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({self.name!r})"
+
+    def _repr_html_(self) -> str:
+        best: list[Trial] = []
+        # A cell often ends with the study after the `with` block has closed its client.
+        if not self._connection.closed:
+            self.status()
+            best = self.best_trials()
+        return notebook.study_html(self.last_status, best)
 
     def status(self) -> StudyStatus:
         """A study that was seen to end can still be asked once the client is closed."""
@@ -103,10 +127,24 @@ class Study:
         while count:
             reply = self._connection.call("GetSuggestion", request)
             if reply.trials or STUDY_STATES[reply.study_state] != StudyState.PAUSED:
-                return [self._trial(trial)._hold(seconds) for trial in reply.trials]
+                return Trials(self._trial(trial)._hold(seconds) for trial in reply.trials)
             while self.state == StudyState.PAUSED:
                 time.sleep(PAUSE_INTERVAL)
         return []
+
+    def complete_many(self, results: Mapping[Trial, Result]) -> None:
+        """Completes trials from `suggest_many` in one call: all of them, or none. Each shows it after a `refresh`."""
+        request = pb.CompleteTrialsRequest(study=self.name)
+        for trial, result in results.items():
+            if trial.study != self.name or request.study_uid not in ("", trial._study_uid):
+                raise InvalidArgumentError(f"trial {trial.number} is of another study", "results")
+            request.study_uid = trial._study_uid
+            metrics = named_metrics(result, trial._objectives)
+            request.results.add(trial=trial.number, run=trial._own_run, metrics=metrics)
+        self.last_status = StudyStatus.of(self._connection.call("CompleteTrials", request).study)
+        for trial in results:
+            trial._let_go()
+            trial._fresh_until = 0.0
 
     def optimize(
         self,
@@ -153,20 +191,66 @@ class Study:
         `state` is succeeded (the default), failed, stopped or infeasible. `reports` is what the trial reported on its
         way: a mapping from steps to metrics, or such pairs.
         """
-        endings = [each for each in TrialState if each.ended]
-        if state is not None and state not in endings:
-            raise InvalidArgumentError(f"a trial cannot end as `{state}`; {hint(str(state), endings)}", "state")
         request = pb.CreateTrialRequest(
             study=self.name,
             parameters=encode_map(parameters, "parameters"),
             metrics=None if metrics is None else named_metrics(metrics, self.last_status.objectives),
-            state=resources_pb2.TRIAL_STATE_UNSPECIFIED if state is None else TrialState(state).number,
+            state=ending(state),
             message=one_message(message),
             reports=named_reports(reports, self.last_status.objectives),
         )
         if message and not (state or request.metrics):
             raise InvalidArgumentError("only a trial that has ended takes one; give its `state` too", "message")
         return self._trial(self._connection.call("CreateTrial", request).trial)
+
+    def sheet(self, trials: Iterable[Trial] | None = None, *, decimal: str = "point") -> str:
+        """CSV on which to fill in these trials' results. Default: the trials that clients hold and have not completed.
+
+        `decimal="comma"` suits a spreadsheet that has a decimal comma.
+        """
+        from tunery.results_sheet.writing import sheet_text
+
+        if trials is None:
+            trials = [trial for trial in self.list_trials(TrialState.RUNNING) if not trial.has_job]
+        return sheet_text(self.status(), (trial._proto for trial in trials), decimal)
+
+    def complete_from(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        correct: bool = False,
+        dry_run: bool = False,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> Completion:
+        """Takes in a filled `sheet`, as a spreadsheet saved it: all of it, or nothing. It is safe to repeat.
+
+        A row that contradicts the record is refused, unless `correct`. `decimal`, `point` or `comma`, settles 1,234.
+        """
+        from tunery.results_sheet.reading import FilledSheet
+        from tunery.results_sheet.table import read_table
+        from tunery.results_sheet.writing import decimal_mark
+
+        status, mark = self.status(), None if decimal is None else decimal_mark(decimal)
+        table = read_table(os.path.expanduser(path), status.spec, encoding)
+        filled = FilledSheet(table, status, self._fetch_trials, mark=mark, correct=correct)
+        request = pb.CompleteTrialsRequest(
+            study=self.name, study_uid=status.uid, results=filled.results, correct=correct, dry_run=dry_run
+        )
+        try:
+            reply = self._connection.call("CompleteTrials", request)
+        except InvalidArgumentError as error:
+            raise filled.locate(error) from None
+        done = Completion(list(reply.changes), [*filled.warnings, *reply.warnings], StudyStatus.of(reply.study))
+        self.last_status = status if dry_run else done.status
+        warn(done.warnings)
+        return done
+
+    def abandon(self, *numbers: int, note: str | None = None) -> list[str]:
+        """As `Trial.abandon`, for all of these or none. Returns what changed, a line for each trial."""
+        note = note if note is None else checked_text(note, "note")
+        results = [pb.TrialResult(trial=_checked(number), abandon=True, note=note) for number in set(numbers)]
+        return list(self._call("CompleteTrials", pb.CompleteTrialsRequest(results=results, correct=True)).changes)
 
     def get_trial(self, number: int) -> Trial:
         request = pb.GetTrialRequest(study=self.name, trial=_checked(number))
@@ -179,7 +263,7 @@ class Study:
             if state not in set(TrialState):
                 raise InvalidArgumentError(f"`{state}` is not a trial's state; {hint(state, TrialState)}")
             request.states.append(TrialState(state).number)
-        return [self._trial(trial) for trial in self._connection.pages("ListTrials", request, "trials")]
+        return Trials(map(self._trial, self._connection.pages("ListTrials", request, "trials")))
 
     def best_trial(self) -> Trial | None:
         """None while no trial has a result. With several objectives, the best on the first."""
@@ -189,7 +273,51 @@ class Study:
     def best_trials(self) -> list[Trial]:
         """The Pareto set, best on the first objective first."""
         request = pb.ListBestTrialsRequest(study=self.name)
-        return [self._trial(trial) for trial in self._connection.pages("ListBestTrials", request, "trials")]
+        return Trials(map(self._trial, self._connection.pages("ListBestTrials", request, "trials")))
+
+    def curves(self, trials: Iterable[int], metric: str = "", *, max_points: int = 500) -> list[Curve]:
+        """A metric in each run of the trials of these numbers, thinned by the manager. Default: the first objective."""
+        return thinned_curves(self._connection, self.name, sorted(set(map(_checked, trials))), metric, max_points)
+
+    def importance(self, metric: str = "") -> dict[str, float]:
+        """Each parameter's share of 1, the largest first. `FailedPreconditionError` says why there is no estimate."""
+        reply = self._importance(metric)
+        if not reply.importance:
+            raise FailedPreconditionError(reply.message)
+        return dict(sorted(reply.importance.items(), key=lambda item: (-item[1], item[0])))
+
+    @property
+    def plot(self) -> "Plots":
+        """Plotly figures, as in `study.plot.history().show()`."""
+        from tunery.plots import Plots
+
+        return Plots(self)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each trial, by number, with columns such as `metrics.loss` and `parameters.lr`."""
+        from tunery.frames import to_dataframe
+
+        trials = [trial._proto for trial in self.list_trials()]
+        return to_dataframe(self.status().spec, trials)
+
+    def to_tensorboard(self, logdir: str | os.PathLike[str], *, step_scale: float = 1) -> None:
+        """Writes event files, a run for each trial, to a folder that is new, empty, or holds this study's already."""
+        need("tensorboard", "tensorboard")
+        from tunery.event_folder import EventFolder
+
+        EventFolder(self._connection, self.name, Path(logdir).expanduser(), step_scale).catch_up(last=True)
+
+    def start_tensorboard(self, worker: str = "", *, image: str = "") -> TensorBoardStatus:
+        """On a Kubernetes worker, beside the study's output folders. It does not wait; call it again for news."""
+        worker, image = checked_text(worker, "worker"), checked_text(image, "image")
+        request = pb.StartTensorBoardRequest(study=self.name, worker=worker, image=image)
+        reply = self._connection.call("StartTensorBoard", request)
+        return TensorBoardStatus(
+            url=reply.url, forward_command=reply.forward_command, ready=reply.ready, message=reply.message
+        )
+
+    def stop_tensorboard(self) -> None:
+        self._connection.call("StopTensorBoard", pb.StopTensorBoardRequest(study=self.name))
 
     def to_optuna(self, storage: "Storage" = None, name: str | None = None) -> "optuna.Study":
         """A copy, as a new Optuna study in memory, or in `storage`: a URL, a file's path or an Optuna storage.
@@ -264,6 +392,14 @@ class Study:
         reply = self._connection.call(method, request)
         self.last_status = StudyStatus.of(reply.study)
         return reply
+
+    def _fetch_trials(self, numbers: Collection[int]) -> dict[int, resources_pb2.Trial]:
+        trials = self.list_trials() if len(numbers) > MOST_FETCHED_SINGLY else map(self.get_trial, numbers)
+        return {trial.number: trial._proto for trial in trials}
+
+    def _importance(self, metric: str) -> Any:
+        request = pb.GetImportanceRequest(study=self.name, metric=checked_text(metric, "metric"))
+        return self._connection.call("GetImportance", request)
 
     def _trial(self, trial: resources_pb2.Trial) -> Trial:
         return Trial(self._connection, self.last_status.objectives, trial)

@@ -1,20 +1,23 @@
 """One trial, as its client holds it."""
 
+import logging
 import numbers
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self, SupportsFloat
 
-from tunery import program, studyfile
+from tunery import fetching, notebook, program, studyfile
 from tunery.connection import Connection
-from tunery.errors import InvalidArgumentError
+from tunery.errors import InvalidArgumentError, hint
 from tunery.renewal import RENEWER, Lease
-from tunery.snapshots import TRIAL_STATES, MetricPoint, TrialState
+from tunery.snapshots import TRIAL_STATES, Curve, MetricPoint, Output, TrialState
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
-from tunery.values import checked_text, decode_map
+from tunery.values import checked_text, decode_map, encode_map
 
 Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
 """Metrics by name; or the objectives' values in their order; or the one objective's value."""
@@ -23,6 +26,7 @@ Reports = Mapping[Any, Result] | Iterable[tuple[SupportsFloat, Result]]
 
 FRESH_SECONDS = 0.5
 MAX_MESSAGE = 2000
+MAX_CURVE_POINTS = 10_000
 
 
 class Trial:
@@ -45,6 +49,9 @@ class Trial:
     origin: str
     parent: int | None
     violation: str
+    note: str
+    abandoned: bool
+    suggested_parameters: dict[str, Any]
 
     def __init__(self, connection: Connection, objectives: Sequence[str], trial: resources_pb2.Trial) -> None:
         self._connection = connection
@@ -53,12 +60,16 @@ class Trial:
         self._own_run = self._registered_run = 0
         self._lease: Lease | None = None
         self.study, self.number, self.parameters = trial.study, trial.number, decode_map(trial.parameters)
+        self._proto = trial
         self._take(trial)
 
     def __repr__(self) -> str:
         return (
             f"Trial(number={self.number}, state={self.state!r}, parameters={self.parameters}, metrics={self.metrics})"
         )
+
+    def _repr_html_(self) -> str:
+        return notebook.trial_html(self)
 
     def __getitem__(self, name: str) -> Any:
         """`trial["lr"]` is `trial.parameters["lr"]`."""
@@ -86,6 +97,11 @@ class Trial:
         self._write("ReportMetrics", pb.ReportMetricsRequest(reports=[report]))
         return self.state.ended
 
+    def report_many(self, reports: Reports) -> bool:
+        """As `report`, for metrics by step, in one call."""
+        self._write("ReportMetrics", pb.ReportMetricsRequest(reports=named_reports(reports, self._objectives)))
+        return self.state.ended
+
     def should_stop(self) -> bool:
         """Whether the trial has been stopped, or has gone to another run. Right after `report` it makes no call."""
         if time.monotonic() > self._fresh_until:
@@ -111,6 +127,32 @@ class Trial:
 
     def stop(self) -> None:
         self._take(self._call("StopTrial", pb.StopTrialRequest()).trial)
+
+    def update(
+        self,
+        metrics: Result | None = None,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        state: str | None = None,
+        note: str | None = None,
+        remove_metrics: Iterable[str] = (),
+    ) -> str:
+        """Corrects the result, the parameters really used or how it ended, or sets the note. Returns what changed.
+
+        What is not given stays as it is. The search, the best trials and the study's state follow.
+        """
+        request = pb.UpdateTrialRequest(
+            metrics=None if metrics is None else named_metrics(metrics, self._objectives),
+            parameters=encode_map(parameters or {}, "parameters"),
+            state=ending(state),
+            remove_metrics=[checked_text(name, "remove_metrics") for name in _names(remove_metrics)],
+        )
+        return self._update(request, note)
+
+    def abandon(self, note: str | None = None) -> None:
+        """Stops it as if it had never been: it has no result, teaches the search nothing, and costs no budget."""
+        self._update(pb.UpdateTrialRequest(abandon=True), note)
+        self._let_go()
 
     def run(
         self, command: Sequence[str] | Mapping[str, Any] | None = None, *, worker: str | None = None, **run: Any
@@ -170,6 +212,15 @@ class Trial:
             for p in self._connection.pages("GetMetrics", request, "points")
         ]
 
+    def curve(self, name: str = "", *, max_points: int = 500) -> Curve | None:
+        """A metric in the latest run that reported it, thinned by the manager. Default: the first objective."""
+        return next(reversed(thinned_curves(self._connection, self.study, [self.number], name, max_points)), None)
+
+    def command(self) -> str:
+        """For sh: runs the trial again by hand, with a new output folder. Empty if the trial has no command."""
+        request = pb.GetCommandRequest(study=self.study, trial=self.number)
+        return str(self._connection.call("GetCommand", request).command)
+
     def replicas(self) -> list[str]:
         """Those of a distributed trial's latest run; first the one whose metrics are read."""
         runs = self._call("GetTrial", pb.GetTrialRequest()).runs
@@ -184,6 +235,30 @@ class Trial:
         checked_text(replica, "replica")
         request = pb.StreamLogsRequest(study=self.study, trial=self.number, follow=follow, replica=replica)
         return ((reply.run, reply.data) for reply in self._connection.stream("StreamLogs", request))
+
+    def fetch(
+        self,
+        folder: str | os.PathLike[str],
+        paths: str | Iterable[str] = (),
+        *,
+        overwrite: bool = False,
+        progress: fetching.Progress | None = None,
+    ) -> list[Output]:
+        """Copies the trial's outputs, or those at these paths or globs, from its worker. Returns what it copied.
+
+        A transfer that fails writes nothing, and so does one that would change a file, unless `overwrite` is set.
+        """
+        target = Path(os.path.expanduser(folder))
+        return fetching.fetch(self._connection, self._outputs_request(paths), target, overwrite, progress)
+
+    def list_outputs(self, paths: str | Iterable[str] = ()) -> list[Output]:
+        """What `fetch` would copy."""
+        return fetching.list_outputs(self._connection, self._outputs_request(paths))
+
+    def _outputs_request(self, paths: str | Iterable[str]) -> pb.FetchOutputsRequest:
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        texts = [checked_text(str(each), "paths") for each in given]
+        return pb.FetchOutputsRequest(study=self.study, study_uid=self._study_uid, trial=self.number, paths=texts)
 
     def _hold(self, lease: float | None) -> Self:
         """Binds this object to its run, so that its writes are refused once the trial has gone to another."""
@@ -215,6 +290,15 @@ class Trial:
         else:
             self._end(state, message, metrics)
 
+    def _update(self, request: pb.UpdateTrialRequest, note: str | None) -> str:
+        if note is not None:
+            request.note = checked_text(str(note), "note")
+        reply = self._call("UpdateTrial", request)
+        self._take(reply.trial)
+        for warning in reply.warnings:
+            logging.getLogger("tunery").warning("%s", warning)
+        return str(reply.change)
+
     def _call(self, method: str, request: Any) -> Any:
         request.study, request.study_uid, request.trial = self.study, self._study_uid, self.number
         return self._connection.call(method, request)
@@ -227,7 +311,11 @@ class Trial:
             self._lease.extend()
 
     def _take(self, trial: resources_pb2.Trial) -> None:
+        if trial.suggested_parameters or self._proto.suggested_parameters:
+            self.parameters = decode_map(trial.parameters)
         self._proto, self._fresh_until = trial, 0.0
+        self.note, self.abandoned = trial.note, trial.abandoned
+        self.suggested_parameters = decode_map(trial.suggested_parameters)
         self.state, self.message = TRIAL_STATES[trial.state], trial.message
         self.metrics = dict(sorted(trial.metrics.items()))
         self.step = trial.step if trial.HasField("step") else None
@@ -239,6 +327,42 @@ class Trial:
             trial.violation,
         )
         self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
+
+
+class Trials(list[Trial]):
+    """A list, which a notebook shows as a table."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Trials(found) if isinstance(index, slice) else found
+
+    def _repr_html_(self) -> str:
+        return notebook.trials_html(self)
+
+
+def thinned_curves(
+    connection: Connection, study: str, trials: Sequence[int], metric: str, max_points: int
+) -> list[Curve]:
+    if not (isinstance(max_points, numbers.Integral) and 1 <= max_points <= MAX_CURVE_POINTS):
+        raise InvalidArgumentError(f"must be a whole number from 1 to {MAX_CURVE_POINTS:,}", "max_points")
+    request = pb.GetCurvesRequest(study=study, metric=checked_text(metric, "metric"), max_points=max_points)
+    # The manager would thin the curves of more trials further, to keep its reply small.
+    size, curves = min(200, 200_000 // max_points), []
+    for start in range(0, len(trials), size):
+        request.trials[:] = trials[start : start + size]
+        curves += connection.call("GetCurves", request).curves
+    return [Curve(trial=c.trial, run=c.run, steps=list(c.steps), values=list(c.values), total=c.total) for c in curves]
+
+
+def ending(state: str | None) -> resources_pb2.TrialState.ValueType:
+    endings = [each for each in TrialState if each.ended]
+    if state is not None and state not in endings:
+        raise InvalidArgumentError(f"a trial cannot end as `{state}`; {hint(str(state), endings)}", "state")
+    return resources_pb2.TRIAL_STATE_UNSPECIFIED if state is None else TrialState(state).number
+
+
+def _names(names: Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def one_message(message: object) -> str:

@@ -11,13 +11,17 @@ from google.protobuf.struct_pb2 import NULL_VALUE
 from tunery.errors import InvalidArgumentError
 from tunery.v1.value_pb2 import Value, ValueList, ValueMap
 
-MAX_DEPTH = 16
+MAX_DEPTH = 30
+"""Protobuf reads 100 messages deep. A mapping takes three, and a value lies up to seven deep in a reply."""
+_canonical = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
+MAX_BYTES = 2 << 20
+_TOO_DEEP = f"a value may be nested {MAX_DEPTH} levels deep at most"
 
 
 def encode(value: object, field: str = "", depth: int = 0) -> Value:
     """Takes any JSON value, and NumPy's scalars. `field` is named in the error for anything else."""
     if depth > MAX_DEPTH:
-        raise InvalidArgumentError(f"a value may be nested {MAX_DEPTH} levels deep at most", field)
+        raise InvalidArgumentError(_TOO_DEEP, field)
     if value is None:
         return Value(null_value=NULL_VALUE)
     if isinstance(value, bool):
@@ -58,27 +62,54 @@ def encode_map(values: Mapping[Any, object], field: str = "", depth: int = 0) ->
     return {checked_text(key, field): encode(value, field, depth) for key, value in values.items()}
 
 
-def decode(value: Value) -> Any:
+def within_depth(value: object, depth: int = 0) -> Any:
+    """For showing: whatever lies too deep to be encoded becomes JSON text."""
+    if isinstance(value, list | tuple | Mapping) and value and depth == MAX_DEPTH:
+        return canonical(value)
+    if isinstance(value, Mapping):
+        return {key: within_depth(item, depth + 1) for key, item in value.items()}
+    return [within_depth(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
+
+
+def fill_map(target: Mapping[str, Value], values: Mapping[str, Any]) -> None:
+    """For values that have been checked before. Floats, which most are, go in several times faster than by a copy."""
+    for key, value in values.items():
+        if type(value) is float:
+            target[key].float_value = value
+        else:
+            target[key].CopyFrom(encode(value))
+
+
+def decode(value: Value, field: str = "", depth: int = 0) -> Any:
     """A `Value` with nothing set is None."""
+    if depth > MAX_DEPTH:
+        raise InvalidArgumentError(_TOO_DEEP, field)
     match value.WhichOneof("kind"):
         case None | "null_value":
             return None
+        case "list_value" | "map_value" if not depth and value.ByteSize() > MAX_BYTES:
+            raise InvalidArgumentError(f"a list or a mapping may have {MAX_BYTES >> 20} MiB at most", field)
         case "list_value":
-            return [decode(item) for item in value.list_value.values]
+            return [decode(item, field, depth + 1) for item in value.list_value.values]
         case "map_value":
-            return decode_map(value.map_value.values)
+            return decode_map(value.map_value.values, field, depth + 1)
         case kind:
             return getattr(value, kind)
 
 
-def decode_map(values: Mapping[str, Value]) -> dict[str, Any]:
+def decode_map(values: Mapping[str, Value], field: str = "", depth: int = 0) -> dict[str, Any]:
     """Sorted by key, since a proto map's own order differs from one process to the next."""
-    return {key: decode(values[key]) for key in sorted(values)}
+    return {key: decode(values[key], field, depth) for key in sorted(values)}
 
 
 def canonical(value: object) -> str:
     """JSON text that is equal exactly when two values are, types included; in Python, 1 == 1.0 == True."""
-    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    return _canonical(value)
+
+
+def brief(value: Any) -> str:
+    """Shortens a real number, for reading only."""
+    return f"{value:.6g}" if isinstance(value, float) else as_text(value)
 
 
 def as_text(value: object) -> str:

@@ -1,1 +1,1 @@
-"""The gRPC edge: it authenticates, decodes, calls a rule, and encodes."""
+"""The edges, gRPC and HTTP: they authenticate, decode, call a rule, and encode."""

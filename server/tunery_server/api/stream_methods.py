@@ -39,7 +39,7 @@ class StreamMethods:
 
     def WatchStudy(self, request: pb.WatchStudyRequest, call: Call) -> Iterator[pb.WatchStudyResponse]:
         uid, *after = paging.decode(request.cursor, "", paging.Long(0), 0, field="cursor")
-        version, sent = -1, 0.0
+        version, revision, sent = -1, 0, 0.0
         with self._following(request.study, uid, call) as (study_id, turns):
             if request.drive:
                 self._driver.attend(study_id)
@@ -51,12 +51,16 @@ class StreamMethods:
                         study, now = self._find(tx, study_id)
                         view = views.study(study, self._ledger.definition(tx, study), now)
                         changed = [] if request.omit_trials else trials.changed(tx, study_id, after, TRIALS_A_REPLY + 1)
+                    # A database that cannot be written cannot hold its own bad news.
+                    view.message = self._ledger.database.outages.present or view.message
                     page, last = paging.fill(changed, TRIALS_A_REPLY, partial(views.trial, study))
                     more = last is not None
                     if page:
                         after = [changed[len(page) - 1].version, page[-1].number]
                     if page or study.version != version or time.monotonic() > sent + HEARTBEAT:
-                        version, sent = study.version, time.monotonic()
+                        if request.omit_same_spec and study.revision == revision:
+                            view.ClearField("spec")
+                        version, revision, sent = study.version, study.revision, time.monotonic()
                         cursor = paging.encode(study.uid, *after)
                         yield pb.WatchStudyResponse(study=view, trials=page, cursor=cursor, more=more)
                 if study.ended and not study.jobs:

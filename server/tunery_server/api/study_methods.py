@@ -6,9 +6,10 @@ from contextlib import suppress
 from tunery.errors import NotFoundError
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1.resources_pb2 import Study
-from tunery.values import encode_map
+from tunery.v1.spec_pb2 import StudySpec
+from tunery.values import encode_map, within_depth
 from tunery_server.api import paging, views
-from tunery_server.api.call import Call, answer
+from tunery_server.api.call import Call, answer, check_queue
 from tunery_server.execution import cleaning
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.fleet import Fleet
@@ -20,6 +21,7 @@ from tunery_server.studies.ledger import Ledger
 from tunery_workers import WorkerError
 
 DELETE_PATIENCE = 15.0
+_NEVER_UPLOADED = "0" * 64
 
 
 class StudyMethods:
@@ -27,7 +29,6 @@ class StudyMethods:
         self._ledger = ledger
         self._fleet = fleet
         self._driver = driver
-        self._editor = Editor(ledger, fleet.check)
 
     def CreateStudy(self, request: pb.CreateStudyRequest, call: Call) -> pb.CreateStudyResponse:
         def reply(edit: Edit) -> pb.CreateStudyResponse:
@@ -36,10 +37,11 @@ class StudyMethods:
                 edit.change, pb.CreateStudyResponse(study=study, created=edit.created, warnings=edit.warnings)
             )
 
-        return self._editor.create(request.spec, request.source, call.request, reply)
+        return self._editor(call).create(request.spec, request.source, call.request, reply)
 
     def ApplyStudy(self, request: pb.ApplyStudyRequest, call: Call) -> pb.ApplyStudyResponse:
         def reply(edit: Edit) -> pb.ApplyStudyResponse:
+            check_queue(edit.change, call.caller)
             if request.pause:
                 # The change may have lifted the limit that ended it.
                 edit.change.settle()
@@ -52,32 +54,40 @@ class StudyMethods:
             )
             return answer(edit.change, response)
 
-        applied = self._editor.apply(request.spec, request.source, request.take_over, call.request, reply)
+        applied = self._editor(call).apply(request.spec, request.source, request.take_over, call.request, reply)
         applied.warnings.extend(self._trim_outputs(applied.study))
         return applied
 
     def UpdateStudy(self, request: pb.UpdateStudyRequest, call: Call) -> pb.UpdateStudyResponse:
         def reply(edit: Edit) -> pb.UpdateStudyResponse:
+            check_queue(edit.change, call.caller)
             study = views.changed_study(edit.change)
             return answer(
                 edit.change, pb.UpdateStudyResponse(study=study, changes=edit.changes, warnings=edit.warnings)
             )
 
         paths = request.update_mask.paths
-        updated = self._editor.update(request.study, request.spec, paths, request.revision, call.request, reply)
+        updated = self._editor(call).update(request.study, request.spec, paths, request.revision, call.request, reply)
         updated.warnings.extend(self._trim_outputs(updated.study))
         return updated
 
     def PreviewStudy(self, request: pb.PreviewStudyRequest, call: Call) -> pb.PreviewStudyResponse:
+        call.caller.check_spec(request.spec)
+        run = request.spec.run
+        if run.directory_digest and not self._fleet.directories.has(run.directory_digest, call.caller.confined_to):
+            run.directory_digest = _NEVER_UPLOADED
         preview = self._fleet.preview(Definition(request.spec))
+        requests = {worker: within_depth(request) for worker, request in preview.requests.items()}
         return pb.PreviewStudyResponse(
-            parameters=encode_map(preview.parameters), requests=encode_map(preview.requests), warnings=preview.warnings
+            parameters=encode_map(preview.parameters), requests=encode_map(requests), warnings=preview.warnings
         )
 
     def GetStudy(self, request: pb.GetStudyRequest, call: Call) -> pb.GetStudyResponse:
         with self._ledger.database.read() as tx:
             study, now = self._ledger.find(tx, request.study)
-            return pb.GetStudyResponse(study=views.study(study, self._ledger.definition(tx, study), now))
+            definition = self._ledger.definition(tx, study)
+        view = views.study_for_job(study, definition) if call.by_job else views.study(study, definition, now)
+        return pb.GetStudyResponse(study=view)
 
     def ListStudies(self, request: pb.ListStudiesRequest, call: Call) -> pb.ListStudiesResponse:
         size, (after,) = paging.page_size(request.page_size), paging.decode(request.page_token, 0)
@@ -94,6 +104,7 @@ class StudyMethods:
     def ResumeStudy(self, request: pb.ResumeStudyRequest, call: Call) -> pb.ResumeStudyResponse:
         with self._ledger.change(request.study, call.request) as change:
             states.resume(change, rerun=request.rerun)
+            check_queue(change, call.caller)
             return answer(change, pb.ResumeStudyResponse(study=views.changed_study(change)))
 
     def StopStudy(self, request: pb.StopStudyRequest, call: Call) -> pb.StopStudyResponse:
@@ -117,6 +128,14 @@ class StudyMethods:
                 changed.wait(0.25)
             return pb.DeleteStudyResponse(unfinished=True)
         return pb.DeleteStudyResponse(unfinished=False)
+
+    def _editor(self, call: Call) -> Editor:
+        def permit(spec: StudySpec) -> None:
+            call.caller.check_spec(spec)
+            if call.caller.confined_to:
+                self._fleet.directories.check_upload(spec.run, call.caller.confined_to)
+
+        return Editor(self._ledger, self._fleet.check, call.caller.name, permit)
 
     def _trim_outputs(self, study: Study) -> list[str]:
         """Returns warnings. A study with a job is left to its driver, which trims whenever one ends."""

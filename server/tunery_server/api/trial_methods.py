@@ -1,15 +1,17 @@
 """The methods of `ManagerService` that act on trials."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 
-from tunery.errors import InvalidArgumentError
+from tunery.durations import to_seconds
+from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.v1.resources_pb2 import TRIAL_STATE_UNSPECIFIED
 from tunery.values import decode_map
 from tunery_server.api import paging, views
-from tunery_server.api.call import Call, answer
+from tunery_server.api.call import Call, answer, check_queue, check_reopening
 from tunery_server.collectors import Report
 from tunery_server.execution import launching
 from tunery_server.execution.driver import Driver
@@ -19,11 +21,16 @@ from tunery_server.store import points, runs
 from tunery_server.store import trials as stored_trials
 from tunery_server.store.records import UNFINISHED, TrialState
 from tunery_server.studies import leases, suggestions, trials
-from tunery_server.studies.definition import check_duration, seconds
+from tunery_server.studies.change import Change
+from tunery_server.studies.corrections import Account, Corrections
+from tunery_server.studies.definition import check_duration
 from tunery_server.studies.ledger import Ledger
 from tunery_server.studies.results import Entry
 
 MAX_SUGGESTIONS = 1000
+MAX_RESULTS = 3000
+MAX_WARNINGS = 100
+MAX_POINTS = 100_000
 
 _STATES = {number: state for state, number in views.TRIAL_STATES.items()}
 _ENDINGS = {TRIAL_STATE_UNSPECIFIED: TrialState.SUCCEEDED} | {
@@ -32,8 +39,38 @@ _ENDINGS = {TRIAL_STATE_UNSPECIFIED: TrialState.SUCCEEDED} | {
 _REGISTER_FIELDS = {"run": "job", "run.workers[0]": "worker"}
 
 
-def _reports(given: Iterable[resources_pb2.Report]) -> list[Report]:
+def _reports(given: Sequence[resources_pb2.Report]) -> list[Report]:
+    if len(given) > MAX_POINTS or sum(len(one.metrics) for one in given) > MAX_POINTS:
+        raise InvalidArgumentError(f"a call may report {MAX_POINTS:,} points at most; make several", "reports")
     return [Report(dict(one.metrics), one.step if one.HasField("step") else None) for one in given]
+
+
+def _ending(state: resources_pb2.TrialState.ValueType) -> TrialState | None:
+    if state and (state not in _STATES or _STATES[state] in UNFINISHED):
+        raise InvalidArgumentError("must be succeeded, failed, stopped or infeasible", "state")
+    return _STATES.get(state)
+
+
+def _account(given: pb.TrialResult | pb.UpdateTrialRequest) -> Account:
+    return Account(
+        trial=given.trial,
+        parameters=decode_map(given.parameters),
+        metrics=dict(given.metrics),
+        state=_ending(given.state),
+        abandon=given.abandon,
+        note=given.note if given.HasField("note") else None,
+        remove_metrics=set(getattr(given, "remove_metrics", ())),
+    )
+
+
+def _complete_run(change: Change, result: pb.TrialResult) -> None:
+    if result.parameters or result.abandon or result.HasField("note") or result.state not in _ENDINGS:
+        raise InvalidArgumentError("goes only with `metrics`, and a state of succeeded, failed or infeasible", "run")
+    trials.complete(change, result.trial, result.run, dict(result.metrics), _ENDINGS[result.state], "", by_job=False)
+
+
+class _Rehearsed(Exception):
+    """Rolls a dry run back."""
 
 
 class TrialMethods:
@@ -46,8 +83,10 @@ class TrialMethods:
         if not 0 <= request.count <= MAX_SUGGESTIONS:
             raise InvalidArgumentError(f"must be between 1 and {MAX_SUGGESTIONS:,}", "count")
         check_duration(request, "lease", "lease")
-        lease = seconds(request.lease) or None
+        lease = to_seconds(request.lease) or None
         algorithm = request.algorithm if request.HasField("algorithm") else None
+        if algorithm is not None:
+            call.caller.check_algorithm(algorithm)
 
         def transaction(proposals: suggestions.Proposals) -> pb.GetSuggestionResponse:
             with self._ledger.change(request.study, call.request) as change:
@@ -63,16 +102,17 @@ class TrialMethods:
         return suggestions.with_proposals(self._ledger, transaction)
 
     def RenewLease(self, request: pb.RenewLeaseRequest, call: Call) -> pb.RenewLeaseResponse:
-        with self._ledger.change(request.study, uid=request.study_uid) as change:
+        with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
             trial = leases.renew(change, request.trial, request.run, release=request.release)
             return pb.RenewLeaseResponse(trial=views.trial(change.study, trial))
 
     def CreateTrial(self, request: pb.CreateTrialRequest, call: Call) -> pb.CreateTrialResponse:
-        if request.state and (request.state not in _STATES or _STATES[request.state] in UNFINISHED):
-            raise InvalidArgumentError("must be succeeded, failed, stopped or infeasible", "state")
-        ending = _STATES.get(request.state), request.message, _reports(request.reports)
+        ending = _ending(request.state), request.message, _reports(request.reports)
         with self._ledger.change(request.study, call.request) as change:
+            if not (request.metrics or request.state):
+                call.caller.check_study_run(change.definition.spec)
             trial = trials.add(change, decode_map(request.parameters), dict(request.metrics), *ending)
+            check_reopening(change, call.caller)
             return answer(change, pb.CreateTrialResponse(trial=views.trial(change.study, trial)))
 
     def RunTrial(self, request: pb.RunTrialRequest, call: Call) -> pb.RunTrialResponse:
@@ -80,6 +120,9 @@ class TrialMethods:
             study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
             definition = self._ledger.definition(tx, study)
         launch = definition.overridden_launch(request.spec)
+        call.caller.check_run(launch.spec)
+        if call.caller.confined_to:
+            self._fleet.directories.check_upload(launch.spec, call.caller.confined_to)
         self._fleet.check_launch(definition, launch, trial.parameters)
         with self._ledger.change(request.study, call.request, uid=study.uid) as change:
             trial = trials.steer(change, request.trial, request.run, launch)
@@ -96,6 +139,7 @@ class TrialMethods:
         template = request.template if request.HasField("template") else None
         try:
             launch = definition.registered_launch(request.worker, request.job, template)
+            call.caller.check_run(launch.spec)
             self._fleet.check_launch(definition, launch, trial.parameters)
         except InvalidArgumentError as error:
             field = _REGISTER_FIELDS.get(error.field, error.field.removeprefix("run."))
@@ -122,7 +166,41 @@ class TrialMethods:
             trial = trials.complete(
                 change, request.trial, request.run, dict(request.metrics), state, request.message, by_job=call.by_job
             )
+            check_reopening(change, call.caller)
             return answer(change, pb.CompleteTrialResponse(trial=views.trial(change.study, trial)))
+
+    def CompleteTrials(self, request: pb.CompleteTrialsRequest, call: Call) -> pb.CompleteTrialsResponse:
+        if len(request.results) > MAX_RESULTS:
+            raise InvalidArgumentError(f"there are {len(request.results):,}; send {MAX_RESULTS:,} at most", "results")
+        if len({result.trial for result in request.results}) < len(request.results):
+            raise InvalidArgumentError("a trial is named twice; give one result for each", "results")
+        with suppress(_Rehearsed), self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
+            made = Corrections(change, may_correct=request.correct, may_complete=True)
+            # By number, so that what `patience` counts does not depend on how a sheet was sorted.
+            for index, result in sorted(enumerate(request.results), key=lambda item: item[1].trial):
+                try:
+                    if result.run:
+                        _complete_run(change, result)
+                    else:
+                        made.take(_account(result))
+                except InvalidArgumentError as error:
+                    raise InvalidArgumentError(error.problem, f"{field_path('results', index)}.{error.field}") from None
+            made.finish()
+            check_reopening(change, call.caller)
+            study, warnings = views.changed_study(change), made.warnings[:MAX_WARNINGS]
+            reply = answer(change, pb.CompleteTrialsResponse(study=study, changes=made.changes, warnings=warnings))
+            if request.dry_run:
+                raise _Rehearsed
+        return reply
+
+    def UpdateTrial(self, request: pb.UpdateTrialRequest, call: Call) -> pb.UpdateTrialResponse:
+        with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
+            made = Corrections(change, may_correct=True, may_complete=False)
+            trial = made.take(_account(request))
+            made.finish()
+            check_reopening(change, call.caller)
+            shown, said = views.trial(change.study, trial), "".join(made.changes)
+            return answer(change, pb.UpdateTrialResponse(trial=shown, change=said, warnings=made.warnings))
 
     def StopTrial(self, request: pb.StopTrialRequest, call: Call) -> pb.StopTrialResponse:
         with self._ledger.change(request.study, call.request, uid=request.study_uid) as change:
@@ -133,6 +211,7 @@ class TrialMethods:
     def RetryTrial(self, request: pb.RetryTrialRequest, call: Call) -> pb.RetryTrialResponse:
         with self._ledger.change(request.study, call.request) as change:
             numbers = trials.retry(change, request.trials, failed=request.failed)
+            check_queue(change, call.caller)
             return answer(change, pb.RetryTrialResponse(trials=numbers, study=views.changed_study(change)))
 
     def GetTrial(self, request: pb.GetTrialRequest, call: Call) -> pb.GetTrialResponse:

@@ -1,19 +1,24 @@
 """Records as the proto shows them."""
 
 import math
+from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tunery.v1 import resources_pb2 as pb
-from tunery.values import encode_map
+from tunery.v1.spec_pb2 import StudySpec
+from tunery.values import fill_map
 from tunery_server.store.points import PointRecord
-from tunery_server.store.records import Holder, RunRecord, StudyRecord, TrialRecord, TrialState
+from tunery_server.store.records import Holder, RunRecord, Stage, StudyRecord, TrialRecord, TrialState
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.results import Entry
 
-TRIAL_STATES = {state: pb.TrialState.Value(f"TRIAL_STATE_{state.upper()}") for state in TrialState}
+TRIAL_STATES: dict[Any, pb.TrialState.ValueType] = {
+    state: pb.TrialState.Value(f"TRIAL_STATE_{state.upper()}") for state in TrialState
+}
+_COUNTS = ("total", "abandoned", *(state.value for state in TrialState))
 
 
 def study_state(record: StudyRecord) -> pb.StudyState.ValueType:
@@ -31,7 +36,7 @@ def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
         state=study_state(record),
         message=record.message,
         limit=pb.Limit.Value(f"LIMIT_{(record.ended and record.limit_reached.upper()) or 'UNSPECIFIED'}"),
-        counts=pb.TrialCounts(total=record.total, **{state.value: getattr(record, state) for state in TrialState}),
+        counts=pb.TrialCounts(**{name: getattr(record, name) for name in _COUNTS}),
         best_trial=Entry(*record.front[0]).number if record.front else 0,
         algorithm=algorithm,
         algorithm_reason=reason,
@@ -39,10 +44,17 @@ def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
         needs_driver=record.needs_driver,
         jobs=record.jobs,
         source=record.source,
+        owner=record.owner,
         create_time=_time(record.create_time),
         update_time=_time(record.update_time),
         active_time=Duration(seconds=int(whole), nanos=int(fraction * 1e9)),
     )
+
+
+def study_for_job(record: StudyRecord, definition: Definition) -> pb.Study:
+    """No more than a client needs in order to report."""
+    spec = StudySpec(name=definition.spec.name, objectives=definition.spec.objectives)
+    return pb.Study(name=spec.name, uid=record.uid, spec=spec, state=study_state(record))
 
 
 def changed_study(change: Change) -> pb.Study:
@@ -51,16 +63,17 @@ def changed_study(change: Change) -> pb.Study:
 
 
 def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
-    return pb.Trial(
+    view = pb.Trial(
         study=study.name or "",
         study_uid=study.uid,
         number=record.number,
-        state=TRIAL_STATES[TrialState(record.state)],
+        state=TRIAL_STATES[record.state],
         message="; ".join(filter(None, (record.message, record.violation))),
         violation=record.violation,
         origin=record.origin,
         parent=record.parent or 0,
-        parameters=encode_map(record.parameters),
+        note=record.note,
+        abandoned=record.abandoned,
         metrics=record.metrics,
         run=record.run,
         revision=record.revision,
@@ -74,6 +87,10 @@ def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
         start_time=_time(record.start_time),
         end_time=_time(record.end_time),
     )
+    fill_map(view.parameters, record.parameters)
+    if record.suggested:
+        fill_map(view.suggested_parameters, record.suggested)
+    return view
 
 
 def run(record: RunRecord) -> pb.Run:
@@ -87,7 +104,8 @@ def run(record: RunRecord) -> pb.Run:
         url=record.url,
         machine=record.machine,
         gpus=record.gpus,
-        start_time=_time(record.start_time),
+        evaluation=Stage(record.stage).has_trained,
+        start_time=_time(record.training_start or record.start_time),
         end_time=_time(record.end_time),
     )
 

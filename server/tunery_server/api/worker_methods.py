@@ -22,14 +22,16 @@ class WorkerMethods:
 
     def CheckDirectory(self, request: pb.CheckDirectoryRequest, call: Call) -> pb.CheckDirectoryResponse:
         directories = self._fleet.directories
+        may_look = call.caller.is_trusted and bool(request.path and request.identity)
         return pb.CheckDirectoryResponse(
-            in_place=bool(request.path and request.identity) and directory.identity(request.path) == request.identity,
-            uploaded=bool(request.digest) and directories.has(request.digest),
+            in_place=may_look and directory.identity(request.path) == request.identity,
+            uploaded=bool(request.digest) and directories.has(request.digest, call.caller.confined_to),
             max_bytes=directories.max_bytes,
         )
 
     def UploadDirectory(self, pieces: Iterator[pb.UploadDirectoryRequest], call: Call) -> pb.UploadDirectoryResponse:
-        return pb.UploadDirectoryResponse(digest=self._fleet.directories.store(piece.data for piece in pieces))
+        digest = self._fleet.directories.store((piece.data for piece in pieces), call.caller.confined_to)
+        return pb.UploadDirectoryResponse(digest=digest)
 
     def ListWorkers(self, request: pb.ListWorkersRequest, call: Call) -> pb.ListWorkersResponse:
         size, (after,) = paging.page_size(request.page_size), paging.decode(request.page_token, "")

@@ -1,4 +1,4 @@
-"""Puts the readers together, as a study's `metrics` section asks."""
+"""Puts the readers of text together, as a study's `metrics` section asks."""
 
 import copy
 from collections.abc import Sequence
@@ -18,19 +18,17 @@ class Collector:
     """Reads the logs of a study's runs. It holds nothing of any one run, so threads and runs may share it."""
 
     def __init__(self, spec: spec_pb2.MetricsSpec, objectives: Sequence[str]) -> None:
-        if spec.source not in spec_pb2.MetricsSource.values():
-            raise InvalidArgumentError(f"{spec.source} is not a source; choose stdout or push", "metrics.source")
         if spec.step and not is_metric_name(spec.step):
             raise InvalidArgumentError(f"must be a name of 1 to {MAX_NAME_LENGTH} printable characters", "metrics.step")
         steps = (spec.step.lower(),) if spec.step else ("step", "epoch")
-        self._names = Names(steps, frozenset(filter(is_metric_name, objectives)))
+        self.names = Names(steps, frozenset(filter(is_metric_name, objectives)))
         self._only_pushed = spec.source == spec_pb2.METRICS_SOURCE_PUSH
-        self._printed = PrintedReader(self._names)
+        self._printed = PrintedReader(self.names)
         self._patterns = compile_patterns(spec.patterns)
         self._claimed = {name for pattern in self._patterns for name in pattern.names}
 
     def pushed_only(self) -> "Collector":
-        """For the logs of a distributed trial's other replicas."""
+        """For a log whose printed values do not count."""
         collector = copy.copy(self)
         collector._only_pushed = True
         return collector
@@ -44,7 +42,7 @@ class Collector:
         block, rest = lines.whole_lines(data, final)
         entries: list[str | Report] = []
         for line in self._candidates(block):
-            text, report = pushed.read_pushed(line.decode(errors="replace"), self._names)
+            text, report = pushed.read_pushed(line.decode(errors="replace"), self.names)
             if not self._only_pushed:
                 entries += lines.prints(text)
             if report:
@@ -72,6 +70,6 @@ class Collector:
         """A metric with a group of its own comes from patterns alone, so that one can pick `Test acc` over `acc`."""
         if printed is _NOTHING and not any(matched):
             return printed
-        own = self._names.report({name: value for values in matched for name, value in values.items()})
+        own = self.names.report({name: value for values in matched for name, value in values.items()})
         metrics = {name: value for name, value in printed.metrics.items() if name not in self._claimed}
         return Report(metrics | own.metrics, printed.step if own.step is None else own.step)

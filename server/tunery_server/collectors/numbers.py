@@ -45,3 +45,10 @@ def number(text: str) -> float | None:
     if match and (match["call"] or text[match.end() :] in ("", ".", ",", ";")):
         return value_of(match)
     return None
+
+
+def complaint(name: str, text: str) -> str:
+    """For a wanted metric's text that is no `number`. One with no digit, such as `n/a`, says that there is none."""
+    if not any(map(str.isdigit, text)):
+        return ""
+    return f"`{name}` is {text[:40]!r}, which is not read as a number; write it as in -1234.5"

@@ -81,16 +81,13 @@ class PrintedReader:
             {
                 name: value
                 for name, value in values.items()
-                if self._is_known(name) or (len(name) <= MAX_NAME_LENGTH and not _NOT_A_METRIC.fullmatch(name))
+                if self._names.is_known(name) or (len(name) <= MAX_NAME_LENGTH and not _NOT_A_METRIC.fullmatch(name))
             }
         )
         wants_round = report.metrics and report.step is None and self._names.steps[0] == _DEFAULT_STEP
         if wants_round and (found := _BOOSTING_ROUND.match(line)) and len(found[0]) < 20:
             return Report(report.metrics, float(found[1] or found[2]))
         return report
-
-    def _is_known(self, name: str) -> bool:
-        return name in self._names.objectives or name.lower() in self._names.steps
 
     def _parts(self, line: str) -> Iterator[dict[str, float]]:
         """The values of each stretch of text and each mapping, from left to right."""
@@ -140,7 +137,7 @@ class PrintedReader:
         is_whole = value[0].isdigit()
         if _SPACED_THOUSANDS.match(text, value.start()) or (is_whole and text.startswith(":", value.end())):
             return False  # 1 234.5, and `sh: 1: x: not found`
-        if self._is_known(name):
+        if self._names.is_known(name):
             return True
         if is_whole and (label[0].endswith(":") or name.endswith(_EXCEPTION)):
             return False  # cuda:0, host:8080, `KeyError: 3`

@@ -29,6 +29,9 @@ class Names:
     steps: tuple[str, ...]
     objectives: Collection[str]
 
+    def is_known(self, name: str) -> bool:
+        return name in self.objectives or name.lower() in self.steps
+
     def report(self, values: Mapping[str, float]) -> Report:
         """Tells the step from the metrics."""
         metrics, steps = {}, {}

@@ -46,16 +46,14 @@ def trim_outputs(ledger: Ledger, fleet: Fleet, study_id: int, fence: int | None 
 
 def release_environments(ledger: Ledger, fleet: Fleet, study_id: int) -> bool:
     """For a study that starts no more trials. True once its idle environments are gone."""
-    pools = [each for each in fleet.members.values() if isinstance(each.worker, Reusing) and not each.failure]
+    pools = [each.worker for each in fleet.members.values() if isinstance(each.worker, Reusing) and not each.failure]
     if not pools:
         return True
     with ledger.database.read() as tx:
         study, _ = ledger.find(tx, study_id)
     if study.state == StudyState.ACTIVE:
         return True
-    busy = [
-        each for each in pools if isinstance(each.worker, Reusing) and not each.worker.release(study_group(study.uid))
-    ]
+    busy = [pool for pool in pools if not pool.release(study_group(study.uid))]
     return not busy
 
 

@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from tunery import directory
@@ -23,20 +22,25 @@ class Directories:
         self._root = home / "directories"
         self.max_bytes = max_bytes
 
-    def has(self, digest: str) -> bool:
+    def has(self, digest: str, owner: str = "") -> bool:
+        """A digest is no secret, so with an `owner` only their own uploads count."""
         with self._database.read() as tx:
-            return directories.exists(tx, digest)
+            return directories.exists(tx, digest) and (not owner or directories.belongs_to(tx, digest, owner))
+
+    def check_upload(self, run: RunSpec, owner: str = "") -> None:
+        if run.directory_digest and not self.has(run.directory_digest, owner):
+            by = f" by `{owner}`" if owner else ""
+            raise InvalidArgumentError(f"nothing was uploaded under this digest{by}", "run.directory_digest")
 
     def check(self, run: RunSpec) -> None:
-        if run.directory_digest and not self.has(run.directory_digest):
-            raise InvalidArgumentError("nothing was uploaded under this digest", "run.directory_digest")
+        self.check_upload(run)
         if not self.is_at_hand(run):
             raise InvalidArgumentError(f"{run.directory} is not a folder on the manager's machine", "run.directory")
 
     def is_at_hand(self, run: RunSpec) -> bool:
         return bool(run.directory_digest or not run.directory or directory.identity(run.directory))
 
-    def store(self, pieces: Iterable[bytes]) -> str:
+    def store(self, pieces: Iterable[bytes], owner: str = "") -> str:
         """A chunk a transaction, so that a large upload holds up no other write."""
         with tempfile.TemporaryFile() as archive:
             for piece in pieces:
@@ -56,6 +60,8 @@ class Directories:
                     directories.put_chunk(tx, digest, number, data)
         with self._database.write() as tx:
             directories.finish(tx, digest)
+            if owner:
+                directories.credit(tx, digest, owner)
         return digest
 
     def path(self, run: RunSpec, study_folder: str) -> Path | None:
@@ -64,10 +70,11 @@ class Directories:
             return self._root / study_folder / run.directory_digest[:16]
         return Path(run.directory) if run.directory else None
 
-    def unpack(self, run: RunSpec, study_folder: str) -> None:
+    def unpack(self, run: RunSpec, study_folder: str) -> Path | None:
         target = self.path(run, study_folder)
         if target is not None and run.directory_digest and not target.exists():
             self._unpack(run.directory_digest, target)
+        return target
 
     @contextmanager
     def borrowed(self, run: RunSpec) -> Iterator[Path | None]:
@@ -86,8 +93,5 @@ class Directories:
 
     def _unpack(self, digest: str, target: Path) -> None:
         with tempfile.TemporaryFile() as archive, self._database.read() as tx:
-            for number in count():
-                if (data := directories.chunk(tx, digest, number)) is None:
-                    break
-                archive.write(data)
+            archive.writelines(directories.chunks(tx, digest))
             directory.unpack(archive, target, self.max_bytes)

@@ -17,8 +17,10 @@ from tunery_server.execution.launching import STEERED_LOOKAHEAD, Launched, launc
 from tunery_server.execution.loop import Loop
 from tunery_server.execution.moving import Mover
 from tunery_server.execution.ownership import Ownership
+from tunery_server.execution.turns import Turns
 from tunery_server.search import AlgorithmError
 from tunery_server.store import runs, studies, trials
+from tunery_server.store.lookout import Lookout
 from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.change import one_line
 from tunery_server.studies.ledger import DeposedError, Ledger
@@ -26,12 +28,16 @@ from tunery_workers import WorkerError
 
 log = logging.getLogger(__name__)
 
-TICK = 0.25
+TICK, LONGEST_TICK = 0.25, 1.0
+REST_AFTER_TICK = 100
+"""With many studies, a look at them all is followed by this many times as long a rest."""
 HOUSEKEEPING_INTERVAL = 0.5
 PAUSE_AFTER_ERROR = 2.0
 STOP_SECONDS = 3.0
 PROBE_SECONDS = 10.0
 MOVE_INTERVAL = 0.5
+MAX_SILENCE = 2.0
+"""How long a frozen manager keeps its locks on PostgreSQL."""
 
 Situation = tuple[object, ...]
 
@@ -39,7 +45,7 @@ Situation = tuple[object, ...]
 def _situation(study: StudyRecord, only: frozenset[int] | None) -> Situation:
     """All that decides whether there is something to launch. A metric point or a log chunk changes none of it."""
     unfinished = study.pending + study.running
-    counts = (study.total, unfinished, study.queued, study.steered, study.jobs)
+    counts = (study.total, study.abandoned, unfinished, study.queued, study.steered, study.jobs)
     return (study.fence, study.revision, study.state, counts, only)
 
 
@@ -52,6 +58,8 @@ class Driver:
         self._drives_all = drives_all
         self._ownership = Ownership(ledger, settings.lease)
         self._housekeeping = Housekeeping(ledger)
+        self._silence = min(MAX_SILENCE, max(settings.lease / 2, 0.5))
+        self._lookout = Lookout(ledger.database, self._silence)
         self._attended: dict[int, frozenset[int] | None] = {}
         """None for a whole study; otherwise the queued trials to run besides its steered ones."""
         self._attending = threading.Lock()
@@ -63,14 +71,20 @@ class Driver:
         self._busy: set[int] = set()
         self._settled: dict[int, Situation] = {}
         """The situation in which a study last had nothing to launch."""
+        self._followed_in: dict[int, Situation] = {}
+        self._turns = Turns()
         self._again: set[int] = set()
         """Busy studies that are to be looked at again as soon as they are not."""
         self._stopping = False
 
     def start(self) -> None:
         """The first housekeeping is done on return, so that no caller sees a dead driver or a lapsed lease."""
-        self._ownership.reap()
-        self._housekeeping.catch_up()
+        if not self._ledger.database.file:
+            self._loops["lookout"] = Loop("lookout", self._look_out)
+        # On a full disk, studies can still be read.
+        with suppress(UnavailableError):
+            self._ownership.reap()
+            self._housekeeping.catch_up()
         self._ledger.listener = self._on_change
         for name in self._fleet.members if self._drives_all else ():
             self._follow(name)
@@ -113,6 +127,7 @@ class Driver:
         with suppress(UnavailableError):
             for study_id in list(self._ownership.fences):
                 self._ownership.release(study_id)
+        self._lookout.close()
 
     def _set_attended(self, study_id: int, only: frozenset[int] | None) -> None:
         if not self._drives_all and (study_id, only) not in self._attended.items():
@@ -126,13 +141,20 @@ class Driver:
         owned = study.id in self._ownership.fences
         if (owned or study.needs_driver) and not self._is_settled(study):
             self._wake.set()
-        if owned and study.jobs:
+        # A metric point or a log chunk gives no follower anything to do.
+        if owned and study.jobs and self._followed_in.get(study.id) != (now := _situation(study, None)):
+            self._followed_in[study.id] = now
             for member in self._fleet.members.values():
                 member.wake.set()
 
     def _renew(self) -> float:
         self._ownership.renew()
         return min(self._settings.lease / 4, 1.0)
+
+    def _look_out(self) -> float:
+        if ended := self._lookout.evict():
+            log.warning("a manager has fallen silent; ended %d of its transactions", ended)
+        return self._silence / 4
 
     def _keep_house(self) -> float:
         self._ownership.reap()
@@ -147,17 +169,16 @@ class Driver:
     def _tick(self) -> float:
         if not (self._drives_all or self._attended):
             return 60
-        fences = self._ownership.fences
+        fences, started = self._ownership.fences, time.thread_time()
         with self._ledger.database.read() as tx:
             needy = {study.id: study for study in studies.needing_driver(tx)}
         for study_id in [id_ for id_, fence in fences.items() if id_ not in needy or needy[id_].fence != fence]:
             self._let_go(study_id)
-        for study in needy.values():
-            try:
+        situations = [(each, _situation(each, self._attended.get(each.id))) for each in needy.values()]
+        for study in self._turns.due(situations, {member.gpu_line.first for member in self._fleet.members.values()}):
+            with suppress(NotFoundError):
                 self._consider(study)
-            except NotFoundError:
-                continue
-        return TICK
+        return min(max(TICK, REST_AFTER_TICK * (time.thread_time() - started)), LONGEST_TICK)
 
     def _consider(self, study: StudyRecord) -> None:
         owned = study.id in self._ownership.fences
@@ -172,13 +193,15 @@ class Driver:
         if workers is None or not workers <= self._fleet.members.keys() or not self._wants(study):
             if owned:
                 self._let_go(study.id)
+            else:
+                self._turns.join(study.id, _situation(study, self._attended.get(study.id)), None)
             return
         if not owned and not self._ownership.claim(study.id):
             return
         for name in workers:
             self._follow(name)
         self._busy.add(study.id)
-        self._pool.submit(self._work, study, self._ownership.fences[study.id])
+        self._pool.submit(self._work, study, self._ownership.fences[study.id], frozenset(workers))
 
     def _wants(self, study: StudyRecord) -> bool:
         if study.id not in self._attended:
@@ -216,8 +239,15 @@ class Driver:
     def _let_go(self, study_id: int) -> None:
         self._ownership.release(study_id)
         self._settled.pop(study_id, None)
+        self._followed_in.pop(study_id, None)
+        self._leave_gpu_lines(study_id)
 
-    def _work(self, study: StudyRecord, fence: int) -> None:
+    def _leave_gpu_lines(self, study_id: int) -> None:
+        """Otherwise GPUs would stand idle for a few seconds when its turn came."""
+        for member in self._fleet.members.values():
+            member.gpu_line.leave(study_id)
+
+    def _work(self, study: StudyRecord, fence: int, workers: frozenset[str]) -> None:
         """In a thread of its own, since it may fit a model or delete many files."""
         try:
             if study.name is None and not study.jobs:
@@ -226,6 +256,10 @@ class Driver:
             only = self._attended.get(study.id)
             launched = launch_next(self._ledger, self._fleet, study.id, fence, only)
             self._settled[study.id] = _situation(study, only) if launched == Launched.NOTHING_TO_DO else ()
+            if launched == Launched.NOTHING_TO_DO:
+                self._leave_gpu_lines(study.id)
+            if launched == Launched.NO_SLOT:
+                self._turns.join(study.id, _situation(study, only), workers)
             if launched == Launched.ONE:
                 self._again.add(study.id)
         except (DeposedError, NotFoundError, UnavailableError):
@@ -238,7 +272,7 @@ class Driver:
             log.debug("cannot yet remove what study %s left: %s", study.uid, error)
             time.sleep(PAUSE_AFTER_ERROR)
         except Exception as error:
-            log.exception("cannot drive study %s", study.name or study.uid)
+            log.exception("cannot drive study %s", study.name or study.uid, extra={"study": study.name or study.uid})
             with suppress(Exception), self._ledger.change(study.id, fence=fence) as change:
                 change.study.message = one_line(f"cannot start a trial: {error}")
             time.sleep(PAUSE_AFTER_ERROR)

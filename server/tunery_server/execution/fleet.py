@@ -2,16 +2,18 @@
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tunery import directory
+from tunery import directory, tls
+from tunery.addresses import TLS_SCHEME
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery_server.config import WorkerEntry
+from tunery_server.execution import collecting, preparing
 from tunery_server.execution.directories import Directories
 from tunery_server.execution.jobs import make_job
 from tunery_server.execution.lineage import Parent
@@ -22,7 +24,7 @@ from tunery_server.store import runs as stored_runs
 from tunery_server.store.database import Database
 from tunery_server.store.records import RunState
 from tunery_server.store.schema import Installation
-from tunery_server.studies import runs
+from tunery_server.studies import runs, sources
 from tunery_server.studies.definition import Definition, Launch
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerContext, WorkerError
@@ -69,6 +71,8 @@ class Fleet:
         self.directories = directories
         self.address = ""
         """How a job on this machine reaches this manager, once it listens."""
+        self.authority = ""
+        """The certificate that a job trusts, to reach this manager over TLS."""
         self.is_embedded = False
         self._signing_key = installation.signing_key
 
@@ -81,17 +85,21 @@ class Fleet:
         run: RunGrant,
         machine: str = "",
         parent: Parent | None = None,
+        *,
+        config: str,
     ) -> Job:
         """Raises `InvalidArgumentError` where a template fails on these parameters, and what the worker does."""
         address = member.worker.settings.manager_address or (self.address if member.host else "")
         launch = launch.on(member.name)
-        job = make_job(member.worker, definition, launch, parameters, run, machine, parent)
+        job = make_job(member.worker, definition, launch, parameters, run, machine, parent, config)
         folder = self.directories.path(launch.spec, runs.folder_name(definition.spec.name, run.study_uid))
         folder = None if job.workdir else folder
         if not address and not isinstance(member.worker, AgentWorker):
             return replace(job, directory=folder)
         # An agent adds the address at which it reaches the manager.
         env = {**job.env, "TUNERY_ADDRESS": address} if address else job.env
+        if self.authority and address.startswith(TLS_SCHEME):
+            env = {**env, tls.CA: " ".join(self.authority.split())}
         return replace(job, directory=folder, env=env, private_env={"TUNERY_TOKEN": self.token(run)})
 
     def token(self, run: RunGrant) -> str:
@@ -149,13 +157,12 @@ class Fleet:
             except SettingsError as error:
                 raise InvalidArgumentError(f"worker `{name}`: {error}", field_path("run", *at)) from None
             except (TimeoutError, WorkerError) as error:
-                reason = str(error) or f"no answer in {CHECK_SECONDS} s"
-                preview.warnings.append(f"worker `{name}` could not check the study, and will be tried again: {reason}")
+                preview.warnings.append(_unchecked(name, str(error) or f"no answer in {CHECK_SECONDS} s"))
                 continue
             if self.is_embedded and self.members[name].hub:
                 warnings = [f"the worker `{name}` runs trials through agents, and those need `tunery serve`"]
             preview.requests[name] = request
-            preview.warnings.extend(warnings)
+            preview.warnings.extend(each for each in warnings if each not in preview.warnings)
             too_small += _check_gpus(self.members[name], launch.on(name).spec.resources.gpu, preview.warnings)
         if len(too_small) == len(tries):
             raise InvalidArgumentError("; ".join(too_small), "run.resources.gpu")
@@ -166,28 +173,53 @@ class Fleet:
         self, member: Member, definition: Definition, launch: Launch, parameters: Point
     ) -> tuple[Any, list[str]]:
         """Returns the request, and warnings. A platform that is away leaves both as they are."""
-        job = self.job(member, definition, launch, parameters, _EXAMPLE)
+        launch = launch.on(member.name)
+        spec, travels = launch.spec, not (member.host or launch.spec.workdir)
+        if spec.config and not (spec.directory or spec.directory_digest):
+            raise RefusedError("the file is read from the study's `directory`, and it has none", "config")
         with ExitStack() as loans:
-            if not member.host and not job.workdir:
-                job = replace(job, directory=loans.enter_context(self.directories.borrowed(launch.spec)))
-            for path in self._secret_files if job.directory and not member.host else ():
-                if job.directory and directory.would_pack(job.directory, path):
-                    advice = f"move it, or name it in {directory.IGNORE_FILE}"
-                    raise RefusedError(
-                        f"{path} holds a credential, and would travel with each job; {advice}", "directory"
-                    )
+            folder = loans.enter_context(self.directories.borrowed(spec)) if travels or spec.config else None
+            config = preparing.read_config(spec, folder)
+            make = partial(self.job, member, definition, parameters=parameters, run=_EXAMPLE, config=config)
+            job = replace(make(launch), directory=folder) if travels else make(launch)
+            if job.directory and not member.host:
+                self._check_no_credential(job.directory)
             warnings, request = member.worker.check(job), member.worker.render(job)
+            if spec.config and folder:
+                warnings += preparing.config_warnings(launch, config, definition.spec.parameters)
             if definition.algorithm.has_parents:
-                child = self.job(member, definition, launch, parameters, _EXAMPLE, parent=Parent(0, member.name))
-                job = replace(child, directory=job.directory)
+                job = replace(make(launch, parent=Parent(0, member.name)), directory=job.directory)
                 member.worker.check(job)
             try:
                 member.worker.verify(job)
+                if launch.evaluation and collecting.evaluates_apart(member.worker, launch):
+                    _try_evaluation(
+                        member, lambda each: replace(make(each), directory=job.directory), launch.evaluation
+                    )
+            except (RefusedError, SettingsError):
+                raise
             except WorkerError as error:
-                if isinstance(error, RefusedError | SettingsError):
-                    raise
-                warnings.append(f"worker `{member.name}` could not check the study, and will be tried again: {error}")
+                warnings.append(_unchecked(member.name, str(error)))
         return request, warnings
+
+    def _check_no_credential(self, folder: Path) -> None:
+        for path in self._secret_files:
+            if directory.would_pack(folder, path):
+                advice = f"move it, or name it in {directory.IGNORE_FILE}"
+                raise RefusedError(f"{path} holds a credential, and would travel with each job; {advice}", "directory")
+
+
+def _unchecked(worker: str, reason: str) -> str:
+    return f"worker `{worker}` could not check the study, and will be tried again: {reason}"
+
+
+def _try_evaluation(member: Member, make: Callable[[Launch], Job], evaluation: Launch) -> None:
+    try:
+        member.worker.check(job := make(evaluation))
+        member.worker.verify(job)
+    except RefusedError as error:
+        field = sources.as_metrics_field(f"run.{error.setting}")
+        raise RefusedError(str(error), field if field.startswith("metrics.") else "metrics.source") from None
 
 
 def _check_gpus(member: Member, wanted: int, warnings: list[str]) -> list[str]:

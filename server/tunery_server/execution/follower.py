@@ -2,38 +2,26 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
-from tunery_server.collectors import Collector, CollectorError, Report
-from tunery_server.execution import cleaning, lineage, reconcile
+from tunery_server.collectors.mask import Mask
+from tunery_server.collectors.reader import EVALUATION_NOTICE
+from tunery_server.execution import cleaning, collecting, lineage, placement, preparing, reconcile
 from tunery_server.execution.fleet import Fleet
+from tunery_server.execution.followed import Followed, changing
 from tunery_server.execution.member import Member
-from tunery_server.execution.output import Mask, Output, read_output
 from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.reconcile import Sighting, Step
-from tunery_server.search import Point
+from tunery_server.execution.recorder import Recorder
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import (
-    UNFINISHED,
-    Cancel,
-    Holder,
-    OpenRun,
-    ReplicaLogRecord,
-    RunRecord,
-    RunState,
-    TrialState,
-)
-from tunery_server.studies import run_logs, runs
-from tunery_server.studies.change import Change, one_line
-from tunery_server.studies.definition import Definition, Launch
+from tunery_server.store.records import Cancel, Holder, OpenRun, RunState, Stage
+from tunery_server.studies import journal, run_logs, runs
 from tunery_server.studies.ledger import DeposedError, Ledger
 from tunery_server.studies.runs import Ending, Outcome
 from tunery_server.tokens import RunGrant
-from tunery_workers import JobState, JobStatus, PendingError, RefusedError, WorkerError
+from tunery_workers import JobStatus, PendingError, RefusedError, WorkerError
 from tunery_workers.agents import Reusing
 
 log = logging.getLogger(__name__)
@@ -45,30 +33,10 @@ MISSED_POLLS = 10
 SHUN_SECONDS = 5.0
 """How long after a failed submit, and its pause, the worker stays backed off."""
 RELEASE_SECONDS = 60.0
-
-
-@dataclass(kw_only=True)
-class _Followed:
-    """What is remembered of a run between passes. All of it can be lost."""
-
-    definition: Definition
-    launch: Launch | None
-    """None for a run that had ended by the time it was first seen."""
-    collector: Collector
-    parameters: Point
-    parent: lineage.Parent | None
-    grant: RunGrant
-    secrets: set[str]
-    """Every value that has been on offer meanwhile, since a job keeps the one that it started with."""
-    replicas: tuple[str, ...] = ()
-    url: str = ""
-    replica_logs: dict[str, ReplicaLogRecord] = field(default_factory=dict)
-    missing_since: float | None = None
-    more_log: bool = False
-    cancel_sent: float = float("-inf")
-    cleaned: float | None = None
-    failures: int = 0
-    retry_at: float = 0
+FLOOD_READS = 16
+"""A log that still has more after so many reads is a flood."""
+REST_AFTER_FLOOD, REST_AFTER_POLL = 3, 20
+"""As multiples of the processor time that the work took."""
 
 
 class Follower:
@@ -79,15 +47,19 @@ class Follower:
         self._ledger = ledger
         self._ownership = ownership
         self._log_limit = log_limit
+        self._recorder = Recorder(member, ledger, log_limit)
         self._interval: float = member.worker.settings.poll_interval
         self._statuses: dict[str, JobStatus] = {}
         self._secrets: list[str] = []
-        self._followed: dict[str, _Followed] = {}
+        self._followed: dict[str, Followed] = {}
+        self._seen: set[tuple[str, str]] = set()
         self._polled = float("-inf")
         self._poll_failures = 0
+        self._overhead = self._flood_due = 0.0
 
     def step(self) -> float:
         """One pass over the open runs. Returns the seconds until the next."""
+        started = time.thread_time()
         with self._member.busy():
             fresh = self._poll()
         # Read after the poll: a run is stored before its job is made, so a job with no run is an orphan.
@@ -96,14 +68,17 @@ class Follower:
         fences = dict(self._ownership.fences)
         own = {run.job: run for run in open_runs if run.study_id in fences}
         self._followed = {job: followed for job, followed in self._followed.items() if job in own}
+        self._overhead = time.thread_time() - started
         for run in own.values():
             with self._member.busy():
                 self._try(run, fences[run.study_id], fresh)
         if fresh:
             self._tidy(open_runs)
-        if any(followed.more_log for followed in self._followed.values()):
+        pause = min(max(self._interval, REST_AFTER_POLL * self._overhead), LOOK_INTERVAL) if own else IDLE_POLL_INTERVAL
+        behind = [followed.behind for followed in self._followed.values() if followed.more_log]
+        if behind and min(behind) < FLOOD_READS:
             return 0
-        return min(self._interval, LOOK_INTERVAL) if own else IDLE_POLL_INTERVAL
+        return min(pause, max(0, self._flood_due - time.monotonic())) if behind else pause
 
     def _poll(self) -> bool:
         member = self._member
@@ -121,7 +96,8 @@ class Follower:
             self._secrets = self._worker.secret_values()
         except Exception as error:
             if not self._poll_failures:
-                log.warning("cannot poll %s: %s", member.name, error, exc_info=not isinstance(error, WorkerError))
+                is_bug, fields = not isinstance(error, WorkerError), {"worker": member.name}
+                log.warning("cannot poll %s: %s", member.name, error, exc_info=is_bug, extra=fields)
             member.note_poll(str(error) or type(error).__name__)
             self._poll_failures += 1
             for followed in self._followed.values():
@@ -149,11 +125,12 @@ class Follower:
                 followed.more_log = False
                 self._explain_wait(run, fence, str(pending))
             except Exception as error:
-                reason = (
-                    self._mask(followed).apply(str(error).encode(errors="replace")).decode() or type(error).__name__
-                )
+                reason = self._mask(followed).text(str(error)) or type(error).__name__
                 if not followed.failures:
-                    log.warning("job %s: %s", run.job, reason, exc_info=not isinstance(error, WorkerError))
+                    fields = journal.of_job(followed.definition.spec.name, run.trial, run.job, run.worker)
+                    log.warning(
+                        "job %s: %s", run.job, reason, exc_info=not isinstance(error, WorkerError), extra=fields
+                    )
                 followed.failures += 1
                 followed.more_log, followed.retry_at = False, time.monotonic() + self._backoff(followed.failures)
                 if run.state == RunState.STORED and not self._is_away(run):
@@ -162,10 +139,10 @@ class Follower:
 
     def _explain_wait(self, run: OpenRun, fence: int, reason: str) -> None:
         if run.state == RunState.STORED and not run.trial_message.endswith(reason):
-            with self._change(run, fence) as (change, record):
+            with changing(self._ledger, run, fence) as (change, record):
                 runs.explain_wait(change, record, reason)
 
-    def _load(self, run: OpenRun) -> _Followed:
+    def _load(self, run: OpenRun) -> Followed:
         with self._ledger.database.read() as tx:
             study, trial = self._ledger.find_trial(tx, run.study_id, run.trial)
             definition = self._ledger.definition(tx, study, run.revision)
@@ -173,23 +150,26 @@ class Follower:
         grant = RunGrant(study.uid, run.trial, run.number)
         # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
         is_live = trial.holder == Holder.WORKER and trial.run == run.number
-        launch = definition.launch_for(trial.run_spec) if is_live else None
-        return _Followed(
+        launch = definition.launch_for(trial.run_spec).on(run.worker) if is_live else None
+        outputs = runs.outputs_key(definition.spec.name, study.uid, run.trial)
+        has_parent = bool(parent and parent.worker)
+        files = collecting.shared(self._worker, launch.metrics, outputs, run.trial, has_parent) if launch else None
+        if launch and run.stage == Stage.EVALUATION_JOB:
+            launch, parent = launch.evaluation, None
+        return Followed(
             definition=definition,
             launch=launch,
-            collector=definition.collector_on(launch.spec, run.worker) if launch else definition.collector,
+            reader=definition.reader_on(definition.run_spec_for(trial.run_spec), run.worker),
+            files=files,
             parameters=trial.parameters,
             parent=parent,
             grant=grant,
             secrets={self._fleet.token(grant)},
         )
 
-    def _reconcile(self, run: OpenRun, followed: _Followed, fence: int, fresh: bool) -> None:
-        status, timeout, now = (
-            self._statuses.get(run.job),
-            followed.launch and followed.launch.timeout,
-            time.monotonic(),
-        )
+    def _reconcile(self, run: OpenRun, followed: Followed, fence: int, fresh: bool) -> None:
+        status, now = self._statuses.get(run.job), time.monotonic()
+        timeout = followed.launch and followed.launch.timeout
         if isinstance(self._worker, Reusing) and run.state != RunState.ENDED:
             self._worker.claim(run.machine)
         if fresh:
@@ -201,138 +181,110 @@ class Follower:
             missing_for=now - followed.missing_since if fresh and followed.missing_since else None,
             overdue=bool(timeout and run.start_time and time.time() > run.start_time + timeout),
         )
-        match reconcile.next_step(run, seen, MISSED_POLLS * self._interval):
+        step = reconcile.next_step(run, seen, MISSED_POLLS * self._interval)
+        # A log that cannot be read now must neither hurry the passes nor hold its turn among the floods.
+        followed.more_log &= step is Step.FOLLOW
+        match step:
             case Step.SUBMIT:
                 self._submit(run, followed, fence)
+            case Step.REGAIN_SLOT if fresh:
+                with changing(self._ledger, run, fence) as (change, record):
+                    if not (record.has_slot or placement.regain(change, self._member, record)):
+                        runs.explain_wait(change, record, "its evaluation needs a slot")
             case Step.FOLLOW if status:
                 if run.cancel and not status.state.ended and now > followed.cancel_sent + MAX_BACKOFF:
                     self._worker.cancel(run.job)
                     followed.cancel_sent = now
-                if fresh or followed.more_log:
-                    self._follow(run, followed, status, fence)
+                if followed.behind >= FLOOD_READS:
+                    self._read_flood(run, followed, status, fence)
+                elif fresh or followed.more_log:
+                    self._recorder.record(run, followed, status, self._mask(followed), fence)
             case Step.TIME_OUT:
-                with self._change(run, fence) as (_, record):
+                with changing(self._ledger, run, fence) as (_, record):
                     record.cancel = record.cancel or Cancel.TIMEOUT
             case Step.CLEAN_UP:
                 self._clean_up(run, followed, fence)
             case Outcome() as outcome:
-                with self._change(run, fence) as (change, record):
+                with changing(self._ledger, run, fence) as (change, record):
+                    if record.stage == Stage.EVALUATION_JOB and run.host != self._member.host:
+                        record.stage = Stage.BEFORE_EVALUATION  # The training's outputs are out of reach too.
                     runs.end(change, record, outcome)
 
-    def _clean_up(self, run: OpenRun, followed: _Followed, fence: int) -> None:
+    def _read_flood(self, run: OpenRun, followed: Followed, status: JobStatus, fence: int) -> None:
+        """All of a worker's floods together get a bounded share of the time, each in its turn."""
+        if (now := time.monotonic()) < self._flood_due:
+            return
+        floods = (each for each in self._followed.values() if each.behind >= FLOOD_READS and each.more_log)
+        if any(each.flood_read < followed.flood_read for each in floods):
+            return
+        followed.flood_read, started = now, time.thread_time()
+        self._recorder.record(run, followed, status, self._mask(followed), fence)
+        self._flood_due = time.monotonic() + REST_AFTER_FLOOD * (time.thread_time() - started)
+
+    def _clean_up(self, run: OpenRun, followed: Followed, fence: int) -> None:
         if followed.cleaned is None:
             if run.host == self._member.host and run.attempted:
+                if (status := self._statuses.get(run.job)) and not status.state.ended:
+                    self._worker.cancel(run.job)  # A deposed driver submitted it, after the run was given up.
                 self._worker.clean_up(run.job)
             cleaning.trim_outputs(self._ledger, self._fleet, run.study_id, fence, run.worker)
             followed.cleaned = time.monotonic()
         # The run stays open meanwhile, so that whoever waits for the study's jobs waits for these too.
         released = cleaning.release_environments(self._ledger, self._fleet, run.study_id)
         if released or time.monotonic() > followed.cleaned + RELEASE_SECONDS:
-            with self._change(run, fence) as (change, record):
+            with changing(self._ledger, run, fence) as (change, record):
                 runs.close(change, record)
 
-    def _submit(self, run: OpenRun, followed: _Followed, fence: int) -> None:
+    def _submit(self, run: OpenRun, followed: Followed, fence: int) -> None:
         definition, launch, grant, parent = followed.definition, followed.launch, followed.grant, followed.parent
         # While it has not been attempted, the trial is free to go elsewhere.
         if launch is None or (not run.attempted and (self._poll_failures or self._is_away(run))):
             return
+        is_evaluation = run.stage == Stage.EVALUATION_JOB
+        # An evaluation leaves a reused job only for a container of its own.
+        machine = "" if is_evaluation and isinstance(self._worker, Reusing) else run.machine
         try:
-            job = self._fleet.job(self._member, definition, launch, followed.parameters, grant, run.machine, parent)
-            self._fleet.directories.unpack(launch.spec, runs.folder_name(definition.spec.name, grant.study_uid))
+            folder = self._fleet.directories.unpack(
+                launch.spec, runs.folder_name(definition.spec.name, grant.study_uid)
+            )
+            config = preparing.read_config(launch.spec, folder)
+            job = self._fleet.job(
+                self._member, definition, launch, followed.parameters, grant, machine, parent, config=config
+            )
+            progress = followed.files.begin() if followed.files else {}
             # A last look, to keep the moment short in which a deposed driver can still submit.
-            with self._change(run, fence) as (change, record):
+            with changing(self._ledger, run, fence) as (change, record):
                 if record.state != RunState.STORED or record.cancel:
                     return
-                record.attempted = True
+                record.attempted, record.machine, record.progress = True, machine, progress | record.progress
+                if collecting.evaluates_apart(self._worker, launch):
+                    record.stage = Stage.BEFORE_EVALUATION
+                if is_evaluation and not record.log_end.endswith(EVALUATION_NOTICE):
+                    run_logs.add(change, record, EVALUATION_NOTICE, self._log_limit)
                 if parent and not (parent.worker or job.existing or record.log_size):
                     run_logs.add(change, record, lineage.empty_start_notice(parent), self._log_limit)
-            self._worker.submit(replace(job, gpus=tuple(run.gpus)))
+            self._worker.submit(replace(job, name=run.job, gpus=tuple(run.gpus[: job.resources.gpu])))
         except (InvalidArgumentError, RefusedError) as error:
-            with self._change(run, fence) as (change, record):
+            with changing(self._ledger, run, fence) as (change, record):
                 runs.end(change, record, Outcome(Ending.REFUSED, str(error)))
             return
         followed.missing_since = None
-        with self._change(run, fence) as (change, record):
+        with changing(self._ledger, run, fence) as (change, record):
             runs.observe(change, record, running=False, message=f"starting on {self._member.name}", started=None)
-
-    def _follow(self, run: OpenRun, followed: _Followed, status: JobStatus, fence: int) -> None:
-        ended, running = status.state.ended, status.state != JobState.WAITING
-        mask = self._mask(followed)
-        # A list, since `any` would stop at the first replica that has more.
-        more = [self._follow_replica(run, followed, name, mask, ended, fence) for name in status.replicas[1:]]
-        message = "" if ended else one_line(status.message)
-        try:
-            output = read_output(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
-        except WorkerError as error:
-            # Its state is stored all the same, so that it can time out, and its trial says what is wrong.
-            output, ended = Output(b"", run.log_cursor, more=False), False
-            if not isinstance(error, PendingError):
-                message = one_line("cannot read its log: " + mask.apply(str(error).encode(errors="replace")).decode())
-        followed.more_log = output.more or any(more)
-        finished = ended and not followed.more_log
-        shown = (TrialState.RUNNING if running else TrialState.PENDING, message)
-        is_news = run.state == RunState.STORED or running != (run.start_time is not None)
-        is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
-        is_news |= status.url not in ("", followed.url)
-        if not (finished or is_news or output.cursor != run.log_cursor or status.replicas != followed.replicas):
-            return
-        with self._ledger.database.read() as tx:
-            rest = stored_runs.log_rest(tx, run.study_id, run.trial, run.number)
-        reports, rest, problem = _collect(run, followed.collector, rest + output.data, final=finished)
-        with self._change(run, fence) as (change, record):
-            if record.log_cursor != run.log_cursor or record.state == RunState.ENDED:
-                return
-            record.log_cursor, record.log_rest = output.cursor, rest
-            runs.observe(change, record, running=running, message=message, started=status.started)
-            runs.note_replicas(record, status.replicas)
-            runs.note_url(change, record, status.url)
-            run_logs.add(change, record, output.data, self._log_limit)
-            runs.add_reports(change, record, reports, job_ended=ended)
-            if problem:
-                runs.give_up(change, record, problem)
-            if finished:
-                ends = [each.log_end for each in (record, *followed.replica_logs.values())] if followed.parent else []
-                runs.end(change, record, reconcile.outcome_of(status, ends))
-        if finished and not run.cancel:
-            self._member.note_ending(status.message if status.state in (JobState.LOST, JobState.REFUSED) else None)
-        followed.replicas, followed.url = status.replicas, status.url
-
-    def _follow_replica(
-        self, run: OpenRun, followed: _Followed, name: str, mask: Mask, job_ended: bool, fence: int
-    ) -> bool:
-        """Stores a piece of another replica's log, and what it pushed. True if there may be more at once."""
-        # Put back only after a commit, so that the stored one is read again after any failure.
-        if (known := followed.replica_logs.pop(name, None)) is None:
-            with self._ledger.database.read() as tx:
-                known = run_logs.of_replica(tx, run.study_id, run.trial, run.number, name)
-        read = partial(self._worker.read_replica_log, run.job, name)
-        output = read_output(read, known.log_cursor, mask, job_ended=job_ended)
-        final = job_ended and not output.more
-        if output.cursor != known.log_cursor or (final and known.log_rest):
-            collector = followed.collector.pushed_only()
-            reports, rest, problem = _collect(run, collector, known.log_rest + output.data, final=final)
-            with self._change(run, fence) as (change, record):
-                if known != run_logs.of_replica(change.tx, run.study_id, run.trial, run.number, name):
-                    return True
-                known.log_cursor, known.log_rest = output.cursor, rest
-                run_logs.add(change, known, output.data, self._log_limit)
-                runs.add_reports(change, record, reports, job_ended=job_ended)
-                if problem:
-                    runs.give_up(change, record, f"{name}: {problem}")
-        followed.replica_logs[name] = known
-        return output.more
 
     def _is_away(self, run: OpenRun) -> bool:
         """A run that no agent has been given is not hidden by that agent's silence."""
         is_undelivered = isinstance(self._worker, Reusing) and run.state == RunState.STORED
         return bool(run.machine and not is_undelivered and self._worker.is_away(run.machine))
 
-    def _mask(self, followed: _Followed) -> Mask:
+    def _mask(self, followed: Followed) -> Mask:
         followed.secrets.update(self._secrets)
         return Mask(followed.secrets)
 
     def _tidy(self, open_runs: list[OpenRun]) -> None:
-        for run in open_runs:
+        # The poll may be older than the job of a run that is new in this pass.
+        earlier, self._seen = self._seen, {(run.job, run.state) for run in open_runs}
+        for run in (run for run in open_runs if (run.job, run.state) in earlier):
             if not self._is_away(run) and reconcile.wastes_slot(run, self._statuses.get(run.job), self._member.host):
                 with suppress(NotFoundError), self._ledger.change(run.study_id) as change:
                     record = change.run(run.trial, run.number)
@@ -343,20 +295,6 @@ class Follower:
                 if self._statuses[orphan].state.ended:
                     self._worker.clean_up(orphan)
                 else:
-                    log.warning("cancelling job %s, which belongs to no open run", orphan)
+                    fields = {"event": "orphan", "job": orphan, "worker": self._member.name}
+                    log.warning("cancelling job %s, which belongs to no open run", orphan, extra=fields)
                     self._worker.cancel(orphan)
-
-    @contextmanager
-    def _change(self, run: OpenRun, fence: int) -> Iterator[tuple[Change, RunRecord]]:
-        with self._ledger.change(run.study_id, fence=fence) as change:
-            yield change, change.run(run.trial, run.number)
-
-
-def _collect(run: OpenRun, collector: Collector, data: bytes, *, final: bool) -> tuple[list[Report], bytes, str]:
-    """Outside any transaction, since it can take time. Returns reports, the unread rest, and any problem."""
-    if run.trial_state == TrialState.FAILED:
-        return [], b"", ""
-    try:
-        return *collector.read(data, final=final), ""
-    except CollectorError as error:
-        return [], b"", str(error)

@@ -9,7 +9,7 @@ from tunery_server.studies.ledger import Ledger
 
 KEEP_SECONDS = 86400
 PRUNE_INTERVAL = 600
-PRUNE_BATCH = 500
+PRUNE_BATCH = 2000
 
 
 class Housekeeping:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from tunery.errors import UnavailableError
+from tunery.errors import TuneryError
+from tunery_server.store.outages import OutageError
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class Loop:
             try:
                 pause, last_error = self._step(), ""
             except Exception as error:
-                if repr(error) != last_error:
-                    log.warning("%s: %s", self._thread.name, error, exc_info=not isinstance(error, UnavailableError))
+                if repr(error) != last_error and not isinstance(error, OutageError):
+                    log.warning("%s: %s", self._thread.name, error, exc_info=not isinstance(error, TuneryError))
                 pause, last_error = PAUSE_AFTER_ERROR, repr(error)
             self._wake.wait(pause)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from tunery_server.config import WorkerEntry
+from tunery_server.execution.gpu_line import GpuLine
 from tunery_server.studies.change import one_line
 from tunery_server.tokens import AgentGrant
 from tunery_workers import Worker, WorkerContext
@@ -16,26 +17,6 @@ from tunery_workers.agents import AgentWorker, Hub, Reusing
 from tunery_workers.broken import BrokenWorker
 
 HANG_SECONDS = 30.0
-LINE_SECONDS = 3.0
-
-
-class Line:
-    """The studies that wait for a worker's GPUs. Without turns, trials that need one starve those that need two."""
-
-    def __init__(self) -> None:
-        self._asked: dict[int, float] = {}
-        self._lock = threading.Lock()
-
-    def is_turn_of(self, study_id: int) -> bool:
-        """A study keeps its place for as long as it keeps asking."""
-        now = time.monotonic()
-        with self._lock:
-            self._asked = {each: at for each, at in self._asked.items() if at > now - LINE_SECONDS} | {study_id: now}
-            return next(iter(self._asked)) == study_id
-
-    def leave(self, study_id: int) -> None:
-        with self._lock:
-            self._asked.pop(study_id, None)
 
 
 class Member:
@@ -53,7 +34,7 @@ class Member:
         self._busy_since: float | None = None
         self._backed_off = (0.0, "")
         self._losses = 0
-        self.gpu_line = Line()
+        self.gpu_line = GpuLine()
         self.worker = _make(entry, replace(context, notify=self.notify), signing_key)
 
     @property

@@ -9,7 +9,7 @@ from tunery.errors import NotFoundError
 from tunery_server.execution import lineage, placement
 from tunery_server.execution.member import Member
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import Cancel, OpenRun, RunState, StudyState
+from tunery_server.store.records import Cancel, OpenRun, RunState, Stage, StudyState
 from tunery_server.studies import runs
 from tunery_server.studies.ledger import DeposedError, Ledger
 from tunery_server.studies.runs import Ending, Outcome
@@ -40,6 +40,8 @@ class Mover:
         member = self._members[run.worker]
         if not run.attempted and run.machine and (away := member.worker.is_away(run.machine)):
             return away
+        if run.stage == Stage.EVALUATION_JOB:
+            return ""  # Elsewhere it would have to train again.
         if run.state == RunState.STORED and member.trouble:
             return member.trouble
         patience = member.worker.settings.queue_timeout

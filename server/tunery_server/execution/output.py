@@ -1,35 +1,13 @@
 """Reads a job's log from its worker, with secrets masked."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from tunery_server.collectors.mask import Mask
 from tunery_workers import LogChunk
 
-MASK = b"***"
-SHORTEST_SECRET = 4
 ENOUGH_BYTES = 64 << 10
 MOST_BYTES = 2 << 20
-
-
-class Mask:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        """A value too short to be a secret is left alone, since masking it would garble the metrics."""
-        values = {value.strip().encode(errors="surrogateescape") for value in secrets}
-        self._secrets = sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True)
-
-    def apply(self, data: bytes) -> bytes:
-        for secret in self._secrets:
-            data = data.replace(secret, MASK)
-        return data
-
-    def may_be_cut(self, data: bytes) -> bool:
-        """Whether the data ends with the start of a secret."""
-        return any(
-            data.endswith(secret[:length])
-            for secret in self._secrets
-            for length in range(1, len(secret))
-            if secret[length - 1 : length] == data[-1:]
-        )
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,21 @@
 import os
 import secrets
 import socket
+import time
 from contextlib import suppress
 
 import psutil
 
-from tunery.errors import NotFoundError
+from tunery.errors import NotFoundError, UnavailableError
 from tunery_server.store import database, managers, studies
 from tunery_server.store.database import Transaction
 from tunery_server.store.records import ManagerRecord
+from tunery_server.studies import journal
 from tunery_server.studies.change import Change
 from tunery_server.studies.ledger import DeposedError, Ledger
+
+GRACE_AFTER_OUTAGE = 3.0
+"""No manager could renew its lease while the database was away."""
 
 
 class Ownership:
@@ -21,6 +26,7 @@ class Ownership:
         self._lease = lease
         self._host = socket.gethostname()
         self._pid_space = _pid_space()
+        self._grace_end = 0.0
         self.id = f"{self._host}:{os.getpid()}:{secrets.token_hex(4)}"
         self.fences: dict[int, int] = {}
         """The studies that this manager believes it drives. Each write finds out whether it still does."""
@@ -50,20 +56,30 @@ class Ownership:
             with self._ledger.database.write() as tx:
                 self._put_lease(tx, database.now(tx))
 
-    def reap(self) -> bool:
-        """Frees the studies of managers that have died or fallen silent. True if there were any."""
-        with self._ledger.database.read() as tx:
-            others = [manager for manager in managers.every(tx) if manager.id != self.id]
-            now = database.now(tx) if others else 0
-            gone = [(m, studies.driven_by(tx, m.id)) for m in others if m.expire_time < now or self._is_dead(m)]
+    def reap(self) -> None:
+        """Frees the studies of managers that have died or fallen silent."""
+        try:
+            with self._ledger.database.read() as tx:
+                others = [manager for manager in managers.every(tx) if manager.id != self.id]
+                now = database.now(tx) if others and time.monotonic() >= self._grace_end else 0
+                gone = [(m, studies.driven_by(tx, m.id)) for m in others if m.expire_time < now or self._is_dead(m)]
+        except UnavailableError:
+            self._grace_end = time.monotonic() + min(GRACE_AFTER_OUTAGE, self._lease)
+            raise
         for manager, study_ids in gone:
             for study_id in study_ids:
-                with suppress(NotFoundError), self._ledger.change(study_id, catch_up=False) as change:
-                    if change.study.driver == manager.id:
-                        _disown(change, manager.renew_time)
+                with suppress(NotFoundError):
+                    self._take_from(manager, study_id)
             with self._ledger.database.write() as tx:
                 managers.remove(tx, manager)
-        return bool(gone)
+
+    def _take_from(self, manager: ManagerRecord, study_id: int) -> None:
+        with self._ledger.change(study_id, catch_up=False) as change:
+            # Its lease is read again, since it may be this manager that was frozen after the first look.
+            if change.study.driver != manager.id or manager not in managers.every(change.tx):
+                return
+            _disown(change, manager.renew_time)
+        journal.note_takeover(change.study, manager.id)
 
     def _put_lease(self, tx: Transaction, now: float) -> None:
         lease = ManagerRecord(

@@ -9,9 +9,11 @@ from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.execution.lineage import Parent
 from tunery_server.execution.member import Member
 from tunery_server.store import runs
+from tunery_server.store.records import RunRecord
 from tunery_server.store.runs import Claim
 from tunery_server.studies.change import Change
-from tunery_server.studies.definition import specialised
+from tunery_server.studies.definition import is_distributed
+from tunery_server.studies.run_sections import specialised
 from tunery_workers import Machine
 from tunery_workers.agents import Reusing
 
@@ -45,24 +47,32 @@ def find(
         machines = member.worker.machines(_group(change.study.uid, own, member.worker.takes_templates))
         if member.slots is None and machines is None:
             return Place(member)
-        runs.lock_slots(change.tx)
-        claims = runs.claims(change.tx, member.name, member.host)
-        if member.slots is not None and len(claims) >= member.slots:
+        # An environment has all the GPUs that its platform gave it.
+        gpus = 0 if isinstance(member.worker, Reusing) else own.resources.gpu
+        present = _usable(member, machines or (), parent)
+        # Before the slots are counted, or a study would lose its turn whenever they are all taken.
+        if gpus and any(len(each.gpus or ()) >= gpus for each in present) and not member.gpu_line.ask(change.study.id):
+            continue
+        if (claims := _claims_if_room(change, member)) is None:
             continue
         if machines is None:
             return Place(member)
-        # An environment has all the GPUs that its platform gave it.
-        gpus = 0 if isinstance(member.worker, Reusing) else own.resources.gpu
-        if parent and parent.worker == member.name and not member.worker.machines_share_outputs():
-            its = [each for each in machines if each.name == parent.machine]
-            machines = its if its or member.worker.machines_may_join else machines
-        present = [each for each in machines if not member.worker.is_away(each.name)]
-        could_fit = any(len(each.gpus or ()) >= gpus for each in present)
-        if gpus and could_fit and not member.gpu_line.is_turn_of(change.study.id):
-            continue
         if found := choose(present, claims, gpus, preferred, avoided):
             return Place(member, *found)
     return None
+
+
+def regain(change: Change, member: Member, run: RunRecord) -> bool:
+    """Gives a run a slot and GPUs again, on the machine that has its outputs. False while that has no room."""
+    machines = None if isinstance(member.worker, Reusing) else member.worker.machines()
+    if (claims := _claims_if_room(change, member)) is None:
+        return False
+    if own := [each for each in machines or () if each.name == run.machine]:
+        if (found := choose(own, claims, len(run.gpus))) is None:
+            return False
+        run.gpus = list(found[1])
+    run.has_slot = True
+    return True
 
 
 def choose(
@@ -107,16 +117,37 @@ def _candidates(members: Mapping[str, Member], spec: RunSpec, shunned: Collectio
             yield members[name]
 
 
+def _usable(member: Member, machines: Sequence[Machine], parent: Parent | None) -> list[Machine]:
+    if parent and parent.worker == member.name and not member.worker.machines_share_outputs():
+        its = [each for each in machines if each.name == parent.machine]
+        machines = its if its or member.worker.machines_may_join else machines
+    return [each for each in machines if not member.worker.is_away(each.name)]
+
+
+def _claims_if_room(change: Change, member: Member) -> Sequence[Claim] | None:
+    """None where every slot is taken. No other manager claims one until the transaction ends."""
+    runs.lock_slots(change.tx)
+    claims = runs.claims(change.tx, member.name, member.host)
+    return claims if member.slots is None or len(claims) < member.slots else None
+
+
 def _group(uid: str, spec: RunSpec, takes_templates: bool) -> str:
     """The same for trials that could run in one container; empty for one that needs a job of its own."""
-    if (
-        spec.job
-        or (takes_templates and spec.HasField("template"))
-        or sum(each.count for each in spec.replicas.values()) > 1
-    ):
+    if spec.job or (takes_templates and spec.HasField("template")) or is_distributed(spec):
         return ""
     container = RunSpec()
     container.CopyFrom(spec)
-    for name in ("workers", "command", "shell_command", "env", "timeout", "retries", "keep_outputs"):
+    for name in (
+        "workers",
+        "command",
+        "shell_command",
+        "env",
+        "config",
+        "setup",
+        "nni",
+        "timeout",
+        "retries",
+        "keep_outputs",
+    ):
         container.ClearField(name)
     return f"{study_group(uid)}-{hashlib.sha256(container.SerializeToString(deterministic=True)).hexdigest()[:8]}"

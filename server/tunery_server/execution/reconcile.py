@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tunery_server.store.records import OpenRun, RunState
+from tunery_server.store.records import OpenRun, RunState, Stage
 from tunery_server.studies.runs import Ending, Outcome
 from tunery_workers import JobState, JobStatus, parents
 
@@ -21,6 +21,8 @@ _ENDINGS = {
 class Step(enum.Enum):
     WAIT = enum.auto()
     SUBMIT = enum.auto()
+    REGAIN_SLOT = enum.auto()
+    """For an evaluation whose training ended while nobody drove its study."""
     FOLLOW = enum.auto()
     """Read the log, and store it with the job's state."""
     TIME_OUT = enum.auto()
@@ -50,6 +52,8 @@ def next_step(run: OpenRun, seen: Sighting, patience: float) -> Step | Outcome:
         return Step.TIME_OUT if timed_out else Step.FOLLOW
     if run.state == RunState.STORED and run.has_slot and not run.cancel:
         return Step.SUBMIT
+    if run.state == RunState.STORED and run.stage == Stage.EVALUATION_JOB and not run.cancel:
+        return Step.REGAIN_SLOT
     if seen.missing_for is None:
         return Step.WAIT
     if run.state == RunState.STORED:

@@ -77,7 +77,7 @@ class Algorithm(ABC):
         self.space = task.space
         self.seed = task.seed
         self.earlier: Sequence[Sequence[Observation]] = ()
-        """For each study in `warm_start`, its results, moved into this space. Set before the first `observe`."""
+        """For each study in `warm_start`, its results, moved into this space. Replaced when one is corrected."""
         self.finished = False
         """Set by `propose`, along with returning None, to end the study."""
 

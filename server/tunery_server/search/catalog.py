@@ -49,6 +49,14 @@ class Missing(Algorithm):
         raise AlgorithmError(self._problem)
 
 
+def is_own_algorithm(name: str) -> bool:
+    return name.lower() in {"", "auto", *_ALGORITHMS}
+
+
+def is_own_stopper(name: str) -> bool:
+    return name.lower() in {"", "none", *_STOPPERS}
+
+
 def make_algorithm(spec: spec_pb2.Algorithm, task: Task) -> Algorithm:
     """Cheap. Raises `InvalidArgumentError` for a bad name or setting, or a task that the algorithm cannot take."""
     if spec.service:

@@ -37,6 +37,10 @@ class Chooser:
         self._steering.history.add(changed)
         self._guarded(lambda: self.algorithm.observe(changed))
 
+    def look_again(self) -> None:
+        """Points that were taken may be free again."""
+        self._leftovers = Leftovers(self.algorithm)
+
     def choose(self, first: int, count: int, is_free: IsFree) -> list[Suggestion | None]:
         """For the trials from number `first` on; fewer where there are no more. Raises `AlgorithmError`.
 

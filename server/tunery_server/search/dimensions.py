@@ -1,4 +1,4 @@
-"""The values that one parameter can take: a range, a range in steps, or a list."""
+"""The values that one parameter can take: a range, a range in steps, a rounded range, or a list."""
 
 import copy
 import math
@@ -10,7 +10,7 @@ from typing import Any
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.values import canonical
-from tunery_server.search.numeric import finite_number, quote, whole_number
+from tunery_server.search.numeric import decimal, finite_number, quote, whole_number
 
 # Bounds whose ratio is this near to 1 have logarithms too close to work with, and the two scales are alike there.
 _NARROW = 1e-6
@@ -32,7 +32,21 @@ class Dimension(ABC):
         return self.at(rng.randrange(self.count))
 
 
-class Continuous(Dimension):
+class Range(Dimension):
+    """Numbers, laid over the unit interval so that an even draw from it has their distribution."""
+
+    @abstractmethod
+    def to_unit(self, value: float) -> float:
+        """Where the value lies on the dimension's scale, from 0 to 1."""
+
+    @abstractmethod
+    def from_unit(self, unit: float) -> int | float: ...
+
+    def sample(self, rng: random.Random) -> Any:
+        return self.from_unit(rng.random())
+
+
+class Continuous(Range):
     """Every float between two different bounds. `count` and `at` lay a very fine lattice over them."""
 
     count = 2**53
@@ -44,7 +58,6 @@ class Continuous(Dimension):
         self._start, self._end = (math.log(low), math.log(high)) if self._log else (low / 2, high / 2)
 
     def to_unit(self, value: float) -> float:
-        """Where the value lies on the dimension's scale, from 0 to 1."""
         place = math.log(value) if self._log else value / 2
         return min(max((place - self._start) / (self._end - self._start), 0.0), 1.0)
 
@@ -54,9 +67,6 @@ class Continuous(Dimension):
 
     def at(self, index: int) -> float:
         return self.from_unit(index / self.count)
-
-    def sample(self, rng: random.Random) -> float:
-        return self.from_unit(rng.random())
 
     def admit(self, value: Any, field: str) -> float:
         number = float(finite_number(value, field))
@@ -73,7 +83,7 @@ class Finite(Dimension):
         """The inverse of `at`, for a value that `admit` returned."""
 
 
-class Stepped(Finite):
+class Stepped(Finite, Range):
     """low, low + step, and so on up to high. Each is computed exactly and rounded once, so 3 * 0.1 is 0.3."""
 
     def __init__(self, low: Fraction, high: Fraction, step: Fraction, log: bool, whole: bool) -> None:
@@ -102,21 +112,61 @@ class Stepped(Finite):
         return self.at(self._clamp(round(self._axis.from_unit(unit) - self.offset)))
 
     def sample(self, rng: random.Random) -> Any:
-        return self.from_unit(rng.random()) if self.log else super().sample(rng)
+        return self.from_unit(rng.random()) if self.log else self.at(rng.randrange(self.count))
 
     def admit(self, value: Any, field: str) -> int | float:
-        number = whole_number(value, field) if self._whole else finite_number(value, field)
-        nearest = self.at(self.index_of(number))
-        rounding = 0 if self._whole else 1e-9 * float(self._step) + 4 * math.ulp(nearest)
-        if abs(number - nearest) <= rounding:
-            return nearest
-        first, last = self.at(0), self.at(self.count - 1)
-        if first < number < last:
-            raise InvalidArgumentError(f"{value} lies between two steps; the nearest value is {nearest}", field)
-        raise InvalidArgumentError(f"{value} is out of range; give a value from {first} to {last}", field)
+        return _on_step(self, self._step, self._whole, value, field)
 
     def _clamp(self, index: int) -> int:
         return min(max(index, 0), self.count - 1)
+
+
+class Rounded(Finite, Range):
+    """A draw from the `axis`, rounded to `origin` plus a multiple of the quantum, and then into the `bounds`."""
+
+    def __init__(
+        self, axis: Continuous, origin: Fraction, quantum: Fraction, bounds: tuple[float, float], whole: bool
+    ) -> None:
+        self._axis, self._origin, self._quantum, self._whole = axis, origin, quantum, whole
+        self._low, self._high = bounds
+        self._first = self._multiple(max(axis.low, self._low))
+        self.count = self._multiple(min(axis.high, self._high)) - self._first + 1
+
+    def at(self, index: int) -> int | float:
+        exact = self._origin + (self._first + index) * self._quantum
+        return min(max(int(exact) if self._whole else float(exact), self._low), self._high)
+
+    def index_of(self, value: float) -> int:
+        return min(max(self._multiple(value) - self._first, 0), self.count - 1)
+
+    def to_unit(self, value: float) -> float:
+        """The middle of the stretch that rounds to the value."""
+        middle = self._origin + (self._first + self.index_of(value)) * self._quantum
+        half = float(self._quantum) / 2
+        below, above = float(middle) - half, float(middle) + half
+        low, high = self._axis.low, self._axis.high
+        return (self._axis.to_unit(min(max(below, low), high)) + self._axis.to_unit(min(max(above, low), high))) / 2
+
+    def from_unit(self, unit: float) -> int | float:
+        return self.at(self.index_of(self._axis.from_unit(unit)))
+
+    def admit(self, value: Any, field: str) -> int | float:
+        return _on_step(self, self._quantum, self._whole, value, field)
+
+    def _multiple(self, value: float) -> int:
+        return round((decimal(value) - self._origin) / self._quantum)
+
+
+def _on_step(dimension: Stepped | Rounded, step: Fraction, whole: bool, value: Any, field: str) -> int | float:
+    number = whole_number(value, field) if whole else finite_number(value, field)
+    nearest = dimension.at(dimension.index_of(number))
+    rounding = 0 if whole else 1e-9 * float(step) + 4 * math.ulp(nearest)
+    if abs(number - nearest) <= rounding:
+        return nearest
+    first, last = ends(dimension)
+    if first < number < last:
+        raise InvalidArgumentError(f"{value} lies between two steps; the nearest value is {nearest}", field)
+    raise InvalidArgumentError(f"{value} is out of range; give a value from {first} to {last}", field)
 
 
 class Listed(Finite):
@@ -160,7 +210,7 @@ def ends(dimension: Dimension) -> tuple[float, float]:
 
 def nearest(dimension: Dimension, number: float) -> Any:
     """For one that is no category."""
-    if isinstance(dimension, Stepped):
+    if isinstance(dimension, Stepped | Rounded):
         return dimension.at(dimension.index_of(number))
     if isinstance(dimension, Listed):
         return min(map(dimension.at, range(dimension.count)), key=lambda listed: abs(listed - number))

@@ -1,7 +1,6 @@
 """`gp`: Bayesian optimisation with Gaussian processes. The models are in `surrogate`."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tunery.errors import InvalidArgumentError
@@ -9,11 +8,11 @@ from tunery_server.search.algorithm import Suggestion, Task
 from tunery_server.search.history import Observation
 from tunery_server.search.points import Point, point_key
 from tunery_server.search.settings import Settings
+from tunery_server.search.sobol import Sobol
 from tunery_server.search.steering import evidence
 from tunery_server.search.tpe import Tpe
 
 if TYPE_CHECKING:
-    from tunery_server.search.surrogate.design import Design
     from tunery_server.search.surrogate.planner import Planner
 
 MAX_PARAMETERS = 64
@@ -37,18 +36,16 @@ class Gp(Tpe):
             )
         self._first_results = max(settings.count("startup_trials", default=5, least=0, most=500), 2)
         self._handover = settings.count("handover", default=500, least=1)
+        self._planned: tuple[object, Planner] | None = None
+        self._sobol = Sobol(task, settings)
 
-    @cached_property
-    def _design(self) -> "Design":
-        from tunery_server.search.surrogate.design import Design
-
-        return Design(self.space, self.stream(0, 0).getrandbits(64))
-
-    @cached_property
+    @property
     def _planner(self) -> "Planner":
         from tunery_server.search.surrogate.planner import Planner
 
-        return Planner(self.space, self.earlier)
+        if self._planned is None or self._planned[0] is not self.earlier:
+            self._planned = self.earlier, Planner(self.space, self.earlier)
+        return self._planned[1]
 
     def explain(self, trials: int) -> tuple[str, str]:
         if trials < self._handover:
@@ -75,7 +72,7 @@ class Gp(Tpe):
                 return self.space.draw(rng)
             index = history.newest + len(chosen)
             spread = 0 if index == 0 else _FIRST_SPREAD if index < 16 else 1
-            return self._design.point(index, spread)
+            return self._sobol.design.point(index, spread)
         if attempt < _PLANNED_ATTEMPTS:
             taken, trials = history.taken(chosen), [*history.trials.values(), *chosen]
             self._planner.update(history.results(), evidence(history))

@@ -28,6 +28,10 @@ class Observation:
     """By the name of the algorithm that chose the point, the notes of its `Suggestion`."""
     state: str = "running"
     metrics: Mapping[str, float] = field(default_factory=dict)
+    abandoned: bool = False
+    """It is as if it had never been."""
+    moved: bool = False
+    """It ended at another point than the one suggested."""
 
     @property
     def feasible(self) -> bool:
@@ -68,6 +72,8 @@ class History:
         self._kept = {number: known[number] for at, number in enumerate(sorted(known)) if at >= old or number in top}
         inside = {number: trial for number, trial in self.trials.items() if number not in news}
         for number in news.keys() & self._kept.keys():
+            if news[number].abandoned:
+                continue
             try:
                 inside[number] = replace(news[number], point=self._space.admit(news[number].point))
             except InvalidArgumentError:

@@ -1,6 +1,7 @@
 """Numbers that a user typed, and how errors quote a user's values."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
@@ -11,6 +12,11 @@ def quote(value: object) -> str:
     """As JSON, so that 1 and "1" look different, and short enough for one line."""
     text = canonical(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def decimal(number: float) -> Fraction:
+    """Through text, 0.1 is the tenth that the user typed and not the float nearest to it."""
+    return Fraction(str(number))
 
 
 def finite_number(value: Any, field: str) -> int | float:

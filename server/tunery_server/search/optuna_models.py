@@ -17,7 +17,7 @@ from optuna.storages import InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from tunery_server.search.dimensions import Continuous, Dimension, Listed, Stepped
+from tunery_server.search.dimensions import Dimension, Listed, Range, Stepped
 from tunery_server.search.history import Observation
 from tunery_server.search.points import Point
 from tunery_server.search.space import Space
@@ -48,7 +48,7 @@ def _axis(dimension: Dimension) -> _Axis:
             lambda value: first + dimension.index_of(value),
             lambda place: dimension.at(place - first),
         )
-    assert isinstance(dimension, Continuous | Stepped)
+    assert isinstance(dimension, Range)
     return _Axis(FloatDistribution(0, 1), dimension.to_unit, dimension.from_unit)
 
 

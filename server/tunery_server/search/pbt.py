@@ -8,7 +8,7 @@ from typing import Any
 from tunery.errors import InvalidArgumentError
 from tunery_server.search import moves
 from tunery_server.search.algorithm import Algorithm, Suggestion, Task
-from tunery_server.search.dimensions import Continuous, Dimension, Stepped, is_category
+from tunery_server.search.dimensions import Continuous, Dimension, Range, is_category
 from tunery_server.search.history import Observation
 from tunery_server.search.points import Point
 from tunery_server.search.settings import Settings
@@ -76,7 +76,7 @@ class Pbt(Algorithm):
             return dimension.sample(rng)
         if is_category(dimension) or dimension.count == 1:
             return point[name]
-        if isinstance(dimension, Continuous | Stepped) and dimension.count * self._perturbation > 2:
+        if isinstance(dimension, Range) and dimension.count * self._perturbation > 2:
             return _shifted(dimension, point[name], rng.choice((-1, 1)) * rng.uniform(0.5, 1) * self._perturbation)
         return moves.neighbour(dimension, point[name], rng) if rng.random() < 0.5 else point[name]
 
@@ -85,6 +85,6 @@ def _rank(trial: Observation) -> tuple[float, float, int]:
     return trial.rank
 
 
-def _shifted(dimension: Continuous | Stepped, value: float, by: float) -> float:
+def _shifted(dimension: Range, value: float, by: float) -> float:
     """Turns back at the bounds."""
     return dimension.from_unit(1 - abs(1 - abs(dimension.to_unit(value) + by)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import grpc
 
 from tunery.addresses import Address
-from tunery.durations import format_duration
+from tunery.durations import format_duration, to_seconds
 from tunery.errors import InvalidArgumentError
 from tunery.v1 import resources_pb2, spec_pb2, suggestion_pb2
 from tunery.v1.suggestion_pb2_grpc import SuggestionServiceStub
@@ -28,12 +28,14 @@ class Service(Algorithm):
         super().__init__(task, Settings("algorithm", "service", None, spec.settings))
         try:
             self._address = Address.parse(spec.service)
+            if self._address.tls:
+                raise InvalidArgumentError("a service is called without TLS")
             if not spec.service.strip().endswith(f":{self._address.port}"):
                 raise InvalidArgumentError(f"{spec.service!r} has no port")
         except InvalidArgumentError as error:
             problem = f"{error.problem.partition(';')[0]}; write HOST:PORT, as in 127.0.0.1:6790"
             raise InvalidArgumentError(problem, "algorithm.service") from None
-        self._timeout = spec.timeout.seconds + spec.timeout.nanos / 1e9 if spec.HasField("timeout") else DEFAULT_TIMEOUT
+        self._timeout = to_seconds(spec.timeout) if spec.HasField("timeout") else DEFAULT_TIMEOUT
         if not 0 < self._timeout <= MAX_TIMEOUT:
             raise InvalidArgumentError("must be longer than 0, and an hour at most", "algorithm.timeout")
         self.name = f"service {self._address}"

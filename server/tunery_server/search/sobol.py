@@ -17,10 +17,10 @@ class Sobol(Algorithm):
     memory = (0, 0)
 
     @cached_property
-    def _design(self) -> "Design":
+    def design(self) -> "Design":
         from tunery_server.search.surrogate.design import Design
 
         return Design(self.space, self.stream(0, 0).getrandbits(64))
 
     def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point:
-        return self.space.draw(self.stream(number, attempt)) if attempt else self._design.point(number - 1)
+        return self.space.draw(self.stream(number, attempt)) if attempt else self.design.point(number - 1)

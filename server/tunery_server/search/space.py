@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -19,10 +19,14 @@ from tunery_server.search.points import Point
 MAX_PARAMETERS = 1_000
 MOST_DRAWS = 10_000
 _DRAWS = 200
+_MOST_RULE_WORK = 10_000_000
+"""Some seconds' worth, for finding a first point that keeps the rules."""
+_WORK_OF_A_VALUE = 5
 
 
 class Rule(Protocol):
     source: str
+    cost: int
 
     def __call__(self, point: Mapping[str, Any]) -> bool: ...
 
@@ -80,7 +84,7 @@ class Space:
         space.rules = rules
         is_small = self.size is not None and self.size <= MOST_DRAWS
         points = map(self.point_at, range(self.lattice_size)) if is_small else map(self.sample, [rng] * MOST_DRAWS)
-        if rules and not checked and not any(map(space.allows, points)):
+        if rules and not checked and not space._allows_any(points):
             which = "no point of the space" if is_small else f"none of {MOST_DRAWS:,} random points"
             raise InvalidArgumentError(
                 f"{which} keeps {'the rule' if len(rules) == 1 else 'all the rules'}; "
@@ -88,6 +92,26 @@ class Space:
                 "require",
             )
         return space
+
+    def _allows_any(self, points: Iterable[Point]) -> bool:
+        work = 0
+        for count, point in enumerate(points, 1):
+            work += _WORK_OF_A_VALUE * len(point)
+            for rule in self.rules:
+                work += rule.cost
+                if not rule(point):
+                    break
+            else:
+                return True
+            if work > _MOST_RULE_WORK:
+                problem = f"none of {count:,} points keeps the rules, and they take too much work to try more"
+                raise InvalidArgumentError(f"{problem}; loosen or shorten them, or narrow the ranges", "require")
+        return False
+
+    def affordable(self, draws: int) -> int:
+        """As many of these draws as can be put to the rules in some seconds."""
+        each = _WORK_OF_A_VALUE * len(self.dimensions) + sum(rule.cost for rule in self.rules)
+        return min(draws, _MOST_RULE_WORK // each + 1)
 
     def allows(self, point: Mapping[str, Any]) -> bool:
         return all(rule(point) for rule in self.rules)
@@ -114,7 +138,7 @@ class Space:
         return {name: point[name] for name in sorted(point)}
 
     def sample(self, rng: random.Random) -> Point:
-        """Draws each active parameter evenly on its scale."""
+        """Draws each active parameter from its own distribution."""
         return self.build(lambda _, dimension: dimension.sample(rng))
 
     def point_at(self, index: int) -> Point:

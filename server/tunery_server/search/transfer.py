@@ -6,11 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
-from tunery_server.search.dimensions import Continuous, Dimension, Stepped, is_category, nearest
+from tunery_server.search.dimensions import Dimension, Range, is_category, nearest
 from tunery_server.search.history import Observation
 from tunery_server.search.parameters import parameter_field
 from tunery_server.search.points import Point
-from tunery_server.search.space import MOST_DRAWS, Space
+from tunery_server.search.space import Space
+
+_COMPLETIONS = 1000
 
 
 def carried_over(space: Space, values: Mapping[str, Any], rng: random.Random) -> Point:
@@ -33,7 +35,7 @@ def completed(space: Space, values: Mapping[str, Any], rng: random.Random) -> Po
     def choose(name: str, dimension: Dimension) -> Any:
         return dimension.admit(values[name], parameter_field(name)) if name in values else dimension.sample(rng)
 
-    for _ in range(MOST_DRAWS // 10):
+    for _ in range(space.affordable(_COMPLETIONS)):
         point = space.build(choose)
         is_whole = values.keys() <= point.keys()
         if (
@@ -50,7 +52,7 @@ def varied(space: Space, trials: Iterable[Observation]) -> Iterator[Observation]
     """Those that keep the rules, less each that is much like an earlier one."""
 
     def differ(name: str, one: Any, other: Any) -> bool:
-        if isinstance(dimension := space.dimensions[name], Continuous | Stepped):
+        if isinstance(dimension := space.dimensions[name], Range):
             return abs(dimension.to_unit(one) - dimension.to_unit(other)) > 0.1
         return bool(one != other)
 

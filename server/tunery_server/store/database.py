@@ -1,21 +1,26 @@
 """Connections and transactions, on SQLite and PostgreSQL."""
 
+import os
+import secrets
 import sqlite3
-import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 
-from tunery.errors import InvalidArgumentError, UnavailableError
+from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
+from tunery_server.store.hosts import HostClaim
+from tunery_server.store.outages import Outages
+from tunery_server.store.writer import Writer
 
 Transaction = sa.Connection
 
+DATABASE_FILE = "tunery.db"
 BUSY_SECONDS = 20
 
 _ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error)
@@ -50,11 +55,6 @@ def now(tx: Transaction) -> float:
     return tx.execute(_NOW).scalar_one()
 
 
-def driver_of(tx: Transaction) -> sqlite3.Connection:
-    """On SQLite only."""
-    return cast(sqlite3.Connection, tx.connection.driver_connection)
-
-
 def lock(tx: Transaction, key: str) -> None:
     """Keeps out other writers of the same key until the commit. SQLite has one writer at a time anyway."""
     if tx.dialect.name == "postgresql":
@@ -65,32 +65,38 @@ class Upsert:
     """An insert that, where the primary key exists, replaces the columns named and nothing else."""
 
     def __init__(self, table: sa.Table, *columns: str) -> None:
-        self._statements: dict[str, sa.Insert] = {}
+        self.statements: dict[str, sa.Insert] = {}
         key = list(table.primary_key)
         inserts: dict[str, Any] = {"sqlite": sqlite.insert(table), "postgresql": postgresql.insert(table)}
         for dialect, insert in inserts.items():
             replaced = {column: insert.excluded[column] for column in columns}
-            self._statements[dialect] = (
+            self.statements[dialect] = (
                 insert.on_conflict_do_update(index_elements=key, set_=replaced)
                 if replaced
                 else insert.on_conflict_do_nothing()
             )
 
     def __call__(self, tx: Transaction, rows: list[dict[str, Any]]) -> None:
-        tx.execute(self._statements[tx.dialect.name], rows)
+        tx.execute(self.statements[tx.dialect.name], rows)
 
 
 class Database:
     """Thread-safe. A database that is away, busy or full is `UnavailableError`, which callers may retry."""
 
-    def __init__(self, location: str, idle_limit: float = 10) -> None:
+    def __init__(self, location: str, idle_limit: float = 10, *, must_exist: bool = False) -> None:
         """`location` is a URL or a SQLite file. PostgreSQL ends a transaction left idle for `idle_limit`."""
         url = _parse(location)
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self._turn = threading.Lock()
-        self._writer: Transaction | None = None
+        if must_exist and self.file and not self.file.exists():
+            raise NotFoundError(f"there is no database {self.file}; name one with --db")
+        self.outages = Outages(self.name, self.file)
         self.engine = _sqlite_engine(url, self.file) if self.file else _postgresql_engine(url, idle_limit)
+        self._writer = Writer(self.engine)
+        try:
+            self._host = HostClaim(self.file) if self.file else None
+        except OSError as error:
+            raise self.outages.explain(error) from None
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -107,34 +113,30 @@ class Database:
         if not self.file:
             with self.read() as connection, connection.begin():
                 yield connection
+            self.outages.note_write()
             return
-        # Threads queue here, not in SQLite's sleeping busy handler, and share a connection whose pages stay cached.
+        if self._host:
+            self._host.check()
         try:
-            with self._turn:
-                writer = self._writer = self._writer or self.engine.connect()
-                try:
-                    driver_of(writer).execute("BEGIN IMMEDIATE")
-                    yield writer
-                    driver_of(writer).commit()
-                except BaseException:
-                    writer.rollback()
-                    driver_of(writer).rollback()
-                    raise
+            with self._writer.transaction() as connection:
+                yield connection
         except _ERRORS as error:
             raise self._explain(error) from None
+        self.outages.note_write()
+
+    @property
+    def epoch(self) -> int:
+        """Changes when what a write has read may turn out never to have been stored."""
+        return self._writer.lost_commits
 
     def close(self) -> None:
-        with self._turn:
-            if self._writer:
-                self._writer.close()
-            self._writer = None
+        self._writer.close()
         self.engine.dispose()
+        if self._host:
+            self._host.close()
 
     def _explain(self, error: Exception) -> Exception:
-        if isinstance(error, _OWN_FAULTS):
-            return error
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        return UnavailableError(f"the database {self.name} is not available: {cause}")
+        return error if isinstance(error, _OWN_FAULTS) else self.outages.explain(error)
 
 
 def _parse(location: str) -> sa.URL:
@@ -173,6 +175,8 @@ def _sqlite_engine(url: sa.URL, file: Path) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA synchronous = FULL")
+        # An import, or a long backup, makes the write-ahead log grow, and it would never shrink.
+        connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
 
     return engine
 
@@ -190,8 +194,12 @@ def _postgresql_engine(url: sa.URL, idle_limit: float) -> sa.Engine:
     except ImportError:
         raise InvalidArgumentError('PostgreSQL needs its driver: pip install "psycopg[binary]"') from None
 
+    name = f"tunery {os.getpid()} {secrets.token_hex(4)}"
+
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
+        # By this name another manager's lookout knows which connections belong together.
+        connection.execute(f"SET application_name = '{name}'")
         # A manager that is frozen inside a transaction must not keep its locks.
         connection.execute(f"SET idle_in_transaction_session_timeout = {int(max(idle_limit, 5) * 1000)}")
         connection.commit()

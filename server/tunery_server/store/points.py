@@ -1,18 +1,27 @@
 """Metric points."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tunery_server.store.database import Transaction, Upsert
+from tunery_server.store.prepared import Prepared
 from tunery_server.store.records import TrialRecord, TrialState
 from tunery_server.store.tables import points, trials
 
 MAX_PEERS = 100
+PEER_WINDOW = 2000
+"""Peers are sought among so many of the latest trials, since most of a long study's may have no steps."""
+# PostgreSQL refuses a sum that overflows.
+_HUGE = 1e300
 
-_PUT = Upsert(points, "value", "time")
+_PUT = {
+    dialect: Prepared(statement, points.columns.keys())
+    for dialect, statement in Upsert(points, "value", "time").statements.items()
+}
 _PEERS = (
     sa.select(
         trials.c.number,
@@ -32,13 +41,14 @@ _PEERS = (
     .where(
         trials.c.study_id == sa.bindparam("study"),
         trials.c.number != sa.bindparam("own"),
+        trials.c.number > sa.bindparam("oldest"),
         trials.c.step.is_not(None),
         *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
     )
     .order_by(trials.c.number.desc())
     .limit(MAX_PEERS)
 )
-_PEERS_WITH_METRICS = _PEERS.add_columns(trials.c.metrics)
+_PEERS_BY_NEED = {False: Prepared(_PEERS), True: Prepared(_PEERS.add_columns(trials.c.metrics))}
 
 
 class Peer(NamedTuple):
@@ -67,7 +77,7 @@ def put(
         for (metric, step), value in values.items()
     ]
     if rows:
-        _PUT(tx, rows)
+        _PUT[tx.dialect.name].many(tx, rows)
 
 
 def page(
@@ -94,11 +104,13 @@ def page(
     ]
 
 
-def peers(tx: Transaction, trial: TrialRecord, metric: str, step: float, *, with_metrics: bool) -> dict[int, Peer]:
+def peers(
+    tx: Transaction, trial: TrialRecord, total: int, metric: str, step: float, *, with_metrics: bool
+) -> dict[int, Peer]:
     """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN."""
-    values = {"study": trial.study_id, "own": trial.number, "name": metric, "at": step}
-    rows = tx.execute(_PEERS_WITH_METRICS if with_metrics else _PEERS, values)
-    return {number: Peer(value, *rest) for number, value, *rest in rows if value is not None}
+    values = {"study": trial.study_id, "own": trial.number, "name": metric, "at": step, "oldest": total - PEER_WINDOW}
+    rows = _PEERS_BY_NEED[with_metrics](tx, values)
+    return {row[0]: Peer(*row[1:]) for row in rows if row[1] is not None}
 
 
 def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:
@@ -108,3 +120,99 @@ def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) 
     )
     values = tx.scalars(statement.order_by(points.c.step.desc()).limit(count))
     return [math.nan if value is None else value for value in values][::-1]
+
+
+class Extent(NamedTuple):
+    """The size of one run's curve."""
+
+    trial: int
+    run: int
+    total: int
+    finite: int
+    first: float
+    last: float
+
+
+def extents(tx: Transaction, study_id: int, numbers: Sequence[int], metric: str) -> list[Extent]:
+    """By trial and run, for each run that reported the metric."""
+    latest = sa.select(trials.c.number, trials.c.run).where(trials.c.study_id == study_id, trials.c.number.in_(numbers))
+    # With the run named, the key leads straight to this metric's points, past all the others'.
+    found = [
+        Extent(trial, run, *tx.execute(_EXTENT, _curve_key(study_id, trial, run, metric)).one())
+        for trial, last_run in sorted(map(tuple, tx.execute(latest)))
+        for run in range(last_run + 1)
+    ]
+    return [extent for extent in found if extent.total]
+
+
+def thinned(tx: Transaction, study_id: int, metric: str, extent: Extent, most: int) -> list[tuple[float, float]]:
+    """At most `most` steps with their values: the two ends, and of each stretch the lowest and the highest.
+
+    A stretch's first NaN or infinity is kept besides, so that it neither vanishes nor hides a spike.
+    """
+    values = _curve_key(study_id, extent.trial, extent.run, metric) | {"first": extent.first, "last": extent.last}
+    has_gaps = extent.finite < extent.total
+    if extent.total <= most:
+        statement = _CURVE
+    elif (stretches := (most - 2) // (2 + has_gaps)) < 1:
+        statement = _CURVE.where(points.c.step.in_([extent.first, extent.last][-most:]))
+    else:
+        # Most stretches end by their count of points. The rest end by their width, which keeps a sparse part's shape.
+        by_width = stretches // 4 if max(-extent.first, extent.last) < _HUGE else 0
+        values["width"] = (extent.last - extent.first) / by_width if by_width else math.inf
+        values["skipped"] = math.ceil(extent.total / (stretches - by_width)) - 1
+        statement = _THINNED[has_gaps]
+    return [(step, math.nan if value is None else value) for step, value in tx.execute(statement, values)]
+
+
+def _curve_key(study_id: int, trial: int, run: int, metric: str) -> dict[str, Any]:
+    return {"study": study_id, "of_trial": trial, "of_run": run, "name": metric}
+
+
+def _of_curve(table: sa.FromClause, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
+    key = {"study_id": "study", "trial": "of_trial", "run": "of_run", "metric": "name"}
+    return sa.select(*columns).where(*(table.c[column] == sa.bindparam(name) for column, name in key.items()))
+
+
+def _is_finite(table: sa.FromClause) -> sa.ColumnElement[bool]:
+    return table.c.value.between(-sys.float_info.max, sys.float_info.max)
+
+
+def _thinning(has_gaps: bool) -> sa.Select[*tuple[Any, ...]]:
+    """Walks the key from stretch to stretch, so that nothing is sorted and only the kept points leave the database."""
+    own = points.alias("own")
+    step, value = own.c.step, own.c.value
+    steps = _of_curve(own, step).correlate_except(own).limit(1)
+    first, last, width = (sa.cast(sa.bindparam(name), sa.Double) for name in ("first", "last", "width"))
+
+    def next_start(start: sa.ColumnElement[float]) -> sa.ColumnElement[float]:
+        later = steps.order_by(step)
+        full = later.where(step > start, step <= start + width).offset(sa.bindparam("skipped"))
+        return sa.func.coalesce(full.scalar_subquery(), later.where(step > start + width).scalar_subquery())
+
+    stretch = sa.select(first.label("start"), next_start(first).label("stop")).cte("stretch", recursive=True)
+    stretch = stretch.union_all(sa.select(stretch.c.stop, next_start(stretch.c.stop)).where(stretch.c.stop < last))
+    inside = steps.where(step >= stretch.c.start, step < sa.case((stretch.c.stop < last, stretch.c.stop), else_=last))
+    finite = inside.where(_is_finite(own)) if has_gaps else inside
+    picks = [finite.order_by(value), finite.order_by(value.desc())]
+    if has_gaps:
+        picks.append(inside.where(value.is_(None) | ~_is_finite(own)).order_by(step))
+    picked = (sa.select(pick.scalar_subquery()).select_from(stretch) for pick in picks)
+    kept = sa.union(sa.select(first.label("step")), sa.select(last), *picked).subquery("kept")
+    its_value = _of_curve(own, value).where(step == kept.c.step).scalar_subquery()
+    return sa.select(kept.c.step, its_value).where(kept.c.step.is_not(None)).order_by(kept.c.step)
+
+
+_EXTENT = _of_curve(
+    points,
+    sa.func.count(),
+    sa.func.count().filter(_is_finite(points)),
+    sa.func.min(points.c.step),
+    sa.func.max(points.c.step),
+)
+_CURVE = (
+    _of_curve(points, points.c.step, points.c.value)
+    .where(points.c.step <= sa.bindparam("last"))
+    .order_by(points.c.step)
+)
+_THINNED = {has_gaps: _thinning(has_gaps) for has_gaps in (False, True)}

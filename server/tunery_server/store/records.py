@@ -46,6 +46,21 @@ class RunState(enum.StrEnum):
     """Its log and its outcome are stored."""
 
 
+class Stage(enum.StrEnum):
+    """What a run's present job does."""
+
+    TRAINING = ""
+    BEFORE_EVALUATION = "before evaluation"
+    """It trains, and an evaluation job is to follow."""
+    EVALUATING = "evaluating"
+    """It has trained, and now evaluates."""
+    EVALUATION_JOB = "evaluation job"
+
+    @property
+    def has_trained(self) -> bool:
+        return self in (Stage.EVALUATING, Stage.EVALUATION_JOB)
+
+
 class Cancel(enum.StrEnum):
     """Why a run's job is to be cancelled."""
 
@@ -83,6 +98,8 @@ class StudyRecord(Record):
     uid: str
     name: str | None
     """None once it is deleted, until its jobs and rows are gone."""
+    owner: str
+    """The name of the token that made it."""
     source: str
     revision: int
     version: int
@@ -103,10 +120,16 @@ class StudyRecord(Record):
     """Pending trials that came through RunTrial and wait for a slot."""
     failed_outside: int
     """Failed trials that the search space no longer holds, which no limit counts."""
+    abandoned: int
+    """Stopped trials that were abandoned, which no limit counts."""
+    corrections: int
+    """Rises when a point is freed or an ending revised, which a cache of the search cannot tell from one trial."""
     jobs: int
     """Open runs."""
     failure_streak: int
     gainless_streak: int
+    streak_start: float
+    """When a change to the study last set `gainless_streak` back."""
     last_failure: str
     front: list[Any]
     """The best trials, as `results.Entry` rows."""
@@ -132,6 +155,11 @@ class StudyRecord(Record):
         return self.state not in (StudyState.ACTIVE, StudyState.PAUSED)
 
     @property
+    def spent(self) -> int:
+        """The trials that count toward `max_trials`."""
+        return self.total - self.abandoned
+
+    @property
     def has_result(self) -> bool:
         """Whether any trial has one, even one that breaks a constraint."""
         return bool(self.front or self.succeeded)
@@ -146,6 +174,7 @@ class TrialRecord(Record):
     number: int
     parameters: dict[str, Any]
     point: bytes
+    """The key of the point that it takes up. Empty once it is abandoned."""
     revision: int
     create_time: float
     version: int = 0
@@ -169,6 +198,11 @@ class TrialRecord(Record):
     parent: int | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     """By the name of the algorithm that chose the point, what it needs to carry on."""
+    note: str = ""
+    """By a person."""
+    abandoned: bool = False
+    suggested: dict[str, Any] = field(default_factory=dict)
+    """Its first parameters, once they have been corrected."""
     client_id: str = ""
     lease: float | None = None
     lease_expiry: float | None = None
@@ -239,6 +273,11 @@ class RunRecord(LogRecord):
     exit_code: int | None = None
     replicas: list[str] = field(default_factory=list)
     """All that it has had; first the one whose log this record follows."""
+    stage: str = Stage.TRAINING
+    progress: dict[str, Any] = field(default_factory=dict)
+    """How far its metric files have been read."""
+    training_start: float | None = None
+    """Once `start_time` is its evaluation job's."""
     start_time: float | None = None
     end_time: float | None = None
 
@@ -258,6 +297,7 @@ class OpenRun:
     attempted: bool
     job: str
     state: str
+    stage: str
     cancel: str
     has_slot: bool
     log_cursor: str

@@ -32,13 +32,17 @@ class Rows(Generic[RecordT]):
         return [self.load(row) for row in rows]
 
     def save(self, tx: Transaction, records: Iterable[RecordT]) -> None:
+        """One statement for all the records that changed in the same columns."""
+        batches: dict[Prepared, list[dict[str, Any]]] = {}
         for record in records:
             changes = record.changes()
             if not record.stored:
-                self._insert(tx, changes)
+                batches.setdefault(self._insert, []).append(changes)
             elif columns := tuple(changes):
                 update = self._updates.get(columns) or self._updates.setdefault(
                     columns, Prepared(self._update, columns)
                 )
-                update(tx, changes | {f"_{name}": record.stored[name] for name in self._key})
+                batches.setdefault(update, []).append(changes | {f"_{name}": record.stored[name] for name in self._key})
             record.stored = record.stored | changes
+        for statement, rows in batches.items():
+            statement.many(tx, rows)

@@ -14,9 +14,7 @@ from tunery_server.store.tables import runs, studies, trials
 _ROWS = Rows(runs, RunRecord)
 _IS_OPEN = runs.c.open == sa.true()
 _OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindparam("of_trial"))
-_NUMBERED = sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run"))
-_ONE = Prepared(_NUMBERED)
-_LOG_REST = _NUMBERED.with_only_columns(runs.c.log_rest)
+_ONE = Prepared(sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run")))
 _OPEN = (
     sa.select(
         *(runs.c[field.name] for field in dataclasses.fields(OpenRun) if field.name in runs.c),
@@ -53,10 +51,6 @@ class Claim(NamedTuple):
 def find(tx: Transaction, study_id: int, trial: int, number: int) -> RunRecord | None:
     rows = _ONE(tx, {"study": study_id, "of_trial": trial, "run": number})
     return _ROWS.load(rows[0]) if rows else None
-
-
-def log_rest(tx: Transaction, study_id: int, trial: int, number: int) -> bytes:
-    return tx.scalar(_LOG_REST, {"study": study_id, "of_trial": trial, "run": number}) or b""
 
 
 def of_trial(tx: Transaction, study_id: int, trial: int) -> list[RunRecord]:

@@ -20,8 +20,13 @@ _FIND = {
     for kind, column in ((str, studies.c.name), (int, studies.c.id))
     for locked in (False, True)
 }
-_IN_NEED = sa.select(studies).where(studies.c.needs_driver == sa.true()).order_by(studies.c.jobs, studies.c.id)
+_IN_NEED = (
+    sa.select(studies)
+    .where(studies.c.needs_driver == sa.true())
+    .order_by(studies.c.jobs, studies.c.update_time, studies.c.id)
+)
 _SET_APPLIED = Upsert(applied_specs, "spec")
+_SET_EARLIER = Upsert(earlier_results, "results")
 _PURGE_BATCH = 20
 
 
@@ -31,13 +36,13 @@ def find(tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyR
     return (_ROWS.load(rows[0]), rows[0][-1]) if rows else None
 
 
-def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float) -> StudyRecord:
+def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float, owner: str) -> StudyRecord:
     blank: dict[str, object] = {
         column.name: [] if isinstance(column.type, tables.Json) else column.type.python_type()
         for column in studies.columns
         if not column.nullable and not column.primary_key
     }
-    given = {"uid": uid, "name": name, "source": source, "create_time": now, "update_time": now}
+    given = {"uid": uid, "name": name, "owner": owner, "source": source, "create_time": now, "update_time": now}
     statement = sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE}).returning(studies)
     return _ROWS.load(tx.execute(statement).one())
 
@@ -57,7 +62,7 @@ def names(tx: Transaction, limit: int) -> list[str]:
 
 
 def needing_driver(tx: Transaction) -> list[StudyRecord]:
-    """Those with the fewest jobs first, so that they get the next free slot."""
+    """In their order for the next free slot: those with the fewest jobs, and of these the longest unchanged."""
     return _ROWS.load_all(tx.execute(_IN_NEED))
 
 
@@ -95,8 +100,14 @@ def earlier(tx: Transaction, study_id: int) -> dict[str, Any]:
     return {row.source: row.results for row in tx.execute(statement.where(earlier_results.c.study_id == study_id))}
 
 
-def add_earlier(tx: Transaction, study_id: int, source: str, results: Any) -> None:
-    tx.execute(sa.insert(earlier_results).values(study_id=study_id, source=source, results=results))
+def set_earlier(tx: Transaction, study_id: int, source: StudyRecord, results: Any) -> None:
+    _SET_EARLIER(tx, [{"study_id": study_id, "source": source.name, "source_uid": source.uid, "results": results}])
+
+
+def started_from(tx: Transaction, source: StudyRecord) -> list[StudyRecord]:
+    """The studies that hold a copy of this one's results."""
+    holders = sa.select(earlier_results.c.study_id).where(earlier_results.c.source_uid == source.uid)
+    return _ROWS.load_all(tx.execute(sa.select(studies).where(studies.c.id.in_(holders), studies.c.name.is_not(None))))
 
 
 def purge_some(tx: Transaction, study_id: int) -> bool:

@@ -9,6 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class Json(sa.TypeDecorator[Any]):
     """JSON kept as text: PostgreSQL's own JSON types refuse NaN and rewrite numbers."""
@@ -17,7 +19,7 @@ class Json(sa.TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
-        return json.dumps(value, separators=(",", ":"))
+        return _encode(value)
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
         return json.loads(value)
@@ -55,15 +57,15 @@ studies = sa.Table(
     "studies",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure"),
+    *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure", "owner"),
     *_optional(sa.Text, "name", "driver"),
     *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
     *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
-    *_required(sa.Integer, "queued", "steered", "failed_outside"),
+    *_required(sa.Integer, "queued", "steered", "failed_outside", "abandoned", "corrections"),
     *_required(sa.BigInteger, "version", "sweep"),
     *_required(sa.Boolean, "exhausted", "needs_driver"),
     *_required(Json, "front"),
-    *_required(sa.Double, "active_time", "create_time", "update_time"),
+    *_required(sa.Double, "active_time", "create_time", "update_time", "streak_start"),
     *_optional(sa.Double, "clock_start", "next_lapse", "due_time"),
     sa.Index("studies_by_name", "name", unique=True),
     sa.Index("studies_by_need", "needs_driver"),
@@ -92,7 +94,7 @@ earlier_results = sa.Table(
     "earlier_results",
     metadata,
     *_required(sa.Integer, "study_id"),
-    *_required(sa.Text, "source"),
+    *_required(sa.Text, "source", "source_uid"),
     *_required(Json, "results"),
     sa.PrimaryKeyConstraint("study_id", "source"),
 )
@@ -103,10 +105,11 @@ trials = sa.Table(
     *_required(sa.Integer, "study_id", "number", "revision", "run", "failed_runs", "lost_runs"),
     *_required(sa.BigInteger, "version"),
     *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
-    *_required(Json, "parameters", "metrics", "series", "notes"),
+    *_required(sa.Text, "note"),
+    *_required(Json, "parameters", "metrics", "series", "notes", "suggested"),
     *_optional(sa.Integer, "parent"),
     *_required(sa.LargeBinary, "point"),
-    *_required(sa.Boolean, "gave_step"),
+    *_required(sa.Boolean, "gave_step", "abandoned"),
     *_optional(sa.LargeBinary, "run_spec"),
     *_optional(sa.Text, "outputs"),
     *_required(sa.Double, "create_time"),
@@ -123,14 +126,14 @@ runs = sa.Table(
     metadata,
     *_required(sa.Integer, "study_id", "trial", "number", "revision"),
     *_required(sa.Text, "worker", "host", "job", "state", "cancel", "message", "log_cursor"),
-    *_required(sa.Text, "machine", "url"),
+    *_required(sa.Text, "machine", "url", "stage"),
     *_required(sa.Boolean, "steered", "has_slot", "open", "attempted"),
     *_required(sa.BigInteger, "log_size", "log_stored"),
     *_required(sa.LargeBinary, "log_rest", "log_end"),
-    *_required(Json, "replicas", "gpus"),
+    *_required(Json, "replicas", "gpus", "progress"),
     *_optional(sa.Integer, "exit_code"),
     *_required(sa.Double, "create_time"),
-    *_optional(sa.Double, "start_time", "end_time"),
+    *_optional(sa.Double, "start_time", "end_time", "training_start"),
     sa.PrimaryKeyConstraint("study_id", "trial", "number"),
     sa.Index("runs_by_open", "open", "worker"),
 )
@@ -200,4 +203,21 @@ directory_uses = sa.Table(
     *_required(sa.Text, "digest"),
     *_required(sa.Integer, "study_id"),
     sa.PrimaryKeyConstraint("digest", "study_id"),
+)
+
+directory_uploaders = sa.Table(
+    "directory_uploaders",
+    metadata,
+    *_required(sa.Text, "digest", "owner"),
+    sa.PrimaryKeyConstraint("digest", "owner"),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(sa.Text, "digest", "role"),
+    *_required(Json, "workers"),
+    *_required(sa.Double, "create_time"),
+    sa.Index("tokens_by_digest", "digest", unique=True),
 )

@@ -19,7 +19,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import constraints, limits, results
+from tunery_server.studies import constraints, deviations, limits, results
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.results import Entry
 
@@ -90,11 +90,11 @@ class Change:
         return tracked
 
     def in_states(self, *states: str) -> list[TrialRecord]:
-        self._save()
+        self.save()
         return self.track(trials.page(self.tx, self.study.id, states))
 
     def waiting(self, *, steered: bool, limit: int) -> list[TrialRecord]:
-        self._save()
+        self.save()
         return self.track(trials.waiting(self.tx, self.study.id, steered=steered, limit=limit))
 
     def is_free(self, point: dict[str, Any]) -> bool:
@@ -142,6 +142,13 @@ class Change:
     def in_space(self, trial: TrialRecord) -> bool:
         return self.definition.space.contains(trial.parameters)
 
+    def is_searched(self, trial: TrialRecord) -> bool:
+        """As `in_space`, but also of a trial that was really run between two steps."""
+        return self.definition.space.contains(deviations.searched(self.definition.space, trial))
+
+    def forget_streak(self) -> None:
+        self.study.gainless_streak, self.study.streak_start = 0, self.now
+
     def queue(self, trial: TrialRecord, message: str) -> None:
         """The trial waits for its next run. One that still has a job waits for that to end first."""
         trial.state, trial.message = TrialState.PENDING, one_line(message)
@@ -176,11 +183,11 @@ class Change:
         gained = self.rank(trial)
         if state == TrialState.FAILED:
             trial.fault = fault
-            if self.in_space(trial):
+            if self.is_searched(trial):
                 study.failure_streak += 1
             else:
                 study.failed_outside += 1
-            study.last_failure = trial.message or "no reason was given"
+            study.last_failure = limits.why_failed(trial)
         elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
             study.failure_streak = 0
             study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
@@ -207,7 +214,7 @@ class Change:
         front = [Entry(*row) for row in self.study.front]
         if old := next((member for member in front if member.number == trial.number), None):
             front.remove(old)
-            self._front_is_stale |= entry is None or results.beats(old, entry)
+            self._front_is_stale |= entry is None or not (entry == old or results.beats(entry, old))
         if entry:
             front = results.merge(front, entry)
         self.study.front = [list(member) for member in front]
@@ -242,7 +249,7 @@ class Change:
     def commit(self) -> bool:
         """Writes everything. False if nothing changed."""
         self.settle()
-        self._save()
+        self.save()
         if not self._wrote and not self.study.changes():
             return False
         self.study.version += 1
@@ -294,14 +301,14 @@ class Change:
                 self._counted[number] = after
         if self._front_is_stale:
             self._front_is_stale = False
-            self._save()
+            self.save()
             front: list[Entry] = []
             for trial in trials.best(self.tx, study.id):
                 if not trial.violation and (entry := results.entry_of(trial, self.definition.objectives)):
                     front = results.merge(front, entry)
             study.front = [list(member) for member in front]
 
-    def _save(self) -> None:
+    def save(self) -> None:
         changed_trials = [trial for trial in self._trials.values() if trial.changes()]
         changed_runs = [run for run in self._runs.values() if run.changes()]
         for trial in changed_trials:
@@ -315,4 +322,4 @@ def _counters(trial: TrialRecord) -> tuple[str, ...]:
     """The fields of the study that count this trial."""
     if trial.state == TrialState.PENDING and trial.holder == Holder.NOBODY:
         return (trial.state, "queued" if trial.run_spec is None else "steered")
-    return (trial.state,)
+    return (trial.state, "abandoned") if trial.abandoned else (trial.state,)

@@ -8,20 +8,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
+from tunery.durations import MAX_SECONDS, to_seconds
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import spec_pb2
-from tunery.v1.spec_pb2 import RunSpec, StudySpec
+from tunery.v1.spec_pb2 import MetricsSpec, RunSpec, StudySpec
 from tunery.values import canonical, decode, decode_map
-from tunery_server.collectors import Collector
+from tunery_server.collectors import RunReader
 from tunery_server.search import Algorithm, Point, Space, Task, make_algorithm, make_stopper
 from tunery_server.search.catalog import Missing
 from tunery_server.search.transfer import completed
+from tunery_server.studies import sources
 from tunery_server.studies.constraints import read_bounds
 from tunery_server.studies.results import Objective
-from tunery_server.templates import CommandTemplate, ManifestTemplate, read_rules
+from tunery_server.studies.run_sections import merged, specialised
+from tunery_server.templates import CommandTemplate, ManifestTemplate, config_file, read_rules
 
 MAX_NAME = 128
 MAX_OBJECTIVES = 16
@@ -29,7 +31,6 @@ MAX_REPLICAS = 1000
 MAX_INITIAL = 1000
 MAX_WARM_STARTS = 5
 MAX_SPEC_BYTES = 1 << 20
-MAX_SECONDS = 100 * 366 * 86400
 DEFAULT_WORKER = "local"
 
 
@@ -42,13 +43,22 @@ class Launch:
     manifest: ManifestTemplate | None
     """None also for a template that the platform keeps."""
     overridden: Mapping[str, "Launch"]
+    metrics: MetricsSpec
+    evaluation: "Launch | None"
+    named: frozenset[str]
+    """The parameters that the training's command names. An evaluation writes the same config file by them."""
 
     def on(self, worker: str) -> "Launch":
         return self.overridden.get(worker, self)
 
     @property
+    def facts(self) -> set[str]:
+        """Which of `trial.number` and its like the templates use."""
+        return self.command.facts | (self.manifest.facts if self.manifest else set())
+
+    @property
     def timeout(self) -> float | None:
-        return seconds(self.spec.timeout) or None
+        return to_seconds(self.spec.timeout) or None
 
 
 class Definition:
@@ -72,21 +82,25 @@ class Definition:
         self.initial = _initial_points(spec, self.space)
         _check_warm_start(spec)
 
-        if spec.metrics.source not in spec_pb2.MetricsSource.values():
-            raise InvalidArgumentError("must be stdout or push", "metrics.source")
-        spec.metrics.source = spec.metrics.source or spec_pb2.METRICS_SOURCE_STDOUT
-        self.collector = Collector(spec.metrics, self.wanted_metrics)
+        sources.check(spec.metrics)
+        check_duration(spec.metrics, "every", "metrics.every")
+        self._reader = self._reader_for(spec.metrics)
         if spec.metrics.replica:
             check_name(spec.metrics.replica, "metrics.replica")
 
         _refuse_job(spec.run)
         self.launch = self._launch(spec.run) if spec.HasField("run") else None
+        if self.launch is None:
+            self._evaluation(RunSpec(), spec.metrics)
         _check_budget(spec.budget)
         spec.budget.parallel = spec.budget.parallel or 1
-        self.max_duration = seconds(spec.budget.max_duration) or None
+        self.max_duration = to_seconds(spec.budget.max_duration) or None
 
         self.seed = spec.algorithm.seed if spec.algorithm.HasField("seed") else default_seed
         self._make_search(stored)
+        if self.stopper and self.launch and self.launch.evaluation and not spec.metrics.HasField("every"):
+            problem = "the evaluation gives the objective only after the training; add `every: 60s` under `metrics`"
+            raise InvalidArgumentError(problem, "early_stopping")
         self._others = functools.lru_cache(maxsize=8)(functools.partial(_other_algorithm, self.algorithm.task))
 
     @property
@@ -128,15 +142,19 @@ class Definition:
     def run_spec_for(self, run_spec: bytes | None) -> RunSpec:
         return self.spec.run if run_spec is None else RunSpec.FromString(run_spec)
 
-    def metrics_source(self, run: RunSpec, worker: str) -> int:
-        return (worker in run.overrides and run.overrides[worker].metrics) or self.spec.metrics.source
+    def metrics_on(self, run: RunSpec, worker: str) -> MetricsSpec:
+        own = self.spec.metrics
+        if worker not in run.overrides or (source := run.overrides[worker].metrics) in (0, own.source):
+            return own
+        patterns = [] if source == spec_pb2.METRICS_SOURCE_PUSH else own.patterns
+        return MetricsSpec(source=source, step=own.step, patterns=patterns, replica=own.replica)
 
-    def collector_on(self, run: RunSpec, worker: str) -> Collector:
-        if (source := self.metrics_source(run, worker)) == self.spec.metrics.source:
-            return self.collector
-        patterns = [] if source == spec_pb2.METRICS_SOURCE_PUSH else self.spec.metrics.patterns
-        metrics = spec_pb2.MetricsSpec(source=source, step=self.spec.metrics.step, patterns=patterns)  # type: ignore[arg-type]
-        return Collector(metrics, self.wanted_metrics)
+    def reader_on(self, run: RunSpec, worker: str) -> RunReader:
+        metrics = self.metrics_on(run, worker)
+        return self._reader if metrics == self.spec.metrics else self._reader_for(metrics)
+
+    def _reader_for(self, metrics: MetricsSpec) -> RunReader:
+        return RunReader(metrics, [each.metric for each in self.objectives], [each.metric for each in self.bounds])
 
     def overridden_launch(self, overrides: RunSpec) -> Launch:
         """The study's `run` section, with each field that `overrides` has in place of its own."""
@@ -145,18 +163,7 @@ class Definition:
                 "ranks all of a study's trials, so only the study can set it", "run.keep_outputs"
             )
         _refuse_job(overrides)
-        run = RunSpec()
-        run.CopyFrom(self.spec.run)
-        if overrides.command or overrides.shell_command:
-            run.ClearField("command")
-            run.ClearField("shell_command")
-        if overrides.directory:
-            run.ClearField("directory_digest")
-        for field, _ in overrides.ListFields():
-            if field.name != "env":
-                run.ClearField(field.name)  # type: ignore[arg-type]
-        run.MergeFrom(overrides)
-        return self._launch(run)
+        return self._launch(merged(self.spec.run, overrides))
 
     def registered_launch(self, worker: str, job: str, template: spec_pb2.Template | None) -> Launch:
         """For a job that a client launched itself."""
@@ -169,47 +176,49 @@ class Definition:
         same_names = {o.metric for o in self.objectives} == {o.metric for o in other.objectives}
         return same_names and self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
 
-    def _launch(self, run: RunSpec) -> Launch:
+    def _launch(self, run: RunSpec, metrics: MetricsSpec | None = None) -> Launch:
+        metrics = self.spec.metrics if metrics is None else metrics
         if not run.workers:
             run.workers.append(DEFAULT_WORKER)
         _check_run(run)
         parameters = self.spec.parameters
-        manifest = (
-            ManifestTemplate(decode(run.template.inline), parameters) if run.template.HasField("inline") else None
-        )
+        inline = decode(run.template.inline, "run.template")
+        manifest = ManifestTemplate(inline, parameters) if run.template.HasField("inline") else None
         command = CommandTemplate(run, parameters)
-        return Launch(run, command, manifest, {name: self._override(run, name) for name in sorted(run.overrides)})
+        evaluation = self._evaluation(run, metrics)
+        overridden = {name: self._override(run, name) for name in sorted(run.overrides)}
+        named = frozenset(command.named)
+        launch = Launch(
+            run, command, manifest, overridden, metrics, evaluation and replace(evaluation, named=named), named
+        )
+        if "config" in launch.facts and not run.config:
+            raise InvalidArgumentError(
+                "`trial.config` is a copy of the file that is named here; name one", "run.config"
+            )
+        return launch
+
+    def _evaluation(self, run: RunSpec, metrics: MetricsSpec) -> Launch | None:
+        if metrics.source != spec_pb2.METRICS_SOURCE_EVALUATION:
+            return None
+        try:
+            return self._launch(sources.evaluation_run(metrics, run), MetricsSpec())
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(error.problem, sources.as_metrics_field(error.field)) from None
 
     def _override(self, run: RunSpec, worker: str) -> Launch:
         at = field_path("run", "overrides", worker)
         check_name(worker, at)
-        if run.overrides[worker].metrics not in spec_pb2.MetricsSource.values():
+        allowed = (0, spec_pb2.METRICS_SOURCE_STDOUT, spec_pb2.METRICS_SOURCE_PUSH, self.spec.metrics.source)
+        if run.overrides[worker].metrics not in allowed:
             raise InvalidArgumentError("must be stdout or push", f"{at}.metrics")
         try:
-            return self._launch(specialised(run, worker))
+            return self._launch(specialised(run, worker), self.metrics_on(run, worker))
         except InvalidArgumentError as error:
             raise InvalidArgumentError(error.problem, at + error.field.removeprefix("run")) from None
 
 
-def specialised(run: RunSpec, worker: str) -> RunSpec:
-    """A `run` section as it is on one worker."""
-    if worker not in run.overrides:
-        return run
-    own, override = RunSpec(), run.overrides[worker]
-    own.CopyFrom(run)
-    own.ClearField("overrides")
-    given = {field.name: value for field, value in override.ListFields() if field.name != "metrics"}
-    replaced = given.keys() - {"env"} | (
-        {"command", "shell_command"} if override.command or override.shell_command else set()
-    )
-    for name in replaced:
-        own.ClearField(name)  # type: ignore[arg-type]
-    own.MergeFrom(RunSpec(**given))
-    return own
-
-
-def seconds(duration: Duration) -> float:
-    return duration.seconds + duration.nanos / 1e9
+def is_distributed(spec: RunSpec) -> bool:
+    return sum(each.count for each in spec.replicas.values()) > 1
 
 
 def check_name(name: str, field: str, if_missing: str = "must not be empty") -> None:
@@ -222,7 +231,7 @@ def check_name(name: str, field: str, if_missing: str = "must not be empty") -> 
 
 
 def check_duration(message: Message, name: str, field: str) -> None:
-    if message.HasField(name) and not 0 < seconds(getattr(message, name)) <= MAX_SECONDS:
+    if message.HasField(name) and not 0 < to_seconds(getattr(message, name)) <= MAX_SECONDS:
         raise InvalidArgumentError("must be longer than 0, and 100 years at most; leave it out for no limit", field)
 
 
@@ -312,8 +321,8 @@ def _refuse_job(run: RunSpec) -> None:
 
 def _check_template(run: RunSpec) -> None:
     template = run.template
-    sources = [field.name for field, _ in template.ListFields() if field.name in ("inline", "file", "config_map")]
-    if len(sources) != (0 if run.job else 1):
+    given = [field.name for field, _ in template.ListFields() if field.name in ("inline", "file", "config_map")]
+    if len(given) != (0 if run.job else 1):
         wanted = "a job that exists needs none" if run.job else "give one"
         raise InvalidArgumentError(f"{wanted} of `inline`, `file` and `config_map`", "run.template")
     if template.file:
@@ -340,6 +349,12 @@ def _check_run(run: RunSpec) -> None:
     if run.HasField("template"):
         _check_template(run)
     _check_replicas(run)
+    if run.config:
+        config_file.check_name(run.config)
+    for index, line in enumerate(run.setup):
+        if "\0" in line or re.search(r"\{\{ *[\w.]+ *\}\}", line):
+            problem = "is a plain script, with no template or NUL; pass a value to it through `env`"
+            raise InvalidArgumentError(problem, field_path("run", "setup", index))
     _check_least(run, "run", retries=0, keep_outputs=0)
     _check_least(run.resources, "run.resources", cpu=0, memory=0, gpu=0)
     check_duration(run, "timeout", "run.timeout")

@@ -44,12 +44,22 @@ class _Overtaken(Exception):
 
 
 class Editor:
-    def __init__(self, ledger: Ledger, check: Callable[[Definition], list[str]]) -> None:
-        """`check` refuses what this manager cannot run, and returns warnings."""
+    """For one caller."""
+
+    def __init__(
+        self, ledger: Ledger, check: Callable[[Definition], list[str]], name: str, permit: Callable[[StudySpec], None]
+    ) -> None:
+        """`check` refuses what this manager cannot run, and returns warnings.
+
+        `name` owns the studies that are made, and `permit` refuses a spec that this caller may not have.
+        """
+        self._name = name
+        self._permit = permit
         self._ledger = ledger
         self._check = check
 
     def create(self, spec: StudySpec, source: str, request: Request | None, reply: Callable[[Edit], T]) -> T:
+        self._permit(spec)
         wanted = Definition(spec)
 
         def step(stored: _Stored | None) -> T:
@@ -67,6 +77,7 @@ class Editor:
     def apply(
         self, spec: StudySpec, source: str, take_over: bool, request: Request | None, reply: Callable[[Edit], T]
     ) -> T:
+        self._permit(spec)
         wanted = Definition(spec)
 
         def step(stored: _Stored | None) -> T:
@@ -124,6 +135,7 @@ class Editor:
                 stored = None
                 if found or must_exist:
                     study, _ = found or self._ledger.find(tx, name)
+                    self._ledger.refuse_stranger(study, request)
                     applied = StudySpec.FromString(studies.applied_spec(tx, study.id))
                     stored = _Stored(study, self._ledger.definition(tx, study), applied)
             try:
@@ -139,7 +151,8 @@ class Editor:
             database.lock(tx, f"study {name}")
             if studies.find(tx, name):
                 raise _Overtaken
-            return studies.insert(tx, uid=uuid.uuid4().hex, name=name, source=source, now=database.now(tx)).id
+            uid, now = uuid.uuid4().hex, database.now(tx)
+            return studies.insert(tx, uid=uid, name=name, source=source, now=now, owner=self._name).id
 
         with self._ledger.change(make, request) as change:
             _define(change, definition)
@@ -157,6 +170,7 @@ class Editor:
         *,
         always_check: bool = False,
     ) -> T:
+        self._permit(spec)
         old = stored.definition
         new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid))
         revisions.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.has_result))
@@ -182,7 +196,7 @@ def _define(change: Change, definition: Definition) -> None:
 def _retarget(change: Change) -> None:
     """No trial has a result under the old objectives, but some may under the new."""
     objectives = change.definition.objectives
-    change.study.gainless_streak = 0
+    change.forget_streak()
     for trial in change.in_states(*UNFINISHED, TrialState.STOPPED):
         if trial.series:
             logs = {o.metric: points.page(change.tx, trial.study_id, trial.number, metric=o.metric) for o in objectives}
@@ -199,7 +213,7 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     if not revisions.same_objectives(old.spec, new.spec):
         _retarget(change)
     if old.spec.constraints != new.spec.constraints:
-        study.gainless_streak = 0
+        change.forget_streak()
         for trial in change.in_states(TrialState.SUCCEEDED, TrialState.STOPPED):
             change.rank(trial)
     same_space = (old.spec.parameters, old.spec.require) == (new.spec.parameters, new.spec.require)
@@ -209,15 +223,16 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     head_start.prepare(change, old)
     suggestions.note_exhaustion(change)
     if not same_space:
-        study.failure_streak = study.gainless_streak = 0
-        study.failed_outside = sum(not change.in_space(trial) for trial in change.in_states(TrialState.FAILED))
+        study.failure_streak = 0
+        change.forget_streak()
+        study.failed_outside = sum(not change.is_searched(trial) for trial in change.in_states(TrialState.FAILED))
         waiting = change.in_states(TrialState.PENDING)
         for trial in waiting:
             change.stop_if_outside(trial)
         if stopped := sum(trial.ended for trial in waiting):
             edit.changes.append(f"waiting trials stopped, as they lie outside the new space: {stopped}")
         best = [change.trial(row[-1]) for row in study.front[:1]]
-        if best and not new.space.contains(best[0].parameters):
+        if best and not change.is_searched(best[0]):
             edit.warnings.append(f"the best trial so far, {best[0].number}, lies outside the new search space")
     if not new.runs_like(old) and not ((limit := change.limit) and limit.stops_trials):
         study.failure_streak = 0

@@ -58,6 +58,8 @@ def hold(change: Change, number: int, run: int) -> TrialRecord:
         grant(change, trial)
     elif run and (waits or run != trial.run):
         raise FailedPreconditionError(f"run {run} of {name} is over: the trial has been passed on to another run")
+    elif trial.abandoned and not trial.holder:
+        raise FailedPreconditionError(f"{name} was abandoned; to give it a result after all, update it")
     elif trial.ended and not trial.holder:
         raise FailedPreconditionError(f"{name} has already ended as {trial.state}")
     change.renew_lease(trial)

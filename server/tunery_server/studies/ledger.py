@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tunery.errors import InvalidArgumentError, NotFoundError, hint
+from tunery.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, hint
 from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import requests, studies, trials
 from tunery_server.store.database import Database, Transaction
 from tunery_server.store.records import StudyRecord, TrialRecord
-from tunery_server.studies import leases
+from tunery_server.studies import journal, leases
 from tunery_server.studies.change import Change, no_such_trial
 from tunery_server.studies.definition import Definition
 
@@ -22,7 +22,10 @@ CACHED_DEFINITIONS = 1024
 @dataclass(frozen=True)
 class Request:
     id: str
+    """Empty for one that is carried out as often as it comes."""
     fingerprint: bytes
+    owner: str = ""
+    """If set, it may change only this owner's study."""
 
 
 class Repeated(Exception):
@@ -34,6 +37,10 @@ class Repeated(Exception):
 
 class DeposedError(Exception):
     """The caller is no longer the study's driver."""
+
+
+def not_yours(study: str, owner: str, caller: str) -> PermissionDeniedError:
+    return PermissionDeniedError(f"study `{study}` belongs to `{owner}`, and this token is `{caller}`")
 
 
 def default_seed(uid: str) -> int:
@@ -49,7 +56,7 @@ class Ledger:
         self.listener: Callable[[StudyRecord], None] = lambda _: None
         self._grace_end = time.monotonic() + lease_grace
         self._lock = threading.Lock()
-        self._definitions: OrderedDict[tuple[str, int], Definition] = OrderedDict()
+        self._definitions: OrderedDict[tuple[int, str, int, int], Definition] = OrderedDict()
         self._watchers: dict[int, set[threading.Event]] = {}
 
     def find(self, tx: Transaction, key: str | int, *, lock: bool = False, uid: str = "") -> tuple[StudyRecord, float]:
@@ -71,12 +78,12 @@ class Ledger:
         return study, trial
 
     def definition(self, tx: Transaction, study: StudyRecord, revision: int = 0) -> Definition:
-        key = (study.uid, revision or study.revision)
+        key = (study.id, study.uid, revision or study.revision, self.database.epoch)
         with self._lock:
             if key in self._definitions:
                 self._definitions.move_to_end(key)
                 return self._definitions[key]
-        spec = studies.spec(tx, study.id, key[1])
+        spec = studies.spec(tx, study.id, key[2])
         if spec is None:
             raise NotFoundError("the study has been deleted")
         definition = Definition(StudySpec.FromString(spec), default_seed(study.uid), stored=True)
@@ -108,23 +115,33 @@ class Ledger:
                 raise
             # Only now, under the study's lock, has an earlier try of this request surely ended.
             self.refuse_repeat(tx, request)
+            self.refuse_stranger(study, request)
             if fence is not None and fence != study.fence:
                 raise DeposedError
+            before = study.stored
             change = Change(tx, study, now, lambda revision: self.definition(tx, study, revision))
             if catch_up and study.due_time is not None and study.due_time <= now:
-                if study.next_lapse is not None and time.monotonic() >= self._grace_end:
+                # While the database fails, no client can renew its lease.
+                may_lapse = time.monotonic() >= self._grace_end and not self.database.outages.present
+                if study.next_lapse is not None and may_lapse:
                     leases.lapse(change)
                 change.settle()
             yield change
             changed = change.commit()
-            if request:
+            if request and request.id:
                 requests.add(tx, request.id, request.fingerprint, change.reply, now)
         if changed:
+            journal.note_study(before, study)
             self.announce(study)
 
     @staticmethod
+    def refuse_stranger(study: StudyRecord, request: Request | None) -> None:
+        if request and request.owner and request.owner != study.owner:
+            raise not_yours(study.name or "", study.owner, request.owner)
+
+    @staticmethod
     def refuse_repeat(tx: Transaction, request: Request | None) -> None:
-        if request and (earlier := requests.find(tx, request.id)):
+        if request and request.id and (earlier := requests.find(tx, request.id)):
             if earlier[0] != request.fingerprint:
                 raise InvalidArgumentError("was used before, for another request; make a new one", "request_id")
             raise Repeated(earlier[1])

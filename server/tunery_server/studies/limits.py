@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from tunery.durations import format_duration
-from tunery_server.store.records import StudyRecord
+from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.results import Entry, meeting_target
 
 FAILURES_BEFORE_ANY_RESULT = 5
 FAILURES_IN_A_ROW = 20
+REACHED_TARGET = "reached the target"
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ def reached(study: StudyRecord, definition: Definition, now: float) -> Limit | N
     """While there is one, the study gets no new trial."""
     budget = definition.spec.budget
     if winner := meeting_target([Entry(*row) for row in study.front], definition.objectives):
-        return Limit("target", f"trial {winner.number} reached the target")
+        return Limit("target", f"trial {winner.number} {REACHED_TARGET}")
     if definition.max_duration and study.active_time_at(now) >= definition.max_duration:
         return Limit("max_duration", f"reached max_duration ({format_duration(definition.max_duration)})")
     if failures := _too_many_failures(study, definition):
         return Limit("max_failed", f"{failures}; the last: {study.last_failure}")
-    if budget.max_trials and study.total >= budget.max_trials:
+    if budget.max_trials and study.spent >= budget.max_trials:
         return Limit("max_trials", f"reached max_trials ({budget.max_trials})")
     if budget.patience and study.gainless_streak >= budget.patience:
         return Limit("patience", f"reached patience: no gain in {_trials(study.gainless_streak)}")
@@ -45,6 +46,10 @@ def reached(study: StudyRecord, definition: Definition, now: float) -> Limit | N
             return Limit("exhausted", f"`{definition.algorithm.name}` has no more points")
         return Limit("exhausted", "the search space is exhausted: every point has been tried")
     return None
+
+
+def why_failed(trial: TrialRecord) -> str:
+    return trial.message or trial.note or "no reason was given"
 
 
 def _too_many_failures(study: StudyRecord, definition: Definition) -> str:

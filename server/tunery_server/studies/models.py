@@ -4,13 +4,13 @@ import threading
 import time
 import weakref
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tunery_server.search import Algorithm, AlgorithmError, Chooser, Observation, Point, Suggestion, point_key
 from tunery_server.store import trials
 from tunery_server.store.database import Database
 from tunery_server.store.records import Fault, StudyRecord, TrialRecord, TrialState
-from tunery_server.studies import head_start, results
+from tunery_server.studies import deviations, head_start, results
 from tunery_server.studies.definition import Definition
 
 PAGE = 500
@@ -36,6 +36,8 @@ class Model:
         self.lock = threading.Lock()
         self._chooser = Chooser(weakref.proxy(algorithm))
         self._seen: tuple[int, int] | None = None
+        self._corrections = 0
+        self._copies: dict[str, Any] | None = None
         self._failure = (0.0, "")
 
     @classmethod
@@ -68,27 +70,31 @@ class Model:
         with database.read() as tx:
             changed: dict[int, TrialRecord] = {}
             seen = self._seen
-            if seen is None:
-                need.algorithm.earlier = head_start.earlier(tx, study, need.definition)
+            if (copies := head_start.copies(tx, study, need.definition)) != self._copies:
+                need.algorithm.earlier, self._copies = head_start.earlier(copies, need.definition), copies
+            # Where one of the best has been corrected, a trial that the history had dropped may take its place.
+            if seen is None or study.corrections != self._corrections:
+                self._chooser.look_again()
                 best, latest = self._chooser.memory
                 start = trials.best(tx, study.id, best) + trials.page(tx, study.id, after=study.total - latest)
                 changed = {trial.number: trial for trial in start}
-                seen = (study.version + 1, 0)
+                seen = seen or (study.version + 1, 0)
             while page := trials.changed(tx, study.id, seen, PAGE):
                 changed |= {trial.number: trial for trial in page}
                 seen = (page[-1].version, page[-1].number)
         self._chooser.observe([_observation(changed[number], need.definition) for number in sorted(changed)])
-        self._seen = seen
+        self._seen, self._corrections = seen, study.corrections
         return max(changed, default=0)
 
 
 def _observation(trial: TrialRecord, definition: Definition) -> Observation:
+    point = deviations.searched(definition.space, trial)
     if not trial.ended:
-        return Observation(trial.number, trial.parameters, None, True, notes=trial.notes)
+        return Observation(trial.number, point, None, True, notes=trial.notes)
     entry = results.entry_of(trial, definition.objectives)
     return Observation(
         trial.number,
-        trial.parameters,
+        point,
         tuple(entry.losses) if entry else None,
         pending=False,
         failed=trial.state == TrialState.INFEASIBLE or (trial.state, trial.fault) == (TrialState.FAILED, Fault.TRIAL),
@@ -96,4 +102,6 @@ def _observation(trial: TrialRecord, definition: Definition) -> Observation:
         notes=trial.notes,
         state=trial.state,
         metrics=trial.metrics,
+        abandoned=trial.abandoned,
+        moved=bool(trial.suggested),
     )

@@ -111,6 +111,11 @@ def start_afresh(trial: TrialRecord, objectives: Sequence[Objective]) -> None:
     trial.metrics, trial.step, trial.gave_step = {}, None, False
 
 
+def disown_points(trial: TrialRecord) -> None:
+    """Its points stay in its log, but give it no result, and set no bar for stopping others early."""
+    trial.series, trial.step = {}, None
+
+
 def missing(metrics: Mapping[str, float], objectives: Sequence[Objective]) -> list[str]:
     return [objective.metric for objective in objectives if objective.metric not in metrics]
 

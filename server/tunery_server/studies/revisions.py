@@ -17,6 +17,8 @@ _AFFECT_RESULTS = {
     "run.command",
     "run.shell_command",
     "run.env",
+    "run.config",
+    "run.setup",
     "run.directory",
     "run.directory_digest",
     "run.image",
@@ -27,6 +29,7 @@ _AFFECT_RESULTS = {
     "metrics.replica",
     "metrics.source",
     "metrics.patterns",
+    *(f"metrics.{name}" for name in ("path", "format", "command", "shell_command", "env", "image", "template")),
 }
 _ADVICE = "give the study another name, or delete it first"
 _SHOWN = 80

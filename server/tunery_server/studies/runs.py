@@ -5,13 +5,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tunery.durations import format_duration
-from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH
+from tunery.durations import format_duration, to_seconds
+from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, MetricsSpec
 from tunery_server.collectors import Report, last_error
-from tunery_server.store.records import Cancel, Fault, Holder, RunRecord, RunState, StudyRecord, TrialRecord, TrialState
+from tunery_server.collectors.reader import EVALUATION_NOTICE, FILE_SOURCES, explain_missing, provisional
+from tunery_server.store.records import (
+    Cancel,
+    Fault,
+    Holder,
+    RunRecord,
+    RunState,
+    Stage,
+    StudyRecord,
+    TrialRecord,
+    TrialState,
+)
 from tunery_server.studies import leases, results, run_logs, trials
 from tunery_server.studies.change import Change, one_line
-from tunery_server.studies.definition import Definition, seconds
+from tunery_server.studies.definition import Definition
 
 MAX_JOB_NAME = 40
 
@@ -47,8 +58,8 @@ def outputs_key(name: str, uid: str, trial: int) -> str:
     return f"{folder_name(name, uid)}/{trial}"
 
 
-def job_name(name: str, uid: str, trial: int, run: int) -> str:
-    suffix = f"-{uid[:10]}-{trial}-{run}"
+def job_name(name: str, uid: str, trial: int, run: int, evaluation: int = 0) -> str:
+    suffix = f"-{uid[:10]}-{trial}-{run}" + (f"e{evaluation}" if evaluation else "")
     return _slug(name, MAX_JOB_NAME - len(suffix)) + suffix
 
 
@@ -84,8 +95,15 @@ def observe(change: Change, run: RunRecord, *, running: bool, message: str, star
     run.state = RunState.SUBMITTED
     run.start_time = (started or run.start_time or change.now) if running else None
     if not trial.ended and not run.cancel:
-        trial.state = TrialState.RUNNING if running else TrialState.PENDING
-        trial.message, trial.start_time = one_line(message), run.start_time
+        trial.state, trial.message = shown(run.stage, running=running, message=message)
+        trial.start_time = run.training_start or run.start_time
+
+
+def shown(stage: str, *, running: bool, message: str) -> tuple[TrialState, str]:
+    """The state and the message of a trial whose job waits or runs."""
+    if Stage(stage).has_trained:
+        return TrialState.RUNNING, one_line(f"evaluating: {message}" if message else "evaluating")
+    return TrialState.RUNNING if running else TrialState.PENDING, one_line(message)
 
 
 def note_url(change: Change, run: RunRecord, url: str) -> None:
@@ -109,7 +127,7 @@ def add_reports(change: Change, run: RunRecord, reports: Sequence[Report], *, jo
     trial = change.trial(run.trial)
     retried = run.cancel == Cancel.STOP and not trial.ended
     if reports and not retried:
-        trials.record(change, trial, reports, may_stop=not job_ended and not run.cancel)
+        trials.record(change, trial, reports, may_stop=not (job_ended or run.cancel or Stage(run.stage).has_trained))
 
 
 def give_up(change: Change, run: RunRecord, reason: str) -> None:
@@ -121,17 +139,20 @@ def give_up(change: Change, run: RunRecord, reason: str) -> None:
 
 
 def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
-    """The job has ended, and its log has been read. Safe to repeat."""
+    """The job has ended, and its log has been read. The run ends too, unless an evaluation job follows."""
     if run.state == RunState.ENDED:
         return
     trial = change.trial(run.trial)
+    if not trial.ended and _goes_on_to_evaluate(change, run, trial, outcome):
+        _store_evaluation(change, run, trial, outcome)
+        return
     log_ends = run_logs.finish(change, run)
     trial.holder = Holder.NOBODY
     run.start_time = outcome.started or run.start_time
     trial.start_time = trial.start_time or run.start_time
     if not trial.ended:
         _conclude(change, run, trial, outcome, log_ends.get(outcome.culprit, b""))
-    elif run.cancel == Cancel.STOP_UNLESS_DONE and outcome.ending == Ending.EXITED_WELL and trial.loss is not None:
+    elif run.cancel == Cancel.STOP_UNLESS_DONE and _is_done(run, outcome) and trial.loss is not None:
         change.end_trial(trial, TrialState.SUCCEEDED, "")
     if change.definition.run_spec_for(trial.run_spec).job:
         # Only a client knows how to launch this trial again.
@@ -159,11 +180,56 @@ def surplus_outputs(kept: Sequence[TrialRecord], study: StudyRecord, definition:
     return done[definition.spec.run.keep_outputs :]
 
 
+def _is_done(run: RunRecord, outcome: Outcome) -> bool:
+    return outcome.ending == Ending.EXITED_WELL and run.stage != Stage.BEFORE_EVALUATION
+
+
+def _goes_on_to_evaluate(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> bool:
+    """An evaluation job that is lost, or has a retry left, runs again alone; this counts it."""
+    if run.stage == Stage.BEFORE_EVALUATION:
+        return outcome.ending == Ending.EXITED_WELL and run.cancel in (Cancel.NO, Cancel.TIMEOUT, Cancel.MOVE)
+    if run.stage != Stage.EVALUATION_JOB or run.cancel not in (Cancel.NO, Cancel.TIMEOUT) or _is_done(run, outcome):
+        return False
+    if outcome.ending == Ending.FAILED or run.cancel:
+        has_retry = trial.failed_runs < change.definition_at(run.revision).run_spec_for(trial.run_spec).retries
+        trial.failed_runs += has_retry
+        return has_retry
+    is_lost = outcome.ending in (Ending.LOST, Ending.CANCELLED) and trial.lost_runs < leases.MAX_LOST_RUNS
+    trial.lost_runs += is_lost
+    return is_lost
+
+
+def _store_evaluation(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:
+    """The run keeps its place, its log and its points. Its last job now belongs to no run, and is removed as such."""
+    attempt = 1 + trial.failed_runs + trial.lost_runs
+    run.job = job_name(change.definition.spec.name, change.study.uid, run.trial, run.number, attempt)
+    trial.start_time = run.training_start = run.training_start or outcome.started or run.start_time
+    run.stage, run.state, run.cancel, run.attempted = Stage.EVALUATION_JOB, RunState.STORED, Cancel.NO, not run.machine
+    run.log_cursor, run.log_rest, run.start_time = "", b"", None
+    trial.state, trial.message = shown(run.stage, running=False, message="")
+
+
+def _never_gave(metrics: MetricsSpec, run: RunRecord, trial: TrialRecord, missing: str) -> str:
+    verb = (
+        "wrote"
+        if metrics.source in FILE_SOURCES
+        else "reported"
+        if metrics.source == METRICS_SOURCE_PUSH
+        else "printed"
+    )
+    if missing in trial.metrics:
+        return f"exited 0 but printed `{missing}` only during the training"
+    why = explain_missing(metrics, run.progress) if metrics.source in FILE_SOURCES else ""
+    seen = results.seen(trial.metrics, missing) if trial.metrics or not why else ""
+    return "; ".join(filter(None, (f"exited 0 but never {verb} `{missing}`", why, seen)))
+
+
 def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome, log_end: bytes) -> None:
     definition = change.definition_at(run.revision)
     spec = definition.run_spec_for(trial.run_spec)
-    missing = results.missing(trial.metrics, change.definition.objectives)
-    exited_well = outcome.ending == Ending.EXITED_WELL
+    missing = results.missing(trial.metrics, change.definition.objectives) or provisional(run.progress)
+    exited_well, has_trained = _is_done(run, outcome), Stage(run.stage).has_trained
+    metrics = definition.metrics_on(spec, run.worker)
     if run.cancel == Cancel.STOP:
         return
     if exited_well and not missing:
@@ -179,18 +245,23 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         change.end_trial(trial, TrialState.STOPPED, outcome.message or f"stopped on {run.worker}")
         return
     if run.cancel == Cancel.TIMEOUT and not exited_well:
-        reason = f"timed out after {format_duration(seconds(spec.timeout))}"
+        is_own = run.stage == Stage.EVALUATION_JOB and metrics.HasField("timeout")
+        reason = f"timed out after {format_duration(to_seconds(metrics.timeout if is_own else spec.timeout))}"
     elif outcome.ending in (Ending.LOST, Ending.CANCELLED):
         leases.lose_run(change, trial, outcome.message or "its job was cancelled from outside")
         return
     elif exited_well:
-        verb = "reported" if definition.metrics_source(spec, run.worker) == METRICS_SOURCE_PUSH else "printed"
-        reason = f"exited 0 but never {verb} `{missing[0]}`; {results.seen(trial.metrics, missing[0])}"
+        reason = _never_gave(metrics, run, trial, missing[0])
     else:
-        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", last_error(log_end))))
+        error = last_error(log_end.rpartition(EVALUATION_NOTICE)[2])
+        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", error)))
         reason = f"{outcome.culprit}: {reason}" if outcome.culprit else reason
+    reason = f"the evaluation failed: {reason}" if has_trained else reason
     if not run.steered and not definition.runs_like(change.definition):
         change.start_over(trial, f"{reason}; waiting to run again, since the study has changed")
+    elif run.stage == Stage.EVALUATION_JOB or (has_trained and trial.failed_runs >= spec.retries):
+        # The training went well, so the search must not shun its point.
+        change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
     elif outcome.ending == Ending.NEVER_STARTED and trial.lost_runs + 1 < len(set(spec.workers)):
         # Another worker may have the image, or the room.
         leases.lose_run(change, trial, reason)

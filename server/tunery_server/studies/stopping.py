@@ -20,7 +20,8 @@ def reason_to_stop(change: Change, trial: TrialRecord, before: Mapping[str, Seri
     study, definition = change.study, change.definition
     if problem := definition.stopper_problem:
         study.message = study.message or one_line(TROUBLE + problem)
-    if (stopper := definition.stopper) is None:
+    # An NNI program that has given its final result is done, though it may still be saving its model.
+    if (stopper := definition.stopper) is None or (definition.spec.run.nni and "nni/final" in trial.series):
         return None
     objectives = [objective for objective in definition.objectives if objective.metric in stopper.objectives]
     series = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
@@ -54,7 +55,9 @@ def _standings(
 ) -> list[Standing]:
     tx, bounds = change.tx, change.definition.bounds
     found = [
-        points.peers(tx, trial, objective.metric, step, with_metrics=bool(bounds)) if stopper.needs_peers else {}
+        points.peers(tx, trial, change.study.total, objective.metric, step, with_metrics=bool(bounds))
+        if stopper.needs_peers
+        else {}
         for objective in objectives
     ]
     # One that breaks a constraint must not set the bar for those that keep it.

@@ -29,7 +29,8 @@ TROUBLE = "cannot choose a trial: "
 class Proposals:
     """What an algorithm chose outside the transaction. None leaves the choice to the sweep."""
 
-    revision: int = 0
+    basis: tuple[int, int] = (0, 0)
+    """The study's `revision` and `corrections` then."""
     asked: int = 0
     suggestions: tuple[Suggestion | None, ...] = ()
     """Fewer than were asked for where the algorithm has no more."""
@@ -55,7 +56,8 @@ def with_proposals(ledger: Ledger, transaction: Callable[[Proposals], T]) -> T:
         with (model := Model.of(need.algorithm)).lock:
             try:
                 chosen = model.choose(ledger.database, need, salt, asked_at)
-                return transaction(Proposals(need.study.revision, need.count, tuple(chosen)))
+                basis = need.study.revision, need.study.corrections
+                return transaction(Proposals(basis, need.count, tuple(chosen)))
             except _NeedsProposals as raised:
                 need = raised.need
             except AlgorithmError as error:
@@ -99,7 +101,7 @@ def take(change: Change, proposals: Proposals, count: int, algorithm: Algorithm 
     taken = change.waiting(steered=False, limit=count) if study.queued else []
     count -= len(taken)
     if max_trials := change.definition.spec.budget.max_trials:
-        count = min(count, max_trials - study.total)
+        count = min(count, max_trials - study.spent)
     if count > 0 and not limit:
         taken += _new_trials(change, proposals, count, algorithm or change.definition.algorithm)
     return taken
@@ -118,7 +120,7 @@ def _new_trials(change: Change, proposals: Proposals, count: int, algorithm: Alg
     is_own = algorithm is definition.algorithm
     is_plain = not definition.space.rules and study.failed + study.infeasible < LEAST_FAILURES
     is_instant = algorithm.instant and is_own and is_plain
-    if not is_instant and (proposals.revision != study.revision or proposals.asked < count):
+    if not is_instant and (proposals.basis != (study.revision, study.corrections) or proposals.asked < count):
         raise need
     if study.message.startswith(TROUBLE):
         study.message = ""

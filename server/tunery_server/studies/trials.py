@@ -11,6 +11,7 @@ from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord,
 from tunery_server.studies import leases, results, stopping, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Launch, check_name
+from tunery_server.studies.results import Objective
 
 
 def add(
@@ -28,7 +29,7 @@ def add(
         raise InvalidArgumentError("a trial that has reports has ended; give its `state` too", "reports")
     point = definition.space.admit(parameters)
     max_trials = definition.spec.budget.max_trials
-    if max_trials and study.total >= max_trials:
+    if max_trials and study.spent >= max_trials:
         raise FailedPreconditionError(
             f"study `{study.name}` has its {max_trials} trials; raise budget.max_trials first"
         )
@@ -42,10 +43,10 @@ def add(
             trial.run = 1
             _check_reports(trial, reports)
             record(change, trial, reports, may_stop=False)
-        _check_metrics(trial, metrics)
+        check_metrics(trial, metrics)
         results.set_values(trial, definition.objectives, metrics)
         if state == TrialState.SUCCEEDED:
-            _check_result(change, trial)
+            check_result(trial.metrics, change.definition.objectives)
         change.end_trial(trial, state, message or trial.message)
     suggestions.note_exhaustion(change)
     return trial
@@ -61,6 +62,8 @@ def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> 
 
 def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool = True) -> None:
     """Stores the latest run's points, and stops the trial if it lags."""
+    if trial.abandoned:
+        return
     objectives = change.definition.objectives
     before = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
     new = results.add_reports(trial, objectives, reports)
@@ -89,14 +92,14 @@ def complete(
         raise FailedPreconditionError(
             f"trial {number} of study `{change.study.name}` has already ended as {trial.state}"
         )
-    _check_metrics(trial, metrics)
-    results.set_values(trial, change.definition.objectives, metrics)
+    check_metrics(trial, metrics)
+    results.set_values(trial, change.definition.objectives, {} if trial.abandoned else metrics)
     _note_told_to_stop(change, trial)
-    if trial.ended and (state == TrialState.SUCCEEDED or trial.state != TrialState.STOPPED):
+    if trial.ended and (trial.abandoned or state == TrialState.SUCCEEDED or trial.state != TrialState.STOPPED):
         change.rank(trial)
     else:
         if state == TrialState.SUCCEEDED:
-            _check_result(change, trial)
+            check_result(trial.metrics, change.definition.objectives)
         change.end_trial(trial, state, message)
     if trial.holder == Holder.CLIENT:
         trial.holder = Holder.NOBODY
@@ -115,6 +118,8 @@ def stop(change: Change, number: int) -> TrialRecord:
 def retry(change: Change, numbers: Sequence[int], *, failed: bool) -> list[int]:
     chosen = {number: change.trial(number) for number in numbers}
     for trial in chosen.values():
+        if trial.abandoned:
+            raise FailedPreconditionError(f"trial {trial.number} was abandoned; add its point as a new trial instead")
         if not trial.ended or trial.state == TrialState.SUCCEEDED:
             raise FailedPreconditionError(
                 f"trial {trial.number} is {trial.state}; only a failed, stopped or infeasible trial can be retried"
@@ -163,12 +168,12 @@ def _note_told_to_stop(change: Change, trial: TrialRecord) -> None:
 
 
 def _check_reports(trial: TrialRecord, reports: Sequence[Report]) -> None:
-    _check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
+    check_metrics(trial, {name: 0 for one in reports for name in one.metrics})
     if not all(one.step is None or math.isfinite(one.step) for one in reports):
         raise InvalidArgumentError("must be a finite number", "step")
 
 
-def _check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
+def check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
     new = metrics.keys() - trial.metrics.keys()
     if new and len(new) + len(trial.metrics) > results.MAX_METRICS:
         raise InvalidArgumentError(f"a trial may have {results.MAX_METRICS} different metrics at most", "metrics")
@@ -176,10 +181,10 @@ def _check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
         check_name(name, field_path("metrics", name[:40]))
 
 
-def _check_result(change: Change, trial: TrialRecord) -> None:
-    if missing := results.missing(trial.metrics, change.definition.objectives):
+def check_result(metrics: Mapping[str, float], objectives: Sequence[Objective]) -> None:
+    if missing := results.missing(metrics, objectives):
         raise InvalidArgumentError(
-            f"the result lacks the objective `{missing[0]}`; {results.seen(trial.metrics, missing[0])}", "metrics"
+            f"the result lacks the objective `{missing[0]}`; {results.seen(metrics, missing[0])}", "metrics"
         )
 
 

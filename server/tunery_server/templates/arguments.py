@@ -36,7 +36,7 @@ def write_text(pieces: Sequence[Piece]) -> str | None:
     """One argument or variable, or None where it is left out."""
     if any(isinstance(piece, Spread) for piece in pieces):
         raise InvalidArgumentError(
-            "`{{ trial.args }}` is several arguments, so it must be an argument of its own; "
+            "`trial.args` or `trial.overrides` is several arguments, so it must be an argument of its own; "
             "for one text, write `{{ trial.args | join(' ') }}`"
         )
     return None if _omission(pieces) else joined(pieces)

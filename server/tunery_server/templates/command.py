@@ -9,19 +9,13 @@ from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import spec_pb2
 from tunery_server.templates.arguments import write_arguments, write_text
 from tunery_server.templates.expressions import Scope
+from tunery_server.templates.group import MAX_CHECKED, MAX_SOURCE, MAX_TAGS, Group, count_tags
 from tunery_server.templates.pieces import Piece, blaming, values_in
-from tunery_server.templates.samples import samples, telling_values
-from tunery_server.templates.sandbox import MAX_WORK
 from tunery_server.templates.script import write_script
-from tunery_server.templates.template import EvaluationError, Template
+from tunery_server.templates.template import EvaluationError
 
-MAX_SOURCE = 100_000
-MAX_TAGS = 1000
-MAX_TERMS = 5000
 MAX_BYTES = 128_000
 """Of one argument or variable. Linux starts no program with one of 128 KiB."""
-MAX_CHECKED = 250_000
-"""How many characters each check of the constructor renders at most. `render` applies the same rules again."""
 
 _SHELL_FIELD = "run.shell_command"
 
@@ -42,25 +36,24 @@ class CommandTemplate:
         self._variables = {_variable_field(name): name for name in sorted(run.env)}
         sources = self._arguments | {field: run.env[name] for field, name in self._variables.items()}
         _check_size(sources)
-        self._space = telling_values(parameters)
-        self._templates: list[Template] = []
-        room = MAX_TERMS
+        self._group = group = Group(parameters)
         for field, source in sources.items():
-            self._templates.append(Template(source, self._space, field, room))
-            room -= self._templates[-1].terms
+            group.add(source, field)
+        self.named, self.facts = group.named(), group.facts()
         self._check_every_branch()
-        self._try_samples(parameters)
+        # What depends on conditions, such as a dangling flag, shows only with values.
+        group.try_out(group.samples(), lambda scope: _size(self._assemble(self._pieces(scope))))
 
-    def render(self, parameters: Mapping[str, Any], *, study: str, number: int, output_dir: str) -> Command:
+    def render(self, parameters: Mapping[str, Any], **facts: Any) -> Command:
         """`parameters` are the trial's active ones. Raises only for what fails with these very values."""
-        pieces = self._pieces(Scope.of(self._space, parameters, study, number, output_dir))
+        pieces = self._pieces(Scope.of(self._group.space, parameters, **facts))
         for field, own in pieces.items():
             for text in values_in(own):
                 _check_text(text, field)
         return self._assemble(pieces)
 
     def _pieces(self, scope: Scope) -> dict[str, list[Piece]]:
-        return {template.field: template.render(scope) for template in self._templates}
+        return {template.field: template.render(scope) for template in self._group.templates}
 
     def _assemble(self, pieces: Mapping[str, Sequence[Piece]]) -> Command:
         env: dict[str, str] = {}
@@ -84,30 +77,11 @@ class CommandTemplate:
 
     def _check_every_branch(self) -> None:
         """Refuses a value in the wrong place, whether or not any sample gets there."""
-        checked = 0
-        for choice in range(max((template.outline_count for template in self._templates), default=0)):
-            checked += _size(self._assemble({each.field: each.outline(choice) for each in self._templates}))
+        templates, checked = self._group.templates, 0
+        for choice in range(max((template.outline_count for template in templates), default=0)):
+            checked += _size(self._assemble({each.field: each.outline(choice) for each in templates}))
             if checked > MAX_CHECKED:
                 break
-
-    def _try_samples(self, parameters: Mapping[str, spec_pb2.Parameter]) -> None:
-        """Refuses what depends on conditions, such as a dangling flag, and an expression that never works."""
-        expressions = [expression for template in self._templates for expression in template.expressions]
-        deciding = {name for each in expressions if each.decides for name in each.parameters}
-        failures: list[EvaluationError | None] = []
-        work = checked = 0
-        for point in samples(parameters, self._space, deciding):
-            scope = Scope.of(self._space, point, "study", 1, "/outputs")
-            try:
-                checked += _size(self._assemble(self._pieces(scope)))
-                failures.append(None)
-            except EvaluationError as error:
-                failures.append(error)
-            if (work := work + scope.work.done) >= MAX_WORK or checked > MAX_CHECKED:
-                break
-        # The samples' study, number and folder are made up, so a failure that may come from them proves nothing.
-        if failures[0] and all(failures) and not any(each.facts and each.decides for each in expressions):
-            raise failures[0]
 
 
 def _size(command: Command) -> int:
@@ -142,7 +116,7 @@ def _check_size(sources: Mapping[str, str]) -> None:
     size = tags = 0
     for count, (field, source) in enumerate(sources.items(), 1):
         size += len(source)
-        tags += source.count("{{") + source.count("{%")
+        tags += count_tags(source)
         if size > MAX_SOURCE or max(tags, count) > MAX_TAGS:
             raise InvalidArgumentError(
                 f"the command and `env` together may have {MAX_SOURCE} characters, {MAX_TAGS} entries and "

@@ -1,37 +1,39 @@
-"""Numbers whose arithmetic is that of the decimals which they are written as: 0.1 + 0.2 is 0.3."""
+"""Arithmetic on numbers as the decimals which they are written as: 0.1 + 0.2 is 0.3."""
 
+import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
-
-class _Float(float):
-    pass
-
-
-class _Int(int):
-    pass
+_MAX_EXPONENT = 20
+"""An exact power has this many times the digits."""
 
 
-def exact(value: Any) -> Any:
-    """Any other value comes back as it is."""
-    return _Float(value) if type(value) is float else _Int(value) if type(value) is int else value
+def _is_finite(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _method(operation: Callable[[Any, Any], Any], *, reflected: bool) -> Callable[[Any, Any], Any]:
-    def method(own: Any, other: Any) -> Any:
-        if not isinstance(other, int | float):
-            return NotImplemented
-        pair = (other, own) if reflected else (own, other)
-        if all(isinstance(each, int) for each in pair):
-            return exact(operation(*map(int, pair)))
-        return _Float(operation(*(Fraction(each if isinstance(each, int) else repr(each)) for each in pair)))
-
-    return method
+def _exactly(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Rounds once, at the end. With no float to round, it is Python's own operation."""
+    if float in (type(left), type(right)) and _is_finite(left) and _is_finite(right):
+        return float(operation(*(Fraction(repr(each) if type(each) is float else each) for each in (left, right))))
+    return operation(left, right)
 
 
-for _kind in _Float, _Int:
-    for _name in "add", "sub", "mul", "truediv", "floordiv", "mod":
-        setattr(_kind, f"__{_name}__", _method(getattr(operator, _name), reflected=False))
-        setattr(_kind, f"__r{_name}__", _method(getattr(operator, _name), reflected=True))
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, int) and abs(exponent) <= _MAX_EXPONENT:
+        return _exactly(operator.pow, base, float(exponent) if exponent < 0 else exponent)
+    return base**exponent
+
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": partial(_exactly, operator.add),
+    "-": partial(_exactly, operator.sub),
+    "*": partial(_exactly, operator.mul),
+    "/": partial(_exactly, operator.truediv),
+    "//": partial(_exactly, operator.floordiv),
+    "%": partial(_exactly, operator.mod),
+    "**": _power,
+}

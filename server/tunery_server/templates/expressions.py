@@ -5,14 +5,17 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from jinja2 import Template, Undefined, nodes
+from jinja2 import Environment, Template, Undefined, nodes
 from jinja2.visitor import NodeTransformer
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.values import as_text, canonical
+from tunery_server.templates import hydra
 from tunery_server.templates.sandbox import FILTERS, METHODS, SANDBOX, STEP, WORK, Inactive, Work
 
-FACTS = ("args", "number", "output_dir", "parameters", "study")
+FACTS = ("args", "config", "number", "output_dir", "overrides", "parameters", "port", "study")
+SPREAD_FACTS = ({"args"}, {"overrides"})
+_EXAMPLE = {"study": "study", "number": 1, "output_dir": "/outputs", "config": "/outputs/config", "port": "20000"}
 
 Role = Literal["output", "condition", "input"]
 Space = Mapping[str, list[Any]]
@@ -29,10 +32,11 @@ class Scope:
     work: Work
 
     @classmethod
-    def of(cls, space: Space, active: Mapping[str, Any], study: str, number: int, output_dir: str) -> "Scope":
+    def of(cls, space: Space, active: Mapping[str, Any], **facts: Any) -> "Scope":
+        """A fact that is not given is made up."""
         active = dict(sorted(active.items()))
         args = [f"--{name}={as_text(value)}" for name, value in active.items()]
-        trial = {"args": args, "number": number, "output_dir": output_dir, "parameters": active, "study": study}
+        trial = _EXAMPLE | facts | {"args": args, "overrides": hydra.overrides(active), "parameters": active}
         return cls({name: Inactive(name) for name in space} | active, trial, {}, Work())
 
     def inner(self) -> "Scope":
@@ -59,13 +63,15 @@ class Expression:
             WORK.reset(token)
 
 
-def compile_expression(node: nodes.Node, space: Space, variables: Set[str], source: str, role: Role) -> Expression:
+def compile_expression(
+    node: nodes.Node, space: Space, variables: Set[str], source: str, role: Role, sandbox: Environment = SANDBOX
+) -> Expression:
     """In a condition, an inactive parameter is false. Elsewhere, evaluating it raises InactiveError."""
     binder = _Binder(space, variables, source)
     bound = binder.visit(node, role == "condition")
     tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), bound)])
-    tree.set_lineno(1).set_environment(SANDBOX)
-    program = SANDBOX.from_string(tree)
+    tree.set_lineno(1).set_environment(sandbox)
+    program = sandbox.from_string(tree)
     parameters, facts = frozenset(binder.parameters), frozenset(binder.facts)
     return Expression(program, parameters, facts, binder.is_number(bound), role != "output" or not _lookup_in(bound))
 

@@ -1,6 +1,7 @@
 """A template of a platform's own object. Its YAML is parsed with a mark for each value, so none can shape it."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,11 +13,10 @@ from tunery.errors import InvalidArgumentError, field_path
 from tunery.v1 import spec_pb2
 from tunery.values import as_text
 from tunery_server.templates.arguments import write_arguments, write_text
-from tunery_server.templates.command import MAX_SOURCE, MAX_TAGS, MAX_TERMS
 from tunery_server.templates.expressions import Scope
+from tunery_server.templates.group import MAX_SOURCE, MAX_TAGS, Group, count_tags
 from tunery_server.templates.pieces import Gap, Piece, Spread, Value, blaming
-from tunery_server.templates.samples import samples, telling_values
-from tunery_server.templates.template import EvaluationError, Template
+from tunery_server.templates.template import Template
 
 FIELD = "run.template"
 SAMPLES = 8
@@ -41,19 +41,21 @@ class ManifestTemplate:
         if not isinstance(source, str | dict):
             raise InvalidArgumentError("must be the object as a mapping, or as YAML text", FIELD)
         text = as_text(source)
-        if len(text) > MAX_SOURCE or text.count("{{") + text.count("{%") > MAX_TAGS:
+        if len(text) > MAX_SOURCE or count_tags(text) > MAX_TAGS:
             raise InvalidArgumentError(f"may have {MAX_SOURCE} characters and {MAX_TAGS} template tags at most", FIELD)
-        self._space = telling_values(parameters)
-        self._templates: list[Template] = []
+        self._group = Group(parameters)
         self._mark = next(mark for n in itertools.count() if (mark := f"tuneryvalue{'z' * n}_") not in text)
         self._source = self._compile(source)
-        self._try_samples(parameters)
+        self.facts = self._group.facts()
+        points = list(self._group.samples())
+        chosen = points[:: math.ceil(len(points) / SAMPLES)]
+        self._group.try_out(chosen, lambda scope: len(as_text(self._render(scope, str))))
 
-    def render(
-        self, parameters: Mapping[str, Any], *, study: str, number: int, output_dir: str, escape: Callable[[str], str]
-    ) -> dict[str, Any]:
+    def render(self, parameters: Mapping[str, Any], *, escape: Callable[[str], str], **facts: Any) -> dict[str, Any]:
         """`escape` is for values in commands and variables, which the platform would otherwise expand."""
-        scope = Scope.of(self._space, parameters, study, number, output_dir)
+        return self._render(Scope.of(self._group.space, parameters, **facts), escape)
+
+    def _render(self, scope: Scope, escape: Callable[[str], str]) -> dict[str, Any]:
         with blaming(FIELD):
             if isinstance(self._source, Template):
                 tree = _parse(self._source.render(scope), self._mark)
@@ -66,29 +68,12 @@ class ManifestTemplate:
     def _compile(self, source: Any) -> Any:
         if isinstance(source, dict):
             for key in source:
-                if "{{" in key or "{%" in key:
+                if count_tags(key):
                     raise InvalidArgumentError(f"the key `{key}` holds a template, and only a value can", FIELD)
             return {key: self._compile(value) for key, value in source.items()}
         if isinstance(source, list):
             return [self._compile(item) for item in source]
-        if isinstance(source, str):
-            room = MAX_TERMS - sum(template.terms for template in self._templates)
-            self._templates.append(Template(source, self._space, FIELD, room))
-            return self._templates[-1]
-        return source
-
-    def _try_samples(self, parameters: Mapping[str, spec_pb2.Parameter]) -> None:
-        expressions = [expression for template in self._templates for expression in template.expressions]
-        deciding = {name for each in expressions if each.decides for name in each.parameters}
-        points = list(samples(parameters, self._space, deciding))
-        failures = []
-        for point in (chosen := points[:: -(-len(points) // SAMPLES)]):
-            try:
-                self.render(point, study="study", number=1, output_dir="/outputs", escape=str)
-            except EvaluationError as error:
-                failures.append(error)
-        if len(failures) == len(chosen) and not any(each.facts and each.decides for each in expressions):
-            raise failures[0]
+        return self._group.add(source, FIELD) if isinstance(source, str) else source
 
 
 def _render_strings(source: Any, scope: Scope) -> Any:
@@ -157,16 +142,16 @@ class _Writer:
 
     def mapping(self, tree: dict[str, Any], keys: Keys) -> dict[str, Any]:
         lists = [name for name in _ARGUMENT_LISTS if _are_scalars(tree.get(name))]
-        as_text = bool(keys) and keys[-1] in _TEXT_MAPS
-        written = {key: self._any(value, (*keys, key), as_text) for key, value in tree.items() if key not in lists}
+        only_text = bool(keys) and keys[-1] in _TEXT_MAPS
+        written = {key: self._any(value, (*keys, key), only_text) for key, value in tree.items() if key not in lists}
         if lists:
             self._add_arguments(written, {name: tree[name] for name in lists}, keys)
         return {key: written[key] for key in tree | written if written[key] is not _LEFT_OUT}
 
-    def _any(self, tree: Any, keys: Keys, as_text: bool = False) -> Any:
+    def _any(self, tree: Any, keys: Keys, only_text: bool = False) -> Any:
         is_variable = keys[-3:-2] == ("env",) and keys[-1] == "value"
         if isinstance(tree, _Scalar):
-            if tree.typed is not None and not (as_text or is_variable):
+            if tree.typed is not None and not (only_text or is_variable):
                 return tree.typed
             with _at(keys):
                 text = write_text(self._escaped(tree.pieces) if is_variable else tree.pieces)

@@ -1,24 +1,25 @@
 """A study's `require` rules: expressions of the templates' language, with no braces around them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jinja2 import TemplateError, nodes
+from jinja2 import nodes
 
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.v1 import spec_pb2
 from tunery.values import canonical
-from tunery_server.templates.decimals import exact
 from tunery_server.templates.expressions import Expression, Scope, Space, compile_expression
+from tunery_server.templates.logic import Logic
 from tunery_server.templates.parsing import parse
 from tunery_server.templates.pieces import blaming
-from tunery_server.templates.samples import samples, telling_values
-from tunery_server.templates.sandbox import Inactive, InactiveError, Work
+from tunery_server.templates.samples import samples, telling_values, with_ancestors
+from tunery_server.templates.sandbox import DECIMAL_SANDBOX, FAULTS, MAX_WORK, STEP, Inactive, Work
 
 MAX_RULES = 100
 MAX_LENGTH = 1000
 _MAX_WORK = 50_000
+_MAX_WORK_OF_ALL = 100_000
 _EXAMPLE = "as in `layers * batch <= 128`"
 
 
@@ -27,27 +28,24 @@ class Rule:
 
     def __init__(self, source: str, space: Space) -> None:
         self.source = source
-        self._expression = _compile(source, space)
-        self.parameters = self._expression.parameters
-        if not self.parameters or self._expression.facts - {"parameters"}:
+        self._logic = Logic(_parse(source, space), lambda node: _compile(node, source, space))
+        self.parameters = {name for each in self._logic.expressions for name in each.parameters}
+        self.facts = {name for each in self._logic.expressions for name in each.facts}
+        self.cost = STEP * len(self._logic.expressions)
+        """The most work that it took at a point where it was tried out, and at least a step for each comparison."""
+        if not self.parameters or self.facts - {"parameters"}:
             raise InvalidArgumentError(f"a rule speaks of parameters, and of nothing else, {_EXAMPLE}")
 
     def __call__(self, point: Mapping[str, Any]) -> bool:
         """Whether the point keeps the rule. One on which it cannot be worked out, as by dividing by 0, does not."""
         try:
             return bool(self.evaluate(point))
-        except _FAULTS:
+        except FAULTS:
             return False
 
-    def evaluate(self, point: Mapping[str, Any]) -> object:
-        parameters = {name: exact(point[name]) if name in point else Inactive(name) for name in self.parameters}
-        try:
-            return self._expression.evaluate(Scope(parameters, {"parameters": point}, {}, Work(_MAX_WORK)))
-        except InactiveError:
-            return True
-
-
-_FAULTS = (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+    def evaluate(self, point: Mapping[str, Any], work: Work | None = None) -> object:
+        parameters = {name: point[name] if name in point else Inactive(name) for name in self.parameters}
+        return self._logic.evaluate(Scope(parameters, {"parameters": point}, {}, work or Work(_MAX_WORK)), unknown=True)
 
 
 def read_rules(sources: Sequence[str], parameters: Mapping[str, spec_pb2.Parameter]) -> list[Rule]:
@@ -58,11 +56,14 @@ def read_rules(sources: Sequence[str], parameters: Mapping[str, spec_pb2.Paramet
     for index, source in enumerate(sources):
         with blaming(field_path("require", index)):
             rules.append(rule := Rule(source, space))
-            _try_out(rule, list(samples(parameters, space, rule.parameters)))
+            read = parameters if rule.facts else with_ancestors(rule.parameters, parameters)
+            _try_out(rule, samples(read, space, rule.parameters))
+        if sum(each.cost for each in rules) > _MAX_WORK_OF_ALL:
+            raise InvalidArgumentError("the rules take too much work together; write fewer or shorter ones", "require")
     return rules
 
 
-def _compile(source: str, space: Space) -> Expression:
+def _parse(source: str, space: Space) -> nodes.Node:
     if len(source) > MAX_LENGTH:
         raise InvalidArgumentError(f"a rule may have {MAX_LENGTH:,} characters at most")
     if "{{" in source or "{%" in source or "}}" in source:
@@ -77,8 +78,12 @@ def _compile(source: str, space: Space) -> Expression:
         ) from None
     assert isinstance(body[0], nodes.Output)
     _check_words(body[0], space)
+    return body[0].nodes[0]
+
+
+def _compile(node: nodes.Node, source: str, space: Space) -> Expression:
     try:
-        return compile_expression(body[0].nodes[0], space, set(), source, "input")
+        return compile_expression(node, space, set(), source, "input", DECIMAL_SANDBOX)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(_reworded(error.problem, space)) from None
 
@@ -107,15 +112,21 @@ def _reworded(problem: str, space: Space) -> str:
     return problem.replace("`{{ x | int }}`", "`(a - b) | abs` or `[a, b] | max`")
 
 
-def _try_out(rule: Rule, points: Sequence[Mapping[str, Any]]) -> None:
+def _try_out(rule: Rule, points: Iterable[Mapping[str, Any]]) -> None:
     """Refuses a rule that is no condition, or mixes up its types, which would otherwise rule points out in silence."""
+    spent = 0
     for point in points:
+        if spent > MAX_WORK:
+            break
+        work = Work(_MAX_WORK)
         try:
-            value = rule.evaluate(point)
+            value = rule.evaluate(point, work)
         except ZeroDivisionError:
             continue
-        except _FAULTS as error:
+        except FAULTS as error:
             shown = ", ".join(f"{name}={point[name]!r:.40}" for name in sorted(rule.parameters & point.keys())[:8])
             raise InvalidArgumentError(f"cannot be worked out with {shown}: {error!s:.200}") from None
+        finally:
+            rule.cost, spent = max(rule.cost, work.done), spent + work.done
         if not isinstance(value, bool):
             raise InvalidArgumentError(f"it gives {value!r:.40}, not true or false; compare something, {_EXAMPLE}")

@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
+from tunery.domains import usual_range
 from tunery.v1 import spec_pb2
 from tunery.values import canonical, decode
 
@@ -22,6 +23,15 @@ def telling_values(parameters: Mapping[str, spec_pb2.Parameter]) -> dict[str, li
     return {name: list({canonical(value): value for value in values}.values()) for name, values in space.items()}
 
 
+def with_ancestors(names: Set[str], parameters: Mapping[str, spec_pb2.Parameter]) -> dict[str, spec_pb2.Parameter]:
+    """These parameters, and those that decide whether they are active."""
+    found: dict[str, spec_pb2.Parameter] = {}
+    while names:
+        found |= {name: parameters[name] for name in names}
+        names = {parent for name in names for parent in parameters[name].when if parent not in found}
+    return found
+
+
 def samples(
     parameters: Mapping[str, spec_pb2.Parameter], space: Mapping[str, list[Any]], deciding: Set[str]
 ) -> Iterator[dict[str, Any]]:
@@ -31,14 +41,14 @@ def samples(
         for name, parameter in parameters.items()
     }
     parents = {parent for when in conditions.values() for parent in when}
-    varied = [name for name in space if name in deciding or name in parents]
+    first = {name: values[0] for name, values in space.items() if name in parameters}
+    varied = [name for name in first if name in deciding or name in parents]
     columns = [space[name] for name in varied]
     rows: Iterator[tuple[Any, ...]] = itertools.product(*columns)
     if math.prod(map(len, columns)) > MAX_SAMPLES:
         shuffler = random.Random(0)
         repeated = [column * math.ceil(MAX_SAMPLES / len(column)) for column in columns]
         rows = zip(*(shuffler.sample(column, MAX_SAMPLES) for column in repeated), strict=True)
-    first = {name: values[0] for name, values in space.items()}
     for row in rows:
         yield _active(first | dict(zip(varied, row, strict=True)), conditions)
 
@@ -46,10 +56,12 @@ def samples(
 def _own_values(parameter: spec_pb2.Parameter) -> list[Any]:
     if parameter.values:
         return [decode(value) for value in parameter.values]
-    low, high, step = decode(parameter.min) or 0, decode(parameter.max) or 0, decode(parameter.step)
+    (low, high), step = usual_range(parameter), decode(parameter.step)
     if parameter.type == spec_pb2.PARAMETER_TYPE_INT:
         low, high = int(low), int(high)
         step = step or 1
+    if quantum := decode(parameter.quantum):
+        return [low, min(max(round((low / 2 + high / 2) / quantum) * quantum, low), high), high]
     if not step:
         return [float(low), low / 2 + high / 2, float(high)]
     last = (high - low) // step

@@ -7,11 +7,13 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, V
 from contextvars import ContextVar
 from typing import Any
 
-from jinja2 import ChainableUndefined, StrictUndefined, TemplateRuntimeError, Undefined
+from jinja2 import ChainableUndefined, StrictUndefined, TemplateError, TemplateRuntimeError, Undefined
+from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tunery.values import as_text, canonical
+from tunery_server.templates import decimals
 
 MAX_WORK = 2_000_000
 MAX_RANGE = 10_000
@@ -28,6 +30,9 @@ METHODS = (
     "capitalize count cycle endswith find format get index items join keys lower lstrip partition removeprefix "
     "removesuffix replace rpartition rsplit rstrip split startswith strip title upper values zfill"
 )
+FAULTS = (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What an expression raises for values that do not suit it."""
+
 _PERCENT_FORMATS = ("%", "format", "odd", "even", "divisibleby")  # Those tests use `%`, which formats a string.
 _WIDE = r"[-+ #0]*+(\d{0,3}\.)?(\*|\d{4})"
 
@@ -187,4 +192,18 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return _settled(super().call_binop(context, operator, left, right))
 
 
+class _DecimalSandbox(_Sandbox):
+    intercepted_binops = frozenset(decimals.OPERATORS)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.binop_table = decimals.OPERATORS
+        self.filters["sum"] = _bounded("sum", self._sum)
+
+    def _sum(self, iterable: Iterable[Any], attribute: str | int | None = None, start: Any = 0) -> Any:
+        return functools.reduce(decimals.OPERATORS["+"], map(make_attrgetter(self, attribute), iterable), start)
+
+
 SANDBOX = _Sandbox()
+DECIMAL_SANDBOX = _DecimalSandbox()
+"""For rules, which compare what they calculate."""

@@ -82,8 +82,8 @@ class _Script:
             if isinstance(piece, Spread) and at not in alone and self.syntax.places[at] is not Place.COMMENT:
                 raise self._refusal(
                     at,
-                    "`{{ trial.args }}` is several arguments, so it must stand alone and outside quotes; "
-                    "for one text, write `{{ trial.args | join(' ') }}`",
+                    "`trial.args` or `trial.overrides` is several arguments, so it must stand alone and outside "
+                    "quotes; for one text, write `{{ trial.args | join(' ') }}`",
                 )
 
     def _steering_text(self, word: Word) -> str:

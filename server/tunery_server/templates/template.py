@@ -9,11 +9,19 @@ from jinja2.runtime import LoopContext
 
 from tunery.errors import InvalidArgumentError
 from tunery.values import canonical
-from tunery_server.templates.expressions import Expression, Role, Scope, Space, compile_expression, is_number
+from tunery_server.templates.expressions import (
+    SPREAD_FACTS,
+    Expression,
+    Role,
+    Scope,
+    Space,
+    compile_expression,
+    is_number,
+)
 from tunery_server.templates.flags import is_operand
 from tunery_server.templates.parsing import parse
 from tunery_server.templates.pieces import SLOT, Absent, Gap, Piece, Spread, Value, blaming
-from tunery_server.templates.sandbox import SANDBOX, STEP, Inactive, InactiveError, text_of
+from tunery_server.templates.sandbox import FAULTS, SANDBOX, STEP, Inactive, InactiveError, text_of
 
 
 class EvaluationError(InvalidArgumentError):
@@ -26,7 +34,7 @@ class _Print:
 
     @property
     def spreads(self) -> bool:
-        return not self.value.decides and self.value.facts == {"args"}
+        return not self.value.decides and self.value.facts in SPREAD_FACTS
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ class Template:
         with blaming(self.field):
             try:
                 return list(_run(self._steps, scope.inner()))
-            except (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except FAULTS as error:
                 names = sorted({name for each in self.expressions for name in each.parameters})
                 active = scope.trial["parameters"]
                 shown = [f"{name}={canonical(active[name]):.40}" for name in names[:8] if name in active]

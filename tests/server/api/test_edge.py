@@ -6,6 +6,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
+import tunery
 from tests.rig import Raw, gated, managed, refused, spec, until
 from tunery import studyfile
 from tunery.v1 import manager_pb2
@@ -36,15 +37,20 @@ def test_health_is_open_and_reflection_takes_the_token(manager, channel):
         list(reflect(iter([request])))
 
 
-def test_a_trials_token_is_good_for_that_trial_alone(client, channel, tmp_path):
+def test_a_trials_token_is_good_for_that_trial_alone(manager, client, channel, tmp_path):
     client.create_study(spec(name="other")).suggest()
     study = client.create_study(spec())
     own, _ = study.suggest_many(2)
     own.run(f'echo "token $TUNERY_TOKEN"; echo $TUNERY_TOKEN > {tmp_path}/token; {gated(tmp_path)}')
     until(lambda: own.refresh().metrics)
-    job = Raw(channel, (tmp_path / "token").read_text().strip())
-    job.ReportMetrics(study="s", trial=1, reports=[{"metrics": {"pushed": 1}}])
+    token = (tmp_path / "token").read_text().strip()
+    with tunery.connect(str(manager.address), token=token) as inside:
+        inside.get_study("s").get_trial(1).report({"pushed": 1})
     assert own.refresh().metrics["pushed"] == 1
+    job = Raw(channel, token)
+    seen = job.GetStudy(study="s").study
+    assert [field.name for field, _ in seen.spec.ListFields()] == ["name", "objectives"]
+    assert {field.name for field, _ in seen.ListFields()} == {"name", "uid", "spec", "state"}
     assert own.logs().startswith("token ***\n")
     for method, fields in [
         ("CompleteTrial", {"study": "s", "trial": 2}),
@@ -53,6 +59,8 @@ def test_a_trials_token_is_good_for_that_trial_alone(client, channel, tmp_path):
         ("GetSuggestion", {"study": "s"}),
         ("DeleteStudy", {"study": "s"}),
         ("ListStudies", {}),
+        ("GetStudy", {"study": "other"}),
+        ("GetTrial", {"study": "s", "trial": 2}),
     ]:
         with refused("PERMISSION_DENIED"):
             getattr(job, method)(**fields)

@@ -382,7 +382,7 @@ def test_a_bad_pattern_is_refused(pattern, reason):
     assert raised.value.field == "metrics.patterns[1]"
 
 
-@pytest.mark.parametrize(("key", "value"), [("step", "a\nb"), ("source", 99), ("patterns", ["(?P<a>1)"] * 33)])
+@pytest.mark.parametrize(("key", "value"), [("step", "a\nb"), ("patterns", ["(?P<a>1)"] * 33)])
 def test_a_bad_section_is_refused(key, value):
     with pytest.raises(InvalidArgumentError) as raised:
         Collector(MetricsSpec(**{key: value}), ["acc"])

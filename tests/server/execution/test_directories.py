@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rig import managed, write_study
+from tests.rig import managed, on_sqlite, write_study
 from tunery import InvalidArgumentError, directory
 from tunery_server.api import worker_methods
 from tunery_server.execution.directories import Directories
@@ -15,6 +15,7 @@ def uploads(monkeypatch):
     return digests
 
 
+@on_sqlite
 def test_on_the_same_host_trials_run_in_place(client, tmp_path):
     client.create_study(write_study(tmp_path, managed("touch was-here; echo loss=1"))).wait()
     assert (tmp_path / "was-here").exists()
@@ -36,6 +37,7 @@ def test_a_folder_travels_once_for_each_version_less_what_is_ignored(client, tmp
     assert not (tmp_path / "was-here").exists()
 
 
+@on_sqlite
 def test_a_folder_past_the_limit_is_refused_before_it_is_sent(start_manager, connect, tmp_path, uploads):
     client = connect(start_manager({"manager": {"max_directory_size": "1KiB"}}))
     (tmp_path / "data.bin").write_bytes(bytes(5000))

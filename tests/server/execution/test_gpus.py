@@ -1,9 +1,13 @@
 import os
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
-from tests.rig import gated, managed, open_gate, starts, until
+from tests.rig import gated, managed, on_sqlite, open_gate, starts, until
 from tunery import InvalidArgumentError
+from tunery_server.execution.gpu_line import SILENT_SECONDS, GpuLine
+from tunery_server.execution.turns import Turns
 from tunery_workers import SettingsError, gpus
 
 FOUND = "0, GPU-aaa\n1, GPU-bbb\n2, GPU-ccc\n"
@@ -63,14 +67,52 @@ def test_a_trial_takes_several_within_the_managers_mask(start_manager, connect, 
 
 
 @pytest.mark.usefixtures("three_gpus")
-def test_a_trial_that_needs_every_gpu_is_not_starved(start_manager, connect):
+def test_a_trial_that_needs_every_gpu_is_not_starved(start_manager, connect, tmp_path):
     client = connect(start_manager(local()))
-    endless = client.create_study(
-        managed("sleep 0.$TUNERY_TRIAL; echo loss=1", 10**6, {"parallel": 3}, {"resources": {"gpu": 1}})
-    )
+    script = f"{gated(tmp_path)}; sleep 0.$TUNERY_TRIAL"
+    endless = client.create_study(managed(script, 10**6, {"parallel": 3}, {"resources": {"gpu": 1}}))
     until(lambda: endless.status().counts["running"] == 3)
     large = client.create_study(managed("echo loss=1", name="large", run={"resources": {"gpu": 3}}))
+    open_gate(tmp_path)
     assert large.wait().state == "succeeded"
+
+
+@pytest.mark.usefixtures("three_gpus")
+@on_sqlite
+def test_a_study_is_in_line_for_gpus_while_every_slot_is_taken_and_until_it_is_paused(start_manager, connect, tmp_path):
+    line = GpuLine(clock=lambda: 0)
+    with mock.patch("tunery_server.execution.member.GpuLine", return_value=line):
+        client = connect(start_manager(local(slots=1)))
+    small = client.create_study(asking(tmp_path, 1, 1))
+    until(lambda: small.status().counts["running"])
+    large = client.create_study(asking(tmp_path, 3, 1, name="large"))
+    until(lambda: line.first)
+    large.pause()
+    until(lambda: line.first is None)
+
+
+@pytest.mark.parametrize("count", [5, 80])
+def test_each_of_many_studies_gets_its_turn_at_the_gpus(count):
+    """The driver's ticks, with GPUs that come free every few seconds and studies that never end."""
+    now, served = 0, []
+    line, turns = GpuLine(lambda: now), Turns()
+    studies = [(SimpleNamespace(id=number), "same") for number in range(count)]
+    for tick in range(16 * 3 * count):
+        now, is_free = tick / 4, tick % 16 == 15
+        for study in turns.due(studies, {line.first}):
+            turns.join(study.id, "same", "local")
+            if line.ask(study.id) and is_free:
+                line.leave(study.id)
+                served, is_free = [*served, study.id], False
+    assert set(served) == set(range(count))
+
+
+def test_only_the_first_in_line_loses_its_place_by_silence():
+    now = 0
+    line = GpuLine(lambda: now)
+    assert [line.ask(study) for study in (1, 2, 3)] == [True, False, False]
+    now += SILENT_SECONDS + 1
+    assert [line.ask(study) for study in (3, 3, 1, 2)] == [False, False, False, True]
 
 
 @pytest.mark.parametrize(

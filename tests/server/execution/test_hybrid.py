@@ -1,9 +1,14 @@
 """One study over a platform that it prefers, and this machine."""
 
+from dataclasses import replace
+from unittest import mock
+
 import pytest
 
-from tests.rig import free_port, gated, managed, open_gate, until
+from tests.far import FarWorker
+from tests.rig import free_port, gated, managed, on_sqlite, open_gate, until
 from tunery import InvalidArgumentError
+from tunery_workers import WorkerError
 
 BOTH = {"workers": ["far", "local"]}
 
@@ -42,6 +47,7 @@ def test_trials_go_in_order_of_preference_with_each_workers_overrides(client, tm
         ("loses", "backed off"),
     ],
 )
+@on_sqlite
 def test_a_worker_in_trouble_loses_its_trials_to_another(client, tmp_path, trouble, state):
     study = client.apply_study(managed("echo loss=1", 4, {"parallel": 2}, BOTH), pause=True).study
     (tmp_path / trouble).touch()
@@ -81,6 +87,7 @@ def test_a_study_goes_on_without_a_trial_that_was_stopped_on_a_failing_worker(cl
     assert until(lambda: study.list_trials("succeeded"))[0].worker == "local"
 
 
+@on_sqlite
 def test_a_worker_that_hangs_while_outputs_are_trimmed_delays_no_other(client, tmp_path):
     study = client.create_study(managed("echo loss=-$TUNERY_TRIAL", run={"workers": ["far"], "keep_outputs": 1})).wait()
     (tmp_path / "hangs").touch()
@@ -88,6 +95,7 @@ def test_a_worker_that_hangs_while_outputs_are_trimmed_delays_no_other(client, t
     assert study.wait().status().counts["succeeded"] == 3
 
 
+@on_sqlite
 def test_a_job_whose_log_cannot_be_read_says_so_and_ends_once_it_can(client, tmp_path):
     (tmp_path / "mute").touch()
     study = client.create_study(managed("echo loss=1", run={"workers": ["far"]}))
@@ -100,6 +108,20 @@ def test_a_job_whose_log_cannot_be_read_says_so_and_ends_once_it_can(client, tmp
     assert study.wait().best_trial().metrics == {"loss": 1}
 
 
+@on_sqlite
+def test_a_replica_whose_log_cannot_be_read_hides_neither_the_job_nor_its_metrics(client, tmp_path, monkeypatch):
+    def poll(worker, poll=FarWorker.poll):
+        return {name: replace(status, replicas=("master-0", "worker-0")) for name, status in poll(worker).items()}
+
+    monkeypatch.setattr(FarWorker, "poll", poll)
+    with mock.patch.object(FarWorker, "read_replica_log", side_effect=WorkerError("its node is down")):
+        study = client.create_study(managed("echo loss=1", run={"workers": ["far"]}))
+        expected = [("cannot read its log: its node is down", {"loss": 1})]
+        until(lambda: [(each.message, each.metrics) for each in study.list_trials("running")] == expected)
+    assert study.wait().state == "succeeded"
+
+
+@on_sqlite
 def test_a_credential_does_not_travel_with_the_code(far_kind, start_manager, connect, tmp_path):
     (tmp_path / "token").write_text("s3cret")
     far = {"kind": "far", "secrets": {"KEY": {"file": str(tmp_path / "token")}}}
@@ -113,6 +135,7 @@ def test_a_credential_does_not_travel_with_the_code(far_kind, start_manager, con
     assert client.preview_study(spec).requests.keys() == {"far"}
 
 
+@on_sqlite
 def test_a_broken_kind_is_named_and_affects_no_other(client):
     assert health(client) == {"far": "healthy", "local": "healthy", "odd": "failing"}
     with pytest.raises(InvalidArgumentError, match="worker `odd`: the worker kind `broken` needs the module `absent`"):
@@ -127,11 +150,13 @@ def test_a_broken_kind_is_named_and_affects_no_other(client):
         ({"far": {"workdir": "code"}}, "run.overrides.far.workdir: must be an absolute path"),
     ],
 )
+@on_sqlite
 def test_a_bad_override_is_named(client, overrides, words):
     with pytest.raises(InvalidArgumentError, match=words):
         client.create_study(managed("true", run=BOTH | {"overrides": overrides}))
 
 
+@on_sqlite
 def test_a_local_trial_inherits_no_platforms_login(start_manager, connect, monkeypatch):
     monkeypatch.setenv("DLTS_JOB_TOKEN", "the-password")
     dlts = {"kind": "dlts", "url": f"http://127.0.0.1:{free_port()}"}

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 import tunery
-from tests.rig import gated, managed, open_gate, spec, starts, until
+from tests.rig import gated, managed, on_sqlite, open_gate, spec, starts, until
 from tunery_server.store.database import Database
 from tunery_workers import WorkerError
 from tunery_workers.local import LocalWorker
@@ -79,6 +79,7 @@ def test_a_frozen_manager_is_deposed_and_does_no_harm_on_waking(serve, database,
     assert starts(tmp_path) == [1, 2, 3, 4]
 
 
+@on_sqlite
 def test_a_worker_that_cannot_be_polled_changes_no_trial(client, tmp_path):
     trial = client.create_study(spec()).suggest().run(gated(tmp_path))
     until(lambda: trial.refresh().metrics)

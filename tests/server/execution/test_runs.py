@@ -9,13 +9,15 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from tests.rig import gated, is_gone, managed, open_gate, pid_of, spec, starts, until
+from tests.rig import gated, is_gone, managed, on_sqlite, open_gate, pid_of, spec, starts, until
 from tunery import FailedPreconditionError, InvalidArgumentError
-from tunery_server.execution.follower import Follower
+from tunery_server.execution.follower import FLOOD_READS, Follower
 from tunery_server.store import runs as stored_runs
 from tunery_server.store import tables
+from tunery_server.store.records import RunState
 from tunery_server.studies import runs
 from tunery_server.studies.ledger import Ledger
+from tunery_workers import JobState
 
 
 def only_trial(client, *arguments, **sections):
@@ -45,11 +47,13 @@ def test_a_trial_gets_its_variables_and_its_log_and_points_are_kept(client, home
         ("sleep 600", {"timeout": 0.2}, "failed", "timed out after 0.2s"),
     ],
 )
+@on_sqlite
 def test_how_a_program_ends_is_the_trials_message(client, command, run, state, message):
     trial = only_trial(client, command, run=run)
     assert (trial.state, trial.message[: len(message)]) == (state, message)
 
 
+@on_sqlite
 def test_push_reads_only_what_is_reported(client):
     script = "import tunery; tunery.report({'loss': tunery.parameters()['x']}, step=4); print('loss=7')"
     trial = only_trial(client, [sys.executable, "-c", script], metrics={"source": "push"})
@@ -104,6 +108,16 @@ def test_a_study_says_that_it_waits_for_a_slot(start_manager, connect, tmp_path)
     assert (second.wait().state, second.get_trial(1).run_number) == ("succeeded", 1)
 
 
+@on_sqlite
+def test_long_studies_do_not_keep_a_newer_one_from_the_slot(start_manager, connect):
+    client = connect(start_manager({"workers": {"local": {"slots": 1}}}))
+    for name in "abcd":
+        client.create_study(managed("echo loss=1", 100_000, {"parallel": 1}, name=name, algorithm="random"))
+    newer = client.create_study(managed("echo loss=1", 3))
+    until(lambda: newer.state == "succeeded")
+
+
+@on_sqlite
 def test_a_study_spreads_over_its_workers(start_manager, connect, tmp_path):
     client = connect(start_manager({"workers": {name: {"kind": "local", "slots": 1} for name in "ab"}}))
     study = client.create_study(managed(gated(tmp_path), 2, {"parallel": 2}, {"workers": ["a", "b"]}))
@@ -185,6 +199,7 @@ def test_a_secret_reaches_the_program_and_nothing_stored(start_manager, connect,
         ({"env": {"A": "{{ typo }}"}}, r"run\.env\.A: .*typo"),
     ],
 )
+@on_sqlite
 def test_what_can_never_run_is_refused_at_creation(client, run, error):
     with pytest.raises(InvalidArgumentError, match=error):
         client.create_study(managed("true", run=run))
@@ -247,3 +262,14 @@ def test_a_run_that_ended_after_it_was_read_can_still_be_loaded_and_ended(client
             runs.end(change, change.run(1, 1), runs.Outcome(runs.Ending.LOST))
         assert change.trial(1).lost_runs == 1
     assert Follower(Mock(), Mock(), ledger, Mock(), 0)._load(stale).launch is None
+
+
+def test_a_flood_whose_job_is_out_of_sight_keeps_no_other_from_being_read():
+    member = Mock(host="", **{"worker.settings.poll_interval": 1})
+    follower = Follower(member, Mock(), Mock(), Mock(), 0)
+    follower._recorder, follower._statuses = Mock(), {"seen": Mock(state=JobState.RUNNING)}
+    for turn, job in enumerate(["away", "seen"]):
+        flood = Mock(launch=None, secrets=set(), more_log=True, behind=FLOOD_READS, flood_read=turn)
+        follower._followed[job] = flood
+        follower._reconcile(Mock(job=job, host="", state=RunState.SUBMITTED, cancel=""), flood, 1, fresh=False)
+    assert [call.args[0].job for call in follower._recorder.record.call_args_list] == ["seen"]

@@ -12,10 +12,12 @@ def raw(value):
     return value if isinstance(value, Value) else encode(value)
 
 
-def parameter(type=None, scale=None, values=(), when=None, **bounds):
+def parameter(type=None, scale=None, values=(), when=None, mean=None, std=None, **bounds):
     return spec_pb2.Parameter(
         type=f"PARAMETER_TYPE_{type.upper()}" if isinstance(type, str) else type,
         scale=f"SCALE_{scale.upper()}" if isinstance(scale, str) else scale,
+        mean=mean,
+        std=std,
         values=map(raw, values),
         when={parent: ValueList(values=map(raw, listed)) for parent, listed in (when or {}).items()},
         **{key: raw(value) for key, value in bounds.items()},

@@ -38,7 +38,7 @@ every = pytest.mark.parametrize("name", SETTINGS)
 def make(name, seed=1, rule=None, **more):
     step = {"step": 0.05} if name == "grid" else {}
     space = space_of(a=floats(0, 1, **step), b=floats(0, 1, **step), epochs=discrete(1, 3, 9), **more)
-    return algorithm_for(space.under([rule]) if rule else space, name, seed, **SETTINGS[name])
+    return algorithm_for(space.under([rule], checked=True) if rule else space, name, seed, **SETTINGS[name])
 
 
 def crashing(point):

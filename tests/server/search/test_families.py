@@ -98,7 +98,9 @@ def test_what_does_not_suit_is_refused_with_the_fix(name, settings, objectives, 
 
 
 def test_hyperband_promotes_where_a_level_has_too_few_points_or_none():
-    small = space_of(x=ints(1, 3), y=ints(1, 2), epochs=ints(1, 27)).under([lambda point: point["epochs"] > 1])
+    small = space_of(x=ints(1, 3), y=ints(1, 2), epochs=ints(1, 27)).under(
+        [lambda point: point["epochs"] > 1], checked=True
+    )
     trials = search(algorithm_for(small, "hyperband", resource="epochs"), bowl, 9)
     assert [trial.point["epochs"] for trial in trials[:7]] == [*[3] * 6, 9]
     assert {"x": 1, "y": 1, "epochs": 9} in [trial.point for trial in trials]

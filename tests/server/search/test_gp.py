@@ -88,7 +88,8 @@ def test_it_finds_the_best_point_within_a_constraint():
 
 
 def test_it_finds_the_best_point_within_a_rule():
-    assert 16 <= least(search(algorithm_for(PLANE.under([lambda point: point["x"] <= -3]), "gp"), bowl, 25)) < 16.2
+    ruled = PLANE.under([lambda point: point["x"] <= -3], checked=True)
+    assert 16 <= least(search(algorithm_for(ruled, "gp"), bowl, 25)) < 16.2
 
 
 @pytest.mark.parametrize(("name", "trials", "settings"), [("gp", 30, {}), ("nsga2", 120, {"population": 12})])

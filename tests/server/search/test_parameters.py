@@ -53,7 +53,7 @@ def refusal(parameters):
         (discrete(1, 1.0), "values[1]", "twice"),
         (categorical("a", "b", "a"), "values[2]", "twice"),
         (categorical(nested(NAN, 2)), "values[0]", "not a finite number"),
-        (categorical(nested(Value(int_value=1), 20)), "values[0]", "nested"),
+        (categorical(nested(Value(int_value=1), 31)), "values[0]", "nested"),
         (ints(0, 1, when={"kinds": ["a"]}), "when.kinds", "did you mean `kind`"),
         (ints(0, 1, when={"kind": ["1"]}), "when.kind", "not one of"),
         (ints(0, 1, when={"kind": [NAN]}), "when.kind", "not a finite number"),

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.rig import managed, spec, write_study
+from tests.rig import managed, on_sqlite, spec, write_study
 from tunery import AbortedError, AlreadyExistsError, FailedPreconditionError, InvalidArgumentError, NotFoundError
 
 
@@ -54,6 +54,7 @@ def test_a_wider_grid_adds_only_its_new_points(client):
         {"name": "other"},
     ],
 )
+@on_sqlite
 def test_what_would_spoil_the_history_is_refused(client, change):
     study = client.create_study(spec())
     study.suggest().complete(1)

@@ -44,6 +44,7 @@ def service():
     server.stop(0)
 
 
+@on_sqlite
 def test_a_service_sees_the_search_but_not_how_trials_run(client, service):
     algorithm = {"service": service.address, "name": "Mine", "settings": {"depth": 2}}
     study = client.create_study(managed("echo loss=1", 2, run={"env": {"A": "b"}}, algorithm=algorithm)).wait()
@@ -114,6 +115,7 @@ def test_a_service_is_told_what_was_dropped_and_can_end_the_study(client, servic
     assert study.state == "active"
 
 
+@on_sqlite
 def test_one_call_can_name_another_algorithm_or_a_service(client, service):
     study = client.create_study(spec(parameters={"x": {"type": "float", "min": 0, "max": 1, "step": 0.01}}))
     calls = ["grid", {"service": service.address}, "grid", {"name": "tpe", "seed": 1}, None]
@@ -177,6 +179,7 @@ def test_a_plug_in_algorithm_keeps_its_notes_across_managers_and_may_fail(start_
         study.suggest()
 
 
+@on_sqlite
 def test_a_plug_in_rule_stops_a_trial_and_one_that_fails_loses_no_report(client, plug_ins):
     study = client.create_study(spec(early_stopping="fussy"))
     trial = study.suggest()

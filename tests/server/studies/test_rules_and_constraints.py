@@ -147,6 +147,7 @@ def test_the_pareto_set_holds_feasible_trials_only(client):
     assert [trial.number for trial in study.best_trials()] == [2, 3]
 
 
+@on_sqlite
 def test_crashes_steer_even_a_random_search_away(client):
     study = client.create_study(spec(algorithm={"name": "random", "seed": 1}, budget={"max_trials": 30}))
     while trial := study.suggest():

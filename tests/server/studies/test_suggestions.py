@@ -42,6 +42,7 @@ def test_a_restart_changes_no_suggestion(start_manager, connect, name):
     assert len(set(unbroken)) == 15
 
 
+@on_sqlite
 def test_auto_learns_from_stored_results(client):
     study = client.create_study(spec(algorithm={"name": "auto", "seed": 1}, budget={"max_trials": 50}))
     study.optimize(lambda trial: abs(trial["x"] - 0.3))
@@ -81,6 +82,7 @@ def test_added_points_come_first_and_are_not_suggested_again(client):
 
 
 @pytest.mark.parametrize("point", [{"x": 2}, {"x": "0.5"}, {"y": 0.5}, {}])
+@on_sqlite
 def test_a_point_outside_the_space_is_refused(client, point):
     study = client.create_study(spec())
     with pytest.raises(InvalidArgumentError):
@@ -88,6 +90,7 @@ def test_a_point_outside_the_space_is_refused(client, point):
     assert study.list_trials() == []
 
 
+@on_sqlite
 def test_suggest_waits_while_the_study_is_paused(client):
     study = client.create_study(spec())
     study.pause()

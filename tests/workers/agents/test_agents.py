@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import grpc
 import psutil
 import pytest
 
+from tests import outputs
 from tests.rig import (
     TUNERY,
     Raw,
@@ -23,7 +25,7 @@ from tests.rig import (
     starts,
     until,
 )
-from tunery import InvalidArgumentError
+from tunery import FailedPreconditionError, InvalidArgumentError
 
 # A trial's parent is its supervisor, whose parent is the agent.
 WHOSE = "echo agent=$(cut -d' ' -f4 /proc/$PPID/stat)"
@@ -65,6 +67,7 @@ def test_one_job_runs_trial_after_trial_and_goes_with_its_study(site, connect, h
     assert [trial.message for trial in trials if trial.state != "succeeded"] == ["exit code 7: KeyError: 3"]
     assert all(os.path.exists(f"{trial.outputs}/model") and "/env-" in trial.url for trial in trials)
     assert environments(home) == []
+    assert [each.path for each in trials[0].list_outputs()] == ["model"]
 
 
 def test_a_dead_environment_is_replaced_and_an_idle_one_released(site, connect, home, tmp_path):
@@ -173,6 +176,25 @@ def test_a_machine_joins_by_hand_and_keeps_its_trials_through_a_restart(
     until(lambda: not os.path.exists(first.outputs.partition(":")[2]))
 
 
+def test_an_agent_of_several_managers_keeps_its_trial_through_a_takeover(site, start_manager, connect, join, tmp_path):
+    first = site()
+    addresses = f"127.0.0.1:{(port := free_port())},{first.address}"
+    agent = join(first, "--address", addresses)
+    script = f"echo $TUNERY_ADDRESS > $TUNERY_OUTPUT_DIR/managers; {gated(tmp_path)}"
+    connect(first).create_study(on("agents", script))
+    pid_of(tmp_path, 1)
+    client = connect(start_manager({"workers": {"agents": {"kind": "agent", "poll_interval": 0.05}}}, port=port))
+    until(lambda: client.list_workers()[0].slots == 1)
+    client.get_study("s").get_trial(1).fetch(tmp_path / "fetched")
+    assert (tmp_path / "fetched/managers").read_text() == f"{addresses}\n"
+    first.stop()
+    open_gate(tmp_path)
+    trial = client.get_study("s").wait().get_trial(1)
+    assert (trial.state, trial.run_number, trial.logs()) == ("succeeded", 1, "loss=2\nloss=1\n")
+    agent.terminate()
+    assert agent.wait() == 0
+
+
 def test_a_silent_agents_trial_runs_again_and_its_job_is_ended_when_it_returns(site, connect, join, home, tmp_path):
     manager = site(agent_timeout=3)
     agent = join(manager)
@@ -215,3 +237,17 @@ def test_a_child_goes_where_it_sees_its_parents_outputs(site, connect, join, wor
     rounds = {None: 0} | {trial.number: trial.metrics["rounds"] for trial in trials}
     assert all(rounds[trial.number] == rounds[trial.parent] + 1 for trial in trials)
     assert trials[-1].parent
+
+
+def test_outputs_are_fetched_from_an_agent_while_it_is_there(site, connect, join, home, tmp_path, caplog, monkeypatch):
+    agent = join(manager := site())
+    (secret := home / "secret").write_text("secret")
+    trial = connect(manager).create_study(on("agents", outputs.command(secret))).wait().best_trial()
+    source = Path(trial.outputs.partition(":")[2])
+    outputs.check_fetch(trial, source, tmp_path / "all", caplog)
+    outputs.check_shrinking_file(trial, source, tmp_path / "none")
+    outputs.check_replaced_folder(trial, source, tmp_path / "none")
+    agent.kill()
+    monkeypatch.setattr("tunery_workers.agents.transfers.SILENCE", 0.1)
+    with pytest.raises(FailedPreconditionError, match=r"the agent desk (has sent nothing|is not connected)"):
+        trial.list_outputs()

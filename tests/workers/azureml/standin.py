@@ -15,6 +15,7 @@ import sys
 import threading
 import uuid
 from dataclasses import dataclass, field
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -331,24 +332,29 @@ class StandIn:
             return 403, b"", {"x-ms-error-code": "AuthenticationFailed"}
         file = self._blob(path)
         if query.get("comp") == "list":
-            names = [each.relative_to(file).as_posix() for each in file.rglob("*") if each.is_file()]
-            blobs = "".join(f"<Blob><Name>{escape(n)}</Name></Blob>" for n in names if n.startswith(query["prefix"]))
+            names = [each.relative_to(file).as_posix() for each in file.rglob("*") if _is_blob(each)]
+            blobs = "".join(_listed(name, file / name) for name in names if name.startswith(query["prefix"]))
             listing = f"<EnumerationResults><Blobs>{blobs}</Blobs><NextMarker/></EnumerationResults>"
             return 200, listing.encode(), {"Content-Type": "application/xml"}
         if method == "PUT":
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(body)
             return 201, b"", {}
-        if not file.is_file():
+        if not _is_blob(file):
             return 404, b"", {"x-ms-error-code": "BlobNotFound"}
         if method == "DELETE":
             file.unlink()
             return 202, b"", {}
-        data = file.read_bytes()[: -self.log_lag or None]
-        first, last = map(int, re.fullmatch(r"bytes=(\d+)-(\d+)", headers["Range"]).groups())
+        data = _content(file)[: -self.log_lag or None]
+        first, last = map(int, re.fullmatch(r"bytes=(\d+)-(\d+)", headers["x-ms-range"] or headers["Range"]).groups())
         if not (part := data[first : last + 1]):
             return 416, b"", {"x-ms-error-code": "InvalidRange"}
-        return 206, part, {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(data)}"}
+        span = f"bytes {first}-{first + len(part) - 1}/{len(data)}"
+        return (
+            206,
+            part,
+            {"Content-Range": span, "ETag": f'"{file.lstat().st_mtime_ns}"', "x-ms-blob-type": "BlockBlob"},
+        )
 
 
 class _Server(ThreadingHTTPServer):
@@ -389,6 +395,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _is_blob(file):
+    return file.is_symlink() or file.is_file()
+
+
+def _content(file):
+    """As BlobFuse stores a link."""
+    return os.readlink(bytes(file)) if file.is_symlink() else file.read_bytes()
+
+
+def _listed(name, file):
+    status, mark = file.lstat(), "<is_symlink>true</is_symlink>" * file.is_symlink()
+    modified = f"<Last-Modified>{formatdate(status.st_mtime, usegmt=True)}</Last-Modified>"
+    size = f"<Content-Length>{status.st_size}</Content-Length>"
+    properties = f"<Properties>{modified}{size}<BlobType>BlockBlob</BlobType></Properties>"
+    return f"<Blob><Name>{escape(name)}</Name>{properties}<Metadata>{mark}</Metadata></Blob>"
 
 
 def _environment(name, version):

@@ -184,3 +184,8 @@ def test_a_child_sees_its_study_read_only_and_copies_before_a_templates_own_comm
         render(template=pod({"args": ["--fast"]}), **child)
     # Once as a volume, and once as a mount: a TrainJob's patch takes no more.
     assert str(render("trainjob", **child)).count("tunery-outputs") == 2
+
+
+def test_a_secret_that_is_not_on_offer_is_refused(render):
+    with pytest.raises(RefusedError, match="offers no secret `KEYS`; did you mean `KEY`"):
+        render(settings={"secrets": {"KEY": {"secret": "db"}}}, secrets=("KEYS",))

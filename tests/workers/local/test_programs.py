@@ -100,6 +100,7 @@ def test_no_directory_means_the_managers_own(bench, tmp_path, monkeypatch):
         ({"env": {"": "c"}}, "env"),
         ({"private_env": {"A": "hidden\0"}}, "env"),
         ({"directory": Path("a\0b")}, "directory"),
+        ({"workdir": "a\0b"}, "directory"),
         ({"name": "../job"}, ""),
     ],
 )

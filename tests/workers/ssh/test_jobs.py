@@ -6,12 +6,16 @@ import subprocess
 import uuid
 from importlib import resources
 
+import asyncssh
 import psutil
 import pytest
 
 from tests import rig
-from tunery_workers import JobState, RefusedError
+from tests.workers.test_raw_logs import check_that_disk_is_given_back
+from tunery_workers import JobState, RefusedError, WorkerError
 from tunery_workers.contract import AWKWARD
+from tunery_workers.ssh import link
+from tunery_workers.ssh.sessions import Shell
 
 # A daemon, one that also drops its environment, and one that ignores SIGTERM.
 BROOD = """
@@ -65,6 +69,72 @@ def test_any_login_shell_and_any_sh_will_do(own_sshd, bench_of, shell, sh, alway
     assert all(map(rig.is_gone, pids))
 
 
+def test_what_a_profile_prints_late_is_part_of_no_reply(own_sshd, bench_of):
+    sshd = own_sshd(shell="zsh")
+    (sshd.home / ".zshenv").write_text(
+        "sh -c 'while kill -0 $0 2>/dev/null; do echo oops; sleep 0.002; done' $$ >&2 &!\n"
+    )
+    bench = bench_of(sshd.settings())
+    bench.worker.submit(job := bench.job('seq 20000 | tee "$OUT/numbers"'))
+    assert bench.wait(job).state is JobState.SUCCEEDED
+    numbers = b"".join(b"%d\n" % number for number in range(1, 20001))
+    assert bench.log(job) == numbers
+    with bench.worker.open_outputs(job.outputs, job.machine, lambda: True) as reader:
+        assert [b"".join(each.pieces) for each in reader.read(list(reader.entries()))] == [numbers]
+
+
+@pytest.mark.parametrize(
+    ("profile", "said"),
+    [
+        ("echo Expired", "Expired"),
+        ("echo Expired >&2", "Expired"),
+        ("printf Expired; echo no locale >&2", "Expired; no locale"),
+    ],
+)
+def test_a_login_that_ends_at_once_says_why(own_sshd, bench_of, profile, said):
+    sshd = own_sshd(shell="zsh")
+    bench = bench_of(sshd.settings())
+    bench.worker.verify(job := bench.job())
+    (sshd.home / ".zshenv").write_text(f"{profile}; exit 1\n")
+    for call in (
+        bench.new_worker().poll,
+        lambda: bench.worker.delete_outputs(job.outputs),
+        bench.worker.open_outputs(job.outputs, job.machine, lambda: True).__enter__,
+    ):
+        with pytest.raises(WorkerError, match=rf"its shell ended \({said}\)"):
+            call()
+
+
+def test_a_login_that_has_ended_before_it_is_sent_anything_says_why(own_sshd, bench_of, monkeypatch):
+    create = asyncssh.SSHClientConnection.create_process
+
+    async def create_slowly(*arguments, **options):
+        await (process := await create(*arguments, **options)).wait_closed()
+        return process
+
+    monkeypatch.setattr(asyncssh.SSHClientConnection, "create_process", create_slowly)
+    sshd = own_sshd(shell="zsh")
+    (sshd.home / ".zshenv").write_text("echo Expired; exit 1\n")
+    with pytest.raises(WorkerError, match=r"its shell ended \(Expired\)"):
+        bench_of(sshd.settings()).worker.poll()
+
+
+def test_a_shell_that_dies_in_mid_reply_is_not_quoted(sshd, bench_of, monkeypatch):
+    """A reply holds raw logs, in which secrets are not masked yet."""
+    worker, run = bench_of(sshd.settings()).worker, Shell.run
+    monkeypatch.setattr(Shell, "run", lambda shell, _: run(shell, "echo s3cret; kill -9 $$"))
+    with pytest.raises(WorkerError, match=r"its shell ended$"):
+        worker.poll()
+
+
+def test_a_greeting_is_not_taken_for_the_reason_of_a_failure(own_sshd, bench_of):
+    sshd = own_sshd(shell="zsh")
+    (sshd.home / "rm").symlink_to(shutil.which("false"))
+    (sshd.home / ".zshenv").write_text('echo Welcome; PATH="$HOME:$PATH"\n')
+    with pytest.raises(WorkerError, match=r"cannot delete the outputs of s on \S+: exit code 1$"):
+        bench_of(sshd.settings()).worker.delete_outputs("s")
+
+
 def test_a_cancelled_program_gets_time_to_save_its_state(sshd, bench_of):
     bench = bench_of(sshd.settings())
     job = bench.start('trap "sleep 0.2; echo saved; exit" TERM; echo ready; while :; do sleep 1 & wait; done')
@@ -105,6 +175,37 @@ def test_a_job_from_before_a_reboot_is_lost_and_the_heir_of_its_number_is_left_a
 def test_a_signal_is_named(sshd, bench_of):
     status, _ = bench_of(sshd.settings()).run("kill -9 $$")
     assert (status.state, status.message) == (JobState.FAILED, "killed by SIGKILL (out of memory?)")
+
+
+def test_opening_an_output_by_name_does_not_empty_the_log(sshd, bench_of):
+    _, log = bench_of(sshd.settings()).run("echo 1; echo 2 > /dev/stderr; echo 3 > /dev/stdout; echo 4")
+    assert log == b"1\n2\n3\n4\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "state", "message"),
+    [("mkfifo", JobState.SUCCEEDED, ""), ("cat", JobState.LOST, "cannot write the job's log")],
+)
+def test_a_job_needs_no_pipe_but_is_lost_with_its_log(own_sshd, bench_of, tool, state, message):
+    sshd = own_sshd(shell="zsh")
+    (sshd.home / tool).write_text(f'#!/bin/sh\ncase $1 in /proc/*) exec {shutil.which(tool)} "$@" ;; esac; exit 1\n')
+    (sshd.home / tool).chmod(0o755)
+    (sshd.home / ".zshenv").write_text('PATH="$HOME:$PATH"\n')
+    status, log = bench_of(sshd.settings()).run("echo loss=1")
+    assert (status.state, status.message, log) == (state, message, b"" if message else b"loss=1\n")
+
+
+def test_a_process_that_was_missed_does_not_keep_its_job_from_ending(sshd, bench_of, monkeypatch, tmp_path):
+    monkeypatch.setattr(link, "_DEFINITIONS", link._DEFINITIONS.replace("drain_ticks=100", "drain_ticks=1"))
+    bench = bench_of(sshd.settings())
+    job = bench.start(f"echo ready; until [ -e {tmp_path}/gate ]; do sleep 0.01; done")
+    with open(owner(sshd, job).with_name("pipe"), "wb"):
+        rig.open_gate(tmp_path)
+        assert bench.wait(job).state is JobState.SUCCEEDED
+
+
+def test_a_job_gives_back_the_disk_of_what_is_stored(sshd, bench_of, tmp_path, monkeypatch):
+    check_that_disk_is_given_back(bench_of(sshd.settings()), sshd.root / "jobs", tmp_path / "gate", monkeypatch)
 
 
 def test_output_is_not_held_back(sshd, bench_of):

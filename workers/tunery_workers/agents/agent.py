@@ -1,4 +1,4 @@
-"""The agent itself: it asks the manager for orders, and carries them out with a local worker."""
+"""The agent itself: it asks its managers for orders, and carries them out with a local worker."""
 
 import logging
 import shutil
@@ -6,13 +6,17 @@ import tempfile
 import threading
 import time
 import uuid
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from tunery import directory
+from tunery import directory, tls
 from tunery.connection import Connection
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
+from tunery_workers.agents import transfers
 from tunery_workers.interface import Job, JobState, JobStatus, RefusedError, WorkerContext, WorkerError
 from tunery_workers.local import LocalSettings, LocalWorker
 
@@ -25,45 +29,45 @@ LOG_BYTES = 2 << 20
 MAX_DIRECTORY = 1 << 40
 
 
-class Agent:
-    """Its jobs outlive it, and one that is started again with the same home and name adopts them."""
+@dataclass
+class _Manager:
+    connection: Connection
+    news: threading.Event = field(default_factory=threading.Event)
+    offsets: dict[str, int] = field(default_factory=dict)
+    """By job, from where it wants the log."""
 
-    def __init__(self, connection: Connection, worker: str, name: str, home: Path, settings: LocalSettings) -> None:
-        self._connection, self._worker, self._name, self._home = connection, worker, name, home.absolute()
-        self._news = threading.Event()
-        self._local = LocalWorker(settings, WorkerContext(name=worker, scope="agent", home=home, notify=self._news.set))
+
+class Agent:
+    """Its jobs outlive it, and one that is started again with the same home and name adopts them.
+
+    Any manager of a database may come to drive a study, so each is told of every job, as a cluster would show them.
+    """
+
+    def __init__(
+        self, connections: Sequence[Connection], worker: str, name: str, home: Path, settings: LocalSettings
+    ) -> None:
+        self._managers = list(map(_Manager, connections))
+        self._worker, self._name, self._home = worker, name, home.absolute()
+        self._local = LocalWorker(settings, WorkerContext(name=worker, scope="agent", home=home, notify=self._hear))
         self._local.discover()
+        self._turn = threading.Lock()
+        """The local worker is for one thread at a time."""
         self._instance = uuid.uuid4().hex
         self._unstarted: dict[str, JobStatus] = {}
-        self._offsets: dict[str, int] = {}
+        self._answered = time.monotonic()
 
     def run(self, stopping: threading.Event, patience: float | None) -> None:
-        """Until `stopping` is set. Raises `UnavailableError` once the manager has been away for `patience` seconds."""
-        answered, is_away = time.monotonic(), False
-        while not stopping.is_set():
-            began = time.monotonic()
-            self._news.clear()
+        """Until `stopping` is set. Raises `UnavailableError` once no manager has answered for `patience` seconds."""
+        with ThreadPoolExecutor(len(self._managers), "manager") as threads:
+            calls = [threads.submit(self._serve, manager, stopping, patience) for manager in self._managers]
             try:
-                request = self._report()
-                orders = self._connection.call("SyncAgent", request, timeout=CALL_SECONDS)
-                self._obey(orders)
-            except (UnavailableError, WorkerError) as error:
-                if patience is not None and time.monotonic() > answered + patience:
-                    raise UnavailableError(str(error)) from None
-                if not is_away:
-                    log.warning("%s", error)
-                is_away = True
-                stopping.wait(2 * PACE)
-                continue
-            if is_away:
-                log.info("connected")
-            answered, is_away = time.monotonic(), False
-            is_behind = any(
-                len(job.log) > 60_000 or (job.name in orders.log_offsets and JobState(job.state).ended)
-                for job in request.jobs
-            )
-            if not (is_behind or orders.clean_up):
-                self._news.wait(max(began + PACE - time.monotonic(), PACE if orders.start else 0))
+                # With no time-out, the wait would miss a signal that another thread received.
+                while not wait(calls, PACE, FIRST_COMPLETED).done:
+                    pass
+            finally:
+                stopping.set()
+        for call in calls:
+            call.result()
 
     def end_jobs(self) -> None:
         while running := [name for name, status in self._local.poll().items() if not status.state.ended]:
@@ -71,7 +75,41 @@ class Agent:
                 self._local.cancel(name)
             time.sleep(0.05)
 
-    def _report(self) -> pb.SyncAgentRequest:
+    def _hear(self) -> None:
+        for manager in self._managers:
+            manager.news.set()
+
+    def _serve(self, manager: _Manager, stopping: threading.Event, patience: float | None) -> None:
+        is_away = False
+        while not stopping.is_set():
+            began = time.monotonic()
+            manager.news.clear()
+            try:
+                with self._turn:
+                    request = self._report(manager.offsets)
+                orders = manager.connection.call("SyncAgent", request, timeout=CALL_SECONDS)
+                manager.offsets = dict(orders.log_offsets)
+                with self._turn:
+                    self._obey(orders, manager.connection)
+            except (UnavailableError, WorkerError) as error:
+                if patience is not None and time.monotonic() > self._answered + patience:
+                    raise UnavailableError(str(error)) from None
+                if not is_away:
+                    log.warning("%s", error)
+                is_away = True
+                stopping.wait(2 * PACE)
+                continue
+            if is_away:
+                log.info("connected to %s", manager.connection.endpoint.address)
+            self._answered, is_away = time.monotonic(), False
+            is_behind = any(
+                len(job.log) > 60_000 or (job.name in orders.log_offsets and JobState(job.state).ended)
+                for job in request.jobs
+            )
+            if not (is_behind or orders.clean_up):
+                manager.news.wait(max(began + PACE - time.monotonic(), PACE if orders.start else 0))
+
+    def _report(self, offsets: Mapping[str, int]) -> pb.SyncAgentRequest:
         statuses, (machine,) = self._unstarted | self._local.poll(), self._local.machines()
         request = pb.SyncAgentRequest(
             worker=self._worker,
@@ -88,18 +126,17 @@ class Agent:
             report = request.jobs.add(
                 name=name, state=status.state.value, message=status.message, exit_code=status.exit_code, age=age
             )
-            if name in self._offsets and room > 0:
-                chunk = self._local.read_log(name, str(self._offsets[name]))
-                report.log_offset, report.log = self._offsets[name], chunk.data
+            if name in offsets and room > 0:
+                chunk = self._local.read_log(name, str(offsets[name]))
+                report.log_offset, report.log = offsets[name], chunk.data
                 report.log_ends = status.state.ended and not self._local.read_log(name, chunk.cursor).data
                 room -= len(chunk.data)
         return request
 
-    def _obey(self, orders: pb.SyncAgentResponse) -> None:
-        self._offsets = dict(orders.log_offsets)
+    def _obey(self, orders: pb.SyncAgentResponse, connection: Connection) -> None:
         for order in orders.start:
             try:
-                self._start(order)
+                self._start(order, connection)
             except (InvalidArgumentError, NotFoundError, OSError, WorkerError) as error:
                 state = JobState.REFUSED if isinstance(error, RefusedError) else JobState.LOST
                 self._unstarted[order.name] = JobStatus(state=state, message=f"on {self._name}: {error}")
@@ -111,21 +148,25 @@ class Agent:
             self._local.cancel(name)
             with suppress(WorkerError):
                 self._local.clean_up(name)
+        for wanted in orders.send_outputs:
+            arguments = connection, self._worker, wanted, self._local.output_folder(wanted.outputs)
+            threading.Thread(target=transfers.send, args=arguments, name="outputs", daemon=True).start()
         for key in orders.delete_outputs:
             self._local.delete_outputs(key)
             if "/" not in key:
                 shutil.rmtree(self._home / "directories" / key, ignore_errors=True)
 
-    def _start(self, order: pb.AgentJob) -> None:
+    def _start(self, order: pb.AgentJob, connection: Connection) -> None:
         if folder := order.env.get("TUNERY_OUTPUT_DIR"):
             Path(folder).mkdir(parents=True, exist_ok=True)
+        addresses = ",".join(str(manager.connection.endpoint.address) for manager in self._managers)
         job = Job(
             name=order.name,
             command=tuple(order.command),
-            env={**order.env, "TUNERY_ADDRESS": str(self._connection.endpoint.address)},
+            env={**order.env, **tls.absolute_variables(), "TUNERY_ADDRESS": addresses},
             private_env=dict(order.private_env),
             outputs=order.outputs,
-            directory=self._fetch(order) if order.directory_digest else None,
+            directory=self._fetch(order, connection) if order.directory_digest else None,
             workdir=order.workdir,
             gpus=tuple(order.gpus),
             timeout=order.timeout or None,
@@ -133,11 +174,11 @@ class Agent:
         log.info("starting %s", job.name)
         self._local.submit(job)
 
-    def _fetch(self, order: pb.AgentJob) -> Path:
+    def _fetch(self, order: pb.AgentJob, connection: Connection) -> Path:
         target = self._home / "directories" / order.outputs.partition("/")[0] / order.directory_digest[:16]
         if not target.exists():
             request = pb.DownloadDirectoryRequest(worker=self._worker, digest=order.directory_digest)
             with tempfile.TemporaryFile() as archive:
-                self._connection.download("DownloadDirectory", request, archive)
+                connection.download("DownloadDirectory", request, archive)
                 directory.unpack(archive, target, MAX_DIRECTORY)
         return target

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
-from tunery_workers.interface import Job, JobState, JobStatus, LogChunk, Machine, PendingError
+from tunery_workers.agents.transfers import Transfer
+from tunery_workers.interface import MAX_CHUNK, Job, JobState, JobStatus, LogChunk, Machine, PendingError
 
 HOLD_SECONDS = 2.0
 """How long an idle agent's call waits for an order."""
 MOST_HELD = 64
 SILENT_SECONDS = 10.0
-CHUNK_BYTES = 256 << 10
 AHEAD_BYTES = 2 << 20
 
 
@@ -53,6 +53,7 @@ class _Link:
     tasks: dict[str, _Task] = field(default_factory=dict)
     removed: set[str] = field(default_factory=set)
     deletions: set[str] = field(default_factory=set)
+    fetches: list[pb.AgentOutputs] = field(default_factory=list)
 
 
 class Hub:
@@ -65,6 +66,8 @@ class Hub:
         self._verdicts: dict[str, _Task] = {}
         """Of jobs whose agent is gone."""
         self._held = 0
+        self.transfers: dict[str, Transfer] = {}
+        """By ticket."""
 
     def sync(self, request: pb.SyncAgentRequest) -> pb.SyncAgentResponse:
         with self._changed:
@@ -75,7 +78,7 @@ class Hub:
                 self._held += 1
                 self._changed.wait_for(lambda: _orders(link).ByteSize(), HOLD_SECONDS)
                 self._held -= 1
-            orders, link.deletions = _orders(link), set()
+            orders, link.deletions, link.fetches = _orders(link), set(), []
             return orders
 
     def silences(self) -> dict[str, float]:
@@ -132,11 +135,12 @@ class Hub:
             return {name: task.shown for name, task in self._tasks().items()}
 
     def abandon(self, open_jobs: Callable[[], Collection[str]]) -> set[str]:
-        """Nobody will read the log of a job that has no run. Returns the agents on which no such job is running."""
+        """Nobody reads the log of a job that has no run, or was given up. Returns the agents that run no such job."""
         with self._changed:
             tasks = {name: dict(link.tasks) for name, link in self._links.items()}
+            given_up = set(self._verdicts)
         # Asked second: a run is stored before its job is made.
-        wanted, clear = set(open_jobs()) if any(tasks.values()) else set(), set(tasks)
+        wanted, clear = set(open_jobs()) - given_up if any(tasks.values()) else set(), set(tasks)
         with self._changed:
             for agent, own in tasks.items():
                 for name in own.keys() - wanted:
@@ -161,10 +165,10 @@ class Hub:
                     raise PendingError("its log is being fetched again")
             elif offset > task.asked:
                 # What was asked for last stays, in case it could not be stored.
-                keep = max(min(task.asked, offset - CHUNK_BYTES * 4), task.log_start)
+                keep = max(min(task.asked, offset - MAX_CHUNK * 4), task.log_start)
                 task.log, task.log_start, task.asked = task.log[keep - task.log_start :], keep, offset
                 self._changed.notify_all()
-            data = task.log[offset - task.log_start :][:CHUNK_BYTES] if offset >= task.log_start else b""
+            data = task.log[offset - task.log_start :][:MAX_CHUNK] if offset >= task.log_start else b""
             return LogChunk(data, str(offset + len(data)) if data else cursor)
 
     def cancel(self, job: str) -> None:
@@ -175,9 +179,11 @@ class Hub:
 
     def clean_up(self, job: str) -> None:
         with self._changed:
-            self._verdicts.pop(job, None)
+            was_given_up = self._verdicts.pop(job, None) is not None
             for link in self._links.values():
-                if link.tasks.pop(job, None):
+                if (task := link.tasks.get(job)) and was_given_up and not task.status.state.ended:
+                    task.cancel = True  # Its agent has come back, and must be seen to be busy until the job ends.
+                elif link.tasks.pop(job, None):
                     link.removed.add(job)
             self._changed.notify_all()
 
@@ -185,6 +191,12 @@ class Hub:
         with self._changed:
             for link in self._links.values():
                 link.deletions.add(outputs)
+            self._changed.notify_all()
+
+    def order_outputs(self, agent: str, order: pb.AgentOutputs) -> None:
+        with self._changed:
+            if link := self._links.get(agent):
+                link.fetches.append(order)
             self._changed.notify_all()
 
     def _tasks(self) -> dict[str, _Task]:
@@ -246,4 +258,5 @@ def _orders(link: _Link) -> pb.SyncAgentResponse:
         clean_up=link.removed,
         log_offsets={name: task.log_end for name, task in tasks.items() if task.wants_log},
         delete_outputs=link.deletions,
+        send_outputs=link.fetches,
     )

@@ -5,15 +5,18 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from tunery import tls
 from tunery.durations import format_duration
 from tunery_workers import parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.interface import (
+    Board,
     Job,
     JobState,
     JobStatus,
@@ -26,6 +29,8 @@ from tunery_workers.interface import (
     WorkerError,
     WorkerSettings,
 )
+from tunery_workers.reading import OutputReader
+from tunery_workers.wrapping import wrapped
 
 _NAME = re.compile(r"env-[0-9a-f]{10}-[0-9a-f]{8}-[0-9a-f]{8}")
 CANCEL_AGAIN_SECONDS = 30
@@ -105,7 +110,7 @@ class Reusing(Worker[WorkerSettings]):
         environment = self._environments[name]
         environment.used = time.monotonic()
         self._homes[job.name] = name
-        job = parents.with_copy(job, partial(self.output_dir_on, name))
+        job = parents.with_copy(wrapped(job), partial(self.output_dir_on, name))
         if environment.released or not self.hub.start(replace(job, workdir=""), job.private_env):
             is_running = environment.status.state is JobState.RUNNING
             starting = f"starting its agent, which must reach the manager at {self.settings.manager_address}"
@@ -173,14 +178,28 @@ class Reusing(Worker[WorkerSettings]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return self.inner.output_location(outputs)
 
+    def output_folder(self, outputs: str) -> Path | None:
+        return self.inner.output_folder(outputs)
+
     def machines_share_outputs(self) -> bool:
         return True
 
     def why_no_parents(self) -> str:
         return self.inner.why_no_parents()
 
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        return self.inner.open_outputs(outputs, "", is_wanted)
+
     def delete_outputs(self, outputs: str) -> None:
         self.inner.delete_outputs(outputs)
+
+    def start_board(self, study: str, image: str) -> Board:
+        return self.inner.start_board(study, image)
+
+    def stop_board(self, study: str) -> None:
+        self.inner.stop_board(study)
 
     def read_replica_log(self, name: str, replica: str, cursor: str) -> LogChunk:
         return self.inner.read_replica_log(name, replica, cursor)
@@ -208,14 +227,17 @@ class Reusing(Worker[WorkerSettings]):
             job.machine or f"env-{'0' * 10}-{'0' * 8}-{'0' * 8}",
             format_duration(self.settings.agent_timeout),
         )
+        trust = {tls.CA: job.env[tls.CA]} if tls.CA in job.env else {}
         return replace(
             job,
             name=name,
             command=("tunery", "agent", "--worker", self.context.name, "--name", name, "--end-after", patience),
-            env={"TUNERY_ADDRESS": self.settings.manager_address or ""},
+            env={"TUNERY_ADDRESS": self.settings.manager_address or ""} | trust,
             private_env={"TUNERY_TOKEN": self._token(name)},
             outputs=job.outputs.partition("/")[0],
             parent="",
+            wrapper=(),
+            prelude=(),
             timeout=None,
             machine="",
         )

@@ -5,17 +5,18 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from tunery import directory
-from tunery.errors import InvalidArgumentError, NotFoundError
-from tunery_workers import parents
+from tunery.errors import NotFoundError
+from tunery_workers import packing, parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
+from tunery_workers.agents.transfers import AgentReader
 from tunery_workers.interface import (
     Job,
     JobState,
@@ -23,11 +24,12 @@ from tunery_workers.interface import (
     LogChunk,
     Machine,
     PendingError,
-    RefusedError,
     Worker,
     WorkerContext,
+    WorkerError,
     WorkerSettings,
 )
+from tunery_workers.reading import OutputReader
 from tunery_workers.secrets import Secrets, known_values, read_secrets
 from tunery_workers.units import Size
 
@@ -108,6 +110,13 @@ class AgentWorker(Worker[AgentSettings]):
     def why_no_parents(self) -> str:
         return ""
 
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        if self.hub.silences().get(machine, SILENT_SECONDS) >= SILENT_SECONDS:
+            raise WorkerError(f"the agent {machine} is not connected to this manager; start `tunery agent` there")
+        return closing(AgentReader(machine, outputs, self.hub.transfers, partial(self.hub.order_outputs, machine)))
+
     def delete_outputs(self, outputs: str) -> None:
         self.hub.delete_outputs(outputs)
         if "/" not in outputs:
@@ -126,10 +135,8 @@ class AgentWorker(Worker[AgentSettings]):
             return ""
         (folder := self._archives / job.outputs.partition("/")[0]).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            try:
-                with open(draft := Path(scratch, "archive"), "wb") as file:
-                    digest = directory.pack(job.directory, file, self.settings.max_directory_size)
-            except InvalidArgumentError as error:
-                raise RefusedError(error.problem, "directory") from None
+            with open(draft := Path(scratch, "archive"), "wb") as file:
+                way_out = "raise the worker's `max_directory_size`"
+                digest = packing.pack(job.directory, file, self.settings.max_directory_size, way_out)
             os.replace(draft, folder / digest)
         return digest

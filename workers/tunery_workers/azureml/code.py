@@ -9,21 +9,16 @@ import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from tunery import directory
-from tunery.errors import InvalidArgumentError
+from tunery_workers import packing
 from tunery_workers.azureml.errors import RejectedError
 from tunery_workers.azureml.request import ARCHIVE
-from tunery_workers.interface import RefusedError
 
 if TYPE_CHECKING:
     from tunery_workers.azureml.connection import Connection
 
 
 def pack(folder: Path, out: BinaryIO, limit: int) -> str:
-    try:
-        return directory.pack(folder, out, limit)
-    except InvalidArgumentError as error:
-        raise RefusedError(error.problem, "directory") from None
+    return packing.pack(folder, out, limit, "raise the worker's `directory_limit`")
 
 
 class CodeAssets:

@@ -9,8 +9,8 @@ from azure.core.credentials import AccessToken, TokenCredential
 from azure.core.exceptions import AzureError, ServiceRequestError, ServiceResponseError
 
 from tunery_workers.azureml.settings import AzureMlSettings
-from tunery_workers.interface import RefusedError, SettingsError, WorkerError
-from tunery_workers.secrets import SecretSource, read_secrets
+from tunery_workers.interface import SettingsError, WorkerError
+from tunery_workers.secrets import read_login
 
 _STORAGE = "https://storage.azure.com/.default"
 _RENEW_BEFORE = 300
@@ -38,7 +38,7 @@ class Credential:
         scope = _STORAGE if _STORAGE in scopes else f"{self._settings.resource_manager}/.default"
         with self._lock:
             if self._settings.token:
-                token = self._read("token", self._settings.token)
+                token = self._remember(read_login("token", self._settings.token))
                 if not re.fullmatch(r"[!-~]+", token):
                     raise SettingsError(f"{self} is not a token; give the token alone, on one line")
             else:
@@ -66,7 +66,7 @@ class Credential:
         issuer: TokenCredential
         try:
             if source:
-                secret = self._read("client_secret", source)
+                secret = self._remember(read_login("client_secret", source))
                 issuer = identity.ClientSecretCredential(
                     settings.tenant_id or "", settings.client_id or "", secret, **options
                 )
@@ -80,12 +80,6 @@ class Credential:
             code = f" ({found[0]})" if (found := re.search(r"AADSTS\d+", str(error))) else ""
             advice = "check it and `tenant_id`" if source else "run `az login`, or set `token` or `client_secret`"
             raise SettingsError(f"cannot sign in to Azure with {self}{code}; {advice}") from None
-
-    def _read(self, name: str, source: SecretSource) -> str:
-        try:
-            return self._remember(read_secrets({name: source}, [name])[name].strip())
-        except RefusedError as error:
-            raise SettingsError(str(error)) from None
 
     def _remember(self, value: str) -> str:
         if value:

@@ -8,10 +8,9 @@ from tunery_workers.azureml.connection import Connection
 from tunery_workers.azureml.errors import RejectedError
 from tunery_workers.azureml.verdicts import Marks, Run
 from tunery_workers.azureml.workspace import Workspace
-from tunery_workers.interface import LogChunk, WorkerError
+from tunery_workers.interface import MAX_CHUNK, LogChunk, WorkerError
 from tunery_workers.portable import Transcript
 
-_CHUNK = 256 << 10
 _EDGE = 64 << 10
 """How much of each end of a log is searched for the script's marks."""
 _OVERLAP = 64
@@ -68,7 +67,7 @@ class Logs:
         at = at if at.file in files else _Cursor(files[0])
         while True:
             later, overlap = files[files.index(at.file) + 1 :], min(at.offset, _OVERLAP)
-            raw, size = self._fetch(name, at.file, at.offset - overlap, _CHUNK)
+            raw, size = self._fetch(name, at.file, at.offset - overlap, MAX_CHUNK)
             if not size and not later:
                 return LogChunk(b"", cursor)
             if zlib.crc32(raw[:overlap]) != at.checksum:

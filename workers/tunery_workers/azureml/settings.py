@@ -1,14 +1,13 @@
 """An `azureml` entry in the config file."""
 
-from collections.abc import Mapping
 from typing import Annotated, Self
 
 import pydantic
 
-from tunery_workers.hosted.settings import Variables
 from tunery_workers.interface import WorkerSettings
-from tunery_workers.secrets import Secrets, SecretSource
+from tunery_workers.secrets import Login, Secrets
 from tunery_workers.units import Seconds, Size
+from tunery_workers.variables import ShellVariables
 
 SERVERLESS = "serverless"
 
@@ -45,7 +44,7 @@ class AzureMlSettings(WorkerSettings):
     environment: str | None = None
     image: str | None = None
     experiment: Annotated[str, pydantic.Field(pattern=r"^[A-Za-z0-9][-_A-Za-z0-9]{0,254}$")] = "tunery"
-    env: Variables = pydantic.Field(default_factory=dict)
+    env: ShellVariables = pydantic.Field(default_factory=dict)
     secrets: Secrets = pydantic.Field(default_factory=dict)
     directory_limit: Size = 256 << 20
 
@@ -54,10 +53,10 @@ class AzureMlSettings(WorkerSettings):
     storage_url: _Url | None = None
     output_root: Annotated[str, pydantic.Field(pattern=r"^(/[^/${}\n]+)+$")] = "/tmp/tunery-outputs"
 
-    token: SecretSource | None = None
+    token: Login | None = None
     tenant_id: _Name | None = None
     client_id: _Name | None = None
-    client_secret: SecretSource | None = None
+    client_secret: Login | None = None
     cloud: str = "AzureCloud"
     cloud_metadata: CloudMetadata | None = None
 
@@ -80,13 +79,6 @@ class AzureMlSettings(WorkerSettings):
         if not {":", "@"} & set(name := name.removeprefix("azureml:")):
             raise ValueError(f"give a version, as in {name}:1 or {name}@latest")
         return name
-
-    @pydantic.field_validator("token", "client_secret", mode="before")
-    @classmethod
-    def _is_a_source(cls, given: object) -> object:
-        if not isinstance(given, Mapping | SecretSource | None):
-            raise ValueError("say where it is, as {env: NAME} or {file: PATH}; its value does not belong here")
-        return given
 
     @pydantic.model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -2,12 +2,15 @@
 
 import os
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from tunery_workers import portable
 from tunery_workers.azureml import code, request
 from tunery_workers.azureml.settings import AzureMlSettings
-from tunery_workers.interface import Job, JobStatus, LogChunk, Resources, Worker, WorkerContext
+from tunery_workers.interface import Job, JobStatus, LogChunk, RefusedError, Resources, Worker, WorkerContext
+from tunery_workers.reading import OutputReader
 from tunery_workers.secrets import known_values, read_secrets
 
 
@@ -89,6 +92,15 @@ class AzureMlWorker(Worker[AzureMlSettings]):
 
     def why_no_parents(self) -> str:
         return "" if self.settings.datastore else "here they end with their job; set the worker's `datastore`"
+
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        if not self.settings.datastore:
+            raise RefusedError("it has no `datastore`, so no output folder outlives its job")
+        from tunery_workers.azureml.outputs import BlobReader
+
+        return nullcontext(BlobReader(self._remote.connection, outputs))
 
     def delete_outputs(self, outputs: str) -> None:
         if self.settings.datastore:

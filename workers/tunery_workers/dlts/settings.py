@@ -5,8 +5,8 @@ from typing import Annotated
 
 import pydantic
 
-from tunery_workers.hosted.settings import HostedSettings, Login
-from tunery_workers.secrets import SecretSource
+from tunery_workers.hosted.settings import HostedSettings
+from tunery_workers.secrets import Login, SecretSource
 from tunery_workers.units import Seconds
 
 EMAIL_VARIABLES = ("DLWS_USER_EMAIL", "DLTS_USER_EMAIL")

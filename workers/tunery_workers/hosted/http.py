@@ -15,8 +15,8 @@ import httpx
 
 from tunery_workers.hosted.endings import LimitedError
 from tunery_workers.hosted.settings import HostedSettings
-from tunery_workers.interface import RefusedError, SettingsError, WorkerError
-from tunery_workers.secrets import SecretSource, read_secrets
+from tunery_workers.interface import SettingsError, WorkerError
+from tunery_workers.secrets import SecretSource, read_login
 
 PAUSES = (0.1, 0.4)
 """Before each new try within one call. After that, the manager backs off."""
@@ -68,11 +68,7 @@ class Credential:
         return self._signer or self.read()
 
     def read(self) -> Signer:
-        name = self.setting
-        try:
-            signer = Signer(read_secrets({name: self._source}, [name])[name].strip(), self._parameter)
-        except RefusedError as error:
-            raise SettingsError(str(error).replace("the secret", "the setting")) from None
+        signer = Signer(read_login(self.setting, self._source), self._parameter)
         if not re.fullmatch(r"[!-~]+", signer.value):
             raise SettingsError(f"{self.place} must hold the `{self.setting}` alone, as one word of ASCII")
         self._signer, self._known = signer, tuple({*self._known, signer.value})

@@ -1,15 +1,15 @@
 """The settings that these kinds have in common."""
 
 import posixpath
-from collections.abc import Mapping
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import pydantic
 
 from tunery_workers.interface import WorkerSettings
-from tunery_workers.secrets import Secrets, SecretSource
+from tunery_workers.secrets import Secrets
 from tunery_workers.units import File, Seconds
+from tunery_workers.variables import ShellVariables
 
 
 def _absolute(path: str) -> str:
@@ -18,20 +18,7 @@ def _absolute(path: str) -> str:
     return posixpath.normpath(path)
 
 
-def _is_a_source(setting: object) -> object:
-    if not isinstance(setting, Mapping | SecretSource):
-        raise ValueError("say where it is, as {env: NAME} or {file: PATH}; its value does not belong here")
-    return setting
-
-
-def _text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool | int | float) else value
-
-
 JobPath = Annotated[str, pydantic.AfterValidator(_absolute)]
-Variables = dict[str, Annotated[str, pydantic.BeforeValidator(_text)]]
-"""YAML reads `THREADS: 4` as a number, and a job's variables are text."""
-Login = Annotated[SecretSource, pydantic.BeforeValidator(_is_a_source)]
 
 
 class Share(pydantic.BaseModel):
@@ -52,7 +39,7 @@ class HostedSettings(WorkerSettings):
     poll_interval: Seconds = 5.0
     image: str = ""
     """For a study that names none."""
-    env: Variables = {}
+    env: ShellVariables = {}
     secrets: Secrets = {}
     shared: list[Share] = []
     folder: JobPath | None = None

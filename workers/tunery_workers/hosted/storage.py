@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from tunery import directory
-from tunery.errors import InvalidArgumentError
+from tunery_workers import packing
 from tunery_workers.hosted.settings import Share
 from tunery_workers.interface import Job, RefusedError, SettingsError, WorkerError
 from tunery_workers.local.outputs import delete_output, output_path
@@ -42,15 +42,18 @@ class Storage:
     def output_dir(self, key: str) -> str:
         return output_path(Path(self.folder, "outputs"), key).as_posix()
 
+    def output_folder(self, key: str) -> Path | None:
+        return output_path(self.local / "outputs", key) if self.local else None
+
     def output_location(self, key: str) -> str | None:
-        if self.local:
-            return str(output_path(self.local / "outputs", key))
+        if folder := self.output_folder(key):
+            return str(folder)
         return self.output_dir(key) if self.lasts else None
 
     def make_outputs(self, key: str) -> None:
         """The job would make the folder too, but as a user whose files the manager might not be able to delete."""
-        if self.local:
-            self.make(output_path(self.local / "outputs", key))
+        if folder := self.output_folder(key):
+            self.make(folder)
 
     def make(self, path: Path, *, is_file: bool = False) -> None:
         """What is new is as open as the shared folder, since a job may run as another user."""
@@ -89,10 +92,7 @@ class Storage:
         if self.local is None:
             return Code(archive=_carried(job.directory))
         with self.using(), tempfile.TemporaryFile() as archive:
-            try:
-                name = directory.pack(job.directory, archive, MAX_COPIED)[:20]
-            except InvalidArgumentError as error:
-                raise RefusedError(error.problem, "directory") from None
+            name = packing.pack(job.directory, archive, MAX_COPIED)[:20]
             if copy and not (target := self.local / "code" / name).is_dir():
                 directory.unpack(archive, target, MAX_COPIED)
         return Code(str(self.folder / "code" / name))
@@ -107,10 +107,7 @@ class Storage:
 
 def _carried(folder: Path) -> bytes:
     advice = "give the worker a `shared` folder, or put the code in the image"
-    try:
-        directory.pack(folder, archive := io.BytesIO(), MAX_CARRIED_UNPACKED)
-    except InvalidArgumentError as error:
-        raise RefusedError(f"{error.problem}; for a large folder, {advice}", "directory") from None
+    packing.pack(folder, archive := io.BytesIO(), MAX_CARRIED_UNPACKED, advice)
     if (size := archive.tell()) > MAX_CARRIED:
         raise RefusedError(
             f"the folder packs to {size:,} bytes, and {MAX_CARRIED:,} can travel with a job; "

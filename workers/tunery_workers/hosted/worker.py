@@ -3,7 +3,10 @@
 import hashlib
 import time
 from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from tunery_workers import portable
@@ -11,7 +14,18 @@ from tunery_workers.hosted.endings import Ending
 from tunery_workers.hosted.http import Connection, Credential
 from tunery_workers.hosted.settings import HostedSettings
 from tunery_workers.hosted.storage import Code, Storage
-from tunery_workers.interface import Job, JobState, JobStatus, LogChunk, Worker, WorkerContext, WorkerError
+from tunery_workers.interface import (
+    Job,
+    JobState,
+    JobStatus,
+    LogChunk,
+    RefusedError,
+    Worker,
+    WorkerContext,
+    WorkerError,
+)
+from tunery_workers.reading import OutputReader
+from tunery_workers.reading.folder import open_folder
 from tunery_workers.secrets import known_values, read_secrets
 
 MAX_CHUNK = 255 << 10
@@ -150,8 +164,19 @@ class HostedWorker(Worker[SettingsT]):
     def output_location(self, outputs: str, machine: str = "") -> str | None:
         return self._storage.output_location(outputs)
 
+    def output_folder(self, outputs: str) -> Path | None:
+        return self._storage.output_folder(outputs)
+
     def why_no_parents(self) -> str:
         return "" if self._storage.lasts else "here they end with their job; give the worker a `shared` folder"
+
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        if (folder := self.output_folder(outputs)) is None:
+            raise RefusedError("the manager does not see that folder; mount it there, and name it in `shared`")
+        self._storage.check_mounted()
+        return open_folder(folder)
 
     def delete_outputs(self, outputs: str) -> None:
         self._storage.delete_outputs(outputs)

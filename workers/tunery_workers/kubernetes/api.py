@@ -172,15 +172,20 @@ class Api:
         if self._pool:
             self._pool.clear()
 
-    def _send(
-        self, method: str, target: str, body: Json | None, silence: float, *, renew: bool
-    ) -> urllib3.BaseHTTPResponse:
+    def login(self, *, renew: bool = False) -> tuple[Any, dict[str, str]]:
+        """The client library's `Configuration`, and the headers that say who calls."""
         with self._lock:
             if renew or self._pool is None:
                 self._configuration = self._credentials.load()
                 self._pool = client.rest.RESTClientObject(self._configuration).pool_manager
             headers = {each["key"]: each["value"].strip() for each in self._configuration.auth_settings().values()}
-            pool, url = self._pool, self._configuration.host.rstrip("/") + target
+            return self._configuration, headers
+
+    def _send(
+        self, method: str, target: str, body: Json | None, silence: float, *, renew: bool
+    ) -> urllib3.BaseHTTPResponse:
+        configuration, headers = self.login(renew=renew)
+        pool, url = self._pool, configuration.host.rstrip("/") + target
         headers["User-Agent"] = "tunery"
         headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
         timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=silence)

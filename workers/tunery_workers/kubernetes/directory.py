@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tunery import directory
-from tunery.errors import InvalidArgumentError
+from tunery_workers import packing
 from tunery_workers.interface import RefusedError
 from tunery_workers.kubernetes.launcher import ARCHIVE_KEY
 from tunery_workers.kubernetes.objects import Json, digest
@@ -14,7 +14,7 @@ from tunery_workers.kubernetes.objects import Json, digest
 MAX_PACKED = 1_000_000
 """A ConfigMap holds 1 MiB."""
 MAX_UNPACKED = 16 << 20
-ADVICE = "or put the code in the image or on a volume, and write `directory: none`"
+ADVICE = "put the code in the image or on a volume, and write `directory: none`"
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,11 @@ class Archive:
 
 
 def pack(folder: Path, owner: str, study: str) -> Archive:
-    try:
-        content = directory.pack(folder, packed := io.BytesIO(), MAX_UNPACKED)
-    except InvalidArgumentError as error:
-        raise RefusedError(f"{error.problem}, {ADVICE}", "directory") from None
+    content = packing.pack(folder, packed := io.BytesIO(), MAX_UNPACKED, ADVICE)
     if packed.tell() > MAX_PACKED:
         raise RefusedError(
             f"the folder packs to {packed.tell() / 1e6:.1f} MB, and a job can carry {MAX_PACKED / 1e6:g} MB; "
-            f"name what trials do not need in its {directory.IGNORE_FILE}, {ADVICE}",
+            f"name what trials do not need in its {directory.IGNORE_FILE}, or {ADVICE}",
             "directory",
         )
     return Archive(f"{study}-{digest(owner + content)}", packed.getvalue())

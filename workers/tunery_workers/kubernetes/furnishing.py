@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from tunery_workers import parents
@@ -104,6 +104,8 @@ class Furnisher:
     labels: Json
     archive: str
     """The name of the directory's ConfigMap, if one travels."""
+    pod_fields: Mapping[str, str] = field(default_factory=dict)
+    """Variables that are to hold fields of the Pod, by their paths."""
 
     def furnish(
         self,
@@ -124,7 +126,7 @@ class Furnisher:
         if needs_image and not container.get("image"):
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
         _ask_for(container, requirements(resources or job.resources, settings.gpu_resource))
-        prelude = self._copy_of_parent(one_mount)
+        prelude = self._copy_of_parent(one_mount) + launcher.arguments((*job.wrapper, *job.prelude))
         if job.command and not (container.get("command") or container.get("args")):
             container["command"] = launcher.command(unpack=bool(self.archive), enter=bool(job.workdir), **launch)
             container["args"] = prelude + launcher.arguments(job.command)
@@ -133,16 +135,22 @@ class Furnisher:
                 mount(spec, container, "tunery-work", {"emptyDir": {}}, launcher.WORK)
         elif prelude and container.get("command"):
             container["command"] = prelude + container["command"]
+        elif job.wrapper:
+            problem = "this source is read by a script around the container's `command`, and the template gives none"
+            raise RefusedError(f"{problem}; write the image's entry point there", "metrics.source")
+        elif job.prelude:
+            problem = "`config`, `setup` and `nni` go before the container's `command`, and the template gives none"
+            raise RefusedError(f"{problem}; write the image's entry point there", "template")
         elif prelude:
             problem = "a parent's outputs are copied before the container's `command`, and the template gives none"
             raise RefusedError(f"{problem}; write the image's entry point there", "template")
         add(container, "env", self._variables())
         source, folder = storage.volume(settings.storage, job.outputs)
-        if prelude and one_mount:
+        if job.parent and one_mount:
             mount(spec, container, "tunery-root", {"emptyDir": {}}, launcher.ROOT)
         else:
             mount(spec, container, "tunery-outputs", source, launcher.OUTPUTS, subPath=folder)
-        if prelude:
+        if job.parent:
             # The whole study's, since the kubelet would make a parent's folder that is missing.
             _, study = storage.volume(settings.storage, job.parent.partition("/")[0])
             mount(spec, container, "tunery-outputs", source, launcher.STUDY, subPath=study, readOnly=not one_mount)
@@ -176,5 +184,7 @@ class Furnisher:
         for name, value in {"PYTHONUNBUFFERED": "1", **self.settings.env, **job.env, **own}.items():
             if name not in references:
                 yield {"name": name, "value": launcher.escape(value)}
+        for name, path in self.pod_fields.items():
+            yield {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
         for name, (secret, key) in references.items():
             yield {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}

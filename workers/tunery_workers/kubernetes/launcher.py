@@ -46,6 +46,11 @@ def keeper() -> list[str]:
     return _shell(_STOPPABLE + _KEEP)
 
 
+def idler() -> list[str]:
+    """For a container that is only there to be entered."""
+    return _shell(_STOPPABLE + _IDLE)
+
+
 def linking(trial: str) -> list[str]:
     """To go before a command, where a trial's folder is not mounted itself, but its study's is."""
     return [*_shell(f'mkdir -p "{STUDY}/$1" && ln -sfn "{STUDY}/$1" {OUTPUTS} && shift && exec "$@"'), escape(trial)]

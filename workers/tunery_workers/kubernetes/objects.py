@@ -16,7 +16,7 @@ OWNER = PREFIX + "owner"
 STUDY = PREFIX + "study"
 JOB = PREFIX + "job"
 PART = PREFIX + "part"
-"""What a ConfigMap is for: `run`, `kept`, `directory` or `outputs`."""
+"""What a ConfigMap is for: `run`, `kept`, `directory`, `outputs` or `tensorboard`."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,12 @@ class Resource:
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
 EVENTS = Resource("v1", "Event", "events")
 JOBS = Resource("batch/v1", "Job", "jobs")
 PODS = Resource("v1", "Pod", "pods")
 SECRETS = Resource("v1", "Secret", "secrets")
+SERVICES = Resource("v1", "Service", "services")
 
 
 def group_path(api_version: str) -> str:

@@ -58,7 +58,7 @@ def find(sight: Sight, events: Events) -> Obstacle | None:
     found = []
     for process in alive:
         if not (process.running or process.exit or process.pod.over):
-            obstacle = _of_pod(process.pod, events)
+            obstacle = of_pod(process.pod, events)
             prefix = f"{process.replica}: " if len(alive) > 1 else ""
             found.append(Obstacle(prefix + obstacle.message, obstacle.hopeless))
     if len(alive) < max(len(sight.expected), 1):
@@ -79,7 +79,7 @@ def _of_object(sight: Sight, events: Events, *, has_pods: bool) -> Obstacle:
     return Obstacle(f"waiting for the {sight.following.resource.kind} controller to make its Pods", is_ignored)
 
 
-def _of_pod(pod: Pod, events: Events) -> Obstacle:
+def of_pod(pod: Pod, events: Events) -> Obstacle:
     scheduled: Mapping[str, str] = next(
         (each for each in pod.status.get("conditions", []) if each["type"] == "PodScheduled"), {}
     )

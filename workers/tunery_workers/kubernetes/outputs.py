@@ -4,6 +4,7 @@ import logging
 import posixpath
 import time
 import uuid
+from collections.abc import Sequence
 
 from tunery_workers.kubernetes import launcher, storage
 from tunery_workers.kubernetes.api import Api
@@ -14,15 +15,31 @@ from tunery_workers.kubernetes.objects import (
     JOBS,
     OWNER,
     PART,
+    PODS,
     STUDY,
     Json,
     condition,
+    dig,
     digest,
     study_label,
 )
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 log = logging.getLogger(__name__)
+
+
+def places_used(api: Api, owner: str, outputs: str, namespaces: Sequence[str]) -> list[tuple[str, str]]:
+    """The namespaces of a study's trials, each with an image that ran there, whoever chose them."""
+    selector, found = f"{OWNER}={owner},{STUDY}={study_label(outputs)}", {}
+    for namespace in namespaces:
+        for note in api.list(CONFIG_MAPS, namespace, f"{selector},{PART}=outputs")[0]:
+            found[note["metadata"]["namespace"]] = note["data"]["image"]
+    # That note is made only when a first job ends.
+    for namespace in () if found else namespaces:
+        for pod in api.list(PODS, namespace, selector)[0]:
+            if dig(pod, "status", "phase") != "Pending":
+                found[pod["metadata"]["namespace"]] = pod["spec"]["containers"][0]["image"]
+    return list(found.items())
 
 
 class Outputs:

@@ -1,6 +1,7 @@
 """Turns a job into the object that runs it. Contacts no cluster."""
 
 import copy
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from tunery_workers.kubernetes.objects import JOB, OWNER, STUDY, Json, Resource,
 from tunery_workers.kubernetes.record import Following
 from tunery_workers.kubernetes.settings import KubernetesSettings
 from tunery_workers.kubernetes.sight import find_replica
+from tunery_workers.secrets import check_offered
+from tunery_workers.wrapping import only_where
 
 NO_STORAGE = "has no `storage`, so what a trial writes to TUNERY_OUTPUT_DIR is lost when its job ends"
 
@@ -64,10 +67,7 @@ class Planner:
     """Whether the study itself has named the one namespace."""
 
     def plan(self, job: Job) -> Plan:
-        for name in job.secrets:
-            if name not in (offered := self.settings.secrets):
-                advice = hint(name, offered) if offered else "add it to the worker's `secrets` in the config file"
-                raise RefusedError(f"the worker offers no secret `{name}`; {advice}", "secrets")
+        check_offered(self.settings.secrets, job.secrets)
         if job.namespace:
             policy.check_namespace(job.namespace, self.namespace, self.settings, "namespace")
             return replace(self, namespace=job.namespace, confined=True).plan(replace(job, namespace=""))
@@ -107,8 +107,21 @@ class Planner:
         archive = None
         if job.directory and job.command and self._runs_command(job, kind, manifest):
             archive = directory.pack(job.directory, self.owner, labels[STUDY])
-        furnisher = Furnisher(job=job, settings=self.settings, labels=labels, archive=archive.name if archive else "")
+        wrapper, fields = _for_one_replica(job, kind, manifest)
+        furnisher = Furnisher(
+            job=replace(job, wrapper=wrapper),
+            settings=self.settings,
+            labels=labels,
+            archive=archive.name if archive else "",
+            pod_fields=fields,
+        )
         is_labelled = kind.furnish(manifest, furnisher, rules.container)
+        if job.wrapper and launcher.OUTPUTS not in str(manifest):
+            problem = f"this {manifest['kind']} has no Pod template, whose command could be made to serve this source"
+            raise RefusedError(f"{problem}; print or push the metrics instead", "metrics.source")
+        if job.prelude and launcher.OUTPUTS not in str(manifest):
+            problem = f"this {manifest['kind']} has no Pod template, in which `config`, `setup` and `nni` could act"
+            raise RefusedError(f"{problem}; use a kind of object that has one", "template")
         if job.parent and launcher.STUDY not in str(manifest):
             problem = f"this {manifest['kind']} has no Pod template, in which a parent's outputs would be copied"
             raise RefusedError(f"{problem}; use a kind of object that has one", "template")
@@ -165,6 +178,16 @@ class Planner:
         if self.confined and namespace != self.namespace:
             raise RefusedError(f"the study's jobs must stay in `{self.namespace}`, not `{namespace}`", setting)
         policy.check_namespace(namespace, self.namespace, self.settings, setting)
+
+
+def _for_one_replica(job: Job, kind: Kind, manifest: Json) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The job's wrapper, made to run only in the replica whose metrics are read, and the Pod's fields that tell it."""
+    if not (job.wrapper and (primary := kind.primary(manifest, ()))):
+        return job.wrapper, {}
+    wanted = job.metrics_replica.lower() or primary
+    role, rank = re.fullmatch(r"(.*?)(?:-(\d+))?", wanted).groups("0")  # type: ignore[union-attr]
+    fields = {"TUNERY_RANK": kind.rank_field} | ({"TUNERY_ROLE": kind.role_field} if kind.role_field else {})
+    return only_where("$TUNERY_ROLE-$TUNERY_RANK", f"{role if kind.role_field else ''}-{rank}", job.wrapper), fields
 
 
 def _pod_label(kind: Kind, name: str, rules: Template, is_labelled: bool) -> str:

@@ -6,13 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from tunery_workers.checks import VARIABLE
 from tunery_workers.interface import WorkerSettings
 from tunery_workers.units import File, Seconds, Size
-
-
-def _as_text(value: object) -> object:
-    """YAML reads `gpu: true` as a boolean, and Kubernetes takes only text."""
-    return str(value).lower() if isinstance(value, bool | int) else value
+from tunery_workers.variables import Texts
 
 
 def _matching(pattern: str, wanted: str) -> pydantic.AfterValidator:
@@ -26,9 +23,8 @@ def _matching(pattern: str, wanted: str) -> pydantic.AfterValidator:
 
 _NAME = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", "a Kubernetes name, of lower-case letters, digits, `-` and `.`"
 Name = Annotated[str, _matching(*_NAME)]
-Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as HF_TOKEN")]
+Variable = Annotated[str, _matching(VARIABLE.pattern, "a variable's name, such as HF_TOKEN")]
 Release = Annotated[str, pydantic.BeforeValidator(str), _matching(r"v?2\.\d+(\.\d+)?", "a release such as 2.3")]
-Texts = dict[str, Annotated[str, pydantic.BeforeValidator(_as_text)]]
 
 
 class _Section(pydantic.BaseModel):
@@ -125,6 +121,8 @@ class KubernetesSettings(WorkerSettings):
     container_spec: dict[str, Any] = {}
 
     storage: Storage | None = None
+    tensorboard_image: str = ""
+    """Default: one that the study has run."""
     keep_jobs: Literal["none", "failed", "all"] = "none"
     start_timeout: Seconds = 300
     end_timeout: Seconds = 120

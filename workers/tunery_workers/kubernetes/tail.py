@@ -23,6 +23,7 @@ BEHIND_BYTES = 128 << 10
 SILENCE_SECONDS = 300
 PAUSE_SECONDS = 1.0
 WAIT_SECONDS = 5.0
+RESTART_NEWS_SECONDS = 15.0
 ATTEMPTS = 5
 """To read an ended log from a node that does not answer."""
 
@@ -137,7 +138,12 @@ class Tail:
         elif call and not (finished and call.follow):
             assert call.ended is not None
             is_idle = not call.error and not process.running and call.state == process.status.get("state")
-            if is_idle or time.monotonic() < call.ended + PAUSE_SECONDS * min(2**self._failures, 8) / 2:
+            pause = PAUSE_SECONDS * min(2**self._failures, 8) / 2
+            may_restart = pod.body["spec"]["restartPolicy"] != "Never" and not (finished or call.error or call.previous)
+            if may_restart and restarts <= self._head.restarts:
+                # Its next life may have begun before any status says so, and its log would be taken for this one's.
+                pause = RESTART_NEWS_SECONDS
+            if is_idle or time.monotonic() < call.ended + pause:
                 return
         previous = self._needs_previous(process)
         self._start(

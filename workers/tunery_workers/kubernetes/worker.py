@@ -1,14 +1,17 @@
 """The five kinds of worker. They differ only in the object that a job with no template becomes."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
 from tunery.errors import hint
-from tunery_workers.interface import Job, JobStatus, LogChunk, RefusedError, Worker, WorkerContext, WorkerError
+from tunery_workers.interface import Board, Job, JobStatus, LogChunk, RefusedError, Worker, WorkerContext, WorkerError
 from tunery_workers.kubernetes import kinds, launcher, policy, storage, submitting
 from tunery_workers.kubernetes.api import Api, refusing
+from tunery_workers.kubernetes.boards import Boards
 from tunery_workers.kubernetes.credentials import Credentials
+from tunery_workers.kubernetes.fetching import Fetcher
 from tunery_workers.kubernetes.lookout import Lookout
 from tunery_workers.kubernetes.masking import SecretValues
 from tunery_workers.kubernetes.objects import CONFIG_MAPS, OWNER, PART, STUDY, digest, study_label
@@ -17,6 +20,7 @@ from tunery_workers.kubernetes.planning import Plan, Planner
 from tunery_workers.kubernetes.settings import AdaptDLSettings, KubernetesSettings, TrainJobSettings
 from tunery_workers.kubernetes.tracker import Tracker
 from tunery_workers.kubernetes.whereabouts import Whereabouts
+from tunery_workers.reading import OutputReader
 
 
 class KubernetesWorker(Worker[KubernetesSettings]):
@@ -30,6 +34,7 @@ class KubernetesWorker(Worker[KubernetesSettings]):
         self._credentials = Credentials(settings)
         self._api = Api(self._credentials)
         self._outputs = Outputs(self._api, self._owner, settings)
+        self._boards = Boards(self._api, self._owner, settings)
         self._secrets = SecretValues(self._api, settings.secrets)
 
     def check(self, job: Job) -> list[str]:
@@ -96,7 +101,20 @@ class KubernetesWorker(Worker[KubernetesSettings]):
     def why_no_parents(self) -> str:
         return "" if self.settings.storage else "here they end with their Pod; set the worker's `storage`"
 
+    def start_board(self, study: str, image: str) -> Board:
+        return self._boards.start(study, self._namespaces, image)
+
+    def stop_board(self, study: str) -> None:
+        self._boards.stop(study, self._namespaces)
+
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        return Fetcher(self._api, self._owner, self.settings).open(outputs, self._namespaces, is_wanted)
+
     def delete_outputs(self, outputs: str) -> None:
+        if "/" not in outputs:
+            self.stop_board(outputs)
         for namespace in self._namespaces:
             self._outputs.delete(outputs, namespace)
             if "/" not in outputs:

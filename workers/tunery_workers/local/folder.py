@@ -9,12 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from tunery_workers.interface import JobState, JobStatus, LogChunk
+from tunery_workers import raw_logs
+from tunery_workers.interface import MAX_CHUNK, JobState, JobStatus, LogChunk
 from tunery_workers.local.leftovers import find_leftovers, kill
 from tunery_workers.local.status import ended_status
 from tunery_workers.local.supervisor import write_record
-
-MAX_CHUNK = 256 * 1024
 
 
 class JobFolder:
@@ -26,6 +25,7 @@ class JobFolder:
         self._pid: int | None = None
         self._ended: JobStatus | None = None
         self._dying: set[psutil.Process] = set()
+        self._given_back = 0
 
     def status(self) -> JobStatus | None:
         """None where there is no such job, or another manager has just cleaned it up."""
@@ -51,6 +51,9 @@ class JobFolder:
 
     def read_log(self, cursor: str) -> LogChunk:
         offset = int(cursor or 0)
+        if (spent := raw_logs.spent(offset)) > self._given_back:
+            raw_logs.give_back(self._path / "log", self._given_back, spent)
+            self._given_back = spent
         try:
             with open(self._path / "log", "rb") as log:
                 log.seek(offset)

@@ -6,14 +6,11 @@ import shutil
 import stat
 from pathlib import Path
 
-from tunery_workers.interface import RefusedError
+from tunery_workers.checks import checked_key
 
 
 def output_path(root: Path, key: str) -> Path:
-    segments = key.split("/")
-    if len(segments) > 2 or "\0" in key or any(segment in ("", ".", "..") for segment in segments):
-        raise RefusedError(f"{key!r} is not the key of an output folder, which is STUDY/TRIAL")
-    return root / key
+    return root / checked_key(key)
 
 
 def delete_output(root: Path, key: str) -> None:

@@ -327,7 +327,10 @@ def main() -> None:
         os.write(1, ACCEPTED)
     except BrokenPipeError:  # The manager is dead, and the next one will find the job.
         pass
-    if claimed:
+    if claimed and os.path.exists(request.pop("removed", "")):
+        # A job of this name has come and gone, so its run is over.
+        write_record(f"{folder}/result", "cancelled - ")
+    elif claimed:
         lock, log = claimed
         nothing = os.open(os.devnull, os.O_RDWR)
         os.dup2(nothing, 0)

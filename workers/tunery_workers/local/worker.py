@@ -3,26 +3,26 @@
 import contextlib
 import marshal
 import os
-import re
 import shutil
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
 from tunery_workers import gpus, parents
+from tunery_workers.checks import JOB_NAME, check_job
 from tunery_workers.gpus import Gpus
 from tunery_workers.interface import (
     Job,
     JobStatus,
     LogChunk,
     Machine,
-    RefusedError,
     Worker,
     WorkerContext,
     WorkerError,
@@ -32,12 +32,15 @@ from tunery_workers.local import supervisor
 from tunery_workers.local.environment import inheritable, own_python_folder, program_environment
 from tunery_workers.local.folder import JobFolder
 from tunery_workers.local.outputs import delete_output, output_path
+from tunery_workers.reading import OutputReader
+from tunery_workers.reading.folder import open_folder
 from tunery_workers.secrets import Secrets, known_values, read_secrets
 from tunery_workers.units import Count, Seconds, SecondsOrZero
 
-JOB_NAME = re.compile(r"[a-z][-a-z0-9]{0,39}")
 LITTER_AGE = 3600
 """Seconds after which a half-made or half-removed job folder is surely one that a crash left."""
+REMEMBERED_SECONDS = 7 * 86400
+"""How long the name of a removed job stays used, for a deposed manager that wakes and submits it."""
 
 
 class LocalSettings(WorkerSettings):
@@ -63,6 +66,8 @@ class LocalWorker(Worker[LocalSettings]):
         super().__init__(settings, context)
         self._home = context.home.absolute()
         self._jobs = self._home / "jobs" / context.scope / context.name
+        self._removed = self._home / "removed-jobs" / context.scope / context.name
+        self._next_prune = 0.0
         self._outputs = self._home / "outputs"
         self._folders: dict[str, JobFolder] = {}
         self._closed = False
@@ -80,18 +85,7 @@ class LocalWorker(Worker[LocalSettings]):
         return [Machine(name="", slots=None, gpus=self._gpus, trials_per_gpu=self.settings.trials_per_gpu)]
 
     def check(self, job: Job) -> list[str]:
-        if not JOB_NAME.fullmatch(job.name):
-            raise RefusedError(f"{job.name!r} is not a job's name, which matches {JOB_NAME.pattern}")
-        output_path(self._outputs, job.outputs)
-        if not job.command:
-            raise RefusedError("the command is empty; name a program to run", "command")
-        for argument in job.command:
-            _refuse_unpassable(argument, "an argument", "command")
-        _refuse_unpassable(str(job.directory), "the directory's path", "directory")
-        for name, value in {**job.env, **job.private_env}.items():
-            if not name or "=" in name:
-                raise RefusedError("a variable's name cannot be empty or hold `=`", "env")
-            _refuse_unpassable(name + value, f"the variable {name!r}", "env")
+        check_job(job)
         read_secrets(self.settings.secrets, job.secrets)
         self.discover()
         return []
@@ -124,6 +118,7 @@ class LocalWorker(Worker[LocalSettings]):
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
+                "removed": os.fsencode(self._removed / job.name),
                 "secrets": [os.fsencode(value) for value in secrets.values()],
             }
             self._start_supervisor(job.name, request, inherited)
@@ -152,6 +147,7 @@ class LocalWorker(Worker[LocalSettings]):
 
     def clean_up(self, name: str) -> None:
         with _system_errors(f"remove the job {name}"):
+            self._remember(name)
             if (folder := self._folder(name)) and (status := folder.status()):
                 if not status.state.ended:
                     raise WorkerError(f"cannot remove the job {name}: it has not ended; cancel it first")
@@ -161,8 +157,16 @@ class LocalWorker(Worker[LocalSettings]):
     def output_dir(self, outputs: str) -> str:
         return str(output_path(self._outputs, outputs))
 
+    def output_folder(self, outputs: str) -> Path:
+        return output_path(self._outputs, outputs)
+
     def why_no_parents(self) -> str:
         return ""
+
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        return open_folder(self.output_folder(outputs))
 
     def delete_outputs(self, outputs: str) -> None:
         with _system_errors(f"delete the outputs of {outputs}"):
@@ -174,6 +178,18 @@ class LocalWorker(Worker[LocalSettings]):
     def close(self) -> None:
         # The threads that wait for supervisors stay, in silence: without them each would end as a zombie.
         self._closed = True
+
+    def _remember(self, name: str) -> None:
+        # On a full disk, removing the job matters more.
+        with contextlib.suppress(OSError):
+            if JOB_NAME.fullmatch(name):
+                self._removed.mkdir(parents=True, exist_ok=True)
+                (self._removed / name).touch()
+            if time.monotonic() >= self._next_prune:
+                self._next_prune = time.monotonic() + LITTER_AGE
+                for path in self._removed.iterdir():
+                    if time.time() - path.stat().st_mtime > REMEMBERED_SECONDS:
+                        path.unlink()
 
     def _folder(self, name: str) -> JobFolder | None:
         return self._folders.get(name) or (JobFolder(self._jobs / name) if JOB_NAME.fullmatch(name) else None)
@@ -209,13 +225,6 @@ class LocalWorker(Worker[LocalSettings]):
 
 def _directory(job: Job) -> Path:
     return Path(job.workdir or job.directory or "").absolute()
-
-
-def _refuse_unpassable(text: str, what: str, setting: str) -> None:
-    with contextlib.suppress(UnicodeError):
-        if b"\0" not in os.fsencode(text):
-            return
-    raise RefusedError(f"{what} holds a NUL or another character that cannot be passed to a program", setting)
 
 
 def _remove_if_stale(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any
 
 from tunery_workers import portable
@@ -10,10 +11,12 @@ from tunery_workers.hosted.worker import HIDDEN
 from tunery_workers.interface import Job, RefusedError
 from tunery_workers.openpai import template
 from tunery_workers.openpai.settings import OpenPaiSettings
+from tunery_workers.wrapping import only_where, wrapped
 
 ROLE = "main"
 IMAGE = "tunery_image"
 SECRET = "tunery_private"
+TASK_INDEX = "$PAI_CURRENT_TASK_ROLE_CURRENT_TASK_INDEX"
 
 
 def protocol(
@@ -30,6 +33,8 @@ def protocol(
             role.setdefault("extraContainerOptions", {}).setdefault("shmMB", _megabytes(settings.shared_memory))
         role.setdefault("dockerImage", IMAGE)
         preamble, own = template.take_program(request, role_name, job)
+        wrapper = own.wrapper if role_name == next(iter(request["taskRoles"])) else ()
+        own = wrapped(replace(own, wrapper=wrapper if role["instances"] == 1 else only_where(TASK_INDEX, "0", wrapper)))
         lines = [preamble, f"export {portable.PRIVATE}=<% $secrets.{SECRET} %>" if private else ""]
         lines.append(portable.command(own, output_dir, workdir=code.workdir, archive=code.archive))
         role["commands"] = ["\n".join(filter(None, lines))]

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from tunery_workers.hosted.settings import HostedSettings, JobPath, Login
-from tunery_workers.secrets import SecretSource
+from tunery_workers.hosted.settings import HostedSettings, JobPath
+from tunery_workers.secrets import Login, SecretSource
 from tunery_workers.units import Count, Size
 
 

@@ -1,17 +1,16 @@
 """One host: its jobs as last seen, and the commands that change them. It lives on the loop's thread."""
 
 import asyncio
-import contextlib
 import math
 import shlex
 import urllib.parse
 import uuid
 
 from tunery_workers import gpus, parents
-from tunery_workers.interface import Job, JobStatus, Machine, SettingsError, WorkerContext, WorkerError
+from tunery_workers.interface import MAX_CHUNK, Job, JobStatus, Machine, SettingsError, WorkerContext, WorkerError
 from tunery_workers.ssh import launch, status, survey
 from tunery_workers.ssh.link import Link
-from tunery_workers.ssh.logs import AHEAD, MAX_CHUNK, ReadAhead
+from tunery_workers.ssh.logs import AHEAD, ReadAhead
 from tunery_workers.ssh.loop import spawn
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
@@ -55,7 +54,8 @@ class Host:
         """One command, for every job and its new output. Logs are read last, so an ended job's is complete."""
         folder, mark, offsets = await self._folder(), uuid.uuid4().hex, dict(self._logs.offsets)
         reads = (f"printf {mark}; read_log {shlex.quote(f'{folder}/{n}')} {at} {AHEAD}" for n, at in offsets.items())
-        reply = await self.link.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, ":"]))
+        holes = (shlex.join(["give_back", f"{folder}/{n}", str(size)]) for n, size in self._logs.newly_spent().items())
+        reply = await self.link.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, *holes, ":"]))
         if reply.code:
             raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
         listing, *pieces = reply.output.split(mark.encode())
@@ -134,11 +134,10 @@ class Host:
         found, listed = await variables, self.entry.gpus
         listing = ""
         if listed is None or (listed and gpus.MASK in found):
-            # Not tried again before the next login: each nvidia-smi that hangs would keep a session.
-            with contextlib.suppress(WorkerError):
+            try:
                 listing = await survey.gpu_listing(self.link, found, self._settings.timeout)
-            if not listing:
-                return
+            except WorkerError:
+                return  # Not tried again before the next login: each nvidia-smi that hangs would keep a session.
         try:
             self._gpus, self.misfit = gpus.usable(listed, listing, found.get(gpus.MASK)), ""
         except SettingsError as error:

@@ -2,9 +2,10 @@
 #
 #   owner    `PID STAMP` of its supervisor; the job exists from the moment that this does
 #   started  `TIME PID STAMP` of its program
+#   pipe     takes the program's output to the log
 #   log      the program's output
 #   cancel   asks for the end
-#   result   `REASON DETAIL`, once the whole tree is gone
+#   result   `REASON DETAIL`, once the whole tree is gone and the log is complete
 
 # Names the life of process $1 in $stamp, since its number is used again, most of all after a reboot.
 stamp_of() {
@@ -64,9 +65,33 @@ tree() {
 # SECONDS PID STAMP. The supervisor may have been killed by then, and SIGUSR2 would end the heir of its number.
 alarm() { sleep "$1" && is_alive "$2" "$3" && kill -s USR2 "$2"; }
 
+# Opens descriptor 4 for the program's output. Were that the log itself, `echo >/dev/stderr` would empty it.
+open_output() {
+    if mkfifo -m 600 "$job/pipe"; then
+        # While it is open for both reading and writing, opening either end does not wait for the other.
+        exec 6<>"$job/pipe" 5<"$job/pipe" 4>"$job/pipe" 6<&-
+        cat -u <&5 >>"$job/log" 3<&- 4>&- 5<&- &
+        copier=$!
+        exec 5<&-
+    else
+        exec 4>>"$job/log"
+    fi
+}
+
+# Waits until the log is complete, and fails if it could not be written. A process that `tree` missed may hold the pipe.
+drain() {
+    [ -n "$copier" ] || return 0
+    drain_ticks=100
+    while stamp_of "$copier"; do
+        [ "$((drain_ticks -= 1))" -ge 0 ] || { kill -s KILL "$copier"; return 0; }
+        sleep 0.1 || sleep 1
+    done
+    wait "$copier"
+}
+
 # FOLDER GRACE TIMEOUT. Its input is the program's launch script, which it passes on unread.
 supervise() {
-    job=$1 grace=$2 supervisor=$$ mark=${1##*/}.$$. early= timer=
+    job=$1 grace=$2 supervisor=$$ mark=${1##*/}.$$. early= timer= copier=
     # The timer needs them, and the program must not inherit them.
     tunery_definitions=$TUNERY_DEFINITIONS
     unset TUNERY_DEFINITIONS
@@ -77,9 +102,10 @@ supervise() {
     record "$job/owner" "$$ $stamp" || exit
     exec 3<&0 </dev/null >/dev/null 2>&1
     : >>"$job/log" || { record "$job/result" "unwritable"; exit; }
-    detach sh -s "$mark" <&3 3<&- >>"$job/log" 2>&1 &
+    open_output
+    detach sh -s "$mark" <&3 3<&- >&4 2>&4 4>&- &
     program=$!
-    exec 3<&-
+    exec 3<&- 4>&-
     stamp_of "$program"
     record "$job/started" "$(date +%s) $program $stamp"
     trap "finish timeout $3" USR2
@@ -114,6 +140,8 @@ finish() {
             sleep 0.1 || sleep 1
         done
     fi
+    # This outweighs a clean exit: the result may be in the part that was lost.
+    drain || [ "$1" != exited ] || set -- unwritable
     [ ! -e "$job/cancel" ] || set -- cancelled
     record "$job/result" "$1 $2"
     exit
@@ -162,6 +190,9 @@ statuses() {
 
 # FOLDER OFFSET SIZE
 read_log() { tail -c "+$(($2 + 1))" "$1/log" | head -c "$3"; } 2>/dev/null
+
+# FOLDER SIZE. Makes a hole of the log's start, where the host can; see raw_logs.py. A slow disk holds up no poll.
+give_back() { fallocate -p -l "$2" "$1/log" >/dev/null 2>&1 & }
 
 cancel() {
     [ -e "$1/owner" ] && [ ! -e "$1/result" ] || return 0

@@ -1,16 +1,12 @@
-"""The script that becomes a job's program, and what such a script cannot carry."""
+"""The script that becomes a job's program."""
 
-import contextlib
 import posixpath
 import re
 import shlex
 from collections.abc import Mapping
 
-from tunery_workers.interface import Job, RefusedError
-from tunery_workers.ssh.sessions import encode
-from tunery_workers.ssh.settings import VARIABLE
-
-JOB_NAME = re.compile(r"[a-z][-a-z0-9]{0,39}")
+from tunery_workers.checks import check_exportable, check_job
+from tunery_workers.interface import Job
 
 # The braces have sh read all of it before it runs any. stdbuf keeps C's stdio from holding lines back.
 _SCRIPT = """{{
@@ -34,30 +30,6 @@ def from_home(home: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(home, re.sub(r"^~(/+|$)", "", path)))
 
 
-def checked_key(key: str) -> str:
-    segments = key.split("/")
-    if len(segments) > 2 or not key.isprintable() or any(segment in ("", ".", "..") for segment in segments):
-        raise RefusedError(f"{key!r} is not the key of an output folder, which is STUDY/TRIAL")
-    return key
-
-
 def check(job: Job) -> None:
-    if not JOB_NAME.fullmatch(job.name):
-        raise RefusedError(f"{job.name!r} is not a job's name, which matches {JOB_NAME.pattern}")
-    checked_key(job.outputs)
-    if not job.command:
-        raise RefusedError("the command is empty; name a program to run", "command")
-    for argument in job.command:
-        _refuse_unpassable(argument, "an argument", "command")
-    _refuse_unpassable(f"{job.workdir}{job.directory}", "the directory's path", "directory")
-    for name, value in {**job.env, **job.private_env}.items():
-        if not re.fullmatch(VARIABLE, name):
-            raise RefusedError(f"a shell cannot pass on the variable {name!r}; use only letters, digits and _", "env")
-        _refuse_unpassable(value, f"the variable {name}", "env")
-
-
-def _refuse_unpassable(text: str, what: str, setting: str) -> None:
-    with contextlib.suppress(UnicodeError):
-        if b"\0" not in encode(text):
-            return
-    raise RefusedError(f"{what} holds a NUL or another character that cannot be passed to a program", setting)
+    check_job(job)
+    check_exportable({**job.env, **job.private_env})

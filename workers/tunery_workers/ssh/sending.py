@@ -11,9 +11,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from tunery import directory
-from tunery.errors import InvalidArgumentError
-from tunery_workers.interface import RefusedError, WorkerError
+from tunery_workers import packing
+from tunery_workers.interface import WorkerError
 from tunery_workers.ssh.host import Host
 
 MAX_FINGERPRINTED = 20_000
@@ -28,13 +27,7 @@ class Sender:
     def pack(self, folder: Path, out: BinaryIO) -> str:
         """Returns the content's version."""
         fingerprint = _fingerprint(folder)
-        try:
-            version = directory.pack(folder, out, self._max_bytes)[:32]
-        except InvalidArgumentError as error:
-            advice = "; or raise the worker's `max_directory_size`" * (" holds " in error.problem)
-            raise RefusedError(error.problem + advice, "directory") from None
-        except OSError as error:
-            raise WorkerError(f"cannot pack {folder}: {error}") from None
+        version = packing.pack(folder, out, self._max_bytes, "raise the worker's `max_directory_size`")[:32]
         self._versions[folder] = fingerprint, version
         return version
 

@@ -9,8 +9,8 @@ from tunery_workers.gpus import Gpus
 from tunery_workers.interface import WorkerSettings
 from tunery_workers.secrets import Secrets
 from tunery_workers.units import Count, File, Seconds, SecondsOrZero, Size
+from tunery_workers.variables import ShellVariables
 
-VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _DESTINATION = r"(?:ssh://)?(?:(?P<user>[^\s:]+)@)?(?P<host>[\w.-]+|\[[\w:.%]+\]|\w*:\w*:[\w:.%]*)(?::(?P<port>\d+))?"
 
 
@@ -69,7 +69,7 @@ class SshSettings(WorkerSettings):
     shared_storage: bool = False
     """Whether the hosts see a study's directory at the same path as the manager."""
     max_directory_size: Size = 256 << 20
-    env: dict[str, str] = {}
+    env: ShellVariables = {}
     secrets: Secrets = {}
     grace: SecondsOrZero = 10.0
     """Seconds between SIGTERM and SIGKILL."""
@@ -83,13 +83,6 @@ class SshSettings(WorkerSettings):
         if not folder or not folder.isprintable() or re.match(r"~[^/]", folder):
             raise ValueError("give an absolute path, or one that starts with ~/")
         return folder
-
-    @pydantic.field_validator("env")
-    @classmethod
-    def _are_variables(cls, env: dict[str, str]) -> dict[str, str]:
-        if not all(re.fullmatch(VARIABLE, name) and "\0" not in value for name, value in env.items()):
-            raise ValueError("a variable's name may hold only letters, digits and _, and its value no NUL")
-        return env
 
     @pydantic.model_validator(mode="after")
     def _lists_each_host_once(self) -> Self:

@@ -3,8 +3,8 @@
 import re
 
 from tunery.durations import format_duration
+from tunery_workers.checks import JOB_NAME
 from tunery_workers.interface import JobState, JobStatus
-from tunery_workers.ssh.launch import JOB_NAME
 
 STARTING = JobStatus(state=JobState.WAITING, message="starting")
 

@@ -22,5 +22,5 @@ async def login_variables(link: Link, timeout: float) -> dict[str, str]:
 
 async def gpu_listing(link: Link, variables: Mapping[str, str], timeout: float) -> str:
     path = f"PATH={shlex.quote(variables['PATH'])}; " if "PATH" in variables else ""
-    reply = await link.run_apart(f"{path}echo; {shlex.join(gpus.QUERY)} 2>/dev/null", timeout=timeout)
+    reply = await link.run_apart(f"{path}{shlex.join(gpus.QUERY)} 2>/dev/null", timeout=timeout)
     return reply.output.decode(errors="replace")

@@ -3,9 +3,11 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from tunery_workers import gpus
+from tunery_workers.checks import JOB_NAME, checked_key
 from tunery_workers.interface import (
     Job,
     JobStatus,
@@ -17,8 +19,9 @@ from tunery_workers.interface import (
     WorkerContext,
     WorkerError,
 )
+from tunery_workers.reading import OutputReader
 from tunery_workers.secrets import known_values, read_secrets
-from tunery_workers.ssh import launch
+from tunery_workers.ssh import fetching, launch
 from tunery_workers.ssh.host import Host
 from tunery_workers.ssh.lookout import Lookout, combined
 from tunery_workers.ssh.loop import Loop, spawn
@@ -116,8 +119,13 @@ class SshWorker(Worker[SshSettings]):
     def why_no_parents(self) -> str:
         return ""
 
+    def open_outputs(
+        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
+    ) -> AbstractContextManager[OutputReader]:
+        return fetching.open_outputs(self._host(machine).entry, self.settings, self.output_dir_on(machine, outputs))
+
     def delete_outputs(self, outputs: str) -> None:
-        self._loop.call(self._delete_outputs(launch.checked_key(outputs)))
+        self._loop.call(self._delete_outputs(checked_key(outputs)))
 
     def secret_values(self) -> list[str]:
         return known_values(self.settings.secrets)
@@ -135,7 +143,7 @@ class SshWorker(Worker[SshSettings]):
         raise WorkerError(f"{machine} is not among the worker's `hosts`")
 
     def _output_path(self, home: str, key: str) -> str:
-        return f"{launch.from_home(home, self.settings.folder)}/outputs/{launch.checked_key(key)}"
+        return f"{launch.from_home(home, self.settings.folder)}/outputs/{checked_key(key)}"
 
     def _place(self, job: Job) -> str | None:
         """Where the program runs; None where that is a copy of its directory."""
@@ -213,7 +221,7 @@ class SshWorker(Worker[SshSettings]):
 
     def _hosts_of(self, name: str) -> list[Host]:
         """Where the job was last seen, or else wherever it can be looked for."""
-        hosts = self._hosts.values() if launch.JOB_NAME.fullmatch(name) else ()
+        hosts = self._hosts.values() if JOB_NAME.fullmatch(name) else ()
         return [h for h in hosts if name in h.jobs] or [h for h in hosts if not self._lookout.is_overdue(h)]
 
     def _require(self, host: Host) -> None:

@@ -40,6 +40,9 @@ def export_study(study: Study, location: Storage, name: str | None) -> optuna.St
         raise InvalidArgumentError(f"a study's name is printable text, not {name!r}")
     # The trials first: a later spec is the wider one, or else the space is widened to hold them.
     trials, spec, notes = study.list_trials(), study.spec, Notes("trial")
+    for number in (trial.number for trial in trials if trial.abandoned):
+        notes.add("abandoned, so left out", number)
+    trials = [trial for trial in trials if not trial.abandoned]
     space = {key: _widened(key, parameter, trials, notes) for key, parameter in spec["parameters"].items()}
     writer = _Writer(spec, space, notes)
     frozen = [writer.trial(trial) for trial in trials]
@@ -97,6 +100,7 @@ class _Writer:
         message = trial.message.removesuffix(trial.violation).removesuffix("; ")
         # As text, since JSON has no NaN.
         metrics = {name: repr(value) for name, value in trial.metrics.items()}
+        others = {n: v for n, v in trial.metrics.items() if n not in self._objectives and n not in constrained}
         frozen = optuna.trial.create_trial(
             state=state,
             values=values if has_values else None,
@@ -104,7 +108,7 @@ class _Writer:
             distributions={name: self._distributions[name] for name in point},
             intermediate_values=self._curve(trial),
             constraints=self._constraints(trial) if has_values else None,
-            user_attrs={n: v for n, v in trial.metrics.items() if n not in self._objectives and n not in constrained},
+            user_attrs=({"note": trial.note} if trial.note else {}) | others,
             system_attrs={marks.ATTRIBUTE: {"state": str(trial.state), "message": message, "metrics": metrics}},
         )
         frozen.datetime_start = _local(trial.start_time or trial.create_time)
@@ -145,8 +149,13 @@ class _Writer:
 
 def _widened(name: str, parameter: Parameter, trials: Sequence[Trial], notes: Notes) -> Parameter:
     """Optuna refuses a value outside its distribution, and the space may have been narrowed."""
+    given, parameter = parameter, parameters.plain(parameter, (t[name] for t in trials if name in t))
+    if "mean" in given:
+        notes.add(f"`{name}` is spread evenly between bounds in Optuna, which has no normal distribution")
+    if "quantum" in given and not parameter.keys() & {"step", "values"}:
+        notes.add(f"`{name}` is not rounded in Optuna, whose steps would miss its bounds")
     if outside := [t[name] for t in trials if name in t and not parameters.holds(parameter, t[name])]:
-        notes.add(f"`{name}` is widened to hold the trials from before it was changed")
+        notes.add(f"`{name}` is widened to hold the trials from before it was changed, or that were corrected")
         parameter = parameters.union([parameter], outside) | {key: parameter[key] for key in {"when"} & {*parameter}}
     if parameters.needs_text(parameter):
         notes.add(f"`{name}` has values that Optuna cannot hold or tell apart; there, each choice is JSON text")

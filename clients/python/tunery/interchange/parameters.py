@@ -7,10 +7,14 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from tunery.domains import usual_range
 from tunery.errors import InvalidArgumentError
+from tunery.v1 import spec_pb2
 from tunery.values import canonical, decode, encode
 
 Parameter = dict[str, Any]
+
+_MOST_LISTED = 64
 
 
 def holds(parameter: Parameter, value: Any) -> bool:
@@ -52,6 +56,35 @@ def snapped(parameter: Parameter, value: Any) -> Any:
     return _at(parameter, min(max(index, 0), count - 1))
 
 
+def plain(parameter: Parameter, values: Iterable[float] = ()) -> Parameter:
+    """With no `mean`, `std` or `quantum`. Bounds that were left out hold the `values`. A quantum stays where it can."""
+    own = {key: value for key, value in parameter.items() if key not in ("mean", "std", "quantum")}
+    if own == parameter:
+        return parameter
+    message = spec_pb2.Parameter(
+        type=spec_pb2.PARAMETER_TYPE_INT if own["type"] == "int" else spec_pb2.PARAMETER_TYPE_FLOAT,
+        scale=spec_pb2.SCALE_LOG if _is_log(own) else spec_pb2.SCALE_LINEAR,
+        mean=parameter.get("mean"),
+        std=parameter.get("std"),
+    )
+    for key in parameter.keys() & {"min", "max", "quantum"}:
+        getattr(message, key).CopyFrom(encode(parameter[key]))
+    every = [*usual_range(message), *values]
+    low, high = own.setdefault("min", min(every)), own.setdefault("max", max(every))
+    if low <= 0:
+        own["scale"] = "linear"
+    if not (quantum := _exact(parameter.get("quantum", 0))):
+        return own
+    first, last = _exact(low) / quantum, _exact(high) / quantum
+    if first.denominator == last.denominator == 1:
+        return own | {"step": parameter["quantum"]}
+    if last - first > _MOST_LISTED:
+        return own
+    multiples = [type(parameter["quantum"])(each * quantum) for each in range(round(first), round(last) + 1)]
+    listed = {"type": "discrete", "values": [min(max(each, low), high) for each in multiples]}
+    return listed | {key: own[key] for key in own.keys() & {"when"}}
+
+
 def union(parameters: Sequence[Parameter], values: Iterable[Any]) -> Parameter:
     """The least parameter that holds all of these parameters and values. It has no `when`."""
     values, kinds = list(values), {parameter["type"] for parameter in parameters}
@@ -60,7 +93,7 @@ def union(parameters: Sequence[Parameter], values: Iterable[Any]) -> Parameter:
         if "categorical" not in kinds:
             return {"type": "discrete", "values": sorted(set(every))}
         return {"type": "categorical", "values": list({canonical(value): value for value in every}.values())}
-    number = int if kinds == {"int"} else float
+    number = int if kinds == {"int"} and all(value % 1 == 0 for value in values) else float
     ends = [parameter[key] for parameter in parameters for key in ("min", "max")]
     whole: Parameter = {"type": number.__name__, "min": number(min(ends + values)), "max": number(max(ends + values))}
     if any(map(_is_log, parameters)) and whole["min"] > 0:

@@ -145,7 +145,7 @@ class Reading:
 
     def _read_space(self, trials: Sequence[FrozenTrial], existing: Mapping[str, Parameter]) -> dict[str, Parameter]:
         points = {trial.number: self._values(trial.params) for trial in trials}
-        space: dict[str, Parameter] = dict(existing)
+        space = {name: parameters.plain(parameter) for name, parameter in existing.items()}
         for theirs, name in self._names.items():
             distributions = [trial.distributions[theirs] for trial in trials if theirs in trial.params]
             if given := self._read_parameter(theirs, distributions):

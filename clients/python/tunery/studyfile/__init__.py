@@ -3,21 +3,21 @@
 Only the shape is checked here: keys, types and words. The manager checks the meaning.
 """
 
+import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tunery import conversion
 from tunery.document import Document, read_text
 from tunery.errors import InvalidArgumentError
 from tunery.studyfile import spellings
 from tunery.studyfile.reader import Reader, respell
 from tunery.studyfile.writer import to_dict
-from tunery.v1.spec_pb2 import Algorithm, RunSpec, StudySpec
+from tunery.v1.spec_pb2 import Algorithm, RunSpec, StudySpec, Template
 
-__all__ = ["StudyFile", "load", "load_foreign", "read_algorithm", "read_changes", "read_run", "to_dict"]
-
-_NNI_KEYS = {"searchSpace", "searchSpaceFile", "searchSpacePath", "trialCommand", "trainingService", "tuner"}
+__all__ = ["StudyFile", "load", "load_foreign", "read_algorithm", "read_changes", "read_run", "read_sent", "to_dict"]
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,31 @@ class StudyFile:
     """The file's absolute, resolved folder; "" for a dict."""
     _document: Document | None = field(default=None, repr=False, compare=False)
     _renames: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
+    converted: conversion.Converted | None = field(default=None, repr=False, compare=False)
+    """Set if the file is another tuner's."""
 
     def locate(self, error: InvalidArgumentError) -> InvalidArgumentError:
         """An error that names a field of the proto, in the file's own spelling and at its line."""
         error = InvalidArgumentError(error.problem, respell(error.field, self._renames), error.place)
-        return self._document.locate(error) if self._document else error
+        if not self._document:
+            return error
+        return self.converted.locate(error, self._document) if self.converted else self._document.locate(error)
 
 
 def load(source: Mapping[str, Any] | str | os.PathLike[str]) -> StudyFile:
-    """Reads a dict, or the file at a path. Raises InvalidArgumentError."""
+    """Reads a dict, or the file at a path. One of Katib's or NNI's is converted. Raises InvalidArgumentError."""
     if isinstance(source, Mapping):
+        if form := conversion.format_of(source):
+            return _convert(form, Document.of(dict(source)), "")
         return _read(source, None, "")
     if not isinstance(source, str | os.PathLike):
         raise InvalidArgumentError(f"a study is a dict or the path of a file, not a {type(source).__name__}")
-    document = Document.read(source)
+    document = Document.read_one_of(source, conversion.format_of)
+    folder = os.path.realpath(os.path.dirname(os.path.expanduser(source)))
+    if form := conversion.format_of(document.data):
+        return _convert(form, document, folder)
     try:
-        return _read(document.data, document, os.path.realpath(os.path.dirname(os.path.expanduser(source))))
+        return _read(document.data, document, folder)
     except InvalidArgumentError as error:
         raise document.locate(error) from None
 
@@ -52,9 +61,10 @@ def load_foreign(mapping: Mapping[str, Any], source: str) -> StudyFile:
     reader = Reader()
     file = StudyFile(reader.message(StudySpec.DESCRIPTOR, mapping, ()), source, None, tuple(reader.renames))
     run = file.spec.run
-    if run.template.file:
-        problem = "no file can be read from here; give the object itself, or a `config_map`"
-        raise file.locate(InvalidArgumentError(problem, "run.template.file"))
+    for section, template in ("run", run.template), ("metrics", file.spec.metrics.template):
+        if template.file:
+            problem = "no file can be read from here; give the object itself, or a `config_map`"
+            raise file.locate(InvalidArgumentError(problem, f"{section}.template.file"))
     if run.directory:
         if run.directory.lower() not in spellings.NO_DIRECTORY:
             raise InvalidArgumentError("no folder can be sent from here; put the code in the image", "run.directory")
@@ -93,39 +103,52 @@ def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:
     return spec, list(dict.fromkeys(paths))
 
 
-def _read(data: object, document: Document | None, folder: str) -> StudyFile:
-    if isinstance(data, Mapping) and (kind := _foreign_kind(data)):
-        problem = f"this is {kind}, not a tunery study file, which has the keys name, objective and parameters"
-        raise InvalidArgumentError(problem)
+def read_sent(data: object, document: Document | None) -> StudyFile:
+    """A study as it stands, with no path resolved and no file read. `document` is where `data` came from, if any."""
+    if form := conversion.format_of(data):
+        raise InvalidArgumentError(f"this is {conversion.FORMATS[form]}; `tunery convert` makes a study file of it")
+    if isinstance(data, Mapping) and "apiVersion" in data and "kind" in data:
+        raise InvalidArgumentError(
+            "this is a Kubernetes resource, not a tunery study file, which has the keys name, objective and parameters"
+        )
     reader = Reader(document)
     spec: StudySpec = reader.message(StudySpec.DESCRIPTOR, data, ())
     if document and document.typed(("run", "directory")) == "~":
         spec.run.directory = "~"  # To YAML, that is null.
-    if spec.HasField("run"):
-        _resolve_paths(spec.run, folder)
-    source = os.fsencode(folder).decode(errors="backslashreplace")
-    return StudyFile(spec, source, document, tuple(reader.renames))
+    return StudyFile(spec, "", document, tuple(reader.renames))
 
 
-def _foreign_kind(data: Mapping[Any, object]) -> str | None:
-    if "apiVersion" in data and "kind" in data:
-        return "a Katib file" if "kubeflow.org" in str(data["apiVersion"]) else "a Kubernetes resource"
-    if "parameters" in data:
-        return None
-    if _NNI_KEYS & data.keys() or any(isinstance(value, Mapping) and "_type" in value for value in data.values()):
-        return "an NNI file"
-    return None
+def _read(data: object, document: Document | None, folder: str) -> StudyFile:
+    file = read_sent(data, document)
+    if file.spec.HasField("run"):
+        _resolve_paths(file.spec.run, folder)
+    _read_template(file.spec.metrics.template, folder, "metrics")
+    return replace(file, source=os.fsencode(folder).decode(errors="backslashreplace"))
+
+
+def _convert(form: str, document: Document, folder: str) -> StudyFile:
+    converted = conversion.convert(form, document, folder)
+    try:
+        file = _read(converted.study, None, folder)
+    except InvalidArgumentError as error:
+        raise converted.locate(error, document) from None
+    for warning in converted.warnings:
+        logging.getLogger("tunery").warning("%s", warning)
+    return replace(file, _document=document, converted=converted)
+
+
+def _read_template(template: Template, folder: str, section: str) -> None:
+    if template.file and not (template.HasField("inline") or template.config_map):
+        try:
+            template.inline.string_value = read_text(os.path.join(folder, os.path.expanduser(template.file)))
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{error.place}: {error.problem}", f"{section}.template.file") from None
+        template.ClearField("file")
 
 
 def _resolve_paths(run: RunSpec, folder: str) -> None:
     """With no `folder`, a relative path starts at the working directory, and `directory` has no default."""
-    if run.template.file and not (run.template.HasField("inline") or run.template.config_map):
-        path = os.path.join(folder, os.path.expanduser(run.template.file))
-        try:
-            run.template.inline.string_value = read_text(path)
-        except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"{error.place}: {error.problem}", "run.template.file") from None
-        run.template.ClearField("file")
+    _read_template(run.template, folder, "run")
     if run.directory.lower() in spellings.NO_DIRECTORY:
         run.ClearField("directory")
         return

@@ -9,7 +9,7 @@ from tunery.v1.spec_pb2 import StudySpec
 OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
 """By message: a second key for a field."""
 
-TEXT_FORMS = {"RunSpec.command": "shell_command", "Override.command": "shell_command"}
+TEXT_FORMS = dict.fromkeys(("RunSpec.command", "Override.command", "MetricsSpec.command"), "shell_command")
 """A list that may be one string instead, and the field that the string goes to."""
 
 NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job"}
@@ -28,11 +28,13 @@ ONE_OR_MANY = {
     "StudySpec.warm_start",
     "RunSpec.workers",
     "RunSpec.secrets",
+    "RunSpec.setup",
+    "Override.setup",
     "MetricsSpec.patterns",
 }
 """Lists that may be written as their only item."""
 
-NUMBERS = {"Parameter.min", "Parameter.max", "Parameter.step"}
+NUMBERS = {"Parameter.min", "Parameter.max", "Parameter.step", "Parameter.quantum"}
 """`Value` fields that hold only numbers, so that one in quotes is still a number."""
 
 CORES = {"Resources.cpu"}
@@ -44,6 +46,7 @@ NAMES = {"Algorithm.name": {}, "EarlyStopping.name": {"false": "none", "no": "no
 SYNONYMS = {
     "Goal": {"min": "minimize", "minimise": "minimize", "max": "maximize", "maximise": "maximize"},
     "ParameterType": {"integer": "int", "double": "float"},
+    "FileFormat": {"jsonl": "json", "ndjson": "json", "tsv": "csv", "txt": "text"},
     "Scale": {"logarithmic": "log"},
 }
 
@@ -58,6 +61,7 @@ DESCRIPTIONS = {
     "StudySpec.objective": "What to optimise. For several, write `objectives`.",
     "RunSpec.command": "The program and its arguments, each a template; or one string, for `sh`.",
     "Override.command": "The program and its arguments, each a template; or one string, for `sh`.",
+    "MetricsSpec.command": "For `evaluation`: the program that gives a trial's result, as in `run.command`.",
     "RunSpec.directory": "The program's folder, or `none` for code that is in the image. Default: the file's folder.",
     "RunSpec.replicas": "How many processes a distributed trial has: a number, or one for each role.",
     "Template.file": "The path of such a text.",

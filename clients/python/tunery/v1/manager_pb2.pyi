@@ -8,7 +8,9 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tunery.v1 import resources_pb2 as _resources_pb2
 from tunery.v1 import spec_pb2 as _spec_pb2
 from tunery.v1 import value_pb2 as _value_pb2
@@ -22,6 +24,66 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _OutputKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OutputKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OutputKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OUTPUT_KIND_UNSPECIFIED: _OutputKind.ValueType  # 0
+    """Not used."""
+    OUTPUT_KIND_FILE: _OutputKind.ValueType  # 1
+    """A plain file."""
+    OUTPUT_KIND_FOLDER: _OutputKind.ValueType  # 2
+    """A folder."""
+    OUTPUT_KIND_LINK: _OutputKind.ValueType  # 3
+    """A symbolic link."""
+
+class OutputKind(_OutputKind, metaclass=_OutputKindEnumTypeWrapper):
+    """What an output is."""
+
+OUTPUT_KIND_UNSPECIFIED: OutputKind.ValueType  # 0
+"""Not used."""
+OUTPUT_KIND_FILE: OutputKind.ValueType  # 1
+"""A plain file."""
+OUTPUT_KIND_FOLDER: OutputKind.ValueType  # 2
+"""A folder."""
+OUTPUT_KIND_LINK: OutputKind.ValueType  # 3
+"""A symbolic link."""
+Global___OutputKind: _TypeAlias = OutputKind  # noqa: Y015
+
+class _Role:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ROLE_UNSPECIFIED: _Role.ValueType  # 0
+    """Not given; refused."""
+    ROLE_VIEWER: _Role.ValueType  # 1
+    """Reads every study."""
+    ROLE_USER: _Role.ValueType  # 2
+    """Also makes studies, changes its own, and runs them on its workers."""
+    ROLE_ADMIN: _Role.ValueType  # 3
+    """Does everything."""
+    ROLE_AGENT: _Role.ValueType  # 4
+    """Is an agent of its workers, and nothing else."""
+
+class Role(_Role, metaclass=_RoleEnumTypeWrapper):
+    """What a token may do."""
+
+ROLE_UNSPECIFIED: Role.ValueType  # 0
+"""Not given; refused."""
+ROLE_VIEWER: Role.ValueType  # 1
+"""Reads every study."""
+ROLE_USER: Role.ValueType  # 2
+"""Also makes studies, changes its own, and runs them on its workers."""
+ROLE_ADMIN: Role.ValueType  # 3
+"""Does everything."""
+ROLE_AGENT: Role.ValueType  # 4
+"""Is an agent of its workers, and nothing else."""
+Global___Role: _TypeAlias = Role  # noqa: Y015
 
 @_typing.final
 class CreateStudyRequest(_message.Message):
@@ -675,6 +737,7 @@ class WatchStudyRequest(_message.Message):
     DRIVE_FIELD_NUMBER: _builtins.int
     OMIT_TRIALS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    OMIT_SAME_SPEC_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     drive: _builtins.bool
@@ -683,6 +746,8 @@ class WatchStudyRequest(_message.Message):
     """Sends no trials, only the study."""
     cursor: _builtins.str
     """The `cursor` of an earlier reply, to carry on from there after a broken connection."""
+    omit_same_spec: _builtins.bool
+    """Leaves out the study's `spec` while it is the same as in this stream's reply before."""
     def __init__(
         self,
         *,
@@ -690,10 +755,11 @@ class WatchStudyRequest(_message.Message):
         drive: _builtins.bool = ...,
         omit_trials: _builtins.bool = ...,
         cursor: _builtins.str = ...,
+        omit_same_spec: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "drive", b"drive", "omit_trials", b"omit_trials", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "drive", b"drive", "omit_same_spec", b"omit_same_spec", "omit_trials", b"omit_trials", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1307,6 +1373,324 @@ class CompleteTrialResponse(_message.Message):
 Global___CompleteTrialResponse: _TypeAlias = CompleteTrialResponse  # noqa: Y015
 
 @_typing.final
+class TrialResult(_message.Message):
+    """What became of one trial. What is left out stays as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ParametersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _value_pb2.Value | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ABANDON_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    trial: _builtins.int
+    """The trial's number."""
+    state: _resources_pb2.TrialState.ValueType
+    """Succeeded (the default, where there are metrics), failed, stopped or infeasible."""
+    abandon: _builtins.bool
+    """In place of `state`; see `Trial.abandoned`. Its metrics are dropped."""
+    note: _builtins.str
+    """Replaces the trial's note. At most 2,000 characters."""
+    run: _builtins.int
+    """The caller's run. With it, the result is taken as CompleteTrial takes it, and has only `metrics` and `state`."""
+    @_builtins.property
+    def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
+        """Parameters as really used; see UpdateTrialRequest."""
+
+    @_builtins.property
+    def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Final values. With none, and no `state`, an unfinished trial stays so."""
+
+    def __init__(
+        self,
+        *,
+        trial: _builtins.int = ...,
+        parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
+        metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        state: _resources_pb2.TrialState.ValueType = ...,
+        abandon: _builtins.bool = ...,
+        note: _builtins.str | None = ...,
+        run: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "note", b"note"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "abandon", b"abandon", "metrics", b"metrics", "note", b"note", "parameters", b"parameters", "run", b"run", "state", b"state", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__note: _TypeAlias = _typing.Literal["note"]  # noqa: Y015
+    _WhichOneofArgType__note: _TypeAlias = _typing.Literal["_note", b"_note"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__note) -> _WhichOneofReturnType__note | None: ...
+
+Global___TrialResult: _TypeAlias = TrialResult  # noqa: Y015
+
+@_typing.final
+class CompleteTrialsRequest(_message.Message):
+    """The request of CompleteTrials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    CORRECT_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    correct: _builtins.bool
+    """Allows a change to a trial's parameters, or to the state or a metric of one that has ended."""
+    dry_run: _builtins.bool
+    """Replies as it would, and stores nothing."""
+    request_id: _builtins.str
+    """See ManagerService."""
+    study_uid: _builtins.str
+    """The study's `uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrialResult]:
+        """At most 3,000, and one for a trial. A trial that was stopped with no value, as by its study's end, still
+        takes a result. One that is with a worker can only be abandoned or given a note.
+        """
+
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        results: _abc.Iterable[Global___TrialResult] | None = ...,
+        correct: _builtins.bool = ...,
+        dry_run: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["correct", b"correct", "dry_run", b"dry_run", "request_id", b"request_id", "results", b"results", "study", b"study", "study_uid", b"study_uid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompleteTrialsRequest: _TypeAlias = CompleteTrialsRequest  # noqa: Y015
+
+@_typing.final
+class CompleteTrialsResponse(_message.Message):
+    """The reply of CompleteTrials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def study(self) -> _resources_pb2.Study:
+        """The study as it is now or, in a dry run, as it would be."""
+
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What changed, a line for each trial."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is allowed but may surprise. At most 100."""
+
+    def __init__(
+        self,
+        *,
+        study: _resources_pb2.Study | None = ...,
+        changes: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "study", b"study", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompleteTrialsResponse: _TypeAlias = CompleteTrialsResponse  # noqa: Y015
+
+@_typing.final
+class UpdateTrialRequest(_message.Message):
+    """The request of UpdateTrial. What is left out stays as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ParametersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _value_pb2.Value | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    REMOVE_METRICS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ABANDON_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    trial: _builtins.int
+    """The trial's number. One that is with a worker can only be abandoned or given a note."""
+    state: _resources_pb2.TrialState.ValueType
+    """How it really ended. Default: as before; but one that had no result succeeds if it is given an objective."""
+    abandon: _builtins.bool
+    """In place of `state`; see `Trial.abandoned`. A later result or `state` undoes it."""
+    note: _builtins.str
+    """Replaces the trial's note. At most 2,000 characters."""
+    request_id: _builtins.str
+    """See ManagerService."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
+    @_builtins.property
+    def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
+        """Parameters as really used. A number is stored exactly. The search takes one between two steps as the nearer,
+        and passes over a trial that is out of range. A category must be one of the parameter's values.
+        """
+
+    @_builtins.property
+    def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Metrics to set, of a trial that has ended."""
+
+    @_builtins.property
+    def remove_metrics(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Metrics to remove."""
+
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trial: _builtins.int = ...,
+        parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
+        metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        remove_metrics: _abc.Iterable[_builtins.str] | None = ...,
+        state: _resources_pb2.TrialState.ValueType = ...,
+        abandon: _builtins.bool = ...,
+        note: _builtins.str | None = ...,
+        request_id: _builtins.str = ...,
+        study_uid: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "note", b"note"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "abandon", b"abandon", "metrics", b"metrics", "note", b"note", "parameters", b"parameters", "remove_metrics", b"remove_metrics", "request_id", b"request_id", "state", b"state", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__note: _TypeAlias = _typing.Literal["note"]  # noqa: Y015
+    _WhichOneofArgType__note: _TypeAlias = _typing.Literal["_note", b"_note"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__note) -> _WhichOneofReturnType__note | None: ...
+
+Global___UpdateTrialRequest: _TypeAlias = UpdateTrialRequest  # noqa: Y015
+
+@_typing.final
+class UpdateTrialResponse(_message.Message):
+    """The reply of UpdateTrial."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    change: _builtins.str
+    """What changed, in one line. Empty if nothing did."""
+    @_builtins.property
+    def trial(self) -> _resources_pb2.Trial:
+        """The trial as it is now."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is allowed but may surprise."""
+
+    def __init__(
+        self,
+        *,
+        trial: _resources_pb2.Trial | None = ...,
+        change: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "trial", b"trial", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateTrialResponse: _TypeAlias = UpdateTrialResponse  # noqa: Y015
+
+@_typing.final
 class StopTrialRequest(_message.Message):
     """The request of StopTrial."""
 
@@ -1687,6 +2071,385 @@ class GetMetricsResponse(_message.Message):
 Global___GetMetricsResponse: _TypeAlias = GetMetricsResponse  # noqa: Y015
 
 @_typing.final
+class GetCurvesRequest(_message.Message):
+    """The request of GetCurves."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    MAX_POINTS_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    metric: _builtins.str
+    """The metric. Default: the first objective."""
+    max_points: _builtins.int
+    """The most points in one curve. Default 500, and never more than 10,000, or 200,000 in all."""
+    @_builtins.property
+    def trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The trials' numbers, at most 200."""
+
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trials: _abc.Iterable[_builtins.int] | None = ...,
+        metric: _builtins.str = ...,
+        max_points: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_points", b"max_points", "metric", b"metric", "study", b"study", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCurvesRequest: _TypeAlias = GetCurvesRequest  # noqa: Y015
+
+@_typing.final
+class GetCurvesResponse(_message.Message):
+    """The reply of GetCurves."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURVES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curve]:
+        """One for each run that reported the metric, by trial and run."""
+
+    def __init__(
+        self,
+        *,
+        curves: _abc.Iterable[Global___Curve] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curves", b"curves"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCurvesResponse: _TypeAlias = GetCurvesResponse  # noqa: Y015
+
+@_typing.final
+class Curve(_message.Message):
+    """One metric of one run, by step. Thinning keeps the first and the last point, and each stretch's lowest and highest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    trial: _builtins.int
+    """The trial's number."""
+    run: _builtins.int
+    """The run's number."""
+    total: _builtins.int
+    """How many points it has before thinning."""
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The steps, rising."""
+
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The value at each."""
+
+    def __init__(
+        self,
+        *,
+        trial: _builtins.int = ...,
+        run: _builtins.int = ...,
+        steps: _abc.Iterable[_builtins.float] | None = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+        total: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "steps", b"steps", "total", b"total", "trial", b"trial", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Curve: _TypeAlias = Curve  # noqa: Y015
+
+@_typing.final
+class GetImportanceRequest(_message.Message):
+    """The request of GetImportance."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    metric: _builtins.str
+    """The metric. Default: the first objective."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        metric: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metric", b"metric", "study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetImportanceRequest: _TypeAlias = GetImportanceRequest  # noqa: Y015
+
+@_typing.final
+class GetImportanceResponse(_message.Message):
+    """The reply of GetImportance."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ImportanceEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    IMPORTANCE_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    trials: _builtins.int
+    """How many trials the estimate rests on."""
+    message: _builtins.str
+    """Why there is none, for a person."""
+    @_builtins.property
+    def importance(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By parameter, its share. The shares add up to 1. Empty where there is no estimate."""
+
+    def __init__(
+        self,
+        *,
+        importance: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        trials: _builtins.int = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["importance", b"importance", "message", b"message", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetImportanceResponse: _TypeAlias = GetImportanceResponse  # noqa: Y015
+
+@_typing.final
+class GetCommandRequest(_message.Message):
+    """The request of GetCommand."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    trial: _builtins.int
+    """The trial's number."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trial: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCommandRequest: _TypeAlias = GetCommandRequest  # noqa: Y015
+
+@_typing.final
+class GetCommandResponse(_message.Message):
+    """The reply of GetCommand."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    """For sh, with its folder and variables, and no secret's value. Empty if the trial has no command."""
+    def __init__(
+        self,
+        *,
+        command: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCommandResponse: _TypeAlias = GetCommandResponse  # noqa: Y015
+
+@_typing.final
+class OpenDashboardRequest(_message.Message):
+    """The request of OpenDashboard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study whose page to link to. Default: the list of studies."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenDashboardRequest: _TypeAlias = OpenDashboardRequest  # noqa: Y015
+
+@_typing.final
+class OpenDashboardResponse(_message.Message):
+    """The reply of OpenDashboard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    SIGN_IN_URL_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    """The page, which asks for the token."""
+    sign_in_url: _builtins.str
+    """The same page with a ticket that signs one browser in, once and for a short time. Keep it out of logs."""
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        sign_in_url: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sign_in_url", b"sign_in_url", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenDashboardResponse: _TypeAlias = OpenDashboardResponse  # noqa: Y015
+
+@_typing.final
+class StartTensorBoardRequest(_message.Message):
+    """The request of StartTensorBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    worker: _builtins.str
+    """Default: the first of the study's workers that can run one."""
+    image: _builtins.str
+    """An image that has `tensorboard`. Default: the worker's setting."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        worker: _builtins.str = ...,
+        image: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "study", b"study", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartTensorBoardRequest: _TypeAlias = StartTensorBoardRequest  # noqa: Y015
+
+@_typing.final
+class StartTensorBoardResponse(_message.Message):
+    """The reply of StartTensorBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    FORWARD_COMMAND_FIELD_NUMBER: _builtins.int
+    READY_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    """Its address, as seen from the worker's own network."""
+    forward_command: _builtins.str
+    """A command that makes it reachable from elsewhere."""
+    ready: _builtins.bool
+    """Whether it answers yet."""
+    message: _builtins.str
+    """What it waits for, for a person."""
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        forward_command: _builtins.str = ...,
+        ready: _builtins.bool = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["forward_command", b"forward_command", "message", b"message", "ready", b"ready", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartTensorBoardResponse: _TypeAlias = StartTensorBoardResponse  # noqa: Y015
+
+@_typing.final
+class StopTensorBoardRequest(_message.Message):
+    """The request of StopTensorBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StopTensorBoardRequest: _TypeAlias = StopTensorBoardRequest  # noqa: Y015
+
+@_typing.final
+class StopTensorBoardResponse(_message.Message):
+    """The reply of StopTensorBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StopTensorBoardResponse: _TypeAlias = StopTensorBoardResponse  # noqa: Y015
+
+@_typing.final
 class StreamLogsRequest(_message.Message):
     """The request of StreamLogs."""
 
@@ -1753,6 +2516,122 @@ class StreamLogsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamLogsResponse: _TypeAlias = StreamLogsResponse  # noqa: Y015
+
+@_typing.final
+class FetchOutputsRequest(_message.Message):
+    """The request of FetchOutputs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    LIST_ONLY_FIELD_NUMBER: _builtins.int
+    STUDY_UID_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    trial: _builtins.int
+    """The trial's number."""
+    list_only: _builtins.bool
+    """Sends no archive."""
+    study_uid: _builtins.str
+    """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these files and folders, and what their links point to. Each is a path from the output folder, or a glob with
+        `*`, `?`, `[...]` and `**`. One that matches nothing is NOT_FOUND. Default: all.
+        """
+
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trial: _builtins.int = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        list_only: _builtins.bool = ...,
+        study_uid: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["list_only", b"list_only", "paths", b"paths", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchOutputsRequest: _TypeAlias = FetchOutputsRequest  # noqa: Y015
+
+@_typing.final
+class FetchOutputsResponse(_message.Message):
+    """One piece of FetchOutputs's reply. It has one of its fields, and they come in this order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The next bytes of a tar archive, which is not compressed."""
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is left out and why, and whether the trial is still running."""
+
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___OutputEntry]:
+        """More of the list, in which a folder comes before what it holds."""
+
+    def __init__(
+        self,
+        *,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        entries: _abc.Iterable[Global___OutputEntry] | None = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "entries", b"entries", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchOutputsResponse: _TypeAlias = FetchOutputsResponse  # noqa: Y015
+
+@_typing.final
+class OutputEntry(_message.Message):
+    """One thing in an output folder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """From the output folder, with `/` between names."""
+    kind: Global___OutputKind.ValueType
+    """What it is."""
+    size: _builtins.int
+    """A file's bytes. In the archive, a running trial's may have another size."""
+    target: _builtins.str
+    """For a link: the shortest relative path to a file or folder that is in the list."""
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was last written, by its worker's clock."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        kind: Global___OutputKind.ValueType = ...,
+        size: _builtins.int = ...,
+        target: _builtins.str = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "path", b"path", "size", b"size", "target", b"target", "update_time", b"update_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OutputEntry: _TypeAlias = OutputEntry  # noqa: Y015
 
 @_typing.final
 class CheckDirectoryRequest(_message.Message):
@@ -1913,6 +2792,197 @@ class ListWorkersResponse(_message.Message):
 Global___ListWorkersResponse: _TypeAlias = ListWorkersResponse  # noqa: Y015
 
 @_typing.final
+class Token(_message.Message):
+    """A named token, without its secret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name, which owns the studies that it makes."""
+    role: Global___Role.ValueType
+    """What it may do."""
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The workers that a user may use, or that an agent may join."""
+
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was made."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        role: Global___Role.ValueType = ...,
+        workers: _abc.Iterable[_builtins.str] | None = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "name", b"name", "role", b"role", "workers", b"workers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Token: _TypeAlias = Token  # noqa: Y015
+
+@_typing.final
+class CreateTokenRequest(_message.Message):
+    """The request of CreateToken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """1 to 64 small letters, digits, `.`, `_`, `@` or `-`. Not `admin`, which is the manager's own token."""
+    role: Global___Role.ValueType
+    """What it may do. Required."""
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The workers that a user may use, or that an agent may join. Default: none."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        role: Global___Role.ValueType = ...,
+        workers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "role", b"role", "workers", b"workers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateTokenRequest: _TypeAlias = CreateTokenRequest  # noqa: Y015
+
+@_typing.final
+class CreateTokenResponse(_message.Message):
+    """The reply of CreateToken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    SECRET_FIELD_NUMBER: _builtins.int
+    secret: _builtins.str
+    """What its holder sends. It is never shown again."""
+    @_builtins.property
+    def token(self) -> Global___Token:
+        """The token, as ListTokens shows it."""
+
+    def __init__(
+        self,
+        *,
+        token: Global___Token | None = ...,
+        secret: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["secret", b"secret", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateTokenResponse: _TypeAlias = CreateTokenResponse  # noqa: Y015
+
+@_typing.final
+class ListTokensRequest(_message.Message):
+    """The request of ListTokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most this many. Default 100, and never more than 1,000."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTokensRequest: _TypeAlias = ListTokensRequest  # noqa: Y015
+
+@_typing.final
+class ListTokensResponse(_message.Message):
+    """The reply of ListTokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def tokens(self) -> _containers.RepeatedCompositeFieldContainer[Global___Token]:
+        """One page."""
+
+    def __init__(
+        self,
+        *,
+        tokens: _abc.Iterable[Global___Token] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTokensResponse: _TypeAlias = ListTokensResponse  # noqa: Y015
+
+@_typing.final
+class RevokeTokenRequest(_message.Message):
+    """The request of RevokeToken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The token's name."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevokeTokenRequest: _TypeAlias = RevokeTokenRequest  # noqa: Y015
+
+@_typing.final
+class RevokeTokenResponse(_message.Message):
+    """The reply of RevokeToken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevokeTokenResponse: _TypeAlias = RevokeTokenResponse  # noqa: Y015
+
+@_typing.final
 class SyncAgentRequest(_message.Message):
     """The request of SyncAgent: all that the agent has."""
 
@@ -2058,6 +3128,7 @@ class SyncAgentResponse(_message.Message):
     CLEAN_UP_FIELD_NUMBER: _builtins.int
     LOG_OFFSETS_FIELD_NUMBER: _builtins.int
     DELETE_OUTPUTS_FIELD_NUMBER: _builtins.int
+    SEND_OUTPUTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def start(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentJob]:
         """Jobs to start, unless they exist."""
@@ -2078,6 +3149,10 @@ class SyncAgentResponse(_message.Message):
     def delete_outputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Keys of output folders to remove."""
 
+    @_builtins.property
+    def send_outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentOutputs]:
+        """Outputs to send with SendOutputs. Each is ordered once."""
+
     def __init__(
         self,
         *,
@@ -2086,14 +3161,47 @@ class SyncAgentResponse(_message.Message):
         clean_up: _abc.Iterable[_builtins.str] | None = ...,
         log_offsets: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         delete_outputs: _abc.Iterable[_builtins.str] | None = ...,
+        send_outputs: _abc.Iterable[Global___AgentOutputs] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "clean_up", b"clean_up", "delete_outputs", b"delete_outputs", "log_offsets", b"log_offsets", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "clean_up", b"clean_up", "delete_outputs", b"delete_outputs", "log_offsets", b"log_offsets", "send_outputs", b"send_outputs", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SyncAgentResponse: _TypeAlias = SyncAgentResponse  # noqa: Y015
+
+@_typing.final
+class AgentOutputs(_message.Message):
+    """An order for outputs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKET_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    ticket: _builtins.str
+    """Names this transfer."""
+    outputs: _builtins.str
+    """The key of the output folder: STUDY/TRIAL."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files whose content is wanted. With none, the folder's list is."""
+
+    def __init__(
+        self,
+        *,
+        ticket: _builtins.str = ...,
+        outputs: _builtins.str = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "outputs", b"outputs", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentOutputs: _TypeAlias = AgentOutputs  # noqa: Y015
 
 @_typing.final
 class AgentJob(_message.Message):
@@ -2244,3 +3352,63 @@ class DownloadDirectoryResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DownloadDirectoryResponse: _TypeAlias = DownloadDirectoryResponse  # noqa: Y015
+
+@_typing.final
+class SendOutputsRequest(_message.Message):
+    """The request of SendOutputs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    worker: _builtins.str
+    """The worker, of kind `agent`."""
+    ticket: _builtins.str
+    """An `AgentOutputs.ticket`."""
+    number: _builtins.int
+    """The piece's place, from 0, by which a repeat is known."""
+    data: _builtins.bytes
+    """The next bytes. The last piece has none."""
+    error: _builtins.str
+    """Why the agent cannot go on."""
+    def __init__(
+        self,
+        *,
+        worker: _builtins.str = ...,
+        ticket: _builtins.str = ...,
+        number: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "error", b"error", "number", b"number", "ticket", b"ticket", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SendOutputsRequest: _TypeAlias = SendOutputsRequest  # noqa: Y015
+
+@_typing.final
+class SendOutputsResponse(_message.Message):
+    """The reply of SendOutputs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WANTED_FIELD_NUMBER: _builtins.int
+    wanted: _builtins.bool
+    """False once nobody waits for the rest."""
+    def __init__(
+        self,
+        *,
+        wanted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SendOutputsResponse: _TypeAlias = SendOutputsResponse  # noqa: Y015

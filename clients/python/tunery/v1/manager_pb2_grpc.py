@@ -28,7 +28,8 @@ if _version_not_supported:
 class ManagerServiceStub:
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -134,6 +135,16 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialResponse.FromString,
                 _registered_method=True)
+        self.CompleteTrials = channel.unary_unary(
+                '/tunery.v1.ManagerService/CompleteTrials',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialsRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialsResponse.FromString,
+                _registered_method=True)
+        self.UpdateTrial = channel.unary_unary(
+                '/tunery.v1.ManagerService/UpdateTrial',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.UpdateTrialRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.UpdateTrialResponse.FromString,
+                _registered_method=True)
         self.StopTrial = channel.unary_unary(
                 '/tunery.v1.ManagerService/StopTrial',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.StopTrialRequest.SerializeToString,
@@ -164,10 +175,45 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.GetMetricsRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.GetMetricsResponse.FromString,
                 _registered_method=True)
+        self.GetCurves = channel.unary_unary(
+                '/tunery.v1.ManagerService/GetCurves',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.GetCurvesRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.GetCurvesResponse.FromString,
+                _registered_method=True)
+        self.GetImportance = channel.unary_unary(
+                '/tunery.v1.ManagerService/GetImportance',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.FromString,
+                _registered_method=True)
+        self.GetCommand = channel.unary_unary(
+                '/tunery.v1.ManagerService/GetCommand',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.GetCommandRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.GetCommandResponse.FromString,
+                _registered_method=True)
         self.StreamLogs = channel.unary_stream(
                 '/tunery.v1.ManagerService/StreamLogs',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.StreamLogsRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.StreamLogsResponse.FromString,
+                _registered_method=True)
+        self.FetchOutputs = channel.unary_stream(
+                '/tunery.v1.ManagerService/FetchOutputs',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.FetchOutputsRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.FetchOutputsResponse.FromString,
+                _registered_method=True)
+        self.OpenDashboard = channel.unary_unary(
+                '/tunery.v1.ManagerService/OpenDashboard',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.OpenDashboardRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.OpenDashboardResponse.FromString,
+                _registered_method=True)
+        self.StartTensorBoard = channel.unary_unary(
+                '/tunery.v1.ManagerService/StartTensorBoard',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.StartTensorBoardRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.StartTensorBoardResponse.FromString,
+                _registered_method=True)
+        self.StopTensorBoard = channel.unary_unary(
+                '/tunery.v1.ManagerService/StopTensorBoard',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.StopTensorBoardRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.StopTensorBoardResponse.FromString,
                 _registered_method=True)
         self.CheckDirectory = channel.unary_unary(
                 '/tunery.v1.ManagerService/CheckDirectory',
@@ -184,6 +230,21 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.ListWorkersRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.ListWorkersResponse.FromString,
                 _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/tunery.v1.ManagerService/CreateToken',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
+        self.ListTokens = channel.unary_unary(
+                '/tunery.v1.ManagerService/ListTokens',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.ListTokensRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.ListTokensResponse.FromString,
+                _registered_method=True)
+        self.RevokeToken = channel.unary_unary(
+                '/tunery.v1.ManagerService/RevokeToken',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.RevokeTokenResponse.FromString,
+                _registered_method=True)
         self.SyncAgent = channel.unary_unary(
                 '/tunery.v1.ManagerService/SyncAgent',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.SyncAgentRequest.SerializeToString,
@@ -194,12 +255,18 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.FromString,
                 _registered_method=True)
+        self.SendOutputs = channel.unary_unary(
+                '/tunery.v1.ManagerService/SendOutputs',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.SendOutputsRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.SendOutputsResponse.FromString,
+                _registered_method=True)
 
 
 class ManagerServiceServicer:
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -234,7 +301,7 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetStudy(self, request, context):
-        """Returns one study.
+        """Returns one study. A trial's token gets only its name, uid, state and objectives.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -343,6 +410,22 @@ class ManagerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CompleteTrials(self, request, context):
+        """Takes in what became of many trials, as from a results sheet: all of it, or nothing. What is already so
+        changes nothing, and what contradicts the record is FAILED_PRECONDITION unless `correct` is set.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateTrial(self, request, context):
+        """Corrects a trial's result or the parameters really used, sets its note, or abandons it. The search, the
+        best trials and the study's state follow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StopTrial(self, request, context):
         """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
         out to have finished first succeeds.
@@ -386,8 +469,59 @@ class ManagerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCurves(self, request, context):
+        """Returns one metric's curve in each of some trials, thinned for a plot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetImportance(self, request, context):
+        """Estimates how much each parameter matters to a metric.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCommand(self, request, context):
+        """Returns the command that runs a trial again by hand.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StreamLogs(self, request, context):
         """Sends what a trial's runs printed, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchOutputs(self, request, context):
+        """Sends the output folder of a trial's latest run from its worker: warnings, then its list, then a tar archive of it.
+        The archive is good only if the stream ends well. Nothing in it leads outside: a link that would, a hard link to a
+        file elsewhere, a device or a pipe is left out, with a warning. FAILED_PRECONDITION says why there is no folder.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenDashboard(self, request, context):
+        """Returns the address of the dashboard and the HTTP API, which an embedded manager starts for this call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StartTensorBoard(self, request, context):
+        """Starts TensorBoard on a worker, beside the study's output folders. It is removed with the study. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StopTensorBoard(self, request, context):
+        """Removes what StartTensorBoard started. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -414,6 +548,29 @@ class ManagerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateToken(self, request, context):
+        """Makes a named token. The reply holds its secret, which is not stored, so this call takes no request id: if the
+        reply is lost, revoke the token and make it again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTokens(self, request, context):
+        """Lists the named tokens by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
+        """Ends a token, with its streams and browser sessions, on every manager within a few seconds. Its studies carry on,
+        and belong to the next token of that name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SyncAgent(self, request, context):
         """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one.
         """
@@ -423,6 +580,13 @@ class ManagerServiceServicer:
 
     def DownloadDirectory(self, request, context):
         """For `tunery agent`: sends the folder that a job is to run in.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SendOutputs(self, request, context):
+        """For `tunery agent`: takes a piece of the outputs that it was asked for. The reply waits until there is room for it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -521,6 +685,16 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialResponse.SerializeToString,
             ),
+            'CompleteTrials': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompleteTrials,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialsRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.CompleteTrialsResponse.SerializeToString,
+            ),
+            'UpdateTrial': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateTrial,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.UpdateTrialRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.UpdateTrialResponse.SerializeToString,
+            ),
             'StopTrial': grpc.unary_unary_rpc_method_handler(
                     servicer.StopTrial,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.StopTrialRequest.FromString,
@@ -551,10 +725,45 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.GetMetricsRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.GetMetricsResponse.SerializeToString,
             ),
+            'GetCurves': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCurves,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.GetCurvesRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.GetCurvesResponse.SerializeToString,
+            ),
+            'GetImportance': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetImportance,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.SerializeToString,
+            ),
+            'GetCommand': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCommand,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.GetCommandRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.GetCommandResponse.SerializeToString,
+            ),
             'StreamLogs': grpc.unary_stream_rpc_method_handler(
                     servicer.StreamLogs,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.StreamLogsRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.StreamLogsResponse.SerializeToString,
+            ),
+            'FetchOutputs': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchOutputs,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.FetchOutputsRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.FetchOutputsResponse.SerializeToString,
+            ),
+            'OpenDashboard': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenDashboard,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.OpenDashboardRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.OpenDashboardResponse.SerializeToString,
+            ),
+            'StartTensorBoard': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartTensorBoard,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.StartTensorBoardRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.StartTensorBoardResponse.SerializeToString,
+            ),
+            'StopTensorBoard': grpc.unary_unary_rpc_method_handler(
+                    servicer.StopTensorBoard,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.StopTensorBoardRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.StopTensorBoardResponse.SerializeToString,
             ),
             'CheckDirectory': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckDirectory,
@@ -571,6 +780,21 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.ListWorkersRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.ListWorkersResponse.SerializeToString,
             ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.CreateTokenRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'ListTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.ListTokensRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.ListTokensResponse.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.RevokeTokenRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.RevokeTokenResponse.SerializeToString,
+            ),
             'SyncAgent': grpc.unary_unary_rpc_method_handler(
                     servicer.SyncAgent,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.SyncAgentRequest.FromString,
@@ -580,6 +804,11 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.DownloadDirectory,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.SerializeToString,
+            ),
+            'SendOutputs': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendOutputs,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.SendOutputsRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.SendOutputsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -592,7 +821,8 @@ def add_ManagerServiceServicer_to_server(servicer, server):
 class ManagerService:
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -1089,6 +1319,60 @@ class ManagerService:
             _registered_method=True)
 
     @staticmethod
+    def CompleteTrials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/CompleteTrials',
+            tunery_dot_v1_dot_manager__pb2.CompleteTrialsRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.CompleteTrialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateTrial(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/UpdateTrial',
+            tunery_dot_v1_dot_manager__pb2.UpdateTrialRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.UpdateTrialResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def StopTrial(request,
             target,
             options=(),
@@ -1251,6 +1535,87 @@ class ManagerService:
             _registered_method=True)
 
     @staticmethod
+    def GetCurves(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/GetCurves',
+            tunery_dot_v1_dot_manager__pb2.GetCurvesRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.GetCurvesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetImportance(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/GetImportance',
+            tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCommand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/GetCommand',
+            tunery_dot_v1_dot_manager__pb2.GetCommandRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.GetCommandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def StreamLogs(request,
             target,
             options=(),
@@ -1267,6 +1632,114 @@ class ManagerService:
             '/tunery.v1.ManagerService/StreamLogs',
             tunery_dot_v1_dot_manager__pb2.StreamLogsRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.StreamLogsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchOutputs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tunery.v1.ManagerService/FetchOutputs',
+            tunery_dot_v1_dot_manager__pb2.FetchOutputsRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.FetchOutputsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenDashboard(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/OpenDashboard',
+            tunery_dot_v1_dot_manager__pb2.OpenDashboardRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.OpenDashboardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartTensorBoard(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/StartTensorBoard',
+            tunery_dot_v1_dot_manager__pb2.StartTensorBoardRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.StartTensorBoardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StopTensorBoard(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/StopTensorBoard',
+            tunery_dot_v1_dot_manager__pb2.StopTensorBoardRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.StopTensorBoardResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1359,6 +1832,87 @@ class ManagerService:
             _registered_method=True)
 
     @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/CreateToken',
+            tunery_dot_v1_dot_manager__pb2.CreateTokenRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/ListTokens',
+            tunery_dot_v1_dot_manager__pb2.ListTokensRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.ListTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/RevokeToken',
+            tunery_dot_v1_dot_manager__pb2.RevokeTokenRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.RevokeTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def SyncAgent(request,
             target,
             options=(),
@@ -1402,6 +1956,33 @@ class ManagerService:
             '/tunery.v1.ManagerService/DownloadDirectory',
             tunery_dot_v1_dot_manager__pb2.DownloadDirectoryRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.DownloadDirectoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendOutputs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/SendOutputs',
+            tunery_dot_v1_dot_manager__pb2.SendOutputsRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.SendOutputsResponse.FromString,
             options,
             channel_credentials,
             insecure,

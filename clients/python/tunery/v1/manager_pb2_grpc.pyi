@@ -29,7 +29,8 @@ GRPC_VERSION: str
 class ManagerServiceStub:
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -56,7 +57,7 @@ class ManagerServiceStub:
     send to each worker. Stores nothing.
     """
     GetStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetStudyRequest, _manager_pb2.GetStudyResponse]
-    """Returns one study."""
+    """Returns one study. A trial's token gets only its name, uid, state and objectives."""
     ListStudies: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]
     """Lists studies, oldest first."""
     UpdateStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]
@@ -93,6 +94,14 @@ class ManagerServiceStub:
     """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
     declared failed or infeasible.
     """
+    CompleteTrials: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialsRequest, _manager_pb2.CompleteTrialsResponse]
+    """Takes in what became of many trials, as from a results sheet: all of it, or nothing. What is already so
+    changes nothing, and what contradicts the record is FAILED_PRECONDITION unless `correct` is set.
+    """
+    UpdateTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.UpdateTrialRequest, _manager_pb2.UpdateTrialResponse]
+    """Corrects a trial's result or the parameters really used, sets its note, or abandons it. The search, the
+    best trials and the study's state follow.
+    """
     StopTrial: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StopTrialRequest, _manager_pb2.StopTrialResponse]
     """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
     out to have finished first succeeds.
@@ -107,24 +116,54 @@ class ManagerServiceStub:
     """Lists the best trial or, with several objectives, the Pareto set, best on the first objective first."""
     GetMetrics: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetMetricsRequest, _manager_pb2.GetMetricsResponse]
     """Lists a trial's metric points by run, metric and step."""
+    GetCurves: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetCurvesRequest, _manager_pb2.GetCurvesResponse]
+    """Returns one metric's curve in each of some trials, thinned for a plot."""
+    GetImportance: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetImportanceRequest, _manager_pb2.GetImportanceResponse]
+    """Estimates how much each parameter matters to a metric."""
+    GetCommand: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]
+    """Returns the command that runs a trial again by hand."""
     StreamLogs: _grpc.UnaryStreamMultiCallable[_manager_pb2.StreamLogsRequest, _manager_pb2.StreamLogsResponse]
     """Sends what a trial's runs printed, in order."""
+    FetchOutputs: _grpc.UnaryStreamMultiCallable[_manager_pb2.FetchOutputsRequest, _manager_pb2.FetchOutputsResponse]
+    """Sends the output folder of a trial's latest run from its worker: warnings, then its list, then a tar archive of it.
+    The archive is good only if the stream ends well. Nothing in it leads outside: a link that would, a hard link to a
+    file elsewhere, a device or a pipe is left out, with a warning. FAILED_PRECONDITION says why there is no folder.
+    """
+    OpenDashboard: _grpc.UnaryUnaryMultiCallable[_manager_pb2.OpenDashboardRequest, _manager_pb2.OpenDashboardResponse]
+    """Returns the address of the dashboard and the HTTP API, which an embedded manager starts for this call."""
+    StartTensorBoard: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StartTensorBoardRequest, _manager_pb2.StartTensorBoardResponse]
+    """Starts TensorBoard on a worker, beside the study's output folders. It is removed with the study. Safe to repeat."""
+    StopTensorBoard: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StopTensorBoardRequest, _manager_pb2.StopTensorBoardResponse]
+    """Removes what StartTensorBoard started. Safe to repeat."""
     CheckDirectory: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CheckDirectoryRequest, _manager_pb2.CheckDirectoryResponse]
     """Says whether a client's folder has to be uploaded."""
     UploadDirectory: _grpc.StreamUnaryMultiCallable[_manager_pb2.UploadDirectoryRequest, _manager_pb2.UploadDirectoryResponse]
     """Stores a folder's content for `RunSpec.directory_digest`. Safe to repeat without a request id."""
     ListWorkers: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListWorkersRequest, _manager_pb2.ListWorkersResponse]
     """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
+    CreateToken: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CreateTokenRequest, _manager_pb2.CreateTokenResponse]
+    """Makes a named token. The reply holds its secret, which is not stored, so this call takes no request id: if the
+    reply is lost, revoke the token and make it again.
+    """
+    ListTokens: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ListTokensRequest, _manager_pb2.ListTokensResponse]
+    """Lists the named tokens by name."""
+    RevokeToken: _grpc.UnaryUnaryMultiCallable[_manager_pb2.RevokeTokenRequest, _manager_pb2.RevokeTokenResponse]
+    """Ends a token, with its streams and browser sessions, on every manager within a few seconds. Its studies carry on,
+    and belong to the next token of that name.
+    """
     SyncAgent: _grpc.UnaryUnaryMultiCallable[_manager_pb2.SyncAgentRequest, _manager_pb2.SyncAgentResponse]
     """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one."""
     DownloadDirectory: _grpc.UnaryStreamMultiCallable[_manager_pb2.DownloadDirectoryRequest, _manager_pb2.DownloadDirectoryResponse]
     """For `tunery agent`: sends the folder that a job is to run in."""
+    SendOutputs: _grpc.UnaryUnaryMultiCallable[_manager_pb2.SendOutputsRequest, _manager_pb2.SendOutputsResponse]
+    """For `tunery agent`: takes a piece of the outputs that it was asked for. The reply waits until there is room for it."""
 
 @_typing.type_check_only
 class ManagerServiceAsyncStub(ManagerServiceStub):
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -148,7 +187,7 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     send to each worker. Stores nothing.
     """
     GetStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetStudyRequest, _manager_pb2.GetStudyResponse]  # type: ignore[assignment]
-    """Returns one study."""
+    """Returns one study. A trial's token gets only its name, uid, state and objectives."""
     ListStudies: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListStudiesRequest, _manager_pb2.ListStudiesResponse]  # type: ignore[assignment]
     """Lists studies, oldest first."""
     UpdateStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.UpdateStudyRequest, _manager_pb2.UpdateStudyResponse]  # type: ignore[assignment]
@@ -185,6 +224,14 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Ends a trial. One that was told to stop stays stopped, with the values given here, unless it is
     declared failed or infeasible.
     """
+    CompleteTrials: _aio.UnaryUnaryMultiCallable[_manager_pb2.CompleteTrialsRequest, _manager_pb2.CompleteTrialsResponse]  # type: ignore[assignment]
+    """Takes in what became of many trials, as from a results sheet: all of it, or nothing. What is already so
+    changes nothing, and what contradicts the record is FAILED_PRECONDITION unless `correct` is set.
+    """
+    UpdateTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.UpdateTrialRequest, _manager_pb2.UpdateTrialResponse]  # type: ignore[assignment]
+    """Corrects a trial's result or the parameters really used, sets its note, or abandons it. The search, the
+    best trials and the study's state follow.
+    """
     StopTrial: _aio.UnaryUnaryMultiCallable[_manager_pb2.StopTrialRequest, _manager_pb2.StopTrialResponse]  # type: ignore[assignment]
     """Stops a trial, which keeps its value so far. One that has ended stays as it is, and one whose job turns
     out to have finished first succeeds.
@@ -199,23 +246,53 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Lists the best trial or, with several objectives, the Pareto set, best on the first objective first."""
     GetMetrics: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetMetricsRequest, _manager_pb2.GetMetricsResponse]  # type: ignore[assignment]
     """Lists a trial's metric points by run, metric and step."""
+    GetCurves: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetCurvesRequest, _manager_pb2.GetCurvesResponse]  # type: ignore[assignment]
+    """Returns one metric's curve in each of some trials, thinned for a plot."""
+    GetImportance: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetImportanceRequest, _manager_pb2.GetImportanceResponse]  # type: ignore[assignment]
+    """Estimates how much each parameter matters to a metric."""
+    GetCommand: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]  # type: ignore[assignment]
+    """Returns the command that runs a trial again by hand."""
     StreamLogs: _aio.UnaryStreamMultiCallable[_manager_pb2.StreamLogsRequest, _manager_pb2.StreamLogsResponse]  # type: ignore[assignment]
     """Sends what a trial's runs printed, in order."""
+    FetchOutputs: _aio.UnaryStreamMultiCallable[_manager_pb2.FetchOutputsRequest, _manager_pb2.FetchOutputsResponse]  # type: ignore[assignment]
+    """Sends the output folder of a trial's latest run from its worker: warnings, then its list, then a tar archive of it.
+    The archive is good only if the stream ends well. Nothing in it leads outside: a link that would, a hard link to a
+    file elsewhere, a device or a pipe is left out, with a warning. FAILED_PRECONDITION says why there is no folder.
+    """
+    OpenDashboard: _aio.UnaryUnaryMultiCallable[_manager_pb2.OpenDashboardRequest, _manager_pb2.OpenDashboardResponse]  # type: ignore[assignment]
+    """Returns the address of the dashboard and the HTTP API, which an embedded manager starts for this call."""
+    StartTensorBoard: _aio.UnaryUnaryMultiCallable[_manager_pb2.StartTensorBoardRequest, _manager_pb2.StartTensorBoardResponse]  # type: ignore[assignment]
+    """Starts TensorBoard on a worker, beside the study's output folders. It is removed with the study. Safe to repeat."""
+    StopTensorBoard: _aio.UnaryUnaryMultiCallable[_manager_pb2.StopTensorBoardRequest, _manager_pb2.StopTensorBoardResponse]  # type: ignore[assignment]
+    """Removes what StartTensorBoard started. Safe to repeat."""
     CheckDirectory: _aio.UnaryUnaryMultiCallable[_manager_pb2.CheckDirectoryRequest, _manager_pb2.CheckDirectoryResponse]  # type: ignore[assignment]
     """Says whether a client's folder has to be uploaded."""
     UploadDirectory: _aio.StreamUnaryMultiCallable[_manager_pb2.UploadDirectoryRequest, _manager_pb2.UploadDirectoryResponse]  # type: ignore[assignment]
     """Stores a folder's content for `RunSpec.directory_digest`. Safe to repeat without a request id."""
     ListWorkers: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListWorkersRequest, _manager_pb2.ListWorkersResponse]  # type: ignore[assignment]
     """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
+    CreateToken: _aio.UnaryUnaryMultiCallable[_manager_pb2.CreateTokenRequest, _manager_pb2.CreateTokenResponse]  # type: ignore[assignment]
+    """Makes a named token. The reply holds its secret, which is not stored, so this call takes no request id: if the
+    reply is lost, revoke the token and make it again.
+    """
+    ListTokens: _aio.UnaryUnaryMultiCallable[_manager_pb2.ListTokensRequest, _manager_pb2.ListTokensResponse]  # type: ignore[assignment]
+    """Lists the named tokens by name."""
+    RevokeToken: _aio.UnaryUnaryMultiCallable[_manager_pb2.RevokeTokenRequest, _manager_pb2.RevokeTokenResponse]  # type: ignore[assignment]
+    """Ends a token, with its streams and browser sessions, on every manager within a few seconds. Its studies carry on,
+    and belong to the next token of that name.
+    """
     SyncAgent: _aio.UnaryUnaryMultiCallable[_manager_pb2.SyncAgentRequest, _manager_pb2.SyncAgentResponse]  # type: ignore[assignment]
     """For `tunery agent`: reports its jobs, and gets orders. While it runs none, the reply may wait for one."""
     DownloadDirectory: _aio.UnaryStreamMultiCallable[_manager_pb2.DownloadDirectoryRequest, _manager_pb2.DownloadDirectoryResponse]  # type: ignore[assignment]
     """For `tunery agent`: sends the folder that a job is to run in."""
+    SendOutputs: _aio.UnaryUnaryMultiCallable[_manager_pb2.SendOutputsRequest, _manager_pb2.SendOutputsResponse]  # type: ignore[assignment]
+    """For `tunery agent`: takes a piece of the outputs that it was asked for. The reply waits until there is room for it."""
 
 class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps studies, suggests parameters, and runs trials on workers.
 
-    Every call carries the metadata `authorization: Bearer TOKEN`.
+    Every call carries the metadata `authorization: Bearer TOKEN`. One that the token's role does not allow, or
+    that changes another's study, is PERMISSION_DENIED.
 
     A call that writes is one transaction, and is answered after its commit. It takes a `request_id`:
     any text of up to 128 characters that is new for each intended change, such as a UUID. A call that
@@ -261,7 +338,7 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.GetStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.GetStudyResponse, _abc.Awaitable[_manager_pb2.GetStudyResponse]]:
-        """Returns one study."""
+        """Returns one study. A trial's token gets only its name, uid, state and objectives."""
 
     @_abc_1.abstractmethod
     def ListStudies(
@@ -384,6 +461,26 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def CompleteTrials(
+        self,
+        request: _manager_pb2.CompleteTrialsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.CompleteTrialsResponse, _abc.Awaitable[_manager_pb2.CompleteTrialsResponse]]:
+        """Takes in what became of many trials, as from a results sheet: all of it, or nothing. What is already so
+        changes nothing, and what contradicts the record is FAILED_PRECONDITION unless `correct` is set.
+        """
+
+    @_abc_1.abstractmethod
+    def UpdateTrial(
+        self,
+        request: _manager_pb2.UpdateTrialRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.UpdateTrialResponse, _abc.Awaitable[_manager_pb2.UpdateTrialResponse]]:
+        """Corrects a trial's result or the parameters really used, sets its note, or abandons it. The search, the
+        best trials and the study's state follow.
+        """
+
+    @_abc_1.abstractmethod
     def StopTrial(
         self,
         request: _manager_pb2.StopTrialRequest,
@@ -434,12 +531,71 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists a trial's metric points by run, metric and step."""
 
     @_abc_1.abstractmethod
+    def GetCurves(
+        self,
+        request: _manager_pb2.GetCurvesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.GetCurvesResponse, _abc.Awaitable[_manager_pb2.GetCurvesResponse]]:
+        """Returns one metric's curve in each of some trials, thinned for a plot."""
+
+    @_abc_1.abstractmethod
+    def GetImportance(
+        self,
+        request: _manager_pb2.GetImportanceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.GetImportanceResponse, _abc.Awaitable[_manager_pb2.GetImportanceResponse]]:
+        """Estimates how much each parameter matters to a metric."""
+
+    @_abc_1.abstractmethod
+    def GetCommand(
+        self,
+        request: _manager_pb2.GetCommandRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.GetCommandResponse, _abc.Awaitable[_manager_pb2.GetCommandResponse]]:
+        """Returns the command that runs a trial again by hand."""
+
+    @_abc_1.abstractmethod
     def StreamLogs(
         self,
         request: _manager_pb2.StreamLogsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_manager_pb2.StreamLogsResponse], _abc.AsyncIterator[_manager_pb2.StreamLogsResponse]]:
         """Sends what a trial's runs printed, in order."""
+
+    @_abc_1.abstractmethod
+    def FetchOutputs(
+        self,
+        request: _manager_pb2.FetchOutputsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_manager_pb2.FetchOutputsResponse], _abc.AsyncIterator[_manager_pb2.FetchOutputsResponse]]:
+        """Sends the output folder of a trial's latest run from its worker: warnings, then its list, then a tar archive of it.
+        The archive is good only if the stream ends well. Nothing in it leads outside: a link that would, a hard link to a
+        file elsewhere, a device or a pipe is left out, with a warning. FAILED_PRECONDITION says why there is no folder.
+        """
+
+    @_abc_1.abstractmethod
+    def OpenDashboard(
+        self,
+        request: _manager_pb2.OpenDashboardRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.OpenDashboardResponse, _abc.Awaitable[_manager_pb2.OpenDashboardResponse]]:
+        """Returns the address of the dashboard and the HTTP API, which an embedded manager starts for this call."""
+
+    @_abc_1.abstractmethod
+    def StartTensorBoard(
+        self,
+        request: _manager_pb2.StartTensorBoardRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.StartTensorBoardResponse, _abc.Awaitable[_manager_pb2.StartTensorBoardResponse]]:
+        """Starts TensorBoard on a worker, beside the study's output folders. It is removed with the study. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def StopTensorBoard(
+        self,
+        request: _manager_pb2.StopTensorBoardRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.StopTensorBoardResponse, _abc.Awaitable[_manager_pb2.StopTensorBoardResponse]]:
+        """Removes what StartTensorBoard started. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def CheckDirectory(
@@ -466,6 +622,34 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists the manager's workers by name. It first tries, for a few seconds, any that it has not yet polled."""
 
     @_abc_1.abstractmethod
+    def CreateToken(
+        self,
+        request: _manager_pb2.CreateTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.CreateTokenResponse, _abc.Awaitable[_manager_pb2.CreateTokenResponse]]:
+        """Makes a named token. The reply holds its secret, which is not stored, so this call takes no request id: if the
+        reply is lost, revoke the token and make it again.
+        """
+
+    @_abc_1.abstractmethod
+    def ListTokens(
+        self,
+        request: _manager_pb2.ListTokensRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.ListTokensResponse, _abc.Awaitable[_manager_pb2.ListTokensResponse]]:
+        """Lists the named tokens by name."""
+
+    @_abc_1.abstractmethod
+    def RevokeToken(
+        self,
+        request: _manager_pb2.RevokeTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.RevokeTokenResponse, _abc.Awaitable[_manager_pb2.RevokeTokenResponse]]:
+        """Ends a token, with its streams and browser sessions, on every manager within a few seconds. Its studies carry on,
+        and belong to the next token of that name.
+        """
+
+    @_abc_1.abstractmethod
     def SyncAgent(
         self,
         request: _manager_pb2.SyncAgentRequest,
@@ -480,5 +664,13 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_manager_pb2.DownloadDirectoryResponse], _abc.AsyncIterator[_manager_pb2.DownloadDirectoryResponse]]:
         """For `tunery agent`: sends the folder that a job is to run in."""
+
+    @_abc_1.abstractmethod
+    def SendOutputs(
+        self,
+        request: _manager_pb2.SendOutputsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.SendOutputsResponse, _abc.Awaitable[_manager_pb2.SendOutputsResponse]]:
+        """For `tunery agent`: takes a piece of the outputs that it was asked for. The reply waits until there is room for it."""
 
 def add_ManagerServiceServicer_to_server(servicer: ManagerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -163,6 +163,7 @@ class Study(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     ACTIVE_TIME_FIELD_NUMBER: _builtins.int
     ALGORITHM_REASON_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name, unique in its manager."""
     uid: _builtins.str
@@ -189,6 +190,8 @@ class Study(_message.Message):
     """The folder of the file that it was made from, if any."""
     algorithm_reason: _builtins.str
     """Why that algorithm is in use, where the study did not name it."""
+    owner: _builtins.str
+    """The name of the token that made it. Only that token, or an admin, changes it."""
     @_builtins.property
     def spec(self) -> _spec_pb2.StudySpec:
         """The current spec, with its defaults filled in."""
@@ -230,10 +233,11 @@ class Study(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         active_time: _duration_pb2.Duration | None = ...,
         algorithm_reason: _builtins.str = ...,
+        owner: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "counts", b"counts", "create_time", b"create_time", "spec", b"spec", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "owner", b"owner", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -252,6 +256,7 @@ class TrialCounts(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
     INFEASIBLE_FIELD_NUMBER: _builtins.int
+    ABANDONED_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     """All of them; also the highest trial number."""
     pending: _builtins.int
@@ -266,6 +271,8 @@ class TrialCounts(_message.Message):
     """Stopped early, or by hand."""
     infeasible: _builtins.int
     """Declared infeasible, or ended with a result that is not finite."""
+    abandoned: _builtins.int
+    """How many of the stopped ones were abandoned. `total` less these counts toward `max_trials`."""
     def __init__(
         self,
         *,
@@ -276,10 +283,11 @@ class TrialCounts(_message.Message):
         failed: _builtins.int = ...,
         stopped: _builtins.int = ...,
         infeasible: _builtins.int = ...,
+        abandoned: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "infeasible", b"infeasible", "pending", b"pending", "running", b"running", "stopped", b"stopped", "succeeded", b"succeeded", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "failed", b"failed", "infeasible", b"infeasible", "pending", b"pending", "running", b"running", "stopped", b"stopped", "succeeded", b"succeeded", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,6 +340,27 @@ class Trial(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SuggestedParametersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _value_pb2.Value | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STUDY_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -353,6 +382,9 @@ class Trial(_message.Message):
     ORIGIN_FIELD_NUMBER: _builtins.int
     PARENT_FIELD_NUMBER: _builtins.int
     VIOLATION_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    ABANDONED_FIELD_NUMBER: _builtins.int
+    SUGGESTED_PARAMETERS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -385,6 +417,10 @@ class Trial(_message.Message):
     """The trial whose outputs it starts from, under `pbt`; otherwise 0."""
     violation: _builtins.str
     """Which of the study's constraints its result breaks. Empty if none, or if it has no result."""
+    note: _builtins.str
+    """What a person has written about it."""
+    abandoned: _builtins.bool
+    """It is stopped and has no result, teaches the search nothing, and counts toward no limit. Its point is free again."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -404,6 +440,10 @@ class Trial(_message.Message):
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """When it ended."""
+
+    @_builtins.property
+    def suggested_parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
+        """Its first parameters, if `parameters` has been corrected to what was really used. Otherwise empty."""
 
     def __init__(
         self,
@@ -429,10 +469,13 @@ class Trial(_message.Message):
         origin: _builtins.str = ...,
         parent: _builtins.int = ...,
         violation: _builtins.str = ...,
+        note: _builtins.str = ...,
+        abandoned: _builtins.bool = ...,
+        suggested_parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -457,6 +500,7 @@ class Run(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     MACHINE_FIELD_NUMBER: _builtins.int
     GPUS_FIELD_NUMBER: _builtins.int
+    EVALUATION_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 within the trial. Attempts by clients take numbers too."""
     worker: _builtins.str
@@ -471,6 +515,8 @@ class Run(_message.Message):
     """The job's page on the platform, where that has one."""
     machine: _builtins.str
     """The host, agent or environment that the manager chose for it."""
+    evaluation: _builtins.bool
+    """Whether its training has ended well, so that what follows, and how it ends, is the evaluation's doing."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the program started."""
@@ -501,10 +547,11 @@ class Run(_message.Message):
         url: _builtins.str = ...,
         machine: _builtins.str = ...,
         gpus: _abc.Iterable[_builtins.str] | None = ...,
+        evaluation: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "evaluation", b"evaluation", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

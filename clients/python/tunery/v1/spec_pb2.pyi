@@ -78,9 +78,9 @@ class _ParameterTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Paramet
     PARAMETER_TYPE_UNSPECIFIED: _ParameterType.ValueType  # 0
     """Not given; refused."""
     PARAMETER_TYPE_FLOAT: _ParameterType.ValueType  # 1
-    """A real number between two bounds."""
+    """A real number between two bounds, or around a mean."""
     PARAMETER_TYPE_INT: _ParameterType.ValueType  # 2
-    """A whole number between two bounds."""
+    """A whole number between two bounds, or around a mean."""
     PARAMETER_TYPE_DISCRETE: _ParameterType.ValueType  # 3
     """One of a list of numbers, which have an order."""
     PARAMETER_TYPE_CATEGORICAL: _ParameterType.ValueType  # 4
@@ -92,9 +92,9 @@ class ParameterType(_ParameterType, metaclass=_ParameterTypeEnumTypeWrapper):
 PARAMETER_TYPE_UNSPECIFIED: ParameterType.ValueType  # 0
 """Not given; refused."""
 PARAMETER_TYPE_FLOAT: ParameterType.ValueType  # 1
-"""A real number between two bounds."""
+"""A real number between two bounds, or around a mean."""
 PARAMETER_TYPE_INT: ParameterType.ValueType  # 2
-"""A whole number between two bounds."""
+"""A whole number between two bounds, or around a mean."""
 PARAMETER_TYPE_DISCRETE: ParameterType.ValueType  # 3
 """One of a list of numbers, which have an order."""
 PARAMETER_TYPE_CATEGORICAL: ParameterType.ValueType  # 4
@@ -125,6 +125,34 @@ SCALE_LOG: Scale.ValueType  # 2
 """Evenly in the logarithm. Both bounds must be above 0."""
 Global___Scale: _TypeAlias = Scale  # noqa: Y015
 
+class _FileFormat:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FileFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FileFormat.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FILE_FORMAT_UNSPECIFIED: _FileFormat.ValueType  # 0
+    """By the file's ending."""
+    FILE_FORMAT_TEXT: _FileFormat.ValueType  # 1
+    """Lines, read like a program's output."""
+    FILE_FORMAT_JSON: _FileFormat.ValueType  # 2
+    """JSON objects: one a line, one over several lines, or a list of them."""
+    FILE_FORMAT_CSV: _FileFormat.ValueType  # 3
+    """A header that names the metrics, and rows."""
+
+class FileFormat(_FileFormat, metaclass=_FileFormatEnumTypeWrapper):
+    """How a metric file is written."""
+
+FILE_FORMAT_UNSPECIFIED: FileFormat.ValueType  # 0
+"""By the file's ending."""
+FILE_FORMAT_TEXT: FileFormat.ValueType  # 1
+"""Lines, read like a program's output."""
+FILE_FORMAT_JSON: FileFormat.ValueType  # 2
+"""JSON objects: one a line, one over several lines, or a list of them."""
+FILE_FORMAT_CSV: FileFormat.ValueType  # 3
+"""A header that names the metrics, and rows."""
+Global___FileFormat: _TypeAlias = FileFormat  # noqa: Y015
+
 class _MetricsSource:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -137,6 +165,12 @@ class _MetricsSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Metrics
     """What the program prints, on standard output or standard error, and what it pushes."""
     METRICS_SOURCE_PUSH: _MetricsSource.ValueType  # 2
     """Only what the program pushes, with `tunery.report` or ReportMetrics."""
+    METRICS_SOURCE_FILE: _MetricsSource.ValueType  # 3
+    """A file that the program writes, and what it pushes."""
+    METRICS_SOURCE_TENSORBOARD: _MetricsSource.ValueType  # 4
+    """The scalars in TensorBoard's event files, and what the program pushes."""
+    METRICS_SOURCE_EVALUATION: _MetricsSource.ValueType  # 5
+    """What a second program prints, which runs after the training and sees its output folder."""
 
 class MetricsSource(_MetricsSource, metaclass=_MetricsSourceEnumTypeWrapper):
     """Where a run's metrics come from."""
@@ -147,6 +181,12 @@ METRICS_SOURCE_STDOUT: MetricsSource.ValueType  # 1
 """What the program prints, on standard output or standard error, and what it pushes."""
 METRICS_SOURCE_PUSH: MetricsSource.ValueType  # 2
 """Only what the program pushes, with `tunery.report` or ReportMetrics."""
+METRICS_SOURCE_FILE: MetricsSource.ValueType  # 3
+"""A file that the program writes, and what it pushes."""
+METRICS_SOURCE_TENSORBOARD: MetricsSource.ValueType  # 4
+"""The scalars in TensorBoard's event files, and what the program pushes."""
+METRICS_SOURCE_EVALUATION: MetricsSource.ValueType  # 5
+"""What a second program prints, which runs after the training and sees its output folder."""
 Global___MetricsSource: _TypeAlias = MetricsSource  # noqa: Y015
 
 @_typing.final
@@ -195,7 +235,7 @@ class StudySpec(_message.Message):
     description: _builtins.str
     """Free text, for people."""
     owner: _builtins.str
-    """Whose study it is. Free text, which grants nothing."""
+    """Whom to ask about it. Free text, which grants nothing; `Study.owner` says who may change it."""
     @_builtins.property
     def objectives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Objective]:
         """What to optimise. At least one."""
@@ -375,10 +415,19 @@ class Parameter(_message.Message):
     SCALE_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     WHEN_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    STD_FIELD_NUMBER: _builtins.int
+    QUANTUM_FIELD_NUMBER: _builtins.int
     type: Global___ParameterType.ValueType
     """The kind of dimension. Required."""
     scale: Global___Scale.ValueType
     """How a float or an int is spread between its bounds. Default: linear."""
+    mean: _builtins.float
+    """With `std`, makes a float or an int normally distributed: its mean or, on a log scale, that of its natural
+    logarithm. `min` and `max` then cut the distribution off, and may be left out.
+    """
+    std: _builtins.float
+    """The standard deviation that goes with `mean`."""
     @_builtins.property
     def min(self) -> _value_pb2.Value:
         """The lowest value of a float or an int, inclusive."""
@@ -399,6 +448,10 @@ class Parameter(_message.Message):
     def when(self) -> _containers.MessageMap[_builtins.str, _value_pb2.ValueList]:
         """The parameter is active only while each parameter named here has one of the values listed."""
 
+    @_builtins.property
+    def quantum(self) -> _value_pb2.Value:
+        """Rounds a float or an int to the nearest multiple of this, and then into its bounds. In place of `step`."""
+
     def __init__(
         self,
         *,
@@ -409,12 +462,22 @@ class Parameter(_message.Message):
         scale: Global___Scale.ValueType = ...,
         values: _abc.Iterable[_value_pb2.Value] | None = ...,
         when: _abc.Mapping[_builtins.str, _value_pb2.ValueList] | None = ...,
+        mean: _builtins.float | None = ...,
+        std: _builtins.float | None = ...,
+        quantum: _value_pb2.Value | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["max", b"max", "min", b"min", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "std", b"std", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max", b"max", "min", b"min", "scale", b"scale", "step", b"step", "type", b"type", "values", b"values", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "scale", b"scale", "std", b"std", "step", b"step", "type", b"type", "values", b"values", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__mean: _TypeAlias = _typing.Literal["mean"]  # noqa: Y015
+    _WhichOneofArgType__mean: _TypeAlias = _typing.Literal["_mean", b"_mean"]  # noqa: Y015
+    _WhichOneofReturnType__std: _TypeAlias = _typing.Literal["std"]  # noqa: Y015
+    _WhichOneofArgType__std: _TypeAlias = _typing.Literal["_std", b"_std"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean) -> _WhichOneofReturnType__mean | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__std) -> _WhichOneofReturnType__std | None: ...
 
 Global___Parameter: _TypeAlias = Parameter  # noqa: Y015
 
@@ -546,7 +609,7 @@ class Budget(_message.Message):
     MAX_DURATION_FIELD_NUMBER: _builtins.int
     PATIENCE_FIELD_NUMBER: _builtins.int
     max_trials: _builtins.int
-    """How many trials the study may have. Every trial counts; a retry does not."""
+    """How many trials the study may have. Every trial counts unless it is abandoned; a retry does not."""
     parallel: _builtins.int
     """How many trials the manager runs at once by itself. Default: 1. Clients' trials are not capped."""
     max_failed: _builtins.int
@@ -677,6 +740,9 @@ class RunSpec(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKDIR_FIELD_NUMBER: _builtins.int
     OVERRIDES_FIELD_NUMBER: _builtins.int
+    CONFIG_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    NNI_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -699,6 +765,12 @@ class RunSpec(_message.Message):
     """
     workdir: _builtins.str
     """The folder on the worker in which the program's code is already. `directory` then does not travel."""
+    config: _builtins.str
+    """A YAML, JSON or TOML file in `directory`. Each trial gets a copy with its parameters merged in by dotted name, as
+    `{{ trial.config }}`.
+    """
+    nni: _builtins.bool
+    """Gives the program a module `nni`, whose calls get the trial's parameters and report its metrics."""
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
@@ -737,6 +809,10 @@ class RunSpec(_message.Message):
     def overrides(self) -> _containers.MessageMap[_builtins.str, Global___Override]:
         """By worker, what differs there."""
 
+    @_builtins.property
+    def setup(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lines for bash, or else sh, that run before the command and in its shell, such as `conda activate ml`."""
+
     def __init__(
         self,
         *,
@@ -758,17 +834,24 @@ class RunSpec(_message.Message):
         namespace: _builtins.str = ...,
         workdir: _builtins.str = ...,
         overrides: _abc.Mapping[_builtins.str, Global___Override] | None = ...,
+        config: _builtins.str = ...,
+        setup: _abc.Iterable[_builtins.str] | None = ...,
+        nni: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_retries", b"_retries", "command", b"command", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
+    _WhichOneofReturnType__nni: _TypeAlias = _typing.Literal["nni"]  # noqa: Y015
+    _WhichOneofArgType__nni: _TypeAlias = _typing.Literal["_nni", b"_nni"]  # noqa: Y015
     _WhichOneofReturnType__retries: _TypeAlias = _typing.Literal["retries"]  # noqa: Y015
     _WhichOneofArgType__retries: _TypeAlias = _typing.Literal["_retries", b"_retries"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__keep_outputs) -> _WhichOneofReturnType__keep_outputs | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__nni) -> _WhichOneofReturnType__nni | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
 
@@ -807,6 +890,7 @@ class Override(_message.Message):
     RESOURCES_FIELD_NUMBER: _builtins.int
     WORKDIR_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     image: _builtins.str
@@ -814,7 +898,7 @@ class Override(_message.Message):
     workdir: _builtins.str
     """The folder on the worker in which the program's code is already."""
     metrics: Global___MetricsSource.ValueType
-    """In place of `metrics.source`."""
+    """`stdout` or `push`, in place of `metrics.source`."""
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program and its arguments, each a template."""
@@ -827,6 +911,10 @@ class Override(_message.Message):
     def resources(self) -> Global___Resources:
         """What one run needs."""
 
+    @_builtins.property
+    def setup(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lines that run before the command."""
+
     def __init__(
         self,
         *,
@@ -837,10 +925,11 @@ class Override(_message.Message):
         resources: Global___Resources | None = ...,
         workdir: _builtins.str = ...,
         metrics: Global___MetricsSource.ValueType = ...,
+        setup: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "env", b"env", "image", b"image", "metrics", b"metrics", "resources", b"resources", "shell_command", b"shell_command", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "env", b"env", "image", b"image", "metrics", b"metrics", "resources", b"resources", "setup", b"setup", "shell_command", b"shell_command", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1001,10 +1090,40 @@ class MetricsSpec(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SOURCE_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     PATTERNS_FIELD_NUMBER: _builtins.int
     REPLICA_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    SHELL_COMMAND_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    EVERY_FIELD_NUMBER: _builtins.int
     source: Global___MetricsSource.ValueType
     """Where they come from. Default: the program's output."""
     step: _builtins.str
@@ -1013,11 +1132,45 @@ class MetricsSpec(_message.Message):
     """The replica of a distributed trial whose output is read, such as `evaluator` or `worker-1`. Default: the primary.
     Any replica may push.
     """
+    path: _builtins.str
+    """For `file`, the file, in which `*` matches within one name. For `tensorboard`, the folder; default: the trial's
+    output folder. A relative path starts in the output folder.
+    """
+    format: Global___FileFormat.ValueType
+    """For `file`. Default: by the file's ending, or else text."""
+    shell_command: _builtins.str
+    """For `evaluation`: a template of a script for `sh`. In a study file this is `command`, written as one string."""
+    image: _builtins.str
+    """For `evaluation`: its job's container image. Default: the training's."""
     @_builtins.property
     def patterns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Regular expressions for lines that the built-in reader does not understand. Each named group is a
         metric, or the step; or else the groups `name` and `value` give one metric.
         """
+
+    @_builtins.property
+    def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For `evaluation`: the program that gives a trial's result, and its arguments, each a template."""
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For `evaluation`: variables, which are added to the `run` section's."""
+
+    @_builtins.property
+    def resources(self) -> Global___Resources:
+        """For `evaluation`: what its job needs. Default: as the training."""
+
+    @_builtins.property
+    def template(self) -> Global___Template:
+        """For `evaluation`: the platform's own description of its job."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """For `evaluation`: how long its job may run. Default: as the training."""
+
+    @_builtins.property
+    def every(self) -> _duration_pb2.Duration:
+        """For `evaluation`: also runs `command` during the training, in its container, with this pause between."""
 
     def __init__(
         self,
@@ -1026,10 +1179,20 @@ class MetricsSpec(_message.Message):
         step: _builtins.str = ...,
         patterns: _abc.Iterable[_builtins.str] | None = ...,
         replica: _builtins.str = ...,
+        path: _builtins.str = ...,
+        format: Global___FileFormat.ValueType = ...,
+        command: _abc.Iterable[_builtins.str] | None = ...,
+        shell_command: _builtins.str = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        image: _builtins.str = ...,
+        resources: Global___Resources | None = ...,
+        template: Global___Template | None = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+        every: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["every", b"every", "resources", b"resources", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patterns", b"patterns", "replica", b"replica", "source", b"source", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "env", b"env", "every", b"every", "format", b"format", "image", b"image", "path", b"path", "patterns", b"patterns", "replica", b"replica", "resources", b"resources", "shell_command", b"shell_command", "source", b"source", "step", b"step", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,13 +27,14 @@ from tunery.v1 import spec_pb2 as tunery_dot_v1_dot_spec__pb2
 from tunery.v1 import value_pb2 as tunery_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atunery/v1/suggestion.proto\x12\ttunery.v1\x1a\x19tunery/v1/resources.proto\x1a\x14tunery/v1/spec.proto\x1a\x15tunery/v1/value.proto\"\x8c\x01\n\x0eSuggestRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.tunery.v1.StudySpec\x12 \n\x06trials\x18\x02 \x03(\x0b\x32\x10.tunery.v1.Trial\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12%\n\x08rejected\x18\x04 \x03(\x0b\x32\x13.tunery.v1.ValueMap\"D\n\x0fSuggestResponse\x12#\n\x06points\x18\x01 \x03(\x0b\x32\x13.tunery.v1.ValueMap\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x32U\n\x11SuggestionService\x12@\n\x07Suggest\x12\x19.tunery.v1.SuggestRequest\x1a\x1a.tunery.v1.SuggestResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atunery/v1/suggestion.proto\x12\ttunery.v1\x1a\x19tunery/v1/resources.proto\x1a\x14tunery/v1/spec.proto\x1a\x15tunery/v1/value.proto\"\x8c\x01\n\x0eSuggestRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.tunery.v1.StudySpec\x12 \n\x06trials\x18\x02 \x03(\x0b\x32\x10.tunery.v1.Trial\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12%\n\x08rejected\x18\x04 \x03(\x0b\x32\x13.tunery.v1.ValueMap\"D\n\x0fSuggestResponse\x12#\n\x06points\x18\x01 \x03(\x0b\x32\x13.tunery.v1.ValueMap\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x32U\n\x11SuggestionService\x12@\n\x07Suggest\x12\x19.tunery.v1.SuggestRequest\x1a\x1a.tunery.v1.SuggestResponseB>\n\ttunery.v1B\x0fSuggestionProtoP\x01Z\x12tunery/v1;tuneryv1\xaa\x02\tTunery.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tunery.v1.suggestion_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ttunery.v1B\017SuggestionProtoP\001Z\022tunery/v1;tuneryv1\252\002\tTunery.V1'
   _globals['_SUGGESTREQUEST']._serialized_start=114
   _globals['_SUGGESTREQUEST']._serialized_end=254
   _globals['_SUGGESTRESPONSE']._serialized_start=256

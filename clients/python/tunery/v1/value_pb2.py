@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tunery/v1/value.proto\x12\ttunery.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xf1\x01\n\x05Value\x12\x30\n\nnull_value\x18\x01 \x01(\x0e\x32\x1a.google.protobuf.NullValueH\x00\x12\x14\n\nbool_value\x18\x02 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x03 \x01(\x03H\x00\x12\x15\n\x0b\x66loat_value\x18\x04 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x05 \x01(\tH\x00\x12*\n\nlist_value\x18\x06 \x01(\x0b\x32\x14.tunery.v1.ValueListH\x00\x12(\n\tmap_value\x18\x07 \x01(\x0b\x32\x13.tunery.v1.ValueMapH\x00\x42\x06\n\x04kind\"-\n\tValueList\x12 \n\x06values\x18\x01 \x03(\x0b\x32\x10.tunery.v1.Value\"|\n\x08ValueMap\x12/\n\x06values\x18\x01 \x03(\x0b\x32\x1f.tunery.v1.ValueMap.ValuesEntry\x1a?\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tunery/v1/value.proto\x12\ttunery.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xf1\x01\n\x05Value\x12\x30\n\nnull_value\x18\x01 \x01(\x0e\x32\x1a.google.protobuf.NullValueH\x00\x12\x14\n\nbool_value\x18\x02 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x03 \x01(\x03H\x00\x12\x15\n\x0b\x66loat_value\x18\x04 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x05 \x01(\tH\x00\x12*\n\nlist_value\x18\x06 \x01(\x0b\x32\x14.tunery.v1.ValueListH\x00\x12(\n\tmap_value\x18\x07 \x01(\x0b\x32\x13.tunery.v1.ValueMapH\x00\x42\x06\n\x04kind\"-\n\tValueList\x12 \n\x06values\x18\x01 \x03(\x0b\x32\x10.tunery.v1.Value\"|\n\x08ValueMap\x12/\n\x06values\x18\x01 \x03(\x0b\x32\x1f.tunery.v1.ValueMap.ValuesEntry\x1a?\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x42\x39\n\ttunery.v1B\nValueProtoP\x01Z\x12tunery/v1;tuneryv1\xaa\x02\tTunery.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tunery.v1.value_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ttunery.v1B\nValueProtoP\001Z\022tunery/v1;tuneryv1\252\002\tTunery.V1'
   _globals['_VALUEMAP_VALUESENTRY']._loaded_options = None
   _globals['_VALUEMAP_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_VALUE']._serialized_start=67

@@ -1,1 +1,1 @@
-"""Gaussian processes over a search space, and the choice of a point from them. These modules load NumPy and SciPy."""
+"""Models of a search space: Gaussian processes, a Sobol design and CMA-ES. These modules load NumPy and SciPy."""

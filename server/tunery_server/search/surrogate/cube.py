@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery_server.search.dimensions import Continuous, Dimension, Listed, Stepped, is_category
+from tunery_server.search.dimensions import Dimension, Listed, Range, is_category
 from tunery_server.search.points import Point
 from tunery_server.search.space import Space
 
@@ -18,7 +18,7 @@ _NO_CATEGORY = -1.0
 
 
 def _place(dimension: Dimension, value: Any) -> float:
-    if isinstance(dimension, Continuous | Stepped):
+    if isinstance(dimension, Range):
         return dimension.to_unit(value)
     assert isinstance(dimension, Listed)
     index = dimension.index_of(value)
@@ -64,7 +64,7 @@ class Cube:
     def decode(self, row: Array) -> Point:
         def choose(name: str, dimension: Dimension) -> Any:
             place = float(row[self.columns[name]])
-            if isinstance(dimension, Continuous | Stepped):
+            if isinstance(dimension, Range):
                 return dimension.from_unit(place)
             index = int(place if is_category(dimension) else place * dimension.count)
             return dimension.at(min(max(index, 0), dimension.count - 1))

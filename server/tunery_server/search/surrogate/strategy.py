@@ -65,4 +65,4 @@ class Strategy:
         return self._cube.decode(row), place.tolist()
 
     def _place(self, trial: Observation) -> Array:
-        return np.array(trial.notes["cmaes"]["place"])
+        return np.array(self.place_of(trial) if trial.moved else trial.notes["cmaes"]["place"])

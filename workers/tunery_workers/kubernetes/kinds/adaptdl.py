@@ -19,6 +19,7 @@ _FOLDERS = ("ADAPTDL_CHECKPOINT_PATH", "ADAPTDL_SHARE_PATH", "ADAPTDL_TENSORBOAR
 class AdaptDLJob(Kind):
     api_version, name = "adaptdl.petuum.com/v1", "AdaptDLJob"
     pod_label = "adaptdl/job"
+    rank_field = "metadata.annotations['adaptdl/rank']"
     heals = True
 
     def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:

@@ -15,6 +15,7 @@ INDEX = "batch.kubernetes.io/job-completion-index"
 class BatchJob(Kind):
     api_version, name = "batch/v1", "Job"
     pod_label = "batch.kubernetes.io/job-name"
+    rank_field = f"metadata.annotations['{INDEX}']"
     freeze = {"spec": {"suspend": True}}  # noqa: RUF012
 
     def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:

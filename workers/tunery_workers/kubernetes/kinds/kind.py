@@ -32,6 +32,9 @@ class Kind:
     """The main container's name. Default: the first."""
     pod_label = ""
     """The label in which its operator gives Pods the object's name."""
+    role_field = ""
+    rank_field = ""
+    """The paths of the fields of a Pod that say which replica it is."""
     heals = False
     """Whether its operator deletes Pods and makes them again in the ordinary course of things."""
     freeze: Json | None = None

@@ -16,6 +16,7 @@ _PRIMARY_FIRST = ("chief", "master", "worker")
 class _Replicated(Kind):
     api_version = "kubeflow.org/v1"
     pod_label = PREFIX + "job-name"
+    role_field, rank_field = (f"metadata.labels['{PREFIX}replica-{part}']" for part in ("type", "index"))
     field = ""
     roles: tuple[str, ...] = ()
 

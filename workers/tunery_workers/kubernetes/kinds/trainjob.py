@@ -20,6 +20,7 @@ _PATCH_FIELDS = ("podSpecOverrides", "podTemplateOverrides", "runtimePatches")
 class TrainJob(Kind):
     api_version, name, container = "trainer.kubeflow.org/v1alpha1", "TrainJob", NODE
     pod_label = JOBSET + "jobset-name"
+    rank_field = f"metadata.annotations['{INDEX}']"
     freeze = {"spec": {"suspend": True}}  # noqa: RUF012
 
     def skeleton(self, job: Job, settings: KubernetesSettings) -> Json:

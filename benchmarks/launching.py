@@ -1,4 +1,4 @@
-"""Measures tunery beside a peer, in turns and in one run, and prints the medians with their ratio."""
+"""What it costs to launch a trial, and to start the command line, each beside the least that it could."""
 
 import argparse
 import os
@@ -11,16 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import optuna
-
 import tunery
+from benchmarks.service.contenders import STUDY
 
-NAMES = [f"x{index}" for index in range(5)]
-STUDY = {
-    "objective": {"metric": "loss", "goal": "minimize"},
-    "parameters": {name: {"type": "float", "min": -5, "max": 5} for name in NAMES},
-    "algorithm": "random",
-}
 NO_OP = ["sh", "-c", "echo loss=1"]
 TUNERY = str(Path(sys.executable).with_name("tunery"))
 
@@ -37,32 +30,6 @@ def seconds_each(action: Callable[[], object], count: int) -> float:
     for _ in range(count):
         action()
     return (time.perf_counter() - start) / count
-
-
-def tunery_loop(trials: int) -> float:
-    """The default client: over gRPC to a manager in another process, with leases and a synced commit a call."""
-    with fresh_home(), tunery.connect() as client:
-        study = client.create_study({"name": "loop", **STUDY})
-
-        def one() -> None:
-            trial = study.suggest()
-            assert trial
-            trial.complete({"loss": sum(value**2 for value in trial.parameters.values())})
-
-        seconds = seconds_each(one, trials)
-        assert study.status().counts["succeeded"] == trials
-        return seconds
-
-
-def optuna_loop(trials: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        study = optuna.create_study(storage=f"sqlite:///{folder}/optuna.db", sampler=optuna.samplers.RandomSampler())
-
-        def one() -> None:
-            trial = study.ask()
-            study.tell(trial, sum(trial.suggest_float(name, -5, 5) ** 2 for name in NAMES))
-
-        return seconds_each(one, trials)
 
 
 def managed(trials: int) -> float:
@@ -86,18 +53,11 @@ def in_turns(rounds: int, ours: Callable[[], float], theirs: Callable[[], float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=60)
     args = parser.parse_args()
     os.environ.pop("TUNERY_ADDRESS", None)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-    ours, theirs = in_turns(args.rounds, lambda: tunery_loop(args.trials), lambda: optuna_loop(args.trials))
-    print(
-        f"suggest and complete: tunery {1 / ours:.0f} trials/s, "
-        f"Optuna {optuna.__version__} on SQLite {1 / theirs:.0f}: {theirs / ours:.1f} times as many"
-    )
-    few = max(args.trials // 5, 1)
-    ours, theirs = in_turns(args.rounds, lambda: managed(few), lambda: process(NO_OP, few))
+    ours, theirs = in_turns(args.rounds, lambda: managed(args.trials), lambda: process(NO_OP, args.trials))
     print(
         f"a managed no-op trial: {ours * 1000:.0f} ms, its process alone {theirs * 1000:.1f} ms: "
         f"{(ours - theirs) * 1000:.0f} ms more"

@@ -1,0 +1,1 @@
+"""The manager as a service: its speed beside its peers, and how it holds up as it grows."""

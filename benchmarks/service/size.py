@@ -1,0 +1,96 @@
+"""What calls cost in a huge study beside a small one, and what idle studies cost."""
+
+import argparse
+import random
+import sqlite3
+import statistics
+import time
+from collections import defaultdict
+from contextlib import closing
+
+import tunery
+from benchmarks.service.contenders import STUDY
+from benchmarks.service.rig import Served, seconds_of, served
+from tunery.v1.manager_pb2 import ListTrialsRequest
+from tunery_server.api import paging
+
+STEPS = 100
+CURVES = """
+WITH RECURSIVE steps(step) AS (SELECT 1 UNION ALL SELECT step + 1 FROM steps WHERE step < :steps)
+INSERT INTO points (study_id, trial, run, metric, step, time, value)
+SELECT study_id, number, run, 'loss', steps.step, end_time, loss + 1.0 / steps.step FROM trials CROSS JOIN steps
+ORDER BY number, steps.step
+"""
+
+
+def filled(manager: Served, trials: int) -> tunery.Study:
+    """The trials come through the client. Their curves are written to the file, which is much sooner done."""
+    study = manager.client.create_study({"name": "s", **STUDY, "early_stopping": "median"})
+    for done in range(0, trials, 1000):
+        study.complete_many({trial: 1 + random.random() for trial in study.suggest_many(min(1000, trials - done))})
+    with closing(sqlite3.connect(manager.home / "tunery.db")) as db:
+        with db:
+            db.execute(CURVES, {"steps": STEPS})
+            db.execute("UPDATE trials SET step = ?, gave_step = 1", [STEPS])
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return study
+
+
+def time_calls(study: tunery.Study, times: dict[str, list[float]]) -> None:
+    made: list[tunery.Trial] = []
+    times["suggest"].append(seconds_of(lambda: made.append(study.suggest())))
+    for step in range(1, 6):
+        times["report"].append(seconds_of(lambda step=step: made[0].report(random.random(), step)))
+    times["complete"].append(seconds_of(made[0].complete))
+    times["the best trial"].append(seconds_of(study.best_trial))
+    request = ListTrialsRequest(study="s", page_size=100, page_token=paging.encode(made[0].number - 100))
+    times["the last 100"].append(seconds_of(lambda: study._connection.call("ListTrials", request)))
+
+
+def huge_study(trials: int, rounds: int) -> None:
+    with served() as one, served() as other:
+        studies = {100: filled(one, 100), trials: filled(other, trials)}
+        times = {size: defaultdict(list) for size in studies}
+        for _ in range(rounds):
+            for size, study in studies.items():
+                time_calls(study, times[size])
+        for call in times[100]:
+            small, huge = (statistics.median(each[call]) * 1000 for each in times.values())
+            print(f"{call:17} {small:5.2f} ms with 100 trials, {huge:5.2f} with {trials:,}: {huge / small:.2f} times")
+        size = (other.home / "tunery.db").stat().st_size / 1e6
+        print(f"peak memory {other.peak_megabytes():.0f} MB, against {one.peak_megabytes():.0f}; file {size:.0f} MB")
+
+
+def idle_studies(count: int) -> None:
+    with served(slots=1) as manager:
+        print(f"no study: {manager.share_of_a_core(5):.1%} of a core")
+        for number in range(count):
+            manager.client.create_study({"name": f"idle-{number}", **STUDY}).suggest(lease=None)
+        print(f"{count:,} studies that wait for their clients: {manager.share_of_a_core(5):.1%}")
+        for number in range(count):
+            manager.client.create_study(
+                {
+                    "name": f"queued-{number}",
+                    **STUDY,
+                    "budget": {"max_trials": 1},
+                    "run": {"command": ["sleep", "3600"]},
+                }
+            )
+        time.sleep(10)
+        print(f"and {count:,} that want one slot: {manager.share_of_a_core(10):.1%}, {manager.peak_megabytes():.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=100_000)
+    parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=50)
+    args = parser.parse_args()
+    if args.trials:
+        huge_study(args.trials, args.rounds)
+    if args.studies:
+        idle_studies(args.studies)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The sheet on which people fill in the results of experiments done by hand."""

@@ -1,0 +1,4 @@
+optimizer:
+  lr: 0.01
+  momentum: 0.0
+epochs: 10

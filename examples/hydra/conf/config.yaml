@@ -1,0 +1,4 @@
+defaults:
+  - optimizer: plain
+  - _self_
+epochs: 20

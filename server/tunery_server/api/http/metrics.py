@@ -1,0 +1,88 @@
+"""`GET /metrics`, for Prometheus. No label holds anything that a caller chose."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tunery.v1.manager_pb2 import ListWorkersRequest
+from tunery.v1.resources_pb2 import Worker
+from tunery_server.api.dispatch import Dispatcher
+from tunery_server.api.http import guard
+from tunery_server.api.meter import BOUNDS, Tally
+from tunery_server.store import census
+from tunery_server.store.database import Database
+from tunery_server.store.outages import OutageError
+
+_HEALTHS = ("healthy", "degraded", "backed off", "failing", "unknown")
+
+
+class _Scrape:
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+
+def scrape(dispatcher: Dispatcher, database: Database, request: Request) -> Response:
+    """Open to whoever may list the workers. It still answers while the database is away."""
+    caller = guard.authenticate(request, dispatcher.access)
+    try:
+        listed = dispatcher.call("ListWorkers", ListWorkersRequest(page_size=1000), caller, lambda: True)
+        with database.read() as tx:
+            stored = [*_workers(listed.workers), *_stored(census.take(tx))]
+    except OutageError:
+        stored = []
+    errors = CounterMetricFamily("tunery_database_errors", "Failed transactions.", labels=["kind"])
+    for kind, count in database.outages.counts.items():
+        errors.add_metric([kind], count)
+    is_up = GaugeMetricFamily("tunery_database_up", "Whether the database answered this scrape.", bool(stored))
+    wrong = CounterMetricFamily("tunery_wrong_tokens", "Calls refused for their token.", dispatcher.access.wrong_tokens)
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Scrape([*_calls(dispatcher.meter.read()), wrong, *stored, errors, is_up]))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _calls(tallies: Mapping[str, Tally]) -> Iterator[Metric]:
+    calls = CounterMetricFamily("tunery_calls", "Calls that have ended.", labels=["method", "code"])
+    times = HistogramMetricFamily("tunery_call_seconds", "The time of calls with one reply.", labels=["method"])
+    for method, tally in sorted(tallies.items()):
+        for code, count in tally.codes.items():
+            calls.add_metric([method, code], count)
+        if any(tally.buckets):
+            buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(tally.buckets), strict=True)
+            times.add_metric([method], list(buckets), tally.seconds)
+    yield from (calls, times)
+    yield GaugeMetricFamily("tunery_open_streams", "Open streams.", sum(each.open_streams for each in tallies.values()))
+
+
+def _stored(counted: census.Census) -> Iterator[Metric]:
+    yield _gauge("tunery_studies", "Studies in the database.", "state", counted.studies)
+    yield _gauge("tunery_trials", "Trials in the database.", "state", counted.trials)
+    yield GaugeMetricFamily("tunery_undriven_studies", "Studies that wait for a manager.", counted.undriven)
+    yield GaugeMetricFamily("tunery_database_bytes", "The database's size.", counted.size)
+
+
+def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
+    limited = {each.name: each.slots for each in workers if each.HasField("slots")}
+    yield _gauge("tunery_worker_slots", "Slots, where they are limited.", "worker", limited)
+    yield _gauge("tunery_worker_slots_used", "Slots in use.", "worker", {each.name: each.used for each in workers})
+    yield _gauge("tunery_worker_gpus", "Known GPUs.", "worker", {each.name: each.gpus for each in workers})
+    yield _gauge("tunery_worker_gpus_used", "GPUs in use.", "worker", {each.name: each.gpus_used for each in workers})
+    healths = GaugeMetricFamily("tunery_worker_health", "1 for the present health.", labels=["worker", "health"])
+    for each in workers:
+        for health in dict.fromkeys((*_HEALTHS, each.health)):
+            healths.add_metric([each.name, health], each.health == health)
+    yield healths
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

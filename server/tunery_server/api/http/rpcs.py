@@ -1,0 +1,151 @@
+"""`POST /v1/NAME`, for each method of the service."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from tunery.errors import InvalidArgumentError, NotFoundError, TuneryError, UnavailableError, hint
+from tunery_server.api.caller import Caller
+from tunery_server.api.dispatch import MAX_CALLS, MAX_REQUEST_BYTES, SERVICE, Dispatcher
+from tunery_server.api.http import failures, guard
+from tunery_server.api.http.decoding import Decoder, parse
+from tunery_server.api.http.encoding import encode
+
+T = TypeVar("T")
+
+
+class Rpcs:
+    """An ASGI application. As under gRPC, a call has one thread from its request's decoding to its last reply."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._threads = ThreadPoolExecutor(max_workers=MAX_CALLS, thread_name_prefix="http-call")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        loop, name = asyncio.get_running_loop(), request.path_params["name"]
+        caller = await loop.run_in_executor(self._threads, guard.authenticate, request, self._dispatcher.access)
+        if name not in SERVICE.methods_by_name:
+            raise NotFoundError(f"there is no such method; {hint(name, SERVICE.methods_by_name)}")
+        if request.method != "POST":
+            raise HTTPException(405, headers={"Allow": "POST"})
+        exchange = _Exchange(self._dispatcher, SERVICE.methods_by_name[name], caller, request, send)
+        await exchange.run(self._threads)
+
+    def call(self, request: Request, method: str, message: Message) -> Any:
+        """For the dashboard's own routes: runs a method with one reply, as whoever sent `request`. It blocks."""
+        caller = guard.authenticate(request, self._dispatcher.access)
+        return self._dispatcher.call(method, message, caller, lambda: True)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"this request may have {limit:,} bytes at most")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+class _Exchange:
+    def __init__(
+        self, dispatcher: Dispatcher, method: MethodDescriptor, caller: Caller, request: Request, send: Send
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._method = method
+        self._caller = caller
+        self._request = request
+        self._send = send
+        self._loop = asyncio.get_running_loop()
+        self._gone = threading.Event()
+
+    async def run(self, threads: ThreadPoolExecutor) -> None:
+        work: Callable[..., bytes | None] = self._many_replies if self._method.server_streaming else self._one_reply
+        body = watching = None
+        if not self._method.client_streaming:
+            body = await read_body(self._request, MAX_REQUEST_BYTES)
+            watching = asyncio.create_task(self._notice_leaving())
+        try:
+            if (reply := await self._loop.run_in_executor(threads, work, body)) is not None:
+                response = Response(reply, media_type="application/json")
+                await response(self._request.scope, self._request.receive, self._send)
+        finally:
+            self._gone.set()
+            if watching:
+                watching.cancel()
+
+    async def _notice_leaving(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+        self._gone.set()
+
+    def _is_active(self) -> bool:
+        return not self._gone.is_set()
+
+    def _one_reply(self, body: bytes | None) -> bytes:
+        decoder = Decoder()
+        request = self._pieces() if body is None else decoder.message(self._method.input_type, parse(body))
+        try:
+            return encode(self._dispatcher.call(self._method.name, request, self._caller, self._is_active))
+        except InvalidArgumentError as error:
+            raise decoder.locate(error) from None
+
+    def _pieces(self) -> Iterator[Message]:
+        pieces = self._request.stream()
+        piece_type: Any = GetMessageClass(self._method.input_type)
+
+        async def next_piece() -> bytes:
+            return await anext(pieces)
+
+        try:
+            while data := self._wait_for(next_piece):
+                yield piece_type(data=data)
+        except ClientDisconnect:
+            raise UnavailableError("the upload was cut short") from None
+
+    def _many_replies(self, body: bytes) -> None:
+        """The status waits for the first reply, so that a call that is refused has its own."""
+        request = Decoder().message(self._method.input_type, parse(body))
+        lines = map(encode, self._dispatcher.stream(self._method.name, request, self._caller, self._is_active))
+        line = next(lines, b"")
+        # The second header asks a proxy not to hold lines back.
+        headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
+        with suppress(ClientDisconnect):
+            self._write(type="http.response.start", status=200, headers=headers)
+            try:
+                while line:
+                    self._write(type="http.response.body", body=line, more_body=True)
+                    line = next(lines, b"")
+            except TuneryError as error:
+                line = failures.line(error)
+            self._write(type="http.response.body", body=line)
+
+    def _write(self, **message: object) -> None:
+        async def send() -> None:
+            await self._send(message)
+
+        self._wait_for(send)
+
+    def _wait_for(self, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """From the call's thread, which so keeps to the client's pace."""
+        if self._is_active():
+            result = asyncio.run_coroutine_threadsafe(step(), self._loop)
+            # A loop that stops meanwhile may never run the step.
+            while self._is_active():
+                with suppress(TimeoutError, CancelledError):
+                    return result.result(timeout=0.5)
+        raise ClientDisconnect

@@ -1,0 +1,12 @@
+"""The dashboard: static files that call the HTTP API, and the CSV download."""
+
+from starlette.routing import BaseRoute, Route
+
+from tunery_server.dashboard.download import Call, trials_csv
+from tunery_server.dashboard.files import Files
+
+
+def routes(call: Call) -> list[BaseRoute]:
+    """The files hold no data, so they need no token."""
+    files = Files()
+    return [Route("/", files.serve), Route("/static/{name:path}", files.serve), Route("/trials.csv", trials_csv(call))]

@@ -1,0 +1,42 @@
+// Values as text for a person, and the pages' addresses.
+
+export const count = (number) => number.toLocaleString("en");
+
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A string as it is, and anything else as JSON. */
+export const exact = (value) => (value === undefined ? "" : typeof value === "string" ? value : JSON.stringify(value));
+
+export function brief(value, digits = 5) {
+  if (typeof value !== "number" || Number.isSafeInteger(value)) return exact(value);
+  const rounded = Number(value.toPrecision(digits));
+  return Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7 ? rounded.toExponential() : String(rounded);
+}
+
+export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export function duration(seconds) {
+  if (!Number.isFinite(seconds)) return "";
+  if (seconds < 10) return `${Math.max(seconds, 0).toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
+  if (whole < 86400) return `${Math.floor(whole / 3600)}h ${Math.floor(whole / 60) % 60}m`;
+  return `${Math.floor(whole / 86400)}d ${Math.floor(whole / 3600) % 24}h`;
+}
+
+/** In seconds, of a trial or a run. NaN before it starts. */
+export const elapsed = ({ start_time, end_time }) =>
+  ((end_time ? Date.parse(end_time) : Date.now()) - Date.parse(start_time)) / 1000;
+
+export const moment = (time) =>
+  time ? new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" }) : "";
+
+export function ago(time) {
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  return seconds < 60 ? "just now" : `${duration(seconds).split(" ")[0]} ago`;
+}
+
+export const studyPath = (name) => `#/studies/${encodeURIComponent(name)}`;
+
+export const trialPath = (name, number) => `${studyPath(name)}/trials/${number}`;

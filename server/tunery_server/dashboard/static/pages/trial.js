@@ -1,0 +1,153 @@
+import { call, mayChange } from "../api.js";
+import { fill, h } from "../dom.js";
+import { brief, duration, elapsed, exact, moment, studyPath, trialPath } from "../format.js";
+import { scaleOf } from "../plots/scales.js";
+import { retry, stopTrial } from "../study/actions.js";
+import { metricsOf, parametersOf } from "../study/dimensions.js";
+import { hasEnded } from "../study/feed.js";
+import { driverNotice, failure } from "../study/notices.js";
+import { table } from "../table.js";
+import { trialCurves } from "../trial/curves.js";
+import { logView } from "../trial/log.js";
+import { action, card, copyable, empty, facts, jobLink, pill } from "../widgets.js";
+
+const RUN_COLUMNS = [
+  { title: "Run", cell: (run) => run.number },
+  {
+    title: "Worker",
+    cell: (run) => [run.worker, run.machine, run.gpus.length && `GPU ${run.gpus}`].filter(Boolean).join(" · "),
+  },
+  {
+    title: "Job",
+    cell: (run) => [jobLink(run.url, run.job), run.evaluation && h("span.muted", " · evaluation, after training")],
+  },
+  { title: "Started", cell: (run) => moment(run.start_time) },
+  { title: "Duration", kind: "number", cell: (run) => duration(elapsed(run)) },
+  { title: "Exit code", kind: "number", cell: (run) => run.exit_code },
+  { title: "Message", kind: "prose", cell: (run) => run.message },
+];
+
+/** Each value, and where it lies in its range. */
+function parameterFacts({ spec }, trial) {
+  const row = (parameter) => {
+    if (parameter.raw(trial) === undefined) return [parameter.name, h("span.muted", "not active")];
+    const left = `${100 * scaleOf(parameter, [trial], parameter.log).share(parameter.at(trial))}%`;
+    const title = parameter.labels?.join(", ") ?? parameter.bounds.join(" to ");
+    const place = parameter.numeric && h("span.place", { title }, h("span", { style: { left } }));
+    return [parameter.name, h(".spread", exact(parameter.raw(trial)) || '""', place)];
+  };
+  return facts(parametersOf(spec, [trial]).map(row));
+}
+
+function metricFacts({ spec }, trial) {
+  const row = ({ name, raw, objective }) =>
+    raw(trial) !== undefined && [name, h(objective ? "strong" : "span", exact(raw(trial)))];
+  return Object.keys(trial.metrics).length ? facts(metricsOf(spec, [trial]).map(row)) : empty("None reported");
+}
+
+const details = (trial) =>
+  facts([
+    ["Started", moment(trial.start_time)],
+    ["Duration", duration(elapsed(trial))],
+    ["Step", brief(trial.step ?? undefined)],
+    ["Chosen by", trial.origin],
+    ["Note", trial.note],
+    ["Starts from", trial.parent && h("a", { href: trialPath(trial.study, trial.parent) }, `trial ${trial.parent}`)],
+    ["Worker", trial.worker],
+    ["Client", trial.client_id],
+    ["Job", jobLink(trial.url)],
+    ["Outputs", trial.outputs],
+  ]);
+
+function buttonsOf(feed, { number, state }) {
+  const neighbour = (other, text) =>
+    other >= 1 && other <= feed.study.counts.total && h("a.button", { href: trialPath(feed.name, other) }, text);
+  const isOwn = mayChange(feed.study);
+  return [
+    isOwn && !hasEnded({ state }) && action("Stop trial", () => stopTrial(feed, number)),
+    isOwn && hasEnded({ state }) && state !== "succeeded" && action("Retry", () => retry(feed, { trials: [number] })),
+    neighbour(number - 1, "← Previous"),
+    neighbour(number + 1, "Next →"),
+  ];
+}
+
+export function trialPage(root, signal, feed, number) {
+  const [title, buttons, message, notice] = [h(".title"), h(".buttons"), h("p.about"), h("div")];
+  const [parameters, metrics, about, command] = [h(".body"), h(".body"), h(".body"), h("pre.code", { tabindex: 0 })];
+  const [curves, log, runs] = [trialCurves(signal), logView(feed.name, number, signal), table("Runs")];
+  const [runsCard, commandCard] = [card("Runs", null, runs.element), copyable("Run it again", command)];
+  const lists = h(
+    ".thirds",
+    card("Parameters", null, parameters),
+    card("Metrics", null, metrics),
+    card("Details", null, about),
+  );
+  const page = h(
+    "div",
+    h(".heading", title, buttons),
+    message,
+    notice,
+    h(".stack", lists, curves.element, log.element, runsCard, commandCard),
+  );
+  const request = { study: feed.name, trial: number };
+  let [loaded, seen, busy, commandFor] = [null, null, false, null];
+  commandCard.hidden = true;
+  root.append(empty("Loading…"));
+
+  function draw() {
+    const { study } = feed;
+    const { trial } = loaded;
+    const best = feed.best.has(number) && pill(study.spec.objectives.length > 1 ? "on the front" : "best");
+    fill(
+      title,
+      h(
+        "h1",
+        h("a", { href: studyPath(feed.name) + (feed.choices.tab ? `/${feed.choices.tab}` : "") }, feed.name),
+        ` / Trial ${number}`,
+      ),
+      pill(trial.state),
+      best,
+    );
+    fill(buttons, buttonsOf(feed, trial));
+    fill(message, trial.message);
+    fill(notice, driverNotice(feed));
+    fill(parameters, parameterFacts(study, trial));
+    fill(metrics, metricFacts(study, trial));
+    fill(about, details(trial));
+    runs.update(RUN_COLUMNS, loaded.runs);
+    runsCard.hidden = !loaded.runs.length;
+    if (!page.isConnected) root.replaceChildren(page);
+  }
+
+  async function loadCommand() {
+    const reply = await call("GetCommand", request, signal).catch((error) => ({ command: `# ${error.message}` }));
+    fill(command, reply.command);
+    commandCard.hidden = !reply.command;
+  }
+
+  /** The feed says when the trial has changed, but does not have its runs. */
+  async function refresh() {
+    if (feed.error) return root.replaceChildren(failure(feed.error));
+    if (!feed.study || busy) return;
+    if (loaded && seen === feed.trial(number)) return draw();
+    const known = feed.trial(number);
+    busy = true;
+    try {
+      loaded = await call("GetTrial", request, signal);
+    } catch (error) {
+      if (!signal.aborted && !error.passing) root.replaceChildren(failure(error));
+      return;
+    } finally {
+      busy = false;
+    }
+    if (signal.aborted) return;
+    seen = known;
+    curves.update(feed.study, loaded.trial);
+    log.update(loaded.trial, loaded.runs);
+    const basis = `${loaded.trial.run} ${feed.study.revision}`;
+    if (commandFor !== basis) loadCommand();
+    commandFor = basis;
+    refresh();
+  }
+  feed.listen(refresh, signal);
+}

@@ -1,0 +1,54 @@
+// Each trial's value by its number, and the best so far.
+
+import { axis, colour, figure } from "./figure.js";
+import { dots, limits, placeable, sample } from "./marks.js";
+import { noValues, panel } from "./panel.js";
+
+/** A stopped trial's value is no result unless `use: best`, or unless nothing has succeeded. */
+function bestSoFar(trials, { metric, study }) {
+  const valid = trials.filter((trial) => !trial.violation && Number.isFinite(metric.at(trial)));
+  const stoppedCount =
+    study.spec.objectives.every(({ use }) => use === "best") || !valid.some(({ state }) => state === "succeeded");
+  const [x, y] = [[], []];
+  for (const trial of valid) {
+    const counts = trial.state === "succeeded" || (stoppedCount && trial.state === "stopped");
+    if (counts && !(metric.sign * metric.at(trial) >= metric.sign * y.at(-1))) {
+      x.push(trial.number);
+      y.push(metric.at(trial));
+    }
+  }
+  const line = { shape: "hv", width: 2, color: colour("best") };
+  return {
+    type: "scatter",
+    mode: "lines",
+    x: [...x, trials.at(-1).number],
+    y: [...y, y.at(-1)],
+    line,
+    hoverinfo: "skip",
+  };
+}
+
+export function history(signal) {
+  const plot = figure("Each trial's value, and the best so far", signal);
+  return panel("Best so far", plot.element, signal, async (view) => {
+    const { metric, log, study } = view;
+    const { placed, hidden } = placeable(view);
+    if (!placed.length) return noValues(view);
+    const { drawn, caption } = sample(placed, view);
+    const traces = [
+      ...(metric.objective ? [bestSoFar(placed, view)] : []),
+      ...dots(drawn, (trial) => trial.number, metric.at, view),
+    ];
+    await plot.draw(view, traces, {
+      xaxis: axis("trial", {
+        showgrid: false,
+        showline: true,
+        tickformat: ",d",
+        dtick: view.all.length < 8 ? 1 : undefined,
+      }),
+      yaxis: axis(metric.name, { log }),
+      shapes: limits(study.spec, metric, "y", log),
+    });
+    return { caption: [hidden, caption].filter(Boolean).join("; ") };
+  });
+}

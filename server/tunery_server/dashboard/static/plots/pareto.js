@@ -1,0 +1,45 @@
+// Two objectives against each other, with the manager's Pareto set marked.
+
+import { fill, h } from "../dom.js";
+import { plural } from "../format.js";
+import { ranked, wantsLog } from "../study/dimensions.js";
+import { axis, colour, figure } from "./figure.js";
+import { dots, limits, sample } from "./marks.js";
+import { noValues, panel } from "./panel.js";
+
+export function pareto(signal) {
+  const plot = figure("The trade-off between two objectives", signal);
+  const against = h("select", { "aria-label": "Against", hidden: true, onchange: () => made.update() });
+
+  async function draw(view) {
+    const objectives = view.metrics.filter((metric) => metric.objective);
+    const y = view.metric.objective ? view.metric : objectives[0];
+    const others = objectives.filter((metric) => metric !== y);
+    fill(
+      against,
+      others.map(({ name }) => h("option", { value: name }, name)),
+    );
+    against.hidden = others.length < 2;
+    const x = others.find(({ name }) => name === against.value) ?? others[0];
+    const placed = view.trials.filter((trial) => Number.isFinite(x.at(trial)) && Number.isFinite(y.at(trial)));
+    if (!placed.length) return noValues({ ...view, metric: { name: `${x.name} and ${y.name}` } });
+    const { drawn, caption } = sample(placed, view);
+    const front = ranked(
+      placed.filter((trial) => view.best.has(trial.number)),
+      x,
+    );
+    // With more objectives, the set is no curve in any two of them.
+    const line = { shape: "hv", width: objectives.length === 2 ? 1.5 : 0, color: colour("best") };
+    const steps = { type: "scatter", mode: "lines", x: front.map(x.at), y: front.map(y.at), line, hoverinfo: "skip" };
+    const [xLog, yLog] = [x, y].map((metric) => (metric === view.metric ? view.log : wantsLog(placed.map(metric.at))));
+    await plot.draw(view, [steps, ...dots(drawn, x.at, y.at, view)], {
+      xaxis: axis(x.name, { log: xLog }),
+      yaxis: axis(y.name, { log: yLog }),
+      shapes: [...limits(view.study.spec, x, "x", xLog), ...limits(view.study.spec, y, "y", yLog)],
+    });
+    return { caption: caption || plural(front.length, "trial") };
+  }
+
+  const made = panel("Pareto front", plot.element, signal, draw, against);
+  return made;
+}

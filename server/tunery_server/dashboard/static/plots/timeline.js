@@ -1,0 +1,105 @@
+// When each trial's latest run ran, by worker.
+
+import { h } from "../dom.js";
+import { count } from "../format.js";
+import { TRIAL_STATES } from "../widgets.js";
+import { axis, colour, figure, label } from "./figure.js";
+import { panel } from "./panel.js";
+
+const MOST_BARS = 1000;
+
+/** Plotly shows a time as UTC. */
+const local = (time) => time - new Date(time).getTimezoneOffset() * 60000;
+
+/** Gives each bar a row: a worker gets as many as it had trials at once. */
+function pack(bars) {
+  const workers = [];
+  let first = 0;
+  for (const [name, own] of [...Map.groupBy(bars, ({ trial }) => trial.worker || "clients")].sort()) {
+    const ends = [];
+    for (const bar of own) {
+      const free = ends.findIndex((end) => end <= bar.start);
+      const lane = free < 0 ? ends.length : free;
+      ends[lane] = bar.end;
+      bar.row = first + lane;
+    }
+    workers.push({ name, first, last: first + ends.length - 1 });
+    first += ends.length + 0.5;
+  }
+  return workers;
+}
+
+export function timeline(signal) {
+  const plot = figure("When each trial ran, by worker", signal);
+  const made = panel("Timeline", h(".timeline", plot.element), signal, async (view) => {
+    const started = view.trials
+      .filter((trial) => trial.start_time && trial.state !== "pending")
+      .map((trial) => ({
+        trial,
+        start: Date.parse(trial.start_time),
+        end: trial.end_time ? Date.parse(trial.end_time) : Date.now(),
+      }))
+      .sort((a, b) => a.start - b.start);
+    if (!started.length) return { nothing: ["Nothing has run", "None of these trials has started."] };
+    const bars = started.slice(-MOST_BARS);
+    const workers = pack(bars);
+    const rows = workers.at(-1).last + 1;
+    const shortest = (Math.max(...bars.map((bar) => bar.end)) - bars[0].start) / 1000;
+    const trace = (some, color) => ({
+      type: "bar",
+      orientation: "h",
+      base: some.map((bar) => local(bar.start)),
+      x: some.map((bar) => Math.max(bar.end - bar.start, shortest, 1)),
+      y: some.map((bar) => bar.row),
+      customdata: some.map((bar) => bar.trial.number),
+      text: bars.length <= 200 ? some.map((bar) => String(bar.trial.number)) : undefined,
+      textposition: "inside",
+      insidetextanchor: "middle",
+      textangle: 0,
+      width: 0.8,
+      marker: { color: colour(color), line: { width: bars.length <= 200 ? 1 : 0, color: colour("card") } },
+    });
+    const colourOf = ({ trial }) => (view.best.has(trial.number) ? "best" : `mark-${trial.state}`);
+    const colours = [...TRIAL_STATES.map((state) => `mark-${state}`), "best"];
+    const band = {
+      type: "rect",
+      layer: "below",
+      xref: "paper",
+      x0: 0,
+      x1: 1,
+      line: { width: 0 },
+      fillcolor: colour("page"),
+    };
+    plot.element.style.height = `${Math.min(Math.max(34 * rows + 50, 150), 560)}px`;
+    await plot.draw(
+      view,
+      colours.map((color) =>
+        trace(
+          bars.filter((bar) => colourOf(bar) === color),
+          color,
+        ),
+      ),
+      {
+        margin: { l: 24 + 7 * Math.max(...workers.map(({ name }) => Math.min(name.length, 40))), r: 18, t: 8, b: 42 },
+        barmode: "overlay",
+        uniformtext: { mode: "hide", minsize: 10 },
+        xaxis: axis("", { type: "date", nticks: 10 }),
+        yaxis: axis("", {
+          tickvals: workers.map(({ first, last }) => (first + last) / 2),
+          ticktext: workers.map(({ name }) => `${label(name)}  `),
+          range: [rows - 0.4, -0.6],
+          showgrid: false,
+          fixedrange: true,
+        }),
+        shapes: workers.map(({ first, last }) => ({ ...band, y0: first - 0.5, y1: last + 0.5 })),
+      },
+    );
+    return {
+      caption:
+        started.length > bars.length &&
+        `the latest ${count(bars.length)} of ${count(started.length)}; filter to see others`,
+    };
+  });
+  made.element.classList.add("wide");
+  return made;
+}

@@ -1,0 +1,62 @@
+// Parameters and metrics as things to tabulate and plot.
+//
+// A dimension has a `key`, a `name`, `raw(trial)`, which is undefined where the trial has no value, and `at(trial)`,
+// which is its place on an axis, or NaN. One with `labels` has its values at 0, 1, 2 and so on.
+
+import { exact } from "../format.js";
+
+const own = (map, name) => (Object.hasOwn(map, name) ? map[name] : undefined);
+
+export function metricOf(name, spec) {
+  const objective = spec.objectives.find((each) => each.metric === name);
+  const raw = (trial) => own(trial.metrics, name);
+  const at = (trial) => (typeof raw(trial) === "number" ? raw(trial) : NaN);
+  return { key: `metrics.${name}`, name, objective, sign: objective?.goal === "maximize" ? -1 : 1, raw, at };
+}
+
+/** The objectives, then what is constrained, then the rest. */
+export function metricsOf(spec, trials) {
+  const seen = new Set();
+  for (const trial of trials) for (const name in trial.metrics) seen.add(name);
+  const wanted = [...spec.objectives, ...(spec.constraints ?? [])].map((each) => each.metric);
+  return [...new Set([...wanted, ...[...seen].sort()])].map((name) => metricOf(name, spec));
+}
+
+export function parametersOf(spec, trials) {
+  return Object.entries(spec.parameters).map(([name, { type, values, scale, min, max, mean, std }]) => {
+    const raw = (trial) => own(trial.parameters, name);
+    const base = { key: `parameters.${name}`, name, raw, numeric: type !== "categorical" };
+    if (!values) {
+      const usual = (side) => (scale === "log" ? Math.exp : Number)(mean + side * 3 * std);
+      const bounds = [Number(min ?? usual(-1)), Number(max ?? usual(1))];
+      return { ...base, bounds, log: scale === "log", whole: type === "int", at: (trial) => Number(raw(trial)) };
+    }
+    // An earlier revision of the study may have had other values.
+    const all = new Map([...values, ...trials.map(raw)].map((value) => [JSON.stringify(value), value]));
+    all.delete(undefined);
+    const ordered = base.numeric ? [...all].sort(([, a], [, b]) => a - b) : [...all];
+    const places = new Map(ordered.map(([text], index) => [text, index]));
+    const labels = ordered.map(([, value]) => exact(value));
+    return { ...base, labels, at: (trial) => places.get(JSON.stringify(raw(trial))) ?? NaN };
+  });
+}
+
+/** The lowest and the highest of the finite numbers. */
+export function extent(numbers) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const number of numbers)
+    if (Number.isFinite(number)) [low, high] = [Math.min(low, number), Math.max(high, number)];
+  return [low, high];
+}
+
+/** Whether a few huge values would flatten the rest on a linear axis. */
+export function wantsLog(numbers) {
+  const [low, high] = extent(numbers);
+  return low > 0 && high / low > 300;
+}
+
+/** Best first. Trials without the metric are left out. */
+export function ranked(trials, metric) {
+  const loss = (trial) => metric.sign * metric.at(trial);
+  return trials.filter((trial) => Number.isFinite(loss(trial))).sort((a, b) => loss(a) - loss(b));
+}

@@ -1,0 +1,123 @@
+// One study and its trials, kept up to date from WatchStudy.
+
+import { follow, list, pause } from "../api.js";
+
+const SILENCE = 20000;
+const PAUSE_AFTER_END = 3000;
+const SHORTEST_GAP = 250;
+
+export class Feed extends EventTarget {
+  study = null;
+  /** By number, with no gaps once `loaded`. */
+  trials = [];
+  loaded = false;
+  /** The numbers of the best trials, as the manager names them. */
+  best = new Set();
+  /** Rises when there is something new to plot. */
+  version = 0;
+  /** Rises when a trial ends, or one that has ended is corrected. */
+  endings = 0;
+  error = null;
+  /** What the user chose on the study's page, for when they come back to it. */
+  choices = { text: "", states: new Set(), brushes: new Map(), order: { key: "number", sign: -1, page: 0 } };
+
+  #closing = new AbortController();
+  #byNumber = [];
+  #timer = null;
+  #announced = -Infinity;
+  #wake = () => {};
+  #frontIsStale = true;
+  #loadingFront = false;
+
+  constructor(name) {
+    super();
+    this.name = name;
+    this.#run().catch((error) => {
+      this.error = error;
+      this.#announce();
+    });
+  }
+
+  close() {
+    this.#closing.abort();
+  }
+
+  /** Calls the listener now, and after each change. */
+  listen(listener, signal) {
+    this.addEventListener("change", listener, { signal });
+    listener();
+  }
+
+  trial(number) {
+    return this.#byNumber[number];
+  }
+
+  /** Takes the study from an action's reply, which may come before the stream's. */
+  take(study) {
+    this.study = study;
+    this.#announce();
+    this.#wake();
+  }
+
+  async #run() {
+    const request = { study: this.name, omit_same_spec: true };
+    for (;;) {
+      await follow("WatchStudy", request, this.#closing.signal, (reply) => this.#receive(reply), SILENCE);
+      // The stream ends with the study, which anyone may reopen.
+      await new Promise((wake) => pause(PAUSE_AFTER_END).then((this.#wake = wake)));
+    }
+  }
+
+  #receive({ study, trials, more }) {
+    if (!study.spec && study.revision !== this.study.revision) study = this.study; // An action's reply was newer.
+    study.spec ??= this.study.spec;
+    const isRevised = study.revision !== this.study?.revision;
+    if (trials.length || isRevised) this.version++;
+    this.#frontIsStale ||= isRevised;
+    this.study = study;
+    for (const trial of trials) {
+      this.#frontIsStale ||= hasEnded(trial) || this.best.has(trial.number);
+      if (hasEnded(trial)) this.endings++;
+      this.#byNumber[trial.number] = trial;
+    }
+    if (trials.length) this.trials = this.#byNumber.filter(Boolean);
+    if (study.spec.objectives.length === 1) {
+      this.best = new Set([study.best_trial].filter(Boolean));
+      this.loaded ||= !more;
+    } else if (!more) {
+      this.#loadFront();
+    }
+    this.#announce();
+  }
+
+  async #loadFront() {
+    if (!this.#frontIsStale || this.#loadingFront || this.#closing.signal.aborted) return;
+    [this.#frontIsStale, this.#loadingFront] = [false, true];
+    try {
+      const front = await list("ListBestTrials", { study: this.name }, "trials", this.#closing.signal);
+      this.best = new Set(front.map((trial) => trial.number));
+      this.loaded = true;
+      this.version++;
+      this.#announce();
+    } catch {
+      this.#frontIsStale = true;
+    }
+    await pause(1000);
+    this.#loadingFront = false;
+    this.#loadFront();
+  }
+
+  #announce() {
+    const gap = this.#announced + SHORTEST_GAP - performance.now();
+    this.#timer ??= setTimeout(
+      () => {
+        this.#timer = null;
+        this.dispatchEvent(new Event("change"));
+        this.#announced = performance.now();
+      },
+      Math.max(gap, 0),
+    );
+  }
+}
+
+export const hasEnded = (trial) => trial.state !== "pending" && trial.state !== "running";

@@ -1,0 +1,78 @@
+// A table to sort and page through. Only one page is in the document, so the number of rows hardly matters.
+
+import { fill, h } from "./dom.js";
+import { count } from "./format.js";
+
+const PAGE = 50;
+const collator = new Intl.Collator(undefined, { numeric: true });
+
+const isBlank = (value) => value === undefined || value === "" || Number.isNaN(value);
+
+/** Blanks go last, whichever the direction. */
+function sorted(rows, value, sign) {
+  const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
+  const pairs = rows.map((row) => [value(row), row]);
+  pairs.sort(([a], [b]) => isBlank(a) - isBlank(b) || (isBlank(a) || a === b ? 0 : sign * compare(a, b)));
+  return pairs.map(([, row]) => row);
+}
+
+/**
+ * A column has a `title`, and a `value` to sort by or a `cell` to show or both. It may have a `key` where titles can
+ * clash, a `kind` for its cells' class, and `descending` for its first click. `order` is {key, sign, page}.
+ */
+export function table(label, order = { page: 0 }) {
+  const [head, body, foot] = [h("tr"), h("tbody"), h(".pager")];
+  const grid = h("table", { "aria-label": label }, h("thead", head), body);
+  const element = h(".table", h(".scroller", { tabindex: 0, role: "group", "aria-label": label }, grid), foot);
+  const keyOf = (column) => column.key ?? column.title;
+  let latest;
+
+  function change(changes) {
+    Object.assign(order, changes);
+    update(...latest);
+  }
+
+  function heading(column) {
+    const key = keyOf(column);
+    const first = column.descending ? -1 : 1;
+    const onclick = () => change({ key, sign: order.key === key ? -order.sign : first, page: 0 });
+    const direction = order.key === key && (order.sign > 0 ? "ascending" : "descending");
+    const text = column.value ? h("button", { type: "button", "data-key": key, onclick }, column.title) : column.title;
+    return h(`th.${column.kind ?? ""}`, { scope: "col", "aria-sort": direction }, text);
+  }
+
+  function turn(text, by, possible) {
+    const onclick = () => change({ page: Math.max(order.page + by, 0) });
+    return h("button.quiet", { type: "button", "aria-disabled": !possible && "true", onclick }, text);
+  }
+
+  function update(columns, rows, classOf = () => "") {
+    latest = [columns, rows, classOf];
+    const by = columns.find((column) => keyOf(column) === order.key);
+    const pages = Math.ceil(rows.length / PAGE);
+    order.page = Math.max(Math.min(order.page, pages - 1), 0);
+    const from = order.page * PAGE;
+    const shown = (by ? sorted(rows, by.value, order.sign) : rows).slice(from, from + PAGE);
+    const cell = (column, row) => h(`td.${column.kind ?? ""}`, (column.cell ?? column.value)(row));
+    fill(head, columns.map(heading));
+    fill(
+      body,
+      shown.map((row) =>
+        h(
+          `tr.${classOf(row)}`,
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
+    const range = h("span", `${count(from + 1)}–${count(from + shown.length)} of ${count(rows.length)}`);
+    fill(foot, pages > 1 && [range, turn("Previous", -1, from > 0), turn("Next", 1, order.page < pages - 1)]);
+    element.hidden = rows.length === 0;
+  }
+
+  // The whole row follows its first link, which is there for the keyboard.
+  body.addEventListener("click", ({ target }) => {
+    if (target.closest("a, button") || String(getSelection())) return;
+    target.closest("tr")?.querySelector("a[href^='#']")?.click();
+  });
+  return { element, update };
+}

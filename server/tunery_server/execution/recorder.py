@@ -1,0 +1,123 @@
+"""Stores what a job has printed and written since the last pass, together with its state."""
+
+from dataclasses import replace
+from functools import partial
+
+from tunery.errors import NotFoundError
+from tunery_server.collectors import Reading
+from tunery_server.collectors.mask import Mask
+from tunery_server.execution import reconcile
+from tunery_server.execution.followed import Followed, changing
+from tunery_server.execution.member import Member
+from tunery_server.execution.output import Output, read_output
+from tunery_server.store import runs as stored_runs
+from tunery_server.store.records import UNFINISHED, OpenRun, RunState, Stage, TrialState
+from tunery_server.studies import run_logs, runs
+from tunery_server.studies.change import one_line
+from tunery_server.studies.ledger import Ledger
+from tunery_workers import JobState, JobStatus, PendingError, WorkerError
+
+
+class Recorder:
+    def __init__(self, member: Member, ledger: Ledger, log_limit: int) -> None:
+        self._member = member
+        self._worker = member.worker
+        self._ledger = ledger
+        self._log_limit = log_limit
+
+    def record(self, run: OpenRun, followed: Followed, status: JobStatus, mask: Mask, fence: int) -> None:
+        ended, running = status.state.ended, status.state != JobState.WAITING
+        status = replace(status, message=mask.text(status.message))
+        if run.stage == Stage.EVALUATION_JOB:
+            status = replace(status, replicas=(), culprit="")  # The run's replicas are the training's.
+        message, output, more = "" if ended else one_line(status.message), Output(b"", run.log_cursor, more=False), []
+        try:
+            output = read_output(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
+            more = [self._record_replica(run, followed, name, mask, ended, fence) for name in status.replicas[1:]]
+        except WorkerError as error:
+            # Its state is stored all the same, so that it can time out, and its trial says what is wrong.
+            ended = False
+            if not isinstance(error, PendingError):
+                message = one_line(f"cannot read its log: {mask.text(str(error))}")
+        # Put back only after a commit, so that the stored one is read again after any failure.
+        last, followed.reading = followed.reading or self._stored_reading(run), None
+        files = followed.files if running else None
+        pieces, progress, more_files = (
+            files.read(last.progress, job_ended=ended) if files else ([], last.progress, False)
+        )
+        followed.more_log = output.more or more_files or any(more)
+        followed.behind = followed.behind + 1 if followed.more_log else 0
+        finished = ended and not followed.more_log
+        shown = runs.shown(run.stage, running=running, message=message)
+        is_news = run.state == RunState.STORED or running != (run.start_time is not None)
+        is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
+        is_news |= status.url not in ("", followed.url)
+        is_news |= output.cursor != run.log_cursor or status.replicas != followed.replicas or progress != last.progress
+        if not (finished or is_news):
+            followed.reading = last
+            return
+        # Outside any transaction, since it can take time.
+        now = followed.reader.read(
+            run.job,
+            replace(last, progress=progress, has_failed=run.trial_state == TrialState.FAILED),
+            output.data,
+            pieces,
+            final=finished,
+            is_whole=status.state is JobState.SUCCEEDED,
+            mask=mask,
+        )
+        with changing(self._ledger, run, fence) as (change, record):
+            stored = (record.job, record.log_cursor, record.log_rest, record.progress)
+            if stored != (run.job, run.log_cursor, last.rest, last.progress) or record.state == RunState.ENDED:
+                return
+            record.log_cursor, record.log_rest, record.progress = output.cursor, now.rest, dict(now.progress)
+            if record.stage in (Stage.TRAINING, Stage.EVALUATING):
+                record.stage = Stage.EVALUATING if now.is_evaluating else Stage.TRAINING
+            runs.observe(change, record, running=running, message=message, started=status.started)
+            runs.note_replicas(record, status.replicas)
+            runs.note_url(change, record, status.url)
+            run_logs.add(change, record, now.log, self._log_limit)
+            runs.add_reports(change, record, now.reports, job_ended=ended)
+            if now.problem:
+                runs.give_up(change, record, now.problem)
+            if finished:
+                ends = [each.log_end for each in (record, *followed.replica_logs.values())] if followed.parent else []
+                runs.end(change, record, reconcile.outcome_of(status, ends))
+        if finished and not run.cancel:
+            self._member.note_ending(status.message if status.state in (JobState.LOST, JobState.REFUSED) else None)
+        followed.replicas, followed.url = status.replicas, status.url
+        followed.reading = replace(now, log=b"", reports=[])
+        if finished:
+            self._member.wake.set()
+
+    def _stored_reading(self, run: OpenRun) -> Reading:
+        with self._ledger.database.read() as tx:
+            if (record := stored_runs.find(tx, run.study_id, run.trial, run.number)) is None:
+                raise NotFoundError("its study has been deleted")
+        return Reading(rest=record.log_rest, progress=record.progress, is_evaluating=Stage(record.stage).has_trained)
+
+    def _record_replica(
+        self, run: OpenRun, followed: Followed, name: str, mask: Mask, job_ended: bool, fence: int
+    ) -> bool:
+        """Stores a piece of another replica's log, and what it pushed. True if there may be more at once."""
+        # Put back only after a commit, so that the stored one is read again after any failure.
+        if (known := followed.replica_logs.pop(name, None)) is None:
+            with self._ledger.database.read() as tx:
+                known = run_logs.of_replica(tx, run.study_id, run.trial, run.number, name)
+        read = partial(self._worker.read_replica_log, run.job, name)
+        output = read_output(read, known.log_cursor, mask, job_ended=job_ended)
+        final = job_ended and not output.more
+        if output.cursor != known.log_cursor or (final and known.log_rest):
+            now = Reading()
+            if run.trial_state != TrialState.FAILED:
+                now = followed.reader.read_replica(known.log_rest, output.data, final=final)
+            with changing(self._ledger, run, fence) as (change, record):
+                if known != run_logs.of_replica(change.tx, run.study_id, run.trial, run.number, name):
+                    return True
+                known.log_cursor, known.log_rest = output.cursor, now.rest
+                run_logs.add(change, known, output.data, self._log_limit)
+                runs.add_reports(change, record, now.reports, job_ended=job_ended)
+                if now.problem:
+                    runs.give_up(change, record, f"{name}: {now.problem}")
+        followed.replica_logs[name] = known
+        return output.more

@@ -1,0 +1,62 @@
+"""TOML files, as plain values.
+
+tomlkit only spells keys and scalars. Editing its document can move the keys that follow a dotted one into another
+table, and building one takes time by the square of its size.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+import tomlkit
+
+from tunery.errors import InvalidArgumentError
+from tunery_server.templates.config_file.tree import FIELD, MAX_DEPTH, SyntaxFault, Tree
+
+_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_TOO_MANY_DOTS = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
+_PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+
+
+class Toml(Tree):
+    def __init__(self, text: str) -> None:
+        if _TOO_MANY_DOTS.search(text):  # tomllib takes memory by the square of a key's parts.
+            raise RecursionError
+        try:
+            self.root = tomllib.loads(text)
+        except ValueError as error:
+            if not (place := _PLACE.search(str(error))):
+                raise SyntaxFault("a number is too long") from None
+            line = int(place[1] or text.rstrip().count("\n") + 1)
+            raise SyntaxFault(str(error)[: place.start()], line) from None
+        self.check_depth(self.root)
+
+    def dump(self) -> str:
+        return "".join(_lines(self.root, ())).lstrip()
+
+
+def _lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+    inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+    yield from (f"{_pair(key, value)}\n" for key, value in table.items() if key not in inner)
+    for key, value in inner.items():
+        yield f"\n[{'.'.join(map(_key, (*path, key)))}]\n"
+        yield from _lines(value, (*path, key))
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{_key(key)} = {_value(value, key)}"
+
+
+def _key(key: str) -> str:
+    return tomlkit.key(key).as_string()
+
+
+def _value(value: Any, key: str) -> str:
+    if value is None:
+        raise InvalidArgumentError(f"TOML has no null, so `{key}` cannot be set to one", FIELD)
+    if isinstance(value, list):
+        return f"[{', '.join(_value(each, key) for each in value)}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(_pair(*each) for each in value.items())}}}"
+    return str(tomlkit.item(value).as_string())

@@ -1,0 +1,5 @@
+"""The fault test: `python -m tests.faults --help`, and docs/faults.md."""
+
+from tunery.quiet import quieten_grpc
+
+quieten_grpc()

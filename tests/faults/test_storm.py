@@ -1,0 +1,27 @@
+"""One test, since each process that ran a part of it would start a PostgreSQL of its own."""
+
+import contextlib
+import os
+
+import pytest
+
+from tests import rig
+from tests.faults.postgres import Postgres
+from tests.faults.storm import WEIGHTS, Storm, plan
+
+
+@pytest.mark.timeout(420)
+def test_every_promise_holds_under_faults_but_not_without_request_ids_or_fencing(tmp_path_factory):
+    if not os.environ.get("TUNERY_TEST_POSTGRES"):
+        rig.missing("no PostgreSQL: this test starts its own, where TUNERY_TEST_POSTGRES shows that it is installed")
+    with contextlib.closing(Postgres()) as server:
+
+        def run(faults, **options):
+            return Storm(server, tmp_path_factory.mktemp("storm"), seed=1, **options).run(faults)
+
+        report = run(plan(len(WEIGHTS), seed=1))
+        assert (report.breaches, report.faults.keys()) == ({}, WEIGHTS.keys())
+        breaches = run(["drop a reply"] * 20, without="request-ids", managers=1).breaches
+        assert "no acknowledged write is lost or doubled" in breaches
+        breaches = run(["freeze before a submit"], without="fencing", managers=2).breaches
+        assert "only a study's driver writes its runs" in breaches

@@ -1,0 +1,37 @@
+"""An agent that was given up comes back, at each moment of the manager's dealing with its lost job."""
+
+import pytest
+
+from tunery.v1 import manager_pb2 as pb
+from tunery_workers.agents import hub
+from tunery_workers.interface import JobState
+
+
+def report(agents, state):
+    request = pb.SyncAgentRequest(name="desk", instance="one", slots=1)
+    request.jobs.add(name="old", state=state.value)
+    return agents.sync(request)
+
+
+@pytest.mark.parametrize("moment", range(3), ids=["run is open", "run is closed", "job is cleaned up"])
+def test_it_gets_no_job_until_its_old_one_has_ended(moment, monkeypatch):
+    monkeypatch.setattr(hub, "HOLD_SECONDS", 0)
+    agents, open_jobs = hub.Hub(lambda: None), {"old"}
+    report(agents, JobState.RUNNING)
+    assert agents.abandon(lambda: open_jobs) == {"desk"}
+    agents.drop("desk", "silent")
+
+    steps = [open_jobs.clear, lambda: agents.clean_up("old")]
+    steps.insert(moment, lambda: report(agents, JobState.RUNNING))
+    for step in steps:
+        step()
+        assert agents.abandon(lambda: open_jobs) == set()
+
+    # It is now a job with no run, which the manager cancels and then cleans up.
+    assert agents.statuses()["old"].state == JobState.RUNNING
+    agents.cancel("old")
+    assert report(agents, JobState.RUNNING).cancel == ["old"]
+    report(agents, JobState.STOPPED)
+    assert agents.abandon(lambda: open_jobs) == {"desk"}
+    agents.clean_up("old")
+    assert report(agents, JobState.STOPPED).clean_up == ["old"]
