@@ -63,10 +63,11 @@ def best(connect: Connect, study: str, form: str) -> None:
     front = found.best_trials()
     if form != "command":
         print_trials(form, found.last_status, front)
-    for trial in front if form == "command" else ():
-        if not (command := trial.command()):
-            raise FailedPreconditionError(f"trial {trial.number} has no `command`: a client or a template ran it")
-        click.echo(f"# trial {trial.number}\n{command}" if len(front) > 1 else command)
+    else:
+        for trial in front:
+            if not (command := trial.command()):
+                raise FailedPreconditionError(f"trial {trial.number} has no `command`: a client or a template ran it")
+            click.echo(f"# trial {trial.number}\n{command}" if len(front) > 1 else command)
     if not front:
         note(no_result(found.last_status))
         sys.exit(1)

@@ -16,11 +16,12 @@ from tunery.endpoints import Embedded, Endpoint
 from tunery.errors import InvalidArgumentError, hint
 from tunery.renewal import RENEWER
 from tunery.snapshots import Preview, StudyStatus, Token, WorkerStatus
-from tunery.study import Study, warn
+from tunery.study import Study
 from tunery.tls import Credentials, Pem
 from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.values import decode_map
+from tunery.warning import warn
 
 if TYPE_CHECKING:
     import optuna

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import google_crc32c
 from google.protobuf.struct_pb2 import ListValue
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
@@ -17,6 +16,7 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tunery.connection import Connection
 from tunery.domains import Domain, domains
 from tunery.errors import InvalidArgumentError
+from tunery.event_records import checksum
 from tunery.snapshots import TRIAL_STATES, TrialState
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
@@ -208,5 +208,4 @@ def _append(file: BinaryIO, events: Iterable[Any]) -> None:
 
 
 def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", checksum(data))

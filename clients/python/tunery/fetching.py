@@ -1,7 +1,6 @@
 """Takes a trial's outputs from the manager. Nothing gets its name until everything has arrived."""
 
 import itertools
-import logging
 import posixpath
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,8 +14,7 @@ from tunery.errors import TuneryError
 from tunery.pieces import as_file, take
 from tunery.snapshots import Output
 from tunery.v1 import manager_pb2 as pb
-
-log = logging.getLogger(__name__)
+from tunery.warning import warn
 
 Progress = Callable[[int, int], None]
 """Takes the bytes that have arrived, and how many are expected."""
@@ -69,8 +67,7 @@ def _read_list(replies: Iterator[pb.FetchOutputsResponse]) -> tuple[list[Output]
     for reply in replies:
         if reply.data:
             return outputs, (each.data for each in itertools.chain([reply], replies))
-        for warning in reply.warnings:
-            log.warning("%s", warning)
+        warn(reply.warnings)
         outputs += (
             Output(
                 path=each.path,

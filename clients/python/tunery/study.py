@@ -1,6 +1,5 @@
 """One study, as its client holds it."""
 
-import logging
 import math
 import os
 import time
@@ -33,6 +32,7 @@ from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.values import checked_text, encode_map
+from tunery.warning import warn
 
 if TYPE_CHECKING:
     import optuna
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
 
     from tunery.interchange.storage import Storage
     from tunery.plots import Plots
-
-log = logging.getLogger("tunery")
 
 Duration = float | str | timedelta
 Algorithm = str | Mapping[str, Any]
@@ -403,11 +401,6 @@ class Study:
 
     def _trial(self, trial: resources_pb2.Trial) -> Trial:
         return Trial(self._connection, self.last_status.objectives, trial)
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        log.warning("%s", warning)
 
 
 def _checked(number: int) -> int:

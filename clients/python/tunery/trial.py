@@ -1,6 +1,5 @@
 """One trial, as its client holds it."""
 
-import logging
 import numbers
 import os
 import time
@@ -18,6 +17,7 @@ from tunery.upload import send_directory
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.values import checked_text, decode_map, encode_map
+from tunery.warning import warn
 
 Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
 """Metrics by name; or the objectives' values in their order; or the one objective's value."""
@@ -295,8 +295,7 @@ class Trial:
             request.note = checked_text(str(note), "note")
         reply = self._call("UpdateTrial", request)
         self._take(reply.trial)
-        for warning in reply.warnings:
-            logging.getLogger("tunery").warning("%s", warning)
+        warn(reply.warnings)
         return str(reply.change)
 
     def _call(self, method: str, request: Any) -> Any:

@@ -10,6 +10,8 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 
+from tunery.event_records import checksum
+
 MAX_RECORD = 16 << 20
 """A longer one holds a graph or a video, and is passed over."""
 
@@ -52,8 +54,8 @@ def read_events(data: bytes) -> tuple[list[Scalars], int]:
     found: list[Scalars] = []
     at = 0
     while at + _HEAD.size <= len(data):
-        length, checksum = _HEAD.unpack_from(data, at)
-        if checksum != _checksum(data[at : at + 8]):
+        length, stated = _HEAD.unpack_from(data, at)
+        if stated != checksum(data[at : at + 8]):
             head = _LIKELY_HEAD.search(data, at + 1)
             at = head.start() if head else max(at + 1, len(data) - _HEAD.size)
             continue
@@ -62,19 +64,12 @@ def read_events(data: bytes) -> tuple[list[Scalars], int]:
             at = end + 4
         elif end + 4 > len(data):
             break
-        elif int.from_bytes(data[end : end + 4], "little") == _checksum(record := data[start:end]):
+        elif int.from_bytes(data[end : end + 4], "little") == checksum(record := data[start:end]):
             found += _scalars(record)
             at = end + 4
         else:
             at += 1  # It was cut short, and the next may begin anywhere inside it.
     return found, at
-
-
-def _checksum(data: bytes) -> int:
-    import google_crc32c
-
-    crc: int = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def _scalars(record: bytes) -> Iterator[Scalars]:

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Iterator, Sequence
 
 from tunery_workers.reading import Entry, Kind, OutputReader
-from tunery_workers.reading.errors import changed
+from tunery_workers.reading.errors import whole
 
 _TYPES = {Kind.FILE: tarfile.REGTYPE, Kind.FOLDER: tarfile.DIRTYPE, Kind.LINK: tarfile.SYMTYPE}
 
@@ -14,13 +14,8 @@ def archive(reader: OutputReader, entries: Sequence[Entry]) -> Iterator[bytes]:
     yield from (_header(entry) for entry in entries if entry.kind is Kind.FOLDER)
     for entry, content in zip(files, reader.read(files) if files else (), strict=True):
         yield _header(entry, content.size)
-        size = 0
-        for piece in content.pieces:
-            size += len(piece)
-            yield piece
-        if size != content.size:
-            raise changed(entry.path)
-        yield bytes(-size % tarfile.BLOCKSIZE)
+        yield from whole(content, entry.path)
+        yield bytes(-content.size % tarfile.BLOCKSIZE)
     yield from (_header(entry) for entry in entries if entry.kind is Kind.LINK)
     yield bytes(2 * tarfile.BLOCKSIZE)
 

@@ -8,6 +8,7 @@ from tunery.errors import InvalidArgumentError
 from tunery.studyfile import spellings
 from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import MetricsSpec, RunSpec
+from tunery_server.collectors.reader import FILE_SOURCES
 from tunery_server.collectors.relay import Whereabouts
 from tunery_server.studies.run_sections import merged
 
@@ -41,7 +42,7 @@ def check(metrics: MetricsSpec) -> None:
         raise InvalidArgumentError("patterns read only text; remove them", "metrics.patterns")
     if metrics.source == spec_pb2.METRICS_SOURCE_EVALUATION:
         _check_evaluation(metrics)
-    elif metrics.source in (spec_pb2.METRICS_SOURCE_FILE, spec_pb2.METRICS_SOURCE_TENSORBOARD):
+    elif metrics.source in FILE_SOURCES:
         metrics.path = _normal_path(metrics.path, is_file=metrics.source == spec_pb2.METRICS_SOURCE_FILE)
 
 

@@ -14,7 +14,7 @@ from tunery.pieces import as_file, evened, take
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.interface import WorkerError
 from tunery_workers.reading import Content, Entry, Kind, OutputReader
-from tunery_workers.reading.errors import changed
+from tunery_workers.reading.errors import changed, whole
 from tunery_workers.reading.folder import open_folder
 
 SILENCE = 60.0
@@ -120,9 +120,4 @@ def _answer(order: pb.AgentOutputs, folder: Path) -> Generator[bytes, None, None
             raise changed(missing)
         for path, content in zip(order.files, reader.read([found[path] for path in order.files]), strict=True):
             yield b"%d\n" % content.size
-            size = 0
-            for piece in content.pieces:
-                size += len(piece)
-                yield piece
-            if size != content.size:
-                raise changed(path)
+            yield from whole(content, path)

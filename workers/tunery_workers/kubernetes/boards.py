@@ -7,10 +7,10 @@ from tunery_workers.interface import Board, RefusedError
 from tunery_workers.kubernetes import launcher, obstacles, storage
 from tunery_workers.kubernetes.api import Api, ignoring, refusing
 from tunery_workers.kubernetes.furnishing import add, mount, place
+from tunery_workers.kubernetes.lookout import events_about
 from tunery_workers.kubernetes.objects import (
     CONFIG_MAPS,
     DEPLOYMENTS,
-    EVENTS,
     OWNER,
     PART,
     PODS,
@@ -63,7 +63,7 @@ class Boards:
         )
 
     def stop(self, study: str, namespaces: Sequence[str]) -> None:
-        for record in self._parts(study, namespaces, "tensorboard"):
+        for record in self._owners(study, namespaces):
             namespace, name = record["metadata"]["namespace"], record["metadata"]["name"]
             # Without the rights to these, the cluster removes them after their owner.
             for resource in DEPLOYMENTS, SERVICES:
@@ -76,8 +76,8 @@ class Boards:
             return places[0]
         raise RefusedError("no trial of the study has started there yet; try again once one has")
 
-    def _parts(self, study: str, namespaces: Sequence[str], part: str) -> list[Json]:
-        selector = f"{OWNER}={self._owner},{STUDY}={study_label(study)},{PART}={part}"
+    def _owners(self, study: str, namespaces: Sequence[str]) -> list[Json]:
+        selector = f"{OWNER}={self._owner},{STUDY}={study_label(study)},{PART}=tensorboard"
         return [each for namespace in namespaces for each in self._api.list(CONFIG_MAPS, namespace, selector)[0]]
 
     def _put(self, resource: Resource, body: Json) -> Json:
@@ -130,8 +130,4 @@ class Boards:
         if ending := dig(main, "state", "terminated") or dig(main, "lastState", "terminated"):
             last_line = (ending.get("message") or ending.get("reason", "")).strip().rpartition("\n")[2]
             return f"TensorBoard does not run in the image {pod.body['spec']['containers'][0]['image']}: {last_line}"
-        events = None
-        with ignoring(403):
-            about = f"involvedObject.name={pod.name}"
-            events = self._api.call("GET", EVENTS.path(metadata["namespace"]), fieldSelector=about)["items"]
-        return obstacles.of_pod(pod, obstacles.Events(events and list(filter(obstacles.is_telling, events)))).message
+        return obstacles.of_pod(pod, events_about(self._api, metadata["namespace"], pod.name)).message

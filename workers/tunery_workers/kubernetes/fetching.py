@@ -12,10 +12,11 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from tunery_workers.interface import RefusedError, WorkerError
 from tunery_workers.kubernetes import launcher, obstacles, storage
-from tunery_workers.kubernetes.api import Api, ignoring, refusing
+from tunery_workers.kubernetes.api import Api, refusing
 from tunery_workers.kubernetes.execing import shell_in
 from tunery_workers.kubernetes.furnishing import mount, place
-from tunery_workers.kubernetes.objects import EVENTS, JOBS, PODS, PREFIX, STUDY, Json, dig, study_label
+from tunery_workers.kubernetes.lookout import events_about
+from tunery_workers.kubernetes.objects import JOBS, PODS, PREFIX, STUDY, Json, dig, study_label
 from tunery_workers.kubernetes.outputs import places_used
 from tunery_workers.kubernetes.pods import Pod
 from tunery_workers.kubernetes.settings import KubernetesSettings
@@ -133,11 +134,8 @@ class Fetcher:
         raise WorkerError("nobody waits for its outputs any more")
 
     def _obstacle(self, job: Json, pod: Pod | None) -> tuple[str, bool]:
-        namespace, name, found = job["metadata"]["namespace"], job["metadata"]["name"], None
-        with ignoring(403):
-            about = f"involvedObject.name={pod.name if pod else name}"
-            found = self._api.call("GET", EVENTS.path(namespace), fieldSelector=about)["items"]
-        events = obstacles.Events(found and list(filter(obstacles.is_telling, found)))
+        namespace, name = job["metadata"]["namespace"], job["metadata"]["name"]
+        events = events_about(self._api, namespace, pod.name if pod else name)
         if pod:
             obstacle = obstacles.of_pod(pod, events)
             return obstacle.message, obstacle.hopeless

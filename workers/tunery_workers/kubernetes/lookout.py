@@ -5,12 +5,20 @@ from contextlib import suppress
 
 from tunery_workers.interface import WorkerError
 from tunery_workers.kubernetes import obstacles
-from tunery_workers.kubernetes.api import Api
+from tunery_workers.kubernetes.api import Api, ignoring
 from tunery_workers.kubernetes.mirror import Mirror
 from tunery_workers.kubernetes.objects import CONFIG_MAPS, EVENTS, JOB, OWNER, PART, PODS, Json, Resource
 from tunery_workers.kubernetes.pods import PodBook
 from tunery_workers.kubernetes.record import Record
 from tunery_workers.kubernetes.sight import Sight
+
+
+def events_about(api: Api, namespace: str, name: str) -> obstacles.Events:
+    """Asked for once, about an object that no watch covers."""
+    with ignoring(403):
+        found = api.call("GET", EVENTS.path(namespace), fieldSelector=f"involvedObject.name={name}")["items"]
+        return obstacles.Events(found and list(filter(obstacles.is_telling, found)))
+    return obstacles.Events(None)
 
 
 class Lookout:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -32,6 +33,18 @@ async def connect(
         raise
     connection.set_tunnel(via)
     return connection
+
+
+@contextlib.asynccontextmanager
+async def talking_to(host: HostSettings, timeout: float | None) -> AsyncIterator[None]:
+    """Silence for that long, or a broken connection, is a `WorkerError`."""
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except TimeoutError:
+        raise WorkerError(f"{host.name} did not answer within {timeout or 0:g}s") from None
+    except (OSError, asyncssh.Error) as error:
+        raise WorkerError(f"lost the connection to {host.name}: {error}") from None
 
 
 class _Login:

@@ -1,6 +1,5 @@
 """Reads outputs over a connection and a thread of their own, so that gigabytes of them hold up no poll."""
 
-import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,10 +7,9 @@ from typing import Any, TypeVar
 import asyncssh
 
 from tunery.pieces import PIECE_BYTES
-from tunery_workers.interface import WorkerError
 from tunery_workers.reading import OutputReader
 from tunery_workers.reading.shell import ShellReader
-from tunery_workers.ssh.connecting import connect
+from tunery_workers.ssh.connecting import connect, talking_to
 from tunery_workers.ssh.loop import Loop
 from tunery_workers.ssh.sessions import start
 from tunery_workers.ssh.settings import HostSettings, SshSettings
@@ -27,12 +25,11 @@ def open_outputs(host: HostSettings, settings: SshSettings, folder: str) -> Iter
     connections: list[asyncssh.SSHClientConnection] = []
 
     def call(work: Coroutine[Any, Any, T], timeout: float) -> T:
-        try:
-            return loop.call(asyncio.wait_for(work, timeout))
-        except TimeoutError:
-            raise WorkerError(f"{host.name} did not answer within {timeout:g}s") from None
-        except (OSError, asyncssh.Error) as error:
-            raise WorkerError(f"lost the connection to {host.name}: {error}") from None
+        async def talk() -> T:
+            async with talking_to(host, timeout):
+                return await work
+
+        return loop.call(talk())
 
     async def log_in() -> asyncssh.SSHClientProcess[bytes]:
         connections.append(await connect(host, settings))

@@ -1,17 +1,15 @@
 """The one connection to a host, made when it is needed and again after a growing pause."""
 
 import asyncio
-import contextlib
 import shlex
 import time
-from collections.abc import AsyncIterator
 from importlib import resources
 from typing import IO
 
 import asyncssh
 
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.connecting import connect
+from tunery_workers.ssh.connecting import connect, talking_to
 from tunery_workers.ssh.sessions import Reply, Shell, run_once
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
@@ -41,7 +39,7 @@ class Link:
             if self._failure and time.monotonic() < self._retry_at:
                 raise type(self._failure)(str(self._failure))
             try:
-                async with self._errors(self._settings.timeout):
+                async with talking_to(self._host, self._settings.timeout):
                     reply = await (self._shell or await self._log_in()).run(script)
             except WorkerError as error:
                 self.close()
@@ -62,7 +60,7 @@ class Link:
             if not self._shell:
                 await self.run(":")
             assert self._connection
-            async with self._errors(timeout):
+            async with talking_to(self._host, timeout):
                 reply = await run_once(self._connection, line, data)
                 if reply.code is None:
                     raise ConnectionError("it was cut off")
@@ -88,13 +86,3 @@ class Link:
         self._shell, self.home = shell, greeting.output.decode(errors="surrogateescape")
         self.logins += 1
         return shell
-
-    @contextlib.asynccontextmanager
-    async def _errors(self, timeout: float | None) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(timeout):
-                yield
-        except TimeoutError:
-            raise WorkerError(f"{self._host.name} did not answer within {timeout or 0:g}s") from None
-        except (OSError, asyncssh.Error) as error:
-            raise WorkerError(f"lost the connection to {self._host.name}: {error}") from None

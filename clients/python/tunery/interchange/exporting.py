@@ -18,9 +18,10 @@ from tunery.interchange.marks import Notes, named
 from tunery.interchange.parameters import Parameter
 from tunery.interchange.storage import Storage, explained, open_for_writing
 from tunery.snapshots import TrialState
-from tunery.study import Study, warn
+from tunery.study import Study
 from tunery.trial import Trial
 from tunery.values import canonical
+from tunery.warning import warn
 
 MAX_STEP = 2**31 - 1
 

@@ -12,9 +12,10 @@ from tunery.interchange.conditions import Point
 from tunery.interchange.marks import Notes
 from tunery.interchange.reading import Entry, Reading, legal_name
 from tunery.snapshots import TrialState
-from tunery.study import Study, warn
+from tunery.study import Study
 from tunery.trial import Trial
 from tunery.values import canonical
+from tunery.warning import warn
 
 if TYPE_CHECKING:
     from tunery.client import Client

@@ -10,7 +10,7 @@ from tunery.errors import InvalidArgumentError, hint
 from tunery.results_sheet.numbers import TRUTHS, Notation, readings
 from tunery.results_sheet.parameters import Shown, changed_values
 from tunery.results_sheet.table import NOTE, NUMBER, STATE, STUDY, Cell, Key, Row, Table
-from tunery.results_sheet.writing import UID_DIGITS, wanted_metrics
+from tunery.results_sheet.writing import UID_DIGITS, study_mark, wanted_metrics
 from tunery.snapshots import StudyStatus, TrialState
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2, spec_pb2
@@ -95,8 +95,7 @@ class FilledSheet:
                 raise cell.error(f"this row is for {cell.quoted}, not for study `{study.name}`")
             return False
         if not study.uid.startswith(found[1]):
-            own = f"{study.name} ({study.uid[:UID_DIGITS]})"
-            raise cell.error(f"this row is from the sheet of another study: {cell.quoted}, not `{own}`")
+            raise cell.error(f"this row is from the sheet of another study: {cell.quoted}, not `{study_mark(study)}`")
         return True
 
     def _pass_over(self, row: Row, is_printed: bool) -> None:

@@ -19,6 +19,10 @@ def decimal_mark(decimal: str) -> str:
     return MARKS[decimal]
 
 
+def study_mark(study: StudyStatus) -> str:
+    return f"{study.name} ({study.uid[:UID_DIGITS]})"
+
+
 def wanted_metrics(spec: spec_pb2.StudySpec) -> list[str]:
     return list(dict.fromkeys([*(each.metric for each in spec.objectives), *(c.metric for c in spec.constraints)]))
 
@@ -31,7 +35,7 @@ def sheet_text(study: StudyStatus, trials: Iterable[resources_pb2.Trial], decima
         *((".".join(each), each) for each in keys),
         *sheets.columns_of("state", "note", "study"),
     ]
-    mark = f"{study.name} ({study.uid[:UID_DIGITS]})"
+    mark = study_mark(study)
     rows = [{"number": t.number, "parameters": decode_map(t.parameters), "note": t.note, "study": mark} for t in trials]
     sheets.write_csv(file := io.StringIO(), rows, columns, decimal_comma=decimal_mark(decimal) == ",")
     # Excel takes a file with no BOM to be in the system's own encoding. A script is better off without one.

@@ -3,7 +3,6 @@
 Only the shape is checked here: keys, types and words. The manager checks the meaning.
 """
 
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from tunery.studyfile import spellings
 from tunery.studyfile.reader import Reader, respell
 from tunery.studyfile.writer import to_dict
 from tunery.v1.spec_pb2 import Algorithm, RunSpec, StudySpec, Template
+from tunery.warning import warn
 
 __all__ = ["StudyFile", "load", "load_foreign", "read_algorithm", "read_changes", "read_run", "read_sent", "to_dict"]
 
@@ -132,8 +132,7 @@ def _convert(form: str, document: Document, folder: str) -> StudyFile:
         file = _read(converted.study, None, folder)
     except InvalidArgumentError as error:
         raise converted.locate(error, document) from None
-    for warning in converted.warnings:
-        logging.getLogger("tunery").warning("%s", warning)
+    warn(converted.warnings)
     return replace(file, _document=document, converted=converted)
 
 
