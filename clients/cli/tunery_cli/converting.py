@@ -29,6 +29,7 @@ def convert(file: str, form: str) -> None:
     What is substituted or dropped is named on standard error. Exits 2 if the file cannot be converted.
     """
     from tunery import studyfile
+    from tunery.warning import warn
     from tunery_cli.tables import print_json
     from tunery_cli.terminal import note
     from tunery_server.studies.definition import Definition
@@ -37,7 +38,7 @@ def convert(file: str, form: str) -> None:
     if not (converted := loaded.converted):
         raise InvalidArgumentError("this is a study file already, and neither Katib's nor NNI's", place=file)
     try:
-        Definition(loaded.spec)
+        warn(Definition(loaded.spec).warnings)
     except InvalidArgumentError as error:
         raise loaded.locate(error) from None
     workers = {"workers": converted.workers}

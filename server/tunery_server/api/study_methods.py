@@ -76,10 +76,12 @@ class StudyMethods:
         run = request.spec.run
         if run.directory_digest and not self._fleet.directories.has(run.directory_digest, call.caller.confined_to):
             run.directory_digest = _NEVER_UPLOADED
-        preview = self._fleet.preview(Definition(request.spec))
+        preview = self._fleet.preview(definition := Definition(request.spec))
         requests = {worker: within_depth(request) for worker, request in preview.requests.items()}
         return pb.PreviewStudyResponse(
-            parameters=encode_map(preview.parameters), requests=encode_map(requests), warnings=preview.warnings
+            parameters=encode_map(preview.parameters),
+            requests=encode_map(requests),
+            warnings=definition.warnings + preview.warnings,
         )
 
     def GetStudy(self, request: pb.GetStudyRequest, call: Call) -> pb.GetStudyResponse:
@@ -135,7 +137,10 @@ class StudyMethods:
             if call.caller.confined_to:
                 self._fleet.directories.check_upload(spec.run, call.caller.confined_to)
 
-        return Editor(self._ledger, self._fleet.check, call.caller.name, permit)
+        def check(definition: Definition) -> list[str]:
+            return definition.warnings + self._fleet.check(definition)
+
+        return Editor(self._ledger, check, call.caller.name, permit)
 
     def _trim_outputs(self, study: Study) -> list[str]:
         """Returns warnings. A study with a job is left to its driver, which trims whenever one ends."""

@@ -64,8 +64,13 @@ class Launch:
 class Definition:
     """Immutable. The constructor makes every check that needs only the spec: not workers, and not paths."""
 
-    def __init__(self, given: StudySpec, default_seed: int = 0, *, stored: bool = False) -> None:
-        """A spec that is `stored` is taken even where its plug-in is not installed here."""
+    def __init__(
+        self, given: StudySpec, default_seed: int = 0, *, stored: bool = False, previous: StudySpec | None = None
+    ) -> None:
+        """A spec that is `stored` is taken even where its plug-in is not installed here.
+
+        The items of its list commands are not judged again, nor those of a list that the `previous` revision had.
+        """
         self.spec = spec = _copy(given)
         check_name(spec.name, "name", "the study needs a name, such as `name: digits`")
         self.objectives = read_objectives(spec)
@@ -92,6 +97,8 @@ class Definition:
         self.launch = self._launch(spec.run) if spec.HasField("run") else None
         if self.launch is None:
             self._evaluation(RunSpec(), spec.metrics)
+        if not stored:
+            self._check_items(spec, previous or StudySpec())
         _check_budget(spec.budget)
         spec.budget.parallel = spec.budget.parallel or 1
         self.max_duration = to_seconds(spec.budget.max_duration) or None
@@ -106,6 +113,12 @@ class Definition:
     @property
     def wanted_metrics(self) -> list[str]:
         return list(dict.fromkeys([*(each.metric for each in self.objectives), *(each.metric for each in self.bounds)]))
+
+    @property
+    def warnings(self) -> list[str]:
+        launches = (self.launch, self.launch.evaluation, *self.launch.overridden.values()) if self.launch else ()
+        manifests = [launch.manifest for launch in launches if launch and launch.manifest]
+        return list(dict.fromkeys(warning for manifest in manifests for warning in manifest.warnings))
 
     def other_algorithm(self, spec: spec_pb2.Algorithm) -> Algorithm:
         """For one call. The latest few are kept, so that they need not read the study again."""
@@ -163,7 +176,9 @@ class Definition:
                 "ranks all of a study's trials, so only the study can set it", "run.keep_outputs"
             )
         _refuse_job(overrides)
-        return self._launch(merged(self.spec.run, overrides))
+        launch = self._launch(merged(self.spec.run, overrides))
+        self._check_items(StudySpec(run=overrides), self.spec)
+        return launch
 
     def registered_launch(self, worker: str, job: str, template: spec_pb2.Template | None) -> Launch:
         """For a job that a client launched itself."""
@@ -175,6 +190,15 @@ class Definition:
         """Whether a failure under one says anything about the other."""
         same_names = {o.metric for o in self.objectives} == {o.metric for o in other.objectives}
         return same_names and self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
+
+    def _check_items(self, spec: StudySpec, previous: StudySpec) -> None:
+        accepted = _list_commands(previous).values()
+        for section, command in _list_commands(spec).items():
+            if command not in accepted:
+                try:
+                    CommandTemplate(RunSpec(command=command), self.spec.parameters).check_items()
+                except InvalidArgumentError as error:
+                    raise InvalidArgumentError(error.problem, section + error.field.removeprefix("run")) from None
 
     def _launch(self, run: RunSpec, metrics: MetricsSpec | None = None) -> Launch:
         metrics = self.spec.metrics if metrics is None else metrics
@@ -233,6 +257,13 @@ def check_name(name: str, field: str, if_missing: str = "must not be empty") -> 
 def check_duration(message: Message, name: str, field: str) -> None:
     if message.HasField(name) and not 0 < to_seconds(getattr(message, name)) <= MAX_SECONDS:
         raise InvalidArgumentError("must be longer than 0, and 100 years at most; leave it out for no limit", field)
+
+
+def _list_commands(spec: StudySpec) -> dict[str, list[str]]:
+    """By the path of their section."""
+    commands = {"run": spec.run.command, "metrics": spec.metrics.command}
+    commands |= {field_path("run", "overrides", name): own.command for name, own in sorted(spec.run.overrides.items())}
+    return {section: list(command) for section, command in commands.items() if command}
 
 
 def _copy(given: StudySpec) -> StudySpec:

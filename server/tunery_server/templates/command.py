@@ -1,7 +1,7 @@
 """A `run` section's command and variables: checked once, and rendered for each trial."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ from tunery.v1 import spec_pb2
 from tunery_server.templates.arguments import write_arguments, write_text
 from tunery_server.templates.expressions import Scope
 from tunery_server.templates.group import MAX_CHECKED, MAX_SOURCE, MAX_TAGS, Group, count_tags
-from tunery_server.templates.pieces import Piece, blaming, values_in
+from tunery_server.templates.list_items import check_items
+from tunery_server.templates.pieces import Piece, authored, blaming, values_in
 from tunery_server.templates.script import write_script
 from tunery_server.templates.template import EvaluationError
 
@@ -40,7 +41,8 @@ class CommandTemplate:
         for field, source in sources.items():
             group.add(source, field)
         self.named, self.facts = group.named(), group.facts()
-        self._check_every_branch()
+        # A value in the wrong place is refused whether or not any sample gets there.
+        self._in_every_branch(lambda pieces: _size(self._assemble(pieces)))
         # What depends on conditions, such as a dangling flag, shows only with values.
         group.try_out(group.samples(), lambda scope: _size(self._assemble(self._pieces(scope))))
 
@@ -51,6 +53,17 @@ class CommandTemplate:
             for text in values_in(own):
                 _check_text(text, field)
         return self._assemble(pieces)
+
+    def check_items(self) -> None:
+        """Refuses a list whose items would run, but not as they were meant."""
+
+        def check(pieces: Mapping[str, Sequence[Piece]]) -> int:
+            check_items({field: pieces[field] for field in self._arguments}, self._arguments)
+            return sum(len(authored(own)) + 1 for own in pieces.values())
+
+        self._in_every_branch(check)
+        # An outline goes through a loop only once.
+        self._group.try_out(self._group.samples(), lambda scope: check(self._pieces(scope)))
 
     def _pieces(self, scope: Scope) -> dict[str, list[Piece]]:
         return {template.field: template.render(scope) for template in self._group.templates}
@@ -75,11 +88,11 @@ class CommandTemplate:
             _check_length(text, field)
         return Command(argv, env)
 
-    def _check_every_branch(self) -> None:
-        """Refuses a value in the wrong place, whether or not any sample gets there."""
+    def _in_every_branch(self, check: Callable[[Mapping[str, Sequence[Piece]]], int]) -> None:
+        """`check` returns how many characters it has looked at."""
         templates, checked = self._group.templates, 0
         for choice in range(max((template.outline_count for template in templates), default=0)):
-            checked += _size(self._assemble({each.field: each.outline(choice) for each in templates}))
+            checked += check({each.field: each.outline(choice) for each in templates})
             if checked > MAX_CHECKED:
                 break
 

@@ -15,6 +15,7 @@ from tunery.values import as_text
 from tunery_server.templates.arguments import write_arguments, write_text
 from tunery_server.templates.expressions import Scope
 from tunery_server.templates.group import MAX_SOURCE, MAX_TAGS, Group, count_tags
+from tunery_server.templates.list_items import check_items
 from tunery_server.templates.pieces import Gap, Piece, Spread, Value, blaming
 from tunery_server.templates.template import Template
 
@@ -49,13 +50,16 @@ class ManifestTemplate:
         self.facts = self._group.facts()
         points = list(self._group.samples())
         chosen = points[:: math.ceil(len(points) / SAMPLES)]
-        self._group.try_out(chosen, lambda scope: len(as_text(self._render(scope, str))))
+        writer = _Writer(str)
+        self._group.try_out(chosen, lambda scope: len(as_text(self._render(scope, writer))))
+        self.warnings = writer.doubtful_items()
+        """What a list command is refused for. Here an image's entrypoint may be what makes it right."""
 
     def render(self, parameters: Mapping[str, Any], *, escape: Callable[[str], str], **facts: Any) -> dict[str, Any]:
         """`escape` is for values in commands and variables, which the platform would otherwise expand."""
-        return self._render(Scope.of(self._group.space, parameters, **facts), escape)
+        return self._render(Scope.of(self._group.space, parameters, **facts), _Writer(escape))
 
-    def _render(self, scope: Scope, escape: Callable[[str], str]) -> dict[str, Any]:
+    def _render(self, scope: Scope, writer: "_Writer") -> dict[str, Any]:
         with blaming(FIELD):
             if isinstance(self._source, Template):
                 tree = _parse(self._source.render(scope), self._mark)
@@ -63,7 +67,7 @@ class ManifestTemplate:
                 tree = _render_strings(self._source, scope)
             if not isinstance(tree, dict):
                 raise InvalidArgumentError("must be one object: a mapping of keys to values")
-            return _Writer(escape).mapping(tree, ())
+            return writer.mapping(tree, ())
 
     def _compile(self, source: Any) -> Any:
         if isinstance(source, dict):
@@ -139,6 +143,17 @@ class _Writer:
 
     def __init__(self, escape: Callable[[str], str]) -> None:
         self._escape = escape
+        self._commands: list[tuple[Keys, dict[str, list[Piece]]]] = []
+
+    def doubtful_items(self) -> list[str]:
+        """In the commands that have been written: a warning for each container that has one."""
+        warnings: dict[Keys, str] = {}
+        for keys, arguments in self._commands:
+            try:
+                check_items(arguments if "command[0]" in arguments else {"": ["entrypoint"], **arguments}, {})
+            except InvalidArgumentError as error:
+                warnings.setdefault(keys, f"in the template's `{field_path(*keys)}.{error.field}`: {error.problem}")
+        return list(warnings.values())
 
     def mapping(self, tree: dict[str, Any], keys: Keys) -> dict[str, Any]:
         lists = [name for name in _ARGUMENT_LISTS if _are_scalars(tree.get(name))]
@@ -174,6 +189,7 @@ class _Writer:
                 for index, scalar in enumerate(scalars)
             }
             written = write_arguments(arguments, carried)
+            self._commands.append((keys, arguments))
             if carried and (keys[-1:] == ("exec",) or not isinstance(container.get("env") or [], list)):
                 raise InvalidArgumentError("this script has no `env` list, by which values could reach it")
         container |= {name: [text for field, text in written if field.startswith(name)] for name in lists}
