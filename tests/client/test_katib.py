@@ -146,7 +146,8 @@ def test_a_template_gives_what_katib_would_and_keeps_its_own_braces():
         "trialParameters": [{"name": name, "reference": reference} for name, reference in references.items()],
     }
     pbt = {"algorithmName": "pbt", "algorithmSettings": pairs(suggestion_trial_dir="/ckpt/")}
-    assert main_of(rendered(experiment(template, algorithm=pbt), n=2)) == {
+    no_shell = {"collector": {"kind": "Push"}}
+    assert main_of(rendered(experiment(template, algorithm=pbt, metricsCollectorSpec=no_shell), n=2)) == {
         "name": "main",
         "command": ["train", "2"],
         "args": [texts[0], "{2}", texts[2], "/out/a /ckpt2 x/ckpt", "e-4 b"],
@@ -206,7 +207,7 @@ def test_a_go_template_is_run():
     {{- end}}
     - "{{(index .HyperParameters 0).Value}} {{`{{x}}`}}"
 """
-    pod = {"containers": [{"name": "e", "args": ["0:2", "--lr=0.5", "2 {{x}}"]}]}
+    pod = {"containers": [{"name": "e", "args": ["0:2", "--lr=0.5", "2", "{{x}}"]}]}
     assert rendered(go(lines), **{"n": 2, "--lr": 0.5}) == {"apiVersion": "v1", "kind": "Pod", "spec": pod}
     for lines, words in {
         '{{range .HyperParameters}}{{if eq .Value "1"}}{{end}}{{end}}': "line 9 .* a trial's own values",

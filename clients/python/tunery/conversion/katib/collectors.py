@@ -25,6 +25,11 @@ def read_collector(spec: Field, placeholders: Placeholders) -> None:
         spec.out.study["metrics"] = metrics
 
 
+def wraps_command(spec: Field) -> bool:
+    """Whether Katib runs the program in a shell under this collector."""
+    return spec["collector"]["kind"].word(_KINDS, "StdOut") in ("StdOut", "File", "TensorFlowEvent")
+
+
 def _from_kind(spec: Field) -> dict[str, Any]:
     named = spec["collector"].only("kind customCollector")["kind"]
     source = spec["source"].only("fileSystemPath filter httpGet")

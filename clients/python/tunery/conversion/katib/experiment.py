@@ -1,12 +1,13 @@
 """An Experiment: v1beta1, and v1alpha2 and v1alpha3, whose templates are Go's."""
 
+from functools import partial
 from typing import Any
 
-from tunery.conversion.katib import algorithms, templates
-from tunery.conversion.katib.collectors import read_collector
+from tunery.conversion.katib import algorithms, shell, templates
+from tunery.conversion.katib.collectors import read_collector, wraps_command
 from tunery.conversion.katib.config_maps import find_template
 from tunery.conversion.katib.fields import Field
-from tunery.conversion.katib.placeholders import Placeholders
+from tunery.conversion.katib.placeholders import Mutation, Placeholders
 from tunery.conversion.katib.space import read_parameters
 from tunery.errors import InvalidArgumentError
 
@@ -41,7 +42,10 @@ def convert(root: Field, folder: str) -> None:
     spec["resumePolicy"].word(("Never", "LongRunning", "FromVolume"), "Never")
 
     template = spec["trialTemplate"].only(_TEMPLATE)
-    if manifest := _manifest(template, placeholders, folder, is_old=version.startswith("v1alpha")):
+    # Until v1alpha3 a collector was a job of its own, and left the command alone.
+    is_wrapped = version != "v1alpha2" and wraps_command(spec["metricsCollectorSpec"])
+    wrap = partial(shell.wrap_commands, template, placeholders) if is_wrapped else None
+    if manifest := _manifest(template, placeholders, wrap, folder, is_old=version.startswith("v1alpha")):
         templates.add_run(template, manifest, placeholders, metadata["namespace"])
         if checkpoints:
             _keep_checkpoints(checkpoints, is_replaced=placeholders.checkpoints in placeholders.used)
@@ -74,16 +78,18 @@ def _budget(spec: Field, size: int) -> dict[str, int]:
     return budget
 
 
-def _manifest(template: Field, placeholders: Placeholders, folder: str, *, is_old: bool) -> dict[str, Any] | None:
+def _manifest(
+    template: Field, placeholders: Placeholders, wrap: Mutation | None, folder: str, *, is_old: bool
+) -> dict[str, Any] | None:
     sources = [key for key in ("trialSpec", "configMap", "goTemplate") if template[key].value]
     if len(sources) > 1 or not (sources or is_old):
         raise template.error("give one of `trialSpec` and `configMap`")
     placeholders.declare(template["trialParameters"])
     go = template["goTemplate"].only("rawTemplate templateSpec")
     if sources == ["trialSpec"]:
-        return placeholders.from_object(template["trialSpec"].becomes("run", "template"))
+        return placeholders.from_object(template["trialSpec"].becomes("run", "template"), wrap)
     if go["rawTemplate"].given:
-        return placeholders.from_go(go["rawTemplate"].becomes("run", "template"))
+        return placeholders.from_go(go["rawTemplate"].becomes("run", "template"), wrap)
     is_go = sources != ["configMap"]
     source = (go["templateSpec"] if is_go else template["configMap"]).only(
         "configMapName configMapNamespace templatePath"
@@ -94,7 +100,7 @@ def _manifest(template: Field, placeholders: Placeholders, folder: str, *, is_ol
     wanted = name.text("trial-template"), source["configMapNamespace"].text(), key.text("defaultTrialTemplate.yaml")
     try:
         text = find_template(source, folder, *wanted).becomes("run", "template")
-        return placeholders.from_go(text) if is_go else placeholders.from_text(text)
+        return placeholders.from_go(text, wrap) if is_go else placeholders.from_text(text, wrap)
     except InvalidArgumentError as error:
         templates.leave_out_run(template, error)
         return None

@@ -20,6 +20,13 @@ _METADATA = re.compile(r"\$\{trialSpec\.(Name|Namespace|Kind|APIVersion|(?:Label
 _NAME, _NAMESPACE = "${trialSpec.Name}", "${trialSpec.Namespace}"
 _OLD_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
+Mutation = Callable[[dict[str, Any]], None]
+"""Changes the object in place, while each value in its texts is still a mark."""
+
+
+class _Finished(str):
+    """A text that is a template already."""
+
 
 def jinja_for(name: str, suffix: str = "") -> str:
     is_plain = re.fullmatch(r"[A-Za-z_]\w*(-\w+)*", name, re.ASCII) and not keyword.iskeyword(name.split("-")[0])
@@ -58,13 +65,13 @@ class Placeholders:
                 raise item["reference"].error(f"there is no such parameter; {hint(reference, self.names)}")
             self._declared[name] = self._mark(reference)
 
-    def from_object(self, spec: Field) -> dict[str, Any]:
-        return self._finish(spec, spec, lambda field: self._marked(field.value, field), is_text=False)
+    def from_object(self, spec: Field, mutate: Mutation | None) -> dict[str, Any]:
+        return self._finish(spec, spec, lambda field: self._marked(field.value, field), mutate, is_text=False)
 
-    def from_text(self, template: Field) -> dict[str, Any]:
-        return self._from_yaml(template, self._marked(template.text(), template))
+    def from_text(self, template: Field, mutate: Mutation | None) -> dict[str, Any]:
+        return self._from_yaml(template, self._marked(template.text(), template), mutate)
 
-    def from_go(self, template: Field) -> dict[str, Any]:
+    def from_go(self, template: Field, mutate: Mutation | None = None) -> dict[str, Any]:
         name = self._mark(_NAME)
         data = {
             **dict.fromkeys(("WorkerID", "TrialID", "Trial"), name),
@@ -76,7 +83,12 @@ class Placeholders:
             text = go_templates.run(template.text(), data)
         except InvalidArgumentError as error:
             raise template.error(error.problem) from None
-        return self._from_yaml(template, text)
+        return self._from_yaml(template, text, mutate)
+
+    def parameters_in(self, text: str) -> dict[str, str]:
+        """Each mark in the text that stands for a parameter, with the parameter's name in the study."""
+        references = {found[0]: self._reference(found[1]) for found in _MARK.finditer(text)}
+        return {mark: own_name(name) for mark, name in references.items() if name in self.names}
 
     def trial_name(self) -> str:
         return f"{self._prefix}-{{{{ trial.number }}}}"
@@ -93,15 +105,18 @@ class Placeholders:
 
         return _PLACEHOLDER.sub(mark, text)
 
-    def _from_yaml(self, template: Field, text: str) -> dict[str, Any]:
+    def _from_yaml(self, template: Field, text: str, mutate: Mutation | None) -> dict[str, Any]:
         try:
             document = Document.parse("template", text)
         except InvalidArgumentError as error:
             line = error.place.rpartition(":")[2]
             raise template.error(f"line {line} of the template, once filled in: {error.problem}") from None
-        return self._finish(Field.top(document, template.out), template, lambda field: field.value, is_text=True)
+        top = Field.top(document, template.out)
+        return self._finish(top, template, lambda field: field.value, mutate, is_text=True)
 
-    def _finish(self, top: Field, source: Field, marked: Callable[[Field], str], *, is_text: bool) -> dict[str, Any]:
+    def _finish(
+        self, top: Field, source: Field, marked: Callable[[Field], str], mutate: Mutation | None, *, is_text: bool
+    ) -> dict[str, Any]:
         match top.value:
             case {"apiVersion": str(), "kind": str()} if isinstance(top.value.get("metadata"), dict | None):
                 pass
@@ -136,11 +151,22 @@ class Placeholders:
                 return self._prefix
             if (name := self._lone(text)) in self.names and not _takes_text(keys):
                 self.used.add(name)
-                return self._alone(source, name, may_be_number=is_text and bool(typed))
-            return self._jinja(text, top, source)
+                return _Finished(self._alone(source, name, may_be_number=is_text and bool(typed)))
+            return text
+
+        def as_templates(tree: Any) -> Any:
+            if isinstance(tree, list):
+                return [as_templates(item) for item in tree]
+            if isinstance(tree, dict):
+                return {key: as_templates(value) for key, value in tree.items()}
+            if isinstance(tree, _Finished):
+                return str(tree)
+            return self._jinja(tree, top, source) if isinstance(tree, str) else tree
 
         manifest: dict[str, Any] = convert(top, ())
-        return {key: value for key, value in manifest.items() if value or key != "metadata"}
+        if mutate:
+            mutate(manifest)
+        return {key: as_templates(value) for key, value in manifest.items() if value or key != "metadata"}
 
     def _lone(self, text: str) -> str:
         return self._reference(found[1]) if (found := _MARK.fullmatch(text)) else ""

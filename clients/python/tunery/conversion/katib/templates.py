@@ -86,9 +86,14 @@ def pod_specs(tree: Any) -> Iterator[dict[str, Any]]:
             yield value
 
 
+def short_labels(labels: dict[str, str]) -> dict[str, str]:
+    """Kubeflow's operators have spelled their labels with several prefixes."""
+    return {re.sub(r"^(training\.kubeflow\.org/|tf-|pytorch-)", "", key): value for key, value in labels.items()}
+
+
 def _replica(labels: dict[str, str]) -> str | None:
     """The replica that Kubeflow's labels pick: "" for the primary, and None if they say something else."""
-    short = {re.sub(r"^(training\.kubeflow\.org/|tf-|pytorch-)", "", key): value for key, value in labels.items()}
+    short = short_labels(labels)
     if short in ({}, {"job-role": "master"}, _FIRST_NODE):
         return ""
     if "replica-type" in short and short.keys() <= {"replica-type", "replica-index"}:
