@@ -33,12 +33,15 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
     If the file has changed, so does the study. Exits 0 if the study succeeded.
     """
     from tunery import studyfile
+    from tunery.warning import warn
+    from tunery_cli.bool_options import bool_warnings
     from tunery_cli.progress import follow
     from tunery_cli.tables import print_json
 
     loaded = studyfile.load(file)
     if loaded.converted and loaded.converted.obstacle:
         raise loaded.converted.obstacle
+    warn(bool_warnings(loaded.spec))
     client = connect()
     if dry_run:
         print_json(client.preview_study(loaded, name=name)._asdict())

@@ -5,11 +5,14 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from tunery.errors import InvalidArgumentError
-from tunery_cli.terminal import say
+from tunery_cli.argparse_options import Option, read_options
+from tunery_cli.bool_options import bool_warning
+from tunery_cli.terminal import note, say
 
 _USUAL_RANGES = {
     "lr|learning.?rate": "{type: float, min: 1e-5, max: 1e-1, scale: log}",
@@ -40,6 +43,15 @@ run:
 """
 
 
+class _Candidate(NamedTuple):
+    """An option that could be a parameter."""
+
+    name: str
+    entry: str
+    is_usual: bool
+    option: Option
+
+
 @click.command()
 @click.argument("file", default="study.yaml", type=click.Path(dir_okay=False, path_type=Path))
 @click.option(
@@ -49,11 +61,12 @@ def init(file: Path, program: str) -> None:
     """Write a first study file to edit. A script's argparse options become its parameters."""
     if file.suffix.lower() not in (".yaml", ".yml"):
         raise InvalidArgumentError(f"{file} is to be a YAML file; name a script with --program")
-    options = dict(_options(file.parent / program))
-    if not any(is_usual for _, is_usual in options.values()):
-        lr = (next(iter(_USUAL_RANGES.values())), True)
-        options = {name: (entry, True) for name, (entry, _) in options.items()} or {"lr": lr}
-    lines = [f"  {'' if is_usual else '# '}{name}: {entry}" for name, (entry, is_usual) in options.items()]
+    candidates = {each.name: each for each in _candidates(file.parent / program, file.parent)}.values()
+    # An option with `type=bool` has to be mended before it is worth tuning.
+    usual, sound = [c for c in candidates if c.is_usual], [c for c in candidates if not c.option.has_bool_type]
+    chosen = usual or sound or list(candidates)
+    lines = [f"  {'' if each in chosen else '# '}{each.name}: {each.entry}" for each in candidates]
+    lines = lines or [f"  lr: {next(iter(_USUAL_RANGES.values()))}"]
     name = re.sub(r"[^\w.-]+", "-", file.resolve().parent.name)[:100] or "first"
     text = _STUDY.format(name=json.dumps(name), parameters="\n".join(lines), program=json.dumps(program))
     try:
@@ -61,27 +74,22 @@ def init(file: Path, program: str) -> None:
             new.write(text)
     except OSError as error:
         raise InvalidArgumentError(f"cannot write {file}: {error.strerror}") from None
+    for each in candidates:
+        if each.option.has_bool_type:
+            note(f"before you tune `{each.name}`, mend {bool_warning(each.option, f'--{each.name}', 'false')}")
     say(f"wrote {file}; edit it, and then: tunery run {file}")
 
 
-def _options(script: Path) -> Iterator[tuple[str, tuple[str, bool]]]:
-    """Each option's name, its entry, and whether it is one that is usually tuned. The script is not run."""
-    try:
-        tree = ast.parse(script.read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return
-    for call in ast.walk(tree):
-        if not (isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "add_argument"):
-            continue
-        flags = [str(each.value) for each in call.args if isinstance(each, ast.Constant)]
-        if not (name := next((flag[2:] for flag in flags if re.fullmatch(r"--[a-z][-\w.]*", flag)), None)):
-            continue
-        keywords = {each.arg: each.value for each in call.keywords}
-        if "action" in keywords:  # Such as store_true, which takes no value.
+def _candidates(script: Path, folder: Path) -> Iterator[_Candidate]:
+    for option in read_options(script, folder):
+        name = next((flag[2:] for flag in option.flags if re.fullmatch(r"--[a-z][-\w.]*", flag)), None)
+        if not name or "action" in option.keywords:  # Such as store_true, which takes no value.
             continue
         usual = next((entry for names, entry in _USUAL_RANGES.items() if re.fullmatch(names, name)), None)
-        if entry := _entry_around(keywords) if "choices" in keywords or not usual else usual:
-            yield name, (entry, bool(usual))
+        if option.has_bool_type:
+            yield _Candidate(name, "{type: categorical, values: [false, true]}", False, option)
+        elif entry := _entry_around(option.keywords) if "choices" in option.keywords or not usual else usual:
+            yield _Candidate(name, entry, bool(usual), option)
 
 
 def _entry_around(keywords: dict[str | None, ast.expr]) -> str | None:
