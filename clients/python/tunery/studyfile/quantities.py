@@ -67,6 +67,24 @@ def cores(value: object, field: str) -> float:
     return float(number(value, field))
 
 
+def gpus(value: object, field: str) -> int:
+    """A whole number. A share, as `0.5`, `500m`, `50%` or `1/2`, is a worker's setting."""
+    if isinstance(value, str) and (match := re.fullmatch(rf"({_NUMBER})\s*(m|%|/\s*([1-9][0-9]?))", value.strip())):
+        found = number(match[1], field) / int(match[3] or {"m": 1000, "%": 100}[match[2]])
+    else:
+        found = number(value, field)
+    if found < 0 or found == int(found):
+        return whole(found, field, 32)
+    sharing = max(2, math.floor(min(1 / found, 1000) + 0.05))
+    raise InvalidArgumentError(
+        f"a trial asks for whole GPUs, not {describe(value)}; to let {sharing} trials share, write "
+        f"`gpu: {math.ceil(found)}` here, `parallel: {sharing}` or more under `budget`, and "
+        f"`trials_per_gpu: {sharing}` in the worker's settings in config.yaml. "
+        "On Kubernetes, the worker's `gpu_resource` can name a time-sliced GPU or a MIG slice",
+        field,
+    )
+
+
 def size(value: object, field: str) -> int:
     """Bytes, from `4Gi`, `500M`, `16 GB` or a number."""
     if isinstance(value, str) and not re.fullmatch(_NUMBER, value.strip()):

@@ -103,6 +103,8 @@ class Reader:
 
     def _single(self, field: FieldDescriptor, data: object, keys: Keys) -> object:
         data, name, path = _native(data, keys), spellings.name_of(field), field_path(*keys)
+        if not _holds_text(field):
+            _refuse_template(data, keys)
         if field.message_type:
             return self._nested(field.message_type, data, keys)
         if field.enum_type:
@@ -114,6 +116,9 @@ class Reader:
             return quantities.cores(data, path)
         if name in spellings.BYTES:
             return quantities.size(data, path)
+        if name in spellings.GPUS:
+            self._check_thousands(data, keys)
+            return quantities.gpus(data, path)
         match field.type:
             case field.TYPE_STRING:
                 return self._text(data, keys)
@@ -196,6 +201,25 @@ class Reader:
     def _rename(self, in_proto: Keys, in_file: Keys) -> None:
         if in_proto != in_file:
             self.renames.append((field_path(*in_proto), field_path(*in_file)))
+
+
+def _holds_text(field: FieldDescriptor) -> bool:
+    return field.type == field.TYPE_STRING or getattr(field.message_type, "name", "") in spellings.HOLD_TEXT
+
+
+def _refuse_template(data: object, keys: Keys) -> None:
+    if not (keys[:1] in (("run",), ("metrics",)) and isinstance(data, str) and re.search(r"\{[{%]", data)):
+        return
+    path = keys[3:] if keys[1:2] == ("overrides",) else keys[1:]
+    name = "resources" if "resources" in path else next(iter(path), keys[0])
+    advice = "write one value for all trials"
+    if name in ("resources", "replicas", "timeout"):
+        advice = "write the most that any trial needs, and pass the parameter in `command`"
+        if keys[0] == "run":
+            advice += f". To vary it, start each trial from Python with `trial.run({name}=...)`"
+        if keys[0] == "run" and name != "timeout":
+            advice += ", or on Kubernetes put it in `run.template`"
+    raise _error(f"`{name}` takes no template; {advice}", keys)
 
 
 def _long_form(descriptor: Descriptor, data: object) -> str | None:

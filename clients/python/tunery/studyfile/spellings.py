@@ -37,8 +37,12 @@ ONE_OR_MANY = {
 NUMBERS = {"Parameter.min", "Parameter.max", "Parameter.step", "Parameter.quantum"}
 """`Value` fields that hold only numbers, so that one in quotes is still a number."""
 
+HOLD_TEXT = {"Value", "ValueList", "ValueMap", "Template"}
+"""The messages that may be written as any text."""
+
 CORES = {"Resources.cpu"}
 BYTES = {"Resources.memory"}
+GPUS = {"Resources.gpu"}
 
 NAMES = {"Algorithm.name": {}, "EarlyStopping.name": {"false": "none", "no": "none", "off": "none"}}
 """Text that is read in any letter case, with its synonyms."""
