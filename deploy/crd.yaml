@@ -356,6 +356,10 @@ spec:
                   nni:
                     description: Gives the program a module `nni`, whose calls get the trial's parameters and report its metrics.
                     type: boolean
+                  on_timeout:
+                    description: 'What becomes of a trial that is still running at `timeout`. Default: it fails. `fail`: It fails, and runs again if it has a retry left. `stop`: It is stopped, and ranks by its value so far beside the trials that succeeded. With no value yet, it fails.'
+                    type: string
+                    pattern: (?i)^(fail|stop)$
               metrics:
                 description: "How a run's metrics are collected. Default: from its output."
                 x-kubernetes-preserve-unknown-fields: true

@@ -489,6 +489,26 @@ class Run(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ResultLinesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NUMBER_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
@@ -501,6 +521,7 @@ class Run(_message.Message):
     MACHINE_FIELD_NUMBER: _builtins.int
     GPUS_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
+    RESULT_LINES_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 within the trial. Attempts by clients take numbers too."""
     worker: _builtins.str
@@ -533,6 +554,10 @@ class Run(_message.Message):
     def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The GPUs that the manager gave it there."""
 
+    @_builtins.property
+    def result_lines(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Of a trial's latest run: by objective, the line of output that its value was read from."""
+
     def __init__(
         self,
         *,
@@ -548,10 +573,11 @@ class Run(_message.Message):
         machine: _builtins.str = ...,
         gpus: _abc.Iterable[_builtins.str] | None = ...,
         evaluation: _builtins.bool = ...,
+        result_lines: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "evaluation", b"evaluation", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "evaluation", b"evaluation", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "result_lines", b"result_lines", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

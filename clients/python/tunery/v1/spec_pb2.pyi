@@ -125,6 +125,30 @@ SCALE_LOG: Scale.ValueType  # 2
 """Evenly in the logarithm. Both bounds must be above 0."""
 Global___Scale: _TypeAlias = Scale  # noqa: Y015
 
+class _OnTimeout:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OnTimeoutEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OnTimeout.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ON_TIMEOUT_UNSPECIFIED: _OnTimeout.ValueType  # 0
+    """The same as ON_TIMEOUT_FAIL."""
+    ON_TIMEOUT_FAIL: _OnTimeout.ValueType  # 1
+    """It fails, and runs again if it has a retry left."""
+    ON_TIMEOUT_STOP: _OnTimeout.ValueType  # 2
+    """It is stopped, and ranks by its value so far beside the trials that succeeded. With no value yet, it fails."""
+
+class OnTimeout(_OnTimeout, metaclass=_OnTimeoutEnumTypeWrapper):
+    """What becomes of a trial that runs out of time."""
+
+ON_TIMEOUT_UNSPECIFIED: OnTimeout.ValueType  # 0
+"""The same as ON_TIMEOUT_FAIL."""
+ON_TIMEOUT_FAIL: OnTimeout.ValueType  # 1
+"""It fails, and runs again if it has a retry left."""
+ON_TIMEOUT_STOP: OnTimeout.ValueType  # 2
+"""It is stopped, and ranks by its value so far beside the trials that succeeded. With no value yet, it fails."""
+Global___OnTimeout: _TypeAlias = OnTimeout  # noqa: Y015
+
 class _FileFormat:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -743,6 +767,7 @@ class RunSpec(_message.Message):
     CONFIG_FIELD_NUMBER: _builtins.int
     SETUP_FIELD_NUMBER: _builtins.int
     NNI_FIELD_NUMBER: _builtins.int
+    ON_TIMEOUT_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -771,6 +796,8 @@ class RunSpec(_message.Message):
     """
     nni: _builtins.bool
     """Gives the program a module `nni`, whose calls get the trial's parameters and report its metrics."""
+    on_timeout: Global___OnTimeout.ValueType
+    """What becomes of a trial that is still running at `timeout`. Default: it fails."""
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
@@ -837,10 +864,11 @@ class RunSpec(_message.Message):
         config: _builtins.str = ...,
         setup: _abc.Iterable[_builtins.str] | None = ...,
         nni: _builtins.bool | None = ...,
+        on_timeout: Global___OnTimeout.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "on_timeout", b"on_timeout", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
