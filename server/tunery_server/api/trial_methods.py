@@ -96,6 +96,7 @@ class TrialMethods:
                 reply = pb.GetSuggestionResponse(
                     trials=[views.trial(change.study, trial) for trial in given],
                     study_state=views.study_state(change.study),
+                    leased_trials=[] if given else leases.may_return(change),
                 )
                 return answer(change, reply)
 

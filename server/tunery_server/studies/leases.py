@@ -2,7 +2,7 @@
 
 from tunery.errors import FailedPreconditionError
 from tunery_server.store import trials
-from tunery_server.store.records import Fault, Holder, TrialRecord, TrialState
+from tunery_server.store.records import Fault, Holder, StudyState, TrialRecord, TrialState
 from tunery_server.studies.change import Change
 
 MAX_LOST_RUNS = 5
@@ -39,6 +39,15 @@ def lapse(change: Change) -> None:
         # Kept, to mark a run that its client may still take up again.
         trial.lease = lease
     change.study.next_lapse = min(expiries, default=None)
+
+
+def may_return(change: Change) -> list[int]:
+    """The numbers of the leased trials, if the study would hand them out again."""
+    study, limit = change.study, change.limit
+    if study.next_lapse is None or study.state != StudyState.ACTIVE or (limit and limit.holds_queue):
+        return []
+    change.save()
+    return sorted(trial.number for trial in trials.leased(change.tx, study.id))
 
 
 def hold(change: Change, number: int, run: int) -> TrialRecord:

@@ -861,21 +861,29 @@ class GetSuggestionResponse(_message.Message):
 
     TRIALS_FIELD_NUMBER: _builtins.int
     STUDY_STATE_FIELD_NUMBER: _builtins.int
+    LEASED_TRIALS_FIELD_NUMBER: _builtins.int
     study_state: _resources_pb2.StudyState.ValueType
-    """Says why there are none: if the study is paused, ask again later; otherwise there is nothing more to try."""
+    """If there are no trials and the study is paused, ask again later."""
     @_builtins.property
     def trials(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Trial]:
         """The trials, now running."""
+
+    @_builtins.property
+    def leased_trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """If there are no trials: those that run under a lease, and would go to the next caller if it lapsed. A caller
+        that holds none of them asks again later. With none here, and no pause, there is nothing more to try.
+        """
 
     def __init__(
         self,
         *,
         trials: _abc.Iterable[_resources_pb2.Trial] | None = ...,
         study_state: _resources_pb2.StudyState.ValueType = ...,
+        leased_trials: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study_state", b"study_state", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leased_trials", b"leased_trials", "study_state", b"study_state", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
