@@ -4,11 +4,12 @@ It needs a served manager, and TUNERY_ADDRESS and TUNERY_TOKEN set.
 """
 
 import os
+import time
 import uuid
 
 import grpc
 
-from tunery.v1 import manager_pb2, manager_pb2_grpc, spec_pb2, value_pb2
+from tunery.v1 import manager_pb2, manager_pb2_grpc, resources_pb2, spec_pb2, value_pb2
 
 manager = manager_pb2_grpc.ManagerServiceStub(grpc.insecure_channel(os.environ["TUNERY_ADDRESS"]))
 auth = [("authorization", f"Bearer {os.environ['TUNERY_TOKEN']}")]
@@ -27,9 +28,13 @@ manager.CreateStudy(manager_pb2.CreateStudyRequest(spec=spec), metadata=auth)
 while True:
     # A request id makes it safe to send the same request again after UNAVAILABLE.
     ask = manager_pb2.GetSuggestionRequest(study=spec.name, request_id=str(uuid.uuid4()))
-    if not (trials := manager.GetSuggestion(ask, metadata=auth).trials):
+    offer = manager.GetSuggestion(ask, metadata=auth)
+    if offer.leased_trials or offer.study_state == resources_pb2.STUDY_STATE_PAUSED:
+        time.sleep(1)  # A leased trial comes back if its client dies.
+        continue
+    if not offer.trials:
         break
-    trial = trials[0]
+    trial = offer.trials[0]
     loss = (trial.parameters["x"].float_value - 2) ** 2
     tell = manager_pb2.CompleteTrialRequest(
         study=spec.name, trial=trial.number, run=trial.run, metrics={"loss": loss}, request_id=str(uuid.uuid4())

@@ -55,7 +55,8 @@ func main() {
 		if len(offer.Trials) > 0 {
 			run(ctx, manager, offer.Trials[0])
 			left--
-		} else if offer.StudyState == pb.StudyState_STUDY_STATE_PAUSED {
+		} else if offer.StudyState == pb.StudyState_STUDY_STATE_PAUSED || len(offer.LeasedTrials) > 0 {
+			// A leased trial comes back if its client dies.
 			time.Sleep(time.Second)
 		} else {
 			break

@@ -44,7 +44,8 @@ public final class Tune {
       if (offer.getTrialsCount() > 0) {
         run(manager, offer.getTrials(0));
         left--;
-      } else if (offer.getStudyState() == StudyState.STUDY_STATE_PAUSED) {
+      } else if (offer.getStudyState() == StudyState.STUDY_STATE_PAUSED || offer.getLeasedTrialsCount() > 0) {
+        // A leased trial comes back if its client dies.
         Thread.sleep(1000);
       } else {
         break;

@@ -60,6 +60,19 @@ test("a lease is renewed, and closing gives its trial back", async ({ mock }) =>
   assert.deepEqual([again?.number, again?.run], [held?.number, 2]);
 });
 
+test("a client that holds nothing waits for another's leased trial", async () => {
+  const [holder, waiter] = await Promise.all([connect(), connect()]);
+  const held = await holder.createStudy(spec("waiting", { budget: { max_trials: 1 } }));
+  await held.suggest({ lease: 4000 });
+  const study = await waiter.getStudy("waiting");
+  assert.deepEqual([await held.suggest(), await study.suggest({ waitForLeases: false })], [undefined, undefined]);
+  const next = study.suggest();
+  await study.status();
+  await holder.close();
+  assert.equal((await next)?.run, 2);
+  await waiter.close();
+});
+
 test("of several addresses, one that answers is used", async () => {
   const other = await connect(["127.0.0.1:0", process.env.TUNERY_ADDRESS!], { patience: 0 });
   assert.ok((await other.listStudies()).length);

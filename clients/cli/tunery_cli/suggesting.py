@@ -58,13 +58,14 @@ def suggest(
     if found.last_status.state == "paused":
         note("the study is paused; waiting until it is resumed")
     other = {"name": algorithm, "service": service} if algorithm or service else None
-    trials = found.suggest_many(count, lease=None, client_id=client_id, algorithm=other)
+    trials = found.suggest_many(count, lease=None, client_id=client_id, algorithm=other, wait_for_leases=False)
     if form == "csv":
         _print_sheet(found.sheet(trials, decimal=decimal or "point"))
     else:
         print_trials(form, found.last_status, trials)
     if not trials:
-        note(f"nothing more to try: {found.message}")
+        status = found.status()
+        note(f"nothing more to try{'' if status.state.ended else ' for now'}: {status.message}")
 
 
 @click.command()

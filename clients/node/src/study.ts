@@ -8,9 +8,12 @@ export interface SuggestOptions {
   lease?: number | null;
   /** A caller that gives an id gets its unfinished trial back. */
   clientId?: string;
+  /** Default true: with nothing else left, wait while other clients hold leased trials, since those may come back. */
+  waitForLeases?: boolean;
 }
 
 const PAUSE_INTERVAL = 250;
+const LONGEST_LEASE_INTERVAL = 2000;
 const PAGE_SIZE = 1000;
 
 /** Every method asks the manager. */
@@ -34,12 +37,19 @@ export class Study {
   }
 
   /** As `suggest`. Fewer than `count` come where the budget or the space ends. */
-  async suggestMany(count: number, { lease = 30, clientId }: SuggestOptions = {}): Promise<Trial[]> {
+  async suggestMany(count: number, { lease = 30, clientId, waitForLeases = true }: SuggestOptions = {}): Promise<Trial[]> {
     const request = { study: this.name, count, lease: lease ?? undefined, client_id: clientId };
+    const start = performance.now();
     while (count !== 0) {
-      const { trials, study_state } = await this.#connection.call("GetSuggestion", request);
-      if (trials.length || study_state !== "paused") return trials.map((trial) => this.#trial(trial, lease));
-      while ((await this.status()).state === "paused") await sleep(PAUSE_INTERVAL);
+      const { trials, study_state, leased_trials } = await this.#connection.call("GetSuggestion", request);
+      if (trials.length) return trials.map((trial) => this.#trial(trial, lease));
+      if (study_state === "paused") {
+        while ((await this.status()).state === "paused") await sleep(PAUSE_INTERVAL);
+        continue;
+      }
+      // Only a client that holds nothing waits, so no two can wait for each other.
+      if (!leased_trials.length || !waitForLeases || this.#leased.size) break;
+      await sleep(Math.min(20 + (performance.now() - start) / 4, LONGEST_LEASE_INTERVAL));
     }
     return [];
   }

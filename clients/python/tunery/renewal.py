@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -40,11 +41,15 @@ class Lease:
 
 class Renewer:
     def __init__(self) -> None:
+        self._leases: dict[Lease, threading.Thread] = {}
+        """Each with the thread that took it."""
+        self._ancestors: set[tuple[str, int]] = set()
         self.reset()
 
     def reset(self) -> None:
         """A forked child starts with no leases: the parent goes on renewing its own."""
-        self._leases: set[Lease] = set()
+        self._ancestors |= {(lease.study, lease.trial) for lease in self._leases}
+        self._leases = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._asleep_until = 0.0
@@ -53,7 +58,7 @@ class Renewer:
     def keep(self, lease: Lease) -> None:
         lease.extend()
         with self._changed:
-            self._leases.add(lease)
+            self._leases[lease] = threading.current_thread()
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="tunery-leases", daemon=True)
                 self._thread.start()
@@ -62,13 +67,36 @@ class Renewer:
 
     def drop(self, lease: Lease) -> None:
         with self._changed:
-            self._leases.discard(lease)
+            self._leases.pop(lease, None)
+
+    def own_trials(self, connection: Connection, study: str, leased: Collection[int]) -> set[int]:
+        """Those of a study's leased trials that may end only once the caller has gone on.
+
+        They are this client's, this thread's, an ended thread's, or a parent process's.
+        """
+        thread = threading.current_thread()
+        with self._changed:
+            own = self._ancestors | {
+                (lease.study, lease.trial)
+                for lease, taker in self._leases.items()
+                if lease.connection is connection or taker is thread or not taker.is_alive()
+            }
+        return {number for number in leased if (study, number) in own}
+
+    def holds_elsewhere(self, connection: Connection, study: str) -> bool:
+        """Whether this thread has a trial of another study, for which another loop may be waiting."""
+        here = connection, threading.current_thread()
+        with self._changed:
+            return any(
+                (lease.connection, taker) == here and lease.study != study for lease, taker in self._leases.items()
+            )
 
     def release_all(self, connection: Connection) -> None:
         """Gives this connection's trials back, but for those that a client id will ask for. The rest lapse."""
         with self._changed:
             own = {lease for lease in self._leases if lease.connection is connection}
-            self._leases -= own
+            for lease in own:
+                del self._leases[lease]
         deadline = time.monotonic() + RELEASE_SECONDS
         for lease in own:
             if not lease.client_id and (left := deadline - time.monotonic()) > 0:

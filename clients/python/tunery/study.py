@@ -16,6 +16,7 @@ from tunery.connection import Connection
 from tunery.durations import parse_duration
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
 from tunery.extras import need
+from tunery.renewal import RENEWER
 from tunery.snapshots import STUDY_STATES, Completion, Curve, StudyState, StudyStatus, TensorBoardStatus, TrialState
 from tunery.trial import (
     Reports,
@@ -48,6 +49,9 @@ DEFAULT_LEASE = 30.0
 MAX_SUGGESTIONS = 1000
 MAX_NUMBER = 2**31 - 1
 PAUSE_INTERVAL = 0.25
+LONGEST_LEASE_INTERVAL = 2.0
+QUIET_SECONDS = 5.0
+MOST_NAMED = 10
 MOST_FETCHED_SINGLY = 50
 
 
@@ -59,6 +63,7 @@ class Study:
         self.name = study.name
         self.last_status = StudyStatus.of(study)
         """What the manager said last."""
+        self._named_leases: set[int] = set()
 
     def __repr__(self) -> str:
         return f"Study({self.name!r})"
@@ -95,15 +100,26 @@ class Study:
         return studyfile.to_dict(self.status().spec)
 
     def suggest(
-        self, *, lease: Duration | None = DEFAULT_LEASE, client_id: str = "", algorithm: Algorithm | None = None
+        self,
+        *,
+        lease: Duration | None = DEFAULT_LEASE,
+        client_id: str = "",
+        algorithm: Algorithm | None = None,
+        wait_for_leases: bool = True,
     ) -> Trial | None:
         """The next trial to run, or None once there is nothing more to try. Waits while the study is paused.
 
         This process renews the `lease` until it completes the trial; if it dies, the trial goes to the next caller.
         With `lease=None` the trial is held for as long as it takes. A `client_id` gets its unfinished trial back.
         An `algorithm`, written as in a study file, chooses in place of the study's own for this call.
+
+        With nothing else left, it waits while other clients hold leased trials, since those may come back. A caller
+        that holds a leased trial itself, or turns off `wait_for_leases`, gets None and a warning at once.
         """
-        return next(iter(self.suggest_many(1, lease=lease, client_id=client_id, algorithm=algorithm)), None)
+        trials = self.suggest_many(
+            1, lease=lease, client_id=client_id, algorithm=algorithm, wait_for_leases=wait_for_leases
+        )
+        return next(iter(trials), None)
 
     def suggest_many(
         self,
@@ -112,6 +128,7 @@ class Study:
         lease: Duration | None = DEFAULT_LEASE,
         client_id: str = "",
         algorithm: Algorithm | None = None,
+        wait_for_leases: bool = True,
     ) -> list[Trial]:
         """As `suggest`. Fewer than `count` come where the budget or the space ends."""
         if not 0 <= count <= MAX_SUGGESTIONS:
@@ -122,13 +139,26 @@ class Study:
         seconds = None if lease is None else parse_duration(lease, "lease")
         if seconds is not None:
             request.lease.FromNanoseconds(math.ceil(seconds * 1e9))
+        start = time.monotonic()
         while count:
             reply = self._connection.call("GetSuggestion", request)
-            if reply.trials or STUDY_STATES[reply.study_state] != StudyState.PAUSED:
+            if reply.trials:
                 return Trials(self._trial(trial)._hold(seconds) for trial in reply.trials)
-            while self.state == StudyState.PAUSED:
-                time.sleep(PAUSE_INTERVAL)
-        return []
+            if STUDY_STATES[reply.study_state] == StudyState.PAUSED:
+                while self.state == StudyState.PAUSED:
+                    time.sleep(PAUSE_INTERVAL)
+                continue
+            own = RENEWER.own_trials(self._connection, self.name, reply.leased_trials)
+            if not (others := set(reply.leased_trials) - own):
+                break
+            # Only a caller that holds nothing waits, so no two can wait for each other.
+            if own or not wait_for_leases or RENEWER.holds_elsewhere(self._connection, self.name):
+                self._name_leases(others, "ask again later")
+                break
+            if (waited := time.monotonic() - start) > QUIET_SECONDS:
+                self._name_leases(others, "waiting")
+            time.sleep(min(0.02 + waited / 4, LONGEST_LEASE_INTERVAL))
+        return Trials()
 
     def complete_many(self, results: Mapping[Trial, Result]) -> None:
         """Completes trials from `suggest_many` in one call: all of them, or none. Each shows it after a `refresh`."""
@@ -384,6 +414,14 @@ class Study:
     def delete(self) -> bool:
         """False if jobs or outputs are left for a manager that has the study's workers to remove."""
         return not self._connection.call("DeleteStudy", pb.DeleteStudyRequest(study=self.name)).unfinished
+
+    def _name_leases(self, numbers: set[int], sequel: str) -> None:
+        """Each trial once."""
+        if not numbers <= self._named_leases:
+            self._named_leases = self._named_leases | numbers
+            listed = ", ".join(map(str, sorted(numbers)[:MOST_NAMED])) + ", ..." * (len(numbers) > MOST_NAMED)
+            problem = f"study `{self.name}` has no trial to give now, but what other clients still hold may come back"
+            warn([f"{problem} (trial {listed}); {sequel}"])
 
     def _call(self, method: str, request: Any) -> Any:
         request.study = self.name
