@@ -18,7 +18,7 @@ _BUILT_INS = {".", ":", "cd", "command", "eval", "exec", "export", "set", "sourc
 _VARIABLE = re.compile(r"\$\$|\$\(([^()]+)\)")
 # Argo's `{{inputs.x}}` and Tekton's `$(params.x)` are filled in before a shell could see them.
 _WORKFLOW_VALUE = r"\{\{[^{}]*\}\}|\$\([\w-]+\.[\w.-]+\)"
-_PLAIN_WORD = re.compile(rf"(?:[\w@%+=:,./-]|{_WORKFLOW_VALUE})++")
+_PLAIN_WORD = re.compile(rf"(?:[\w@%^+=:,./-]|{_WORKFLOW_VALUE})++")
 _ONLY_QUOTING = re.compile(r"""(?:[^'"\\$`;&|<>()\n]|'[^']*'|\\.|"(?:[^"\\$`]|\\.)*+")*+""", re.DOTALL)
 _POSITIONAL = re.compile(r"\$\{?[\d@*]")
 
