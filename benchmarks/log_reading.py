@@ -3,7 +3,7 @@
 import time
 
 from tunery.v1.spec_pb2 import MetricsSpec
-from tunery_server.collectors import Collector
+from tunery_server.collectors import Collector, TextState
 
 PLAIN = b"2024-01-05 12:30:01,123 INFO loader: reading shard 17 of the training set\n"
 METRICS = b"epoch=3 loss=0.2531 accuracy=0.9312\n"
@@ -20,7 +20,7 @@ def seconds(data, **spec):
     times = []
     for _ in range(3):
         start = time.thread_time()
-        collector.read(data, final=True)
+        collector.read(TextState(), data, final=True)
         times.append(time.thread_time() - start)
     return min(times)
 

@@ -134,6 +134,8 @@ class JobStatus:
     """The replica that `exit_code` is about, where that is not the first."""
     url: str = ""
     """The job's page on the platform."""
+    timed_out: bool = False
+    """It failed because the kind itself ended it at `Job.timeout`."""
 
 
 @dataclass(frozen=True, kw_only=True)

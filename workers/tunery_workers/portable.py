@@ -19,6 +19,7 @@ from typing import NamedTuple
 from tunery_workers import parents
 from tunery_workers.checks import check_exportable, check_job
 from tunery_workers.interface import Job, RefusedError
+from tunery_workers.variables import LIVE_OUTPUT
 
 PRIVATE = "TUNERY_PRIVATE"
 """The variable in which the platform is to give the script the result of `seal`."""
@@ -76,7 +77,7 @@ def command(job: Job, output_dir: str, *, workdir: str = "", archive: bytes = b"
     lines += [
         # Decoded first, since the job's variables may include a PATH that lacks these programs.
         f'tunery_private=$(printf %s "${PRIVATE}" | tr _.- /=+ | base64 -d); unset {PRIVATE}',
-        _exports({"PYTHONUNBUFFERED": "1", **job.env}),
+        _exports({**LIVE_OUTPUT, **job.env}),
         'eval "$tunery_private"',
         f"set -- {shlex.join(job.command)}",
         _RUN,

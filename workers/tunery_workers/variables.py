@@ -1,10 +1,16 @@
-"""Settings that map names to texts: `env`, labels and the like."""
+"""The variables that every program gets, and settings that map names to texts: `env`, labels and the like."""
 
 from typing import Annotated
 
 import pydantic
 
 from tunery_workers.checks import VARIABLE
+
+LIVE_OUTPUT = {"PYTHONUNBUFFERED": "1", "TERM": "vt100", "TTY_COMPATIBLE": "1", "COLUMNS": "240"}
+"""Makes a program show its metrics as they come. A study's own `env` goes over these.
+
+rich, which draws Lightning's bar, shows only its last frame in a pipe or on a dumb terminal, and wraps at 80 columns.
+"""
 
 
 def _as_text(value: object) -> object:

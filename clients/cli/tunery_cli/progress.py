@@ -68,7 +68,7 @@ class Board:
 def follow(client: Client, study: Study) -> None:
     """Returns when the study has ended and its jobs are gone."""
     board, live = Board(study.last_status), sys.stdout.isatty()
-    driven_at, driver = time.monotonic(), ""
+    driven_at, driver, has_shown_source = time.monotonic(), "", False
     with _screen(board, live) as show:
         for status, trials in _from_another_thread(study.watch()):
             if status.best_trial and status.best_trial not in (
@@ -77,6 +77,11 @@ def follow(client: Client, study: Study) -> None:
                 board.best = study.get_trial(status.best_trial)
             for line, state in board.take(status, trials, live=live):
                 show(line, state)
+            results = (trial for trial in trials if trial.state in ("succeeded", "stopped") and board.result(trial))
+            if not has_shown_source and (first := min(results, key=lambda trial: trial.number, default=None)):
+                has_shown_source = True
+                for metric, line in first.result_lines().items():
+                    show(f"  trial {first.number}'s {metric} was read from the line: {line}", "")
             if client.embedded and not client.drives(status) and status.driver != driver:
                 show(f"another manager, {status.driver}, runs this study; following it", "")
             driver = status.driver

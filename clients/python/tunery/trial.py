@@ -226,6 +226,11 @@ class Trial:
         runs = self._call("GetTrial", pb.GetTrialRequest()).runs
         return list(runs[-1].replicas) if runs else []
 
+    def result_lines(self) -> dict[str, str]:
+        """By objective, the line of its job's output that the value was read from."""
+        runs = self._call("GetTrial", pb.GetTrialRequest()).runs
+        return dict(runs[-1].result_lines) if runs else {}
+
     def logs(self, *, replica: str = "") -> str:
         """All that the trial's runs have printed so far."""
         return b"".join(data for _, data in self.stream_logs(replica=replica)).decode(errors="replace")

@@ -23,6 +23,7 @@ from tunery_server.store.records import UNFINISHED, TrialState
 from tunery_server.studies import leases, suggestions, trials
 from tunery_server.studies.change import Change
 from tunery_server.studies.corrections import Account, Corrections
+from tunery_server.studies.curves import result_lines
 from tunery_server.studies.definition import check_duration
 from tunery_server.studies.ledger import Ledger
 from tunery_server.studies.results import Entry
@@ -218,10 +219,12 @@ class TrialMethods:
     def GetTrial(self, request: pb.GetTrialRequest, call: Call) -> pb.GetTrialResponse:
         with self._ledger.database.read() as tx:
             study, trial = self._ledger.find_trial(tx, request.study, request.trial, request.study_uid)
-            on_workers = runs.of_trial(tx, study.id, trial.number)
+            on_workers = list(map(views.run, runs.of_trial(tx, study.id, trial.number)))
+            if on_workers and on_workers[-1].number == trial.run:
+                on_workers[-1].result_lines.update(result_lines(trial, self._ledger.definition(tx, study).objectives))
         if request.drive:
             self._driver.attend_trial(trial)
-        return pb.GetTrialResponse(trial=views.trial(study, trial), runs=map(views.run, on_workers))
+        return pb.GetTrialResponse(trial=views.trial(study, trial), runs=on_workers)
 
     def ListTrials(self, request: pb.ListTrialsRequest, call: Call) -> pb.ListTrialsResponse:
         size, (after,) = paging.page_size(request.page_size), paging.decode(request.page_token, 0)

@@ -1,8 +1,23 @@
-"""Turns a run's output into metric reports. Nothing here does I/O or keeps state between calls."""
+"""Turns a run's output into metric reports. Nothing here does I/O.
 
-from tunery_server.collectors.collector import Collector
+Text goes straight down: bytes, `lines`, `readings` (from `printed`, `columns`, `patterns` and `pushed`), and then
+`settling`, which gives the reports. What one read leaves for the next is a `ReaderState`.
+"""
+
+from tunery_server.collectors.collector import Collector, TextState
 from tunery_server.collectors.failure import last_error
-from tunery_server.collectors.reader import Reading, RunReader
+from tunery_server.collectors.reader import Collected, Cursor, RunReader
 from tunery_server.collectors.report import CollectorError, Report
+from tunery_server.collectors.state import ReaderState
 
-__all__ = ["Collector", "CollectorError", "Reading", "Report", "RunReader", "last_error"]
+__all__ = [
+    "Collected",
+    "Collector",
+    "CollectorError",
+    "Cursor",
+    "ReaderState",
+    "Report",
+    "RunReader",
+    "TextState",
+    "last_error",
+]

@@ -1,29 +1,64 @@
-"""Puts the readers of text together, as a study's `metrics` section asks."""
+"""Reads text as a study's `metrics` section asks: from bytes to lines, to readings, to settled reports."""
 
 import copy
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from tunery.errors import InvalidArgumentError
 from tunery.program import MAX_NAME_LENGTH, is_metric_name
 from tunery.v1 import spec_pb2
-from tunery_server.collectors import lines, pushed
+from tunery_server.collectors import bars, lines, pushed, signs
+from tunery_server.collectors.columns import BORDERS, TableReader, Tables
+from tunery_server.collectors.numbers import Quantity
 from tunery_server.collectors.patterns import compile_patterns
 from tunery_server.collectors.printed import PrintedReader
-from tunery_server.collectors.report import Names, Report
+from tunery_server.collectors.readings import DEFAULT_STEPS, Frame, Names, Reading, Value
+from tunery_server.collectors.report import Report, quoted
+from tunery_server.collectors.settling import Settler
 
-_NOTHING = Report({})
+LINES_AFTER_FRAME = 50
+"""How many lines after a bar's frame are all read, for a bar that validates or starts anew."""
+
+_WRAPPED_FRAME = " " * 10
+_STARTS_WITH_VALUE = re.compile(r"\s*+[-+]?(?:\d*+\.\d|\d++%?\s*+$)(?![\d.]*+\s++[-+]?\.?\d)")
+
+Matches = dict[str, Quantity]
+
+
+@dataclass(slots=True)
+class TextState:
+    """What the lines of one log or file have left for those to come."""
+
+    printed: Settler = field(default_factory=Settler)
+    pushed: Settler = field(default_factory=Settler)
+    """Apart, since a program may push one count of steps and print another."""
+    tables: Tables = field(default_factory=Tables)
+    unfinished: str = ""
+    """A line that the next may go on with, since a terminal's width has wrapped it."""
+    lines_to_read: int = 0
+    mentions: dict[str, str] = field(default_factory=dict)
+    """By wanted metric, until it has a value: the likeliest line that holds its name."""
+
+    @property
+    def needs_every_line(self) -> bool:
+        return bool(self.lines_to_read or self.unfinished or self.tables.is_open or self.printed.needs_every_line)
 
 
 class Collector:
     """Reads the logs of a study's runs. It holds nothing of any one run, so threads and runs may share it."""
 
-    def __init__(self, spec: spec_pb2.MetricsSpec, objectives: Sequence[str]) -> None:
+    def __init__(self, spec: spec_pb2.MetricsSpec, wanted: Sequence[str]) -> None:
         if spec.step and not is_metric_name(spec.step):
             raise InvalidArgumentError(f"must be a name of 1 to {MAX_NAME_LENGTH} printable characters", "metrics.step")
-        steps = (spec.step.lower(),) if spec.step else ("step", "epoch")
-        self.names = Names(steps, frozenset(filter(is_metric_name, objectives)))
+        steps = (spec.step.lower(),) if spec.step else DEFAULT_STEPS
+        self.names = Names(steps, frozenset(filter(is_metric_name, wanted)))
         self._only_pushed = spec.source == spec_pb2.METRICS_SOURCE_PUSH
         self._printed = PrintedReader(self.names)
+        self._tables = TableReader(self.names)
+        self._signs = [pushed.SIGN, *signs.of_printed(self.names)]
+        self._spellings = {name: re.compile(rb"(?<![a-z])" + signs.spelling(name)) for name in self.names.wanted}
+        self._open_labels = tuple(f"{name}{sign}" for name in self.names.wanted for sign in (":", " =", "="))
         self._patterns = compile_patterns(spec.patterns)
         self._claimed = {name for pattern in self._patterns for name in pattern.names}
 
@@ -33,43 +68,153 @@ class Collector:
         collector._only_pushed = True
         return collector
 
-    def read(self, data: bytes, *, final: bool = False) -> tuple[list[Report], bytes]:
-        """The reports of the whole lines in `data`, and a rest of under 64 KiB to put before the next data.
+    def read(
+        self, state: TextState, data: bytes, *, final: bool = False, is_whole: bool = True
+    ) -> tuple[list[Report], bytes]:
+        """The reports that the whole lines in `data` settle, and a rest of under 64 KiB to put before the next data.
 
-        The rest is opaque: it is not always the end of `data`. With `final`, the last line needs no newline.
+        It moves `state` on. The rest is opaque: it is not always the end of `data`. With `final`, the last line needs
+        no newline; the output `is_whole` unless the program was cut off.
         Raises CollectorError for a pattern that is too slow, or a marked line that is wrong.
         """
         block, rest = lines.whole_lines(data, final)
-        entries: list[str | Report] = []
-        for line in self._candidates(block):
-            text, report = pushed.read_pushed(line.decode(errors="replace"), self.names)
-            if not self._only_pushed:
-                entries += lines.prints(text)
+        reports: list[Report] = []
+        starts = signs.lines_with(block, [pushed.SIGN] if self._only_pushed else self._signs)
+        matches = self._match_patterns(block, starts) if self._patterns and not self._only_pushed else {}
+        for line in _chosen_lines(block, sorted(starts), state):
+            text, report = pushed.read_pushed(line.removesuffix("\r"), self.names)
+            parts = [] if self._only_pushed else lines.prints(text)
+            for index, part in enumerate(parts, 1):
+                is_redrawn = index == len(parts) and line[-1] == "\r" and not report
+                self._take(state, part, is_redrawn, matches.get(part), reports)
             if report:
-                entries.append(report)
-        read = iter(self._read_texts([entry for entry in entries if isinstance(entry, str)]))
-        reports = [next(read) if isinstance(entry, str) else entry for entry in entries]
-        return [report for report in reports if report.metrics or report.step is not None], rest
+                state.pushed.take(report, reports)
+        if final:
+            self._finish(state, reports, is_whole)
+        return reports, rest
 
-    def _candidates(self, block: bytes) -> list[bytes]:
-        if self._only_pushed:
-            return lines.lines_with(block, [pushed.SIGN])
+    def read_pushed(self, data: bytes, *, final: bool) -> tuple[list[Report], bytes]:
+        """As `read`, but each marked line is a report as it stands, and nothing is remembered."""
+        block, rest = lines.whole_lines(data, final)
+        reports: list[Report] = []
+        for line in _chosen_lines(block, sorted(signs.lines_with(block, [pushed.SIGN])), TextState()):
+            if reading := pushed.read_pushed(line.removesuffix("\r"), self.names)[1]:
+                Settler().take(reading, reports)
+        return reports, rest
+
+    def _match_patterns(self, block: bytes, starts: set[int]) -> dict[str, Matches]:
+        """By text, what the study's patterns find there. Adds the lines that have any to `starts`."""
+        texts, text_starts, start = [], [], 0
+        for line in block.split(b"\n"):
+            if line:
+                text, _ = pushed.read_pushed(line.decode(errors="replace").removesuffix("\r"), self.names)
+                parts = lines.prints(text)
+                texts += parts
+                text_starts += [start] * len(parts)
+            start += len(line) + 1
+        matches: dict[str, Matches] = {}
+        for pattern in self._patterns:
+            for text, start, found in zip(texts, text_starts, pattern.read(texts, self.names.wanted), strict=True):
+                if found:
+                    matches.setdefault(text, {}).update(found)
+                    starts.add(start)
+        return matches
+
+    def _take(self, state: TextState, line: str, is_redrawn: bool, matches: Matches | None, out: list[Report]) -> None:
+        """Joins what a terminal's width has wrapped."""
+        if before := state.unfinished:
+            state.unfinished = ""
+            is_open = before.endswith(self._open_labels)
+            is_wrapped = line.startswith(_WRAPPED_FRAME) and "\u2501" not in line and _is_sampled(before)
+            goes_on = is_wrapped or (is_open and _STARTS_WITH_VALUE.match(line))
+            if goes_on and not matches and len(before) < lines.MAX_LINE:
+                line = f"{before} {line.strip()}"
+            else:
+                self._read_line(state, before, False, None, out)
+        stripped = line.rstrip()
+        if not matches and not is_redrawn and (stripped.endswith(self._open_labels) or _is_sampled(line)):
+            state.unfinished = stripped
+        else:
+            self._read_line(state, line, is_redrawn, matches, out)
+
+    def _read_line(
+        self, state: TextState, line: str, is_redrawn: bool, matches: Matches | None, out: list[Report]
+    ) -> None:
+        tables = state.tables
+        if line.lstrip()[0] in BORDERS and not matches and self._tables.read_box_row(tables, line):
+            return
+        if tables.box:
+            self._close_box(state, out)
+        reading = self._printed.read(line)
+        if not (reading.wanted or reading.others) or tables.heading:
+            reading = self._in_table(tables, reading)
+        if reading.frame is None and is_redrawn:
+            reading.frame = Frame()
         if self._patterns:
-            return list(filter(None, block.split(b"\n")))
-        return lines.lines_with(block, [pushed.SIGN, *self._printed.signs])
+            self._overrule(reading, matches or {})
+        if reading.frame and (reading.wanted or reading.others):
+            state.lines_to_read = LINES_AFTER_FRAME
+        elif state.lines_to_read:
+            state.lines_to_read -= 1
+        state.printed.take(reading, out)
+        for name in self._spellings:
+            if not state.printed.has_value(name):
+                self._note_mention(state, name, line)
 
-    def _read_texts(self, texts: list[str]) -> list[Report]:
-        if not self._patterns:
-            return list(map(self._printed.read, texts))
-        hopeful = set(lines.lines_with("\n".join([*texts, ""]).encode(), self._printed.signs))
-        reports = [self._printed.read(text) if text.encode() in hopeful else _NOTHING for text in texts]
-        matched = zip(*(pattern.read(texts) for pattern in self._patterns), strict=True)
-        return [self._overrule(report, values) for report, values in zip(reports, matched, strict=True)]
+    def _in_table(self, tables: Tables, reading: Reading) -> Reading:
+        line = reading.line
+        if self._tables.read_heading(tables, line):
+            return Reading(line, frame=reading.frame)
+        if row := self._tables.read_row(tables, line, is_frame=reading.frame is not None):
+            row.frame = reading.frame
+        return row or reading
 
-    def _overrule(self, printed: Report, matched: Sequence[dict[str, float]]) -> Report:
+    def _close_box(self, state: TextState, out: list[Report]) -> None:
+        if reading := self._tables.close_box(state.tables):
+            self._overrule(reading, {})
+            state.printed.take(reading, out)
+
+    def _overrule(self, reading: Reading, matches: Matches) -> None:
         """A metric with a group of its own comes from patterns alone, so that one can pick `Test acc` over `acc`."""
-        if printed is _NOTHING and not any(matched):
-            return printed
-        own = self.names.report({name: value for values in matched for name, value in values.items()})
-        metrics = {name: value for name, value in printed.metrics.items() if name not in self._claimed}
-        return Report(metrics | own.metrics, printed.step if own.step is None else own.step)
+        reading.wanted = {name: value for name, value in reading.wanted.items() if name not in self._claimed}
+        reading.others = {name: value for name, value in reading.others.items() if name not in self._claimed}
+        if any(name.lower() in self.names.steps and found.number is not None for name, found in matches.items()):
+            reading.step, reading.refers_back = None, False
+        self.names.sort_into(reading, {name: found.number for name, found in matches.items()})
+        for name in matches.keys() & self.names.wanted:
+            reading.wanted[name] = Value(matches[name].number, matches[name].unit)
+
+    def _note_mention(self, state: TextState, name: str, line: str) -> None:
+        """The latest line with the name, unless an earlier one had a number after it and this has none."""
+
+        def has_number(text: str) -> bool | None:
+            found = self._spellings[name].search(lowered := text.encode().lower())
+            return bool(re.search(rb"\d", lowered[found.end() :])) if found else None
+
+        if (is_likely := has_number(line)) or (is_likely is False and not has_number(state.mentions.get(name, ""))):
+            state.mentions[name] = quoted(line, name)
+
+    def _finish(self, state: TextState, out: list[Report], is_whole: bool) -> None:
+        if line := state.unfinished:
+            state.unfinished = ""
+            self._read_line(state, line, False, None, out)
+        self._close_box(state, out)
+        state.printed.finish(out, is_whole=is_whole)
+
+
+def _is_sampled(line: str) -> bool:
+    return "\u2022" in line and bool((frame := bars.frame_of(line)) and frame.is_sampled)
+
+
+def _chosen_lines(block: bytes, starts: Sequence[int], state: TextState) -> Iterator[str]:
+    """Those that start at `starts`, and any that `state` needs by the time it has taken the one before."""
+    at = 0
+    for start in (*starts, len(block)):
+        while at <= start and at < len(block):
+            if at < start and not state.needs_every_line:
+                at = start
+                continue
+            end = block.index(b"\n", at)
+            if end > at:
+                yield block[at:end].decode(errors="replace")
+            at = end + 1

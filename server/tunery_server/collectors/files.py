@@ -3,14 +3,18 @@
 import base64
 import posixpath
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+import pydantic
 
 from tunery.v1 import spec_pb2
-from tunery_server.collectors import events, objects
-from tunery_server.collectors.collector import Collector
+from tunery_server.collectors import events, folds, objects
+from tunery_server.collectors.collector import Collector, TextState
 from tunery_server.collectors.mask import Mask
+from tunery_server.collectors.numbers import read_whole
+from tunery_server.collectors.readings import Reading, Row, Value
 from tunery_server.collectors.report import CollectorError, Report
 from tunery_server.collectors.series import SeriesNames
 from tunery_server.collectors.table import Table
@@ -24,6 +28,12 @@ _FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), spec_pb2.FILE_FORMAT_JSON),
 }
 
+StoredBytes = Annotated[
+    bytes,
+    pydantic.BeforeValidator(lambda text: base64.b64decode(text)),
+    pydantic.PlainSerializer(lambda data: base64.b64encode(data).decode()),
+]
+
 
 class Piece(NamedTuple):
     path: str
@@ -35,13 +45,15 @@ class Piece(NamedTuple):
 @dataclass
 class FileState:
     position: int = 0
-    rest: bytes = b""
+    rest: StoredBytes = b""
     """The bytes before `position` that are not yet a whole line, object or record."""
     skip: int = 0
     """How much of an overlong record is still to come."""
     is_torn: bool = False
     """Whether the start of the present line is lost."""
     table: Table = field(default_factory=Table)
+    text: TextState = field(default_factory=TextState)
+    """Its steps and its doubts, in any format."""
     count: int = 0
     """Of its reports, since it was last rewritten."""
     known: list[int] = field(default_factory=list)
@@ -57,23 +69,6 @@ class FilesState:
     """As in `SeriesNames`."""
     trouble: str = ""
 
-    def to_json(self) -> dict[str, Any]:
-        files = {
-            path: asdict(each) | {"rest": base64.b64encode(each.rest).decode()} for path, each in self.files.items()
-        }
-        return {"files": files, "owners": dict(self.owners), "trouble": self.trouble}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        files = {
-            path: FileState(
-                **each
-                | {"rest": base64.b64decode(each["rest"]), "table": Table(**each["table"]), "known": [*each["known"]]}
-            )
-            for path, each in stored.get("files", {}).items()
-        }
-        return cls(files, dict(stored.get("owners", {})), stored.get("trouble", ""))
-
 
 def format_of(spec: spec_pb2.MetricsSpec, path: str) -> "spec_pb2.FileFormat.ValueType":
     by_ending = None if spec.patterns else _FORMATS.get(posixpath.splitext(path)[1].lower())
@@ -88,8 +83,13 @@ class FileReader:
         self._text = text
         self._names = text.names
 
-    def read(self, state: FilesState, pieces: Sequence[Piece], mask: Mask, *, final: bool) -> list[Report]:
-        """Moves `state` on. With `final`, a last line needs no newline. Raises CollectorError."""
+    def read(
+        self, state: FilesState, pieces: Sequence[Piece], mask: Mask, *, final: bool, is_whole: bool
+    ) -> list[Report]:
+        """Moves `state` on. At the end, the last line of a file that `is_whole` needs no newline.
+
+        Raises CollectorError.
+        """
         timed: list[tuple[float, Report]] = []
         pieces = [piece._replace(path=mask.text(piece.path)) for piece in pieces]
         # First, since a series' name depends on which other files there are.
@@ -110,7 +110,8 @@ class FileReader:
             data = data[file.position - offset :]
             file.position += len(data)
             timed += self._parse(state, path, data, mask, final=False)
-        for path in state.files if final else ():
+        for path, file in state.files.items() if final else ():
+            file.rest = file.rest if is_whole else b""
             timed += self._parse(state, path, b"", mask, final=True)
         return [report for _, report in sorted(timed, key=lambda each: each[0])]
 
@@ -132,7 +133,7 @@ class FileReader:
         data, skipped = file.rest + data, file.skip
         found, used = events.read_events(data[skipped:])
         file.rest, file.skip = data[skipped + used :], max(0, skipped + used - len(data))
-        series = SeriesNames(self._names.objectives, state.files, state.owners)
+        series = SeriesNames(self._names.wanted, state.files, state.owners)
         zero = None if series.is_of_hparams(path) else 0.0
         timed = []
         for time, step, values in found:
@@ -144,18 +145,38 @@ class FileReader:
     def _parse_text(self, state: FilesState, path: str, data: bytes, final: bool) -> list[Report]:
         file, kind = state.files[path], format_of(self._spec, path)
         if kind == spec_pb2.FILE_FORMAT_TEXT:
-            reports, file.rest = self._text.read(data, final=final)
+            reports, file.rest = self._text.read(file.text, data, final=final)
             return reports
         text = data.decode("utf-8-sig", "surrogateescape")
         if kind == spec_pb2.FILE_FORMAT_CSV:
             rows, used, trouble = file.table.read(text, self._names.is_known, final=final)
         else:
-            rows, used, trouble = objects.read_objects(text, self._names.objectives, final=final)
+            rows, used, trouble = objects.read_objects(text, self._names.wanted, final=final)
         file.rest = text[used:].encode(errors="surrogateescape")
         if len(file.rest) > MAX_REST:
             raise CollectorError(f"{path} has a row or an object of more than {MAX_REST >> 20} MiB")
         state.trouble = state.trouble or (trouble and f"{path}: {trouble}")
-        return [self._names.report(row) for row in rows if row]
+        reports = []
+        for row in rows:
+            reading = self._reading(row)
+            if unread := next((name for name, value in reading.wanted.items() if value.number is None), None):
+                state.trouble = state.trouble or f"{path}: `{unread}` is {row[unread]!r:.60}, which is not one number"
+            file.text.printed.take(reading, reports)
+        return reports
+
+    def _reading(self, row: Row) -> Reading:
+        numbers: dict[str, float | None] = {}
+        names, units, words = self._names, {}, []
+        for name, cell in row.items():
+            if not isinstance(cell, str):
+                numbers[name] = cell
+            elif found := read_whole(cell, name, is_wanted=name in names.wanted):
+                numbers[name], units[name] = found.number, found.unit
+            if name in numbers and (names.is_known(name) or name.lower() in folds.LABELS):
+                words.append(f"{name}={cell:.15g}" if isinstance(cell, float) else f"{name}={cell}")
+        reading = names.reading(" ".join(words).encode(errors="replace").decode(), numbers)
+        reading.wanted = {name: Value(value.number, units.get(name, "")) for name, value in reading.wanted.items()}
+        return reading
 
 
 def _is_new(file: FileState, report: Report) -> bool:

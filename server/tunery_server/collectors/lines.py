@@ -1,7 +1,6 @@
 """Cuts a log into lines, so that where its chunks end makes no difference."""
 
 import re
-from collections.abc import Iterable
 
 from tunery.program import MARKER
 
@@ -10,46 +9,46 @@ MAX_LINE = 65_000  # With a stand-in before it, the rest stays under 64 KiB.
 _MARKER = MARKER.encode()
 # Python quotes source code under a traceback's frame and under a warning.
 _QUOTED_SOURCE = re.compile(
-    rb'(?P<frame>  File "[^"\n]*+", line .*\n)(?:\n|(?:\[rank\d+\]: )?    (?!.*%b).*\n)*+'
-    rb"|(?P<warning>:\d*+: \w*Warning: .*\n)\n*+(?P<source>  \S(?!.*%b).*\n)?" % (_MARKER, _MARKER)
+    rb'(?P<frame>  File "[^"\n]*+", line .*\n)(?:\r?\n|(?:\[rank\d+\]: )?    (?!.*%b).*\n)*+'
+    rb"|(?P<warning>:\d*+: \w*Warning: .*\n)(?:\r?\n)*+(?P<source>  \S(?!.*%b).*\n)?" % (_MARKER, _MARKER)
 )
+_RETURNS = re.compile(rb"\r\r++")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*+m")
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
-# A bar leaves its line open, so the next print lands right behind it: behind tqdm's `]`, or Keras's four decimals.
+# A bar leaves its line open, so the next print lands right behind it: behind tqdm's `]`, or the last decimal.
 _TQDM_END = re.compile(r"\[\d\d:\d\d[^\[\]/]*+/[^\[\]]*+\]")
 _KERAS_END = re.compile(r": -?\d++\.\d{4}(?:e[-+]\d\d)?+(?=[^\W\d]|[{\[])")
+_RICH_END = re.compile(r": -?\d++\.\d{3}(?:e[-+]\d\d)?+(?=[^\W\d]|[{\[`/])")
 
 
 def whole_lines(data: bytes, final: bool) -> tuple[bytes, bytes]:
     """The lines worth reading, each ending in a newline, and what to put before the next data."""
-    data = end_frames(data) + (b"\n" if final else b"")
+    # Only the next byte tells whether a carriage return ends a line or a frame.
+    settled = data.rstrip(b"\r")
+    held = b"" if final else data[len(settled) :][:1]
+    data = end_frames(settled) + (b"\n" if final else b"")
     end = data.rfind(b"\n") + 1
     block, stand_in = _without_quoted_source(_without_long_lines(data[:end]))
-    return block, b"" if final else stand_in + data[end:][-MAX_LINE:]
+    return block, b"" if final else stand_in + data[end:][-MAX_LINE:] + held
 
 
 def end_frames(data: bytes) -> bytes:
-    """Makes a line of each frame that a progress bar draws."""
-    return data.replace(b"\r", b"\n").replace(b"\b", b"\n")
-
-
-def lines_with(block: bytes, signs: Iterable[re.Pattern[bytes]]) -> list[bytes]:
-    """The lines that, in lower case, hold one of the signs. The others never reach Python code."""
-    lowered = block.lower()
-    spans = set()
-    for sign in signs:
-        end = 0
-        while found := sign.search(lowered, end):
-            end = block.index(b"\n", found.start())
-            spans.add((block.rfind(b"\n", 0, found.start()) + 1, end))
-    return [block[start:end] for start, end in sorted(spans)]
+    """Makes a line of each frame that a progress bar draws. Only such a line has a carriage return at its end."""
+    if b"\r" in data:
+        data = _RETURNS.sub(b"\r", data) if b"\r\r" in data else data
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\r\n")
+    return data.replace(b"\b", b"\r\n")
 
 
 def prints(line: str) -> list[str]:
     """A line without colours and control codes, cut where a progress bar ends and other output starts."""
     if not line.isprintable():
         line = _CONTROL.sub(" ", _COLOUR.sub("", line))
+    if ":" not in line:
+        return [line] if line.strip() else []
     line = _TQDM_END.sub(_end_line, line)
+    if " \u2022 " in line:
+        line = _RICH_END.sub(_end_line, line)
     if "/step - " in line or " - ETA: " in line:
         line = _KERAS_END.sub(_end_line, line)
     return [part for part in line.split("\n") if part and not part.isspace()]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from tunery.program import MAX_NAME_LENGTH
-from tunery_server.collectors.numbers import VALUE, value_of
+from tunery_server.collectors.numbers import VALUE, Quantity, read_quantity, read_whole
 
 # An opening brace before a key, or a line that starts with a key, as in an object printed over several lines.
 START = re.compile(r"""\{(?=[ ]*+(?:["']|\d++:))|^(?=\s*+(?:"[^"]*+"|'[^']*+')[ ]*+:)""")
@@ -15,6 +15,8 @@ _TOKEN = re.compile(
     r"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)(?P<colon>\s*+:\s*+)?|(?P<open>[\[({])|[\])}]"""
 )
 _VALUE_END = re.compile(r"\s*+(?:[,}>]|$)")
+_PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+(?=[,}]|$)")
+_QUOTED = re.compile(r"""(["'])([^"']{1,100}+)\1""")
 _MESSAGE_KEYS = ("message", "msg", "event")
 
 
@@ -23,11 +25,11 @@ class Mapping:
     """`messages` are the texts that a JSON logger wrapped. `end` is where the line goes on."""
 
     end: int
-    values: dict[str, float] = field(default_factory=dict)
+    values: dict[str, Quantity] = field(default_factory=dict)
     messages: list[str] = field(default_factory=list)
 
 
-def read_mapping(line: str, start: int, objectives: Collection[str]) -> Mapping:
+def read_mapping(line: str, start: int, wanted: Collection[str]) -> Mapping:
     """Reads from a match of START to the closing brace. Nested keys are joined with `/`; lists are passed over."""
     mapping = Mapping(end=len(line))
     paths: list[tuple[str, ...] | None] = [()]  # One for each open bracket; None where nothing is read.
@@ -45,13 +47,24 @@ def read_mapping(line: str, start: int, objectives: Collection[str]) -> Mapping:
                 break
         elif token["colon"] and (path := paths[-1]) is not None:
             key, value_start = (*path, _unquote(token["word"])), token.end()
-            value = VALUE.match(line, value_start)
-            if value and (value["call"] or _VALUE_END.match(line, value.end())):
-                dotted = ".".join(key)
-                mapping.values[dotted if dotted in objectives else "/".join(key)] = value_of(value)
+            name = ".".join(key) if ".".join(key) in wanted else "/".join(key)
+            if value := _value(line, value_start, name, name in wanted):
+                mapping.values[name] = value
         elif is_value and len(key) == 1 and key[0] in _MESSAGE_KEYS:
             mapping.messages.append(_unquote(token["word"]))
     return mapping
+
+
+def _value(line: str, at: int, name: str, is_wanted: bool) -> Quantity | None:
+    if plain := _PLAIN.match(line, at):
+        return Quantity(float(plain[0]), "", plain.end())
+    value = VALUE.match(line, at)
+    if value and (value["call"] or _VALUE_END.match(line, value.end())):
+        return read_quantity(line, at, name, is_wanted=False)
+    found = read_quantity(line, at, name, is_wanted=is_wanted) if is_wanted else None
+    if found and (text := _QUOTED.match(line, at)):
+        return read_whole(text[2], name, is_wanted=True)
+    return found and Quantity(None, "", at)
 
 
 def _unquote(word: str) -> str:

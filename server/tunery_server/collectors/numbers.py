@@ -1,19 +1,22 @@
-"""One number, as programs print it. Whatever might be only a part of a value is not read at all."""
+"""One value, as programs print it. It is read whole, or not at all."""
 
 import re
+from typing import NamedTuple
+
+from tunery_server.collectors import units
 
 _NUMBER = r"""(?>[-+\u2212]?(?:
-    [1-9][0-9]{0,2}(?:,[0-9]{3})++\.[0-9]++        # Without its point, 1,234 may be a fraction or a list.
-  | (?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+\u2212]?[0-9]++)?
+    [1-9][0-9]{0,2}(?:[,'_\u00a0\u2009\u202f][0-9]{3})++(?![0-9])(?:\.[0-9]++)?
+  | (?:[0-9]++(?:\.(?!\.))?[0-9]*+|\.[0-9]++)(?:[eE][-+\u2212]?[0-9]++)?
   | (?i:nan|inf(?:inity)?)
 ))"""
 _END = r"""
-    (?!                                            # 3 / 10, 0.5 -> 0.4, 2 x 10^-3, 1'000, 12 Jan
+    (?!                                            # 3 / 10, 0.5 -> 0.4, 2 x 10^-3, 1'0, 12 Jan
         [ ]*+(?:/|-+>|=>|\u2192)[ ]*+[-.]?[0-9] | [ ]*+[x*\u00d7][ ]*+10 | ['\u00a0\u2009\u202f][0-9]
       | [ ](?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b
     )
     (?=
-        $ | [\s;()\]}|>"'!\u3001\u3002\uff0c\uff1b\uff09] | ,(?![0-9]) | [.:](?!\S) | \.["')\]]
+        $ | [\s;()\]}|>"'!*\u2502\u3001\u3002\uff0c\uff1b\uff09] | ,(?![0-9]) | [.:](?!\S) | \.["')\].] | --
       | \u00b1 | \+/?- | \+[0-9]++\.[0-9]++(?!\S)  # A mean and its deviation; the last is XGBoost's way.
     )
 """
@@ -25,30 +28,148 @@ VALUE = re.compile(
       | (?P<quote>["'])
     )?
     (?P<list>\[++[ ]*+)?
-    (?P<number>{_NUMBER})(?:[ ]?%)?+
+    (?:(?P<minus>-)?(?P<currency>[{units.CURRENCIES}])[ ]?)?
+    (?P<number>{_NUMBER})
+    (?:
+        [ ]?(?P<sign>[%{units.CURRENCIES}])
+      | (?=[ ]?[^\W\d])
+        (?:[ ]?(?P<multiple>[kKM])(?=[ ][^\W\d_]++/))?                                   # 2.3k tokens/s
+        (?:[ ](?!\S++[ ]*+[=:]|[^\s:=]++[:=]|\w++[ ]++[-+]?\.?[0-9]))?(?P<unit>{units.UNIT})  # Not the next name.
+    )?+
     (?(list)[ ]*+\]++)
     (?(call)'?(?=\)|,[ ]*+[a-z_]++=)|(?(quote)(?P=quote)|{_END}))
     """,
     re.VERBOSE,
 )
+_TIME_UNIT = "|".join(sorted([*units.SECONDS, "d", "m"], key=len, reverse=True))
+_TIME_PART = re.compile(rf"([0-9]++(?:\.[0-9]++)?)[ ]?({_TIME_UNIT})(?![^\W\d])")
+_DURATION = re.compile(rf"{_TIME_PART.pattern}(?:(?:,? (?:and )?|:)?{_TIME_PART.pattern}){{1,4}}")
+_CLOCK = re.compile(r"(?:([0-9]++) days?, )?([0-9]++):([0-5][0-9]):([0-5][0-9](?:\.[0-9]++)?)(?![\w:])")
+_FRACTION = re.compile(
+    r"""
+    (?P<part>[0-9][0-9,]{0,15}+(?:\.0++)?)[ ]?/[ ]?(?P<whole>[0-9]++(?:,[0-9]{3})*+(?:\.0++)?)(?![\w/]|\.[0-9])
+    (?:[ ]*+(?:=|[(\[])[ ]*+(?=[0-9.]++[ ]?%|[01]?\.[0-9]))?
+    """,
+    re.VERBOSE,
+)
+_CHANGE = re.compile(rf"{_NUMBER}%?[ ]*+(?:-+>|=>|\u2192)[ ]*+", re.VERBOSE)
+_BRACKET = re.compile(r"[ ]{0,3}\([ ]*+(?P<named>(?i:avg|average|mean)[.:= ]*+)?(?=-?[0-9.]|nan|inf)")
+_PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3} [0-9]{3}(?![0-9/%])")
+_HAS_DIGITS = re.compile(rf"""(?:[\w.]{{1,30}}\()?["'\[(<>~\u2248 ]*+[-+\u2212{units.CURRENCIES}]*+[ ]?\.?[0-9]""")
+_FILE_NAME = re.compile(r"[^\s=]*+=|\S*\.[a-z]\w{0,11}\b")
+_SEPARATORS = str.maketrans("\u2212", "-", ",'_\u00a0\u2009\u202f")
 
 
-def value_of(match: re.Match[str]) -> float:
-    """The number in a match of VALUE. A percentage is the number as printed."""
-    return float(match["number"].replace(",", "").replace("\u2212", "-"))
+class Quantity(NamedTuple):
+    number: float | None
+    """None where there are digits that make no one number."""
+    unit: str
+    end: int
+    is_whole: bool = False
+    """Whether it is digits alone, which in a sentence are more often a count than a result."""
+    is_averaged: bool = False
+
+
+def read_quantity(text: str, at: int, metric: str, *, is_wanted: bool, is_counted: bool = False) -> Quantity | None:
+    """The value at `at`, if there is one. `is_counted` tells of a line that counts batches, as in `[ 9/50]`.
+
+    `3/10` and `1:02:03` are read only for a metric that `is_wanted`, since most are counters and times of day.
+    """
+    if duration := _DURATION.match(text, at):
+        return _duration(duration)
+    if is_wanted and (found := _clock(text, at) or _fraction(text, at, metric)):
+        return found
+    if is_wanted and (change := _CHANGE.match(text, at)):
+        at = change.end()
+    value = VALUE.match(text, at)
+    if value and not _SPACED_THOUSANDS.match(text, at):
+        return _with_bracket(text, _quantity(value, metric), metric, is_counted)
+    is_unreadable = _HAS_DIGITS.match(text, at) and not _FILE_NAME.match(text, at, at + 300)
+    return Quantity(None, "", at) if is_unreadable else None
+
+
+def read_whole(text: str, metric: str = "", *, is_wanted: bool = False) -> Quantity | None:
+    """The value that is all of `text`, but for the punctuation of a sentence. Without a digit, there is none."""
+    text = text.strip()
+    if _PLAIN.fullmatch(text):
+        return Quantity(float(text), "", len(text))
+    found = read_quantity(text, 0, metric, is_wanted=is_wanted)
+    if found and found.number is not None:
+        rest = text[found.end :]
+        if rest in ("", ".", ",", ";") or rest.startswith((" \u00b1", "\u00b1")) or "(" in text[: found.end + 4]:
+            return found
+    return Quantity(None, "", len(text)) if any(map(str.isdigit, text)) else None
 
 
 def number(text: str) -> float | None:
-    """The number that is the whole of `text`, but for the punctuation of a sentence."""
-    text = text.strip()
-    match = VALUE.match(text)
-    if match and (match["call"] or text[match.end() :] in ("", ".", ",", ";")):
-        return value_of(match)
-    return None
+    found = read_whole(text)
+    return found.number if found else None
 
 
-def complaint(name: str, text: str) -> str:
-    """For a wanted metric's text that is no `number`. One with no digit, such as `n/a`, says that there is none."""
-    if not any(map(str.isdigit, text)):
-        return ""
-    return f"`{name}` is {text[:40]!r}, which is not read as a number; write it as in -1234.5"
+def _quantity(match: re.Match[str], metric: str) -> Quantity:
+    digits, unit = match["number"], match["unit"]
+    value = float(digits.translate(_SEPARATORS)) * (-1 if match["minus"] else 1)
+    if unit is None:
+        unit = match["sign"] or match["currency"] or ""
+        return Quantity(value, unit, match.end(), is_whole=not unit and digits.isdigit())
+    if unit == "min" and not units.is_time(metric) and re.match(r" \w", match.string[match.end() :][:2]):
+        return Quantity(value, "", match.end("number"))  # loss: 0.5 min loss: 0.3
+    if unit == "m" and match.string[match.start("unit") - 1] != " " and not units.is_time(metric):
+        return Quantity(None, "", match.end())  # Minutes, metres or millions.
+    factor, unit = units.factor(unit, metric)
+    factor *= units.MULTIPLES.get(match["multiple"], 1)
+    return Quantity(value if factor == 1 else _rounded(value * factor), unit or match["currency"] or "", match.end())
+
+
+def _rounded(value: float) -> float:
+    """870 times 0.001 is 0.87, and not 0.8700000000000001."""
+    return float(f"{value:.15g}")
+
+
+def _duration(match: re.Match[str]) -> Quantity:
+    seconds = units.SECONDS | {"d": 86400, "m": 60}
+    total = sum(float(count) * seconds[unit] for count, unit in _TIME_PART.findall(match[0]))
+    return Quantity(_rounded(total), "s", match.end())
+
+
+def _clock(text: str, at: int) -> Quantity | None:
+    if not (clock := _CLOCK.match(text, at)):
+        return None
+    days, hours, minutes, seconds = map(float, clock.groups("0"))
+    return Quantity(_rounded(((days * 24 + hours) * 60 + minutes) * 60 + seconds), "s", clock.end())
+
+
+def _fraction(text: str, at: int, metric: str) -> Quantity | None:
+    if not (fraction := _FRACTION.match(text, at)):
+        return None
+    if fraction.end() > fraction.end("whole") and (worked_out := VALUE.match(text, fraction.end())):
+        found = _quantity(worked_out, metric)
+        return found._replace(end=found.end + text.startswith((")", "]"), found.end))
+    part, whole = (float(fraction[group].replace(",", "")) for group in ("part", "whole"))
+    return Quantity(part / whole if whole and part <= whole else None, "", fraction.end("whole"))
+
+
+def _with_bracket(text: str, outer: Quantity, metric: str, is_counted: bool) -> Quantity:
+    """A second number in brackets is a running average, a deviation, or a count's percentage."""
+    bracket = _BRACKET.match(text, outer.end)
+    value = bracket and VALUE.match(text, bracket.end())
+    if not (bracket and value and text[value.end() : value.end() + 4].lstrip().startswith(")")) or outer.number is None:
+        return outer
+    inner = _quantity(value, metric)._replace(end=text.index(")", value.end()) + 1)
+    if inner.number is None or (inner.is_whole and not bracket["named"] and not outer.is_whole):
+        return outer
+    if inner.unit == "%" and not outer.unit and not bracket["named"]:
+        return inner if outer.is_whole else outer._replace(end=inner.end)
+    if inner.unit and outer.unit and units.differ((outer.number, outer.unit), (inner.number, inner.unit)):
+        return outer
+    if outer.unit and not inner.unit:
+        inner = inner._replace(number=inner.number * units.factor(outer.unit, metric)[0], unit=outer.unit)
+    if outer.is_whole and inner.unit and not bracket["named"]:
+        return outer  # Total params: 2410 (9.41 KB)
+    assert inner.number is not None
+    if bracket["named"] or is_counted or not abs(inner.number) < abs(outer.number) / 2:
+        is_change = inner.number < 0 <= outer.number and not (bracket["named"] or is_counted)
+        return outer if is_change else inner._replace(is_averaged=True)
+    is_deviation = abs(inner.number) <= abs(outer.number) / 5
+    return outer._replace(end=inner.end) if is_deviation else Quantity(None, "", inner.end)

@@ -3,12 +3,12 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import regex
 
 from tunery.errors import InvalidArgumentError, field_path
-from tunery_server.collectors.numbers import number
+from tunery_server.collectors.numbers import Quantity, read_whole
 from tunery_server.collectors.report import CollectorError
 
 MAX_PATTERNS = 32
@@ -35,13 +35,13 @@ class Pattern:
         self.names = groups - {"name", "value"} if self._is_pair else groups
         """The metrics, or the step, that have a group of their own."""
 
-    def read(self, lines: Sequence[str]) -> list[dict[str, float]]:
+    def read(self, lines: Sequence[str], wanted: Collection[str]) -> list[dict[str, Quantity]]:
         """The values on each line. The time limit is for all of them, so that many slow lines cannot add up."""
         deadline = time.thread_time() + SECONDS + sum(SECONDS_A_LINE + SECONDS_A_BYTE * len(line) for line in lines)
         results = []
         for line in lines:
             try:
-                results.append(self._values(self._matches(line)))
+                results.append(self._values(self._matches(line), wanted))
                 if time.thread_time() > deadline:
                     raise TimeoutError
             except (TimeoutError, MemoryError):
@@ -58,14 +58,17 @@ class Pattern:
         except TimeoutError:
             return list(self._regex.finditer(line, timeout=SECONDS, concurrent=True))
 
-    def _values(self, matches: list[regex.Match[str]]) -> dict[str, float]:
+    def _values(self, matches: list[regex.Match[str]], wanted: Collection[str]) -> dict[str, Quantity]:
         values = {}
         for match in matches:
             texts = match.groupdict("")
             if self._is_pair:
                 name, text = texts.pop("name").strip(), texts.pop("value")
                 texts[name] = text
-            values.update({name: value for name, text in texts.items() if (value := number(text)) is not None})
+            for name, text in texts.items():
+                value = read_whole(text, name, is_wanted=name in wanted)
+                if value and (value.number is not None or name in wanted):
+                    values[name] = value
         return values
 
 

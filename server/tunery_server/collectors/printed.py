@@ -1,44 +1,52 @@
-"""The built-in reader: the names and numbers that a program prints for people.
+"""The built-in reader: the names and numbers that a program prints for people, one line at a time.
 
 Every expression here is linear in the line's length: it starts only at the start of a word, and gives nothing back.
 """
 
+import functools
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from tunery.program import MAX_NAME_LENGTH
-from tunery_server.collectors import mappings
-from tunery_server.collectors.numbers import VALUE, value_of
-from tunery_server.collectors.report import Names, Report
+from tunery.program import MAX_NAME_LENGTH, is_metric_name
+from tunery_server.collectors import bars, mappings, wording
+from tunery_server.collectors.numbers import Quantity, read_quantity
+from tunery_server.collectors.readings import DEFAULT_STEPS, Frame, Names, Reading, Role, Value
+from tunery_server.collectors.report import Finality
+from tunery_server.collectors.wording import IN_NAME, Wording
 
-# The ranges are accents and vowel signs, which \w leaves out, and what invalid UTF-8 becomes.
-_IN_NAME = r"[\w/.@\-\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e\ufffd]"
 _NAME_START = re.compile(r"[0-9]*+[^\W\d]")  # Not a flag, a path or a date.
-_WORD_BEFORE = re.compile(rf"(?<!{_IN_NAME})[^\W\d]{_IN_NAME}*+(?:'s)?[ :]\Z")
+_WORD_BEFORE = re.compile(rf"(?<!{IN_NAME})[^\W\d]{IN_NAME}*+(?:'s)?[ :]\Z")
 _NOISE = re.compile(
     r"""
         \bpython[\d.]*+[ ](?:-[mu][ ]|[^ ]{1,200}\.py\b).*            # A command that a launcher echoes,
       | \bNamespace\(.*                                               # or argparse's view of it.
       | ://[^\s"']*+
       | \b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):(?:[\w.]++:(?![ ]))?
-      | (?::[ ]{1,3})?\d{1,3}%(?=\|(?:[^|a-zA-Z]*+\||[\u2588-\u258f#])|[ ]\d++/\d++[ ]\[)  # tqdm's percentage,
-      | :[ ][\d.]++[ ]?\w*+[ ](?=\[\d\d:[\d:]++,[ ]++[\d.?]++[ ]?\w*+/)                    # or its bare count.
+      | (?::[ ]{1,3})?\d{1,3}%(?=\|(?:[^|a-zA-Z]*+\||[\u2588-\u258f#])|[ ]\d++/\d++[ ]\[|[ ][\u2501\u2500])
+      | :[ ][\d.]++[ ]?\w*+[ ](?=\[\d\d:[\d:]++,[ ]++[\d.?]++[ ]?\w*+/)   # tqdm's percentage, or its bare count.
       | \.{3,}+
       | (?<![\w\ufffd])\ufffd++
     """,
     re.VERBOSE,
 )
+_NOISE_SIGN = re.compile(r"[%\[\ufffd]|python|Namespace|://|[GORL]:|\.\.\.")
+# Most values are a bare number before the next name or the line's end, and need no closer look.
+_BARE = r"(?P<bare>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+)(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")
 _EXCEPTION = ("Error", "Exception", "Warning")
-_SPACED_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3} [0-9]{3}(?![0-9/%])")
-_BOOSTING_ROUND = re.compile(r"\[([0-9]+)\]\t|([0-9]+):\t")  # XGBoost and LightGBM; CatBoost.
-_DEFAULT_STEP = "step"
+_BOOSTING_ROUND = re.compile(r"\[([0-9]{1,15})\]\t|([0-9]{1,15}):\t")  # XGBoost and LightGBM; CatBoost.
+_REFERS_BACK = re.compile(r"(?i:\b(?:best|from|since|restor|load|resum|revert|roll))")
+_WAS_BEST = re.compile(r"(?i: (?:was|is|had|has|gave|remains) (?:still )?(?:the )?(?:best|lowest|highest))")
+_IS_SETTING = re.compile(r"(?i:\b(?:per|every|until|max|total|num|bad|warm.?up|number of|patience) )\Z")
+_ROLE_SIGN = re.compile(r"best|highest|lowest|max|min|prev|baseline|chance|majority|std|sanity|before|train|initial")
 
 # What a line in lower case must hold to have a pair. Each starts with one fixed byte, which is searched for fastest.
-_VALUE_SIGN = rb"""[ \t"'\[]*+(?:[-+]?(?:\.?[0-9]|nan|inf(?!o))|\xe2\x88\x92|\x1b|<tf|[a-z0-9.]{1,30}+\()"""
-_PAIR_SIGNS = (
+_VALUE_SIGN = (
+    rb"""[ \t"'\[]*+(?:[-+]?(?:\$|\.?[0-9]|nan|inf(?!o))|\xe2[\x88\x82]|\xc2[\xa3\xa5]|\x1b|<tf|[a-z0-9.]{1,30}+\()"""
+)
+PAIR_SIGNS = (
     rb"=" + _VALUE_SIGN,
     rb":(?!(?<=[ :<\[\nt]\d\d:)(?<![^\d]t\d\d:)\d\d(?:[^.]|\.\d{3}))"  # Not a time of day,
     rb"(?! {1,3}\d{1,3}%\|(?:\xe2\x96[\x88-\x8f]|#| ++\|))" + _VALUE_SIGN,  # nor tqdm's percentage.
@@ -48,108 +56,161 @@ _PAIR_SIGNS = (
 
 class _Pair(NamedTuple):
     name: str
-    value: float
+    number: float | None
     start: int
+    quantity: Quantity | None
+    """None for a bare number."""
 
 
 class PrintedReader:
     def __init__(self, names: Names) -> None:
         self._names = names
-        # An objective is found whatever its name holds; the longest first, for `Test accuracy` beside `accuracy`.
-        known = "".join(f"{re.escape(name)}|" for name in sorted(names.objectives, key=len, reverse=True))
+        # A wanted metric is found whatever its name holds; the longest first, for `Test accuracy` beside `accuracy`.
+        known = "".join(f"{re.escape(name)}|" for name in sorted(names.wanted, key=len, reverse=True))
         steps = f"(?i:{'|'.join(map(re.escape, names.steps))})"
         self._label = re.compile(
-            rf"""(?<!{_IN_NAME})(?P<name>{known}{steps}|{_IN_NAME}++)["']?[ \t]*+(?P<sign>[=:\uff1a])[ \t]*+"""
+            rf"(?<!{IN_NAME})(?P<name>{known}{steps}|{IN_NAME}++)"
+            rf"""["']?[ \t]*+(?P<sign>[=:\uff1a])[ \t]*+(?:{_BARE})?"""
         )
         self._step = re.compile(
-            rf"(?<!{_IN_NAME})(?<![Pp]er )(?P<name>{steps})"
+            rf"(?<!{IN_NAME})(?P<name>{steps})(?:\((?:train|val|test)\))?"
             r"(?=[\s:=#\[(\uff1a])\s*+[:=#\uff1a]?\s*+[\[(]?\s*+"
             r"(?P<number>(?>[1-9][0-9]{0,2}(?:,[0-9]{3})++|[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?))"
             r"(?![\w%]|[.-]\w|[,:][0-9])"
         )
-        self.signs = [re.compile(sign) for sign in (*_PAIR_SIGNS, *map(_step_sign, names.steps))]
-        """A line that holds none of these, in lower case, gives nothing."""
-        self.signs += [
-            re.compile(re.escape(name.encode().lower()) + b":") for name in names.objectives if name[-2:].isdigit()
-        ]
+        self._wordings = {name: Wording(name) for name in names.wanted}
 
-    def read(self, line: str) -> Report:
-        values: dict[str, float] = {}
-        for part in self._parts(line):
-            values.update(part)
-        report = self._names.report(
-            {
-                name: value
-                for name, value in values.items()
-                if self._names.is_known(name) or (len(name) <= MAX_NAME_LENGTH and not _NOT_A_METRIC.fullmatch(name))
-            }
-        )
-        wants_round = report.metrics and report.step is None and self._names.steps[0] == _DEFAULT_STEP
-        if wants_round and (found := _BOOSTING_ROUND.match(line)) and len(found[0]) < 20:
-            return Report(report.metrics, float(found[1] or found[2]))
-        return report
-
-    def _parts(self, line: str) -> Iterator[dict[str, float]]:
-        """The values of each stretch of text and each mapping, from left to right."""
+    def read(self, line: str) -> Reading:
+        reading = Reading(line, frame=bars.frame_of(line))
         if line.startswith(("+ ", "++ ")):  # A command that `set -x` echoes.
-            return
-        at = 0
-        while start := mappings.START.search(line, at):
-            yield self._text(line[at : start.start()])
-            mapping = mappings.read_mapping(line, start.end(), self._names.objectives)
-            yield from map(self._text, mapping.messages)
-            yield mapping.values
+            return reading
+        batches = None if reading.frame else bars.batches_of(line)
+        is_counted, at = bool(batches or reading.frame), 0
+        while ('"' in line or "'" in line or "{" in line) and (start := mappings.START.search(line, at)):
+            self._read_text(reading, line[at : start.start()], is_counted)
+            mapping = mappings.read_mapping(line, start.end(), self._names.wanted)
+            for message in mapping.messages:
+                self._read_text(reading, message, is_counted)
+            for name, found in mapping.values.items():
+                self._add(reading, name, found.number, found.unit)
             at = mapping.end
-        yield self._text(line[at:])
+        self._read_text(reading, line[at:], is_counted)
+        if reading.wanted or reading.others:
+            self._place(reading, batches)
+        return reading
 
-    def _text(self, text: str) -> dict[str, float]:
+    def _place(self, reading: Reading, batches: Frame | None) -> None:
+        """What the line's layout says of its step, and of whether its values are final."""
+        line, frame = reading.line, reading.frame
+        if reading.step is None and self._names.steps[0] == "step" and (found := _BOOSTING_ROUND.match(line)):
+            reading.step = float(found[1] or found[2])
+        if frame and reading.epoch is None and reading.step is None and bars.counts_epochs(frame, line):
+            if "epoch" in self._names.steps and frame.done is not None:
+                self._names.set_step(reading, "epoch", frame.done)
+                # Each count is an epoch of its own, and what is left standing from the one before is not new.
+                reading.frame = frame._replace(done=frame.done + 1, total=math.inf)
+        elif batches and reading.step is None and any(value.is_averaged for value in reading.wanted.values()):
+            reading.frame = batches
+        elif batches and (reading.step is None or self._names.steps != DEFAULT_STEPS):
+            reading.finality = Finality.RUNNING
+
+    def _read_text(self, reading: Reading, text: str, is_counted: bool) -> None:
         if not text:
-            return {}
-        text = _NOISE.sub(lambda noise: noise[0] if noise[0][:-1] in self._names.objectives else " | ", text)
-        pairs, end = self._pairs(text)
-        values = {pair.name: pair.value for pair in pairs}
-        if len(values) < len(pairs):
+            return
+        if _NOISE_SIGN.search(text):
+            text = _NOISE.sub(lambda noise: noise[0] if noise[0][:-1] in self._names.wanted else " | ", text)
+        pairs, end = self._pairs(text, is_counted)
+        if len({pair.name for pair in pairs}) < len(pairs):
             # In `train loss: 0.3, val loss: 0.4` neither is `loss`.
             counts = Counter(pair.name for pair in pairs)
-            values = {_full_name(text, pair) if counts[pair.name] > 1 else pair.name: pair.value for pair in pairs}
-        for step in self._step.finditer(text, 0, end):
-            values[step["name"]] = float(step["number"].replace(",", ""))
-        return values
+            pairs = [pair._replace(name=_full_name(text, pair)) if counts[pair.name] > 1 else pair for pair in pairs]
+        lowered, wanted, steps = text.lower(), self._names.wanted, self._names.steps
+        has_steps = False
+        for name, number, start, found in pairs:
+            if name in wanted:
+                role = wording.role_of(text, start) if _ROLE_SIGN.search(lowered, 0, start) else Role.RESULT
+                unit, is_averaged = (found.unit, found.is_averaged) if found else ("", False)
+                reading.wanted[name] = Value(number, unit, role, "", is_averaged)
+            if name.lower() in steps:
+                has_steps = True
+            elif name not in wanted and number is not None and _is_other_metric(name):
+                reading.others[name] = number
+        for name, reader in self._wordings.items():
+            is_sought = name not in reading.wanted and reader.key in lowered
+            if is_sought and (value := reader.find(text[:end], is_counted=is_counted)):
+                reading.wanted[name] = value
+        if has_steps or steps[0] in lowered or steps[-1] in lowered:
+            self._read_steps(reading, text, end, pairs)
 
-    def _pairs(self, text: str) -> tuple[list[_Pair], int]:
+    def _read_steps(self, reading: Reading, text: str, end: int, pairs: list[_Pair]) -> None:
+        """Of two on a line the first counts, as in `epoch 5: no gain since epoch 2`."""
+        steps = self._names.steps
+        found = [(pair.start, pair.name, pair.number, 0) for pair in pairs if pair.name.lower() in steps]
+        lowered = text.lower()
+        if len(found) < sum(map(lowered.count, steps)):
+            spoken = self._step.finditer(text, 0, end)
+            found += [
+                (each.start(), each["name"], float(each["number"].replace(",", "")), each.end()) for each in spoken
+            ]
+            found.sort(key=lambda each: (each[0], -each[3]))
+        seen: set[str] = set()
+        for start, name, number, stop in found:
+            if name.lower() in seen or number is None or not math.isfinite(number):
+                continue
+            if start and _IS_SETTING.search(text, max(0, start - 12), start):
+                continue
+            if not seen and ((start and _REFERS_BACK.search(text, 0, start)) or (stop and _WAS_BEST.match(text, stop))):
+                reading.refers_back = True
+            seen.add(name.lower())
+            self._names.set_step(reading, name, number)
+
+    def _add(self, reading: Reading, name: str, number: float | None, unit: str) -> None:
+        if self._names.is_known(name) or _is_other_metric(name, may_be_any_text=True):
+            self._names.sort_into(reading, {name: number})
+        if name in self._names.wanted:
+            reading.wanted[name] = Value(number, unit)
+
+    def _pairs(self, text: str, is_counted: bool) -> tuple[list[_Pair], int]:
         """The pairs, and where reading stopped."""
         pairs = []
         at = 0
         while label := self._label.search(text, at):
-            name, at = label["name"], label.end()
-            if value := VALUE.match(text, at):
-                at = value.end()
-                if self._is_pair(label, value):
-                    pairs.append(_Pair(name, value_of(value), label.start()))
-            elif label["sign"] == ":" and name.endswith(_EXCEPTION) and name not in ("Error", "Warning"):
+            name, sign, bare = label.group("name", "sign", "bare")
+            at = label.end()
+            if bare:
+                if sign == "=" or not bare.isdigit() or self._is_pair(label, label.start("bare"), at):
+                    pairs.append(_Pair(name, float(bare), label.start(), None))
+                continue
+            is_wanted = name in self._names.wanted and name.lower() not in self._names.steps
+            found = read_quantity(text, at, name, is_wanted=is_wanted, is_counted=is_counted)
+            if found and (found.number is not None or is_wanted):
+                if not found.is_whole or self._is_pair(label, at, found.end):
+                    pairs.append(_Pair(name, found.number, label.start(), found))
+                at = found.end
+            elif sign == ":" and name.endswith(_EXCEPTION) and name not in ("Error", "Warning"):
                 return pairs, label.start()  # An exception's message quotes values; it does not report them.
         return pairs, len(text)
 
-    def _is_pair(self, label: re.Match[str], value: re.Match[str]) -> bool:
+    def _is_pair(self, label: re.Match[str], start: int, end: int) -> bool:
+        """Of a name and a whole number."""
         name, text = label["name"], label.string
-        if name.lower() in self._names.steps and text.endswith(("per ", "Per "), 0, label.start()):
-            return False
-        is_whole = value[0].isdigit()
-        if _SPACED_THOUSANDS.match(text, value.start()) or (is_whole and text.startswith(":", value.end())):
-            return False  # 1 234.5, and `sh: 1: x: not found`
-        if self._names.is_known(name):
-            return True
-        if is_whole and (label[0].endswith(":") or name.endswith(_EXCEPTION)):
-            return False  # cuda:0, host:8080, `KeyError: 3`
-        return bool(_NAME_START.match(name))
+        if text.startswith(":", end):
+            return False  # sh: 1: x: not found
+        # cuda:0, host:8080, `KeyError: 3`
+        return self._names.is_known(name) or not (text[start - 1] == ":" or name.endswith(_EXCEPTION))
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_metric_name(name: str, may_be_any_text: bool) -> bool:
+    return (
+        is_metric_name(name) and bool(may_be_any_text or _NAME_START.match(name)) and not _NOT_A_METRIC.fullmatch(name)
+    )
+
+
+def _is_other_metric(name: str, *, may_be_any_text: bool = False) -> bool:
+    return len(name) <= MAX_NAME_LENGTH and _has_metric_name(name, may_be_any_text)
 
 
 def _full_name(text: str, pair: _Pair) -> str:
     word = _WORD_BEFORE.search(text, max(0, pair.start - 64), pair.start)
     return word[0] + pair.name if word else pair.name
-
-
-def _step_sign(name: str) -> bytes:
-    if not name.isascii():
-        return rb"[\x80-\xff]"  # Bytes have a lower case only in ASCII.
-    return re.escape(name.encode()) + rb"[ \t:=#\[(]*+[0-9\x1b]"

@@ -6,19 +6,21 @@ import re
 
 from tunery.errors import InvalidArgumentError
 from tunery.program import MARKER, metric_values
-from tunery_server.collectors.report import CollectorError, Names, Report
+from tunery_server.collectors.readings import Names, Reading, Value
+from tunery_server.collectors.report import CollectorError, Finality
 
 SIGN = re.compile(re.escape(MARKER.encode()))
 
+_OPENING = MARKER + "{"
 # Strict JSON has no such numbers, so other languages write them as strings.
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
-def read_pushed(line: str, names: Names) -> tuple[str, Report | None]:
+def read_pushed(line: str, names: Names) -> tuple[str, Reading | None]:
     """The other output on the line, such as an unfinished progress bar, and the report that ends it."""
-    first, last = line.find(MARKER + "{"), line.rfind(MARKER + "{")
-    if first < 0:
+    if (first := line.find(_OPENING)) < 0:
         return line, None
+    last = line.rfind(_OPENING)
     if line.rstrip().endswith("}"):  # Otherwise it was cut short, or is quoted in an echoed command.
         for start in dict.fromkeys((last, first)):  # A metric's name may hold the marker.
             try:
@@ -30,14 +32,16 @@ def read_pushed(line: str, names: Names) -> tuple[str, Report | None]:
     return line[:first], None
 
 
-def _parse(text: str, names: Names) -> Report:
+def _parse(text: str, names: Names) -> Reading:
     body = json.loads(text, parse_int=float)
     metrics, step = body.get("metrics"), body.get("step")
     if isinstance(metrics, dict):
         metrics = {name: _NOT_FINITE.get(v, v) if isinstance(v, str) else v for name, v in metrics.items()}
     values = metric_values(metrics)
     if step is None:
-        return names.report(values)
+        return names.reading(MARKER + text, values)
     if not isinstance(step, float) or not math.isfinite(step):
         raise InvalidArgumentError("must be a finite number", "step")
-    return Report(values, step)
+    wanted = {name: Value(number) for name, number in values.items() if name in names.wanted}
+    others = {name: number for name, number in values.items() if name not in wanted}
+    return Reading(MARKER + text, others, wanted, step, finality=Finality.STATED)

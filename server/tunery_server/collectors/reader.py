@@ -1,37 +1,36 @@
 """Reads one pass of a run's log and files, from whichever source the study names."""
 
-import base64
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tunery.program import is_metric_name
 from tunery.v1 import spec_pb2
 from tunery_server.collectors import relay
-from tunery_server.collectors.collector import Collector
-from tunery_server.collectors.files import FileReader, FilesState, Piece, format_of
+from tunery_server.collectors.collector import Collector, TextState
+from tunery_server.collectors.files import FileReader, Piece
 from tunery_server.collectors.mask import NO_SECRETS, Mask
-from tunery_server.collectors.report import CollectorError, Report
+from tunery_server.collectors.report import CollectorError, Finality, Report
+from tunery_server.collectors.state import ReaderState
 
 FILE_SOURCES = (spec_pb2.METRICS_SOURCE_FILE, spec_pb2.METRICS_SOURCE_TENSORBOARD)
 EVALUATION_NOTICE = b"[tunery: the training has ended, and the evaluation follows]\n"
 TRAINING = "training/"
 """Goes before an objective that the training prints, where the result is the evaluation's to give."""
 
-_FORMAT_NAMES = {spec_pb2.FILE_FORMAT_TEXT: "text", spec_pb2.FILE_FORMAT_JSON: "JSON", spec_pb2.FILE_FORMAT_CSV: "CSV"}
+
+@dataclass(kw_only=True)
+class Cursor:
+    """How far a run has been read. Each read moves it on."""
+
+    rest: bytes = b""
+    state: ReaderState = field(default_factory=ReaderState)
+    is_evaluating: bool = False
 
 
 @dataclass(kw_only=True)
-class Reading:
-    """The first four are for the next pass."""
-
-    rest: bytes = b""
-    progress: Mapping[str, Any] = field(default_factory=dict)
-    """JSON values."""
-    is_evaluating: bool = False
-    has_failed: bool = False
-    """Its trial has, so nothing more is collected."""
+class Collected:
     log: bytes = b""
     """What to store: the job's output, less the wrapper's lines."""
     reports: list[Report] = field(default_factory=list)
@@ -49,107 +48,89 @@ class RunReader:
         self._training = self._pushed if self._files else self._all
         self._evaluated = set(objectives) if spec.source == spec_pb2.METRICS_SOURCE_EVALUATION else set()
 
-    def read_replica(self, rest: bytes, data: bytes, *, final: bool) -> Reading:
-        """The log of a distributed trial's other replica, in which only what is pushed counts."""
+    def read_replica(self, rest: bytes, data: bytes, *, final: bool) -> tuple[Collected, bytes]:
+        """The log of a distributed trial's other replica, in which only what is pushed counts, at its own steps."""
         try:
-            reports, rest = self._pushed.read(rest + data, final=final)
+            reports, rest = self._pushed.read_pushed(rest + data, final=final)
         except CollectorError as error:
-            return Reading(problem=str(error))
-        return Reading(rest=rest, reports=list(map(self._of_training, reports)))
+            return Collected(problem=str(error)), b""
+        return Collected(reports=list(map(self._of_training, reports))), rest
 
     def read(
         self,
         job: str,
-        last: Reading,
+        cursor: Cursor,
         data: bytes,
         pieces: Sequence[Piece] = (),
         *,
         final: bool,
         is_whole: bool,
+        has_failed: bool = False,
         mask: Mask = NO_SECRETS,
-    ) -> Reading:
-        """`pieces` were read from shared storage. Files are `is_whole` if the program was not cut off.
+    ) -> Collected:
+        """`pieces` were read from shared storage. The output `is_whole` if the program was not cut off.
 
         `data` comes masked. `mask` is for the files, which that did not reach even if they are relayed in it.
+        Once its trial `has_failed`, nothing more is collected.
         """
-        now = Reading(rest=last.rest, progress=last.progress, is_evaluating=last.is_evaluating)
+        state = cursor.state
         parts: list[relay.Part] = [data]
         if self._files or self._evaluated:
-            parts, held = relay.split(job, base64.b64decode(last.progress.get("held", "")) + data, final=final)
-            now.progress = {**now.progress, "held": base64.b64encode(held).decode()}
+            parts, state.held = relay.split(job, state.held + data, final=final)
             parts = [part for part in parts if part != b""]
-        now.log = b"".join(map(_shown, parts))
-        if last.has_failed:
-            return now
+        found = Collected(log=b"".join(map(_shown, parts)))
+        if has_failed:
+            return found
         try:
-            self._read_log(now, [part for part in parts if not isinstance(part, Piece)], final)
+            found.reports = self._read_log(cursor, [part for part in parts if not isinstance(part, Piece)])
+            if final:
+                found.reports += self._read_own(cursor, b"", final=True, is_whole=is_whole)
             pieces = [*pieces, *(part for part in parts if isinstance(part, Piece))]
             if self._files and (pieces or final):
-                state = FilesState.from_json(now.progress)
-                now.reports += self._files.read(state, _joined(pieces), mask, final=final and is_whole)
-                for file in state.files.values() if final else ():
-                    file.rest = b""  # It would be stored for good, and may hold what could not yet be masked.
-                if state.trouble != now.progress.get("trouble", ""):
-                    now.log += f"[tunery: {state.trouble}]\n".encode(errors="replace")
-                now.progress = {**now.progress, **state.to_json()}
+                trouble = state.files.trouble
+                found.reports += self._files.read(state.files, _joined(pieces), mask, final=final, is_whole=is_whole)
+                if state.files.trouble != trouble:
+                    found.log += f"[tunery: {state.files.trouble}]\n".encode(errors="replace")
         except CollectorError as error:
-            now.rest, now.reports, now.problem = b"", [], str(error)
-        return now
+            cursor.rest, found.reports, found.problem = b"", [], str(error)
+        return found
 
-    def _read_log(self, now: Reading, parts: Sequence[Any], final: bool) -> None:
+    def _read_log(self, cursor: Cursor, parts: Sequence[Any]) -> list[Report]:
+        reports, state = [], cursor.state
         for kind, group in itertools.groupby(parts, type):
             if kind is bytes:
-                self._read_own(now, b"".join(group), final=False)
+                reports += self._read_own(cursor, b"".join(group), final=False)
             elif kind is relay.Stage:
-                self._read_own(now, b"", final=True)
-                now.is_evaluating = [*group][-1].is_evaluating
-            elif not now.is_evaluating:  # Otherwise it was cut off, and must not outlast the result.
-                reports = self._all.read(b"".join(each.line for each in group), final=True)[0]
-                now.reports += reports
-                _set_provisional(now, {*provisional(now.progress), *self._evaluated.intersection(_names(reports))})
-        if final:
-            self._read_own(now, b"", final=True)
+                reports += self._read_own(cursor, b"", final=True)
+                cursor.is_evaluating = [*group][-1].is_evaluating
+            elif not cursor.is_evaluating:  # Otherwise it was cut off, and must not outlast the result.
+                evaluated = self._all.read(state.evaluation, b"".join(each.line for each in group))[0]
+                reports += evaluated
+                state.provisional |= self._evaluated & _names(evaluated)
+        return reports
 
-    def _read_own(self, now: Reading, data: bytes, *, final: bool) -> None:
-        reports, now.rest = (self._all if now.is_evaluating else self._training).read(now.rest + data, final=final)
-        now.reports += reports if now.is_evaluating else map(self._of_training, reports)
-        if now.is_evaluating:
-            _set_provisional(now, {*provisional(now.progress)} - _names(reports))
+    def _read_own(self, cursor: Cursor, data: bytes, *, final: bool, is_whole: bool = True) -> list[Report]:
+        state, data = cursor.state, cursor.rest + data
+        if cursor.is_evaluating:
+            reports, cursor.rest = self._all.read(state.evaluation, data, final=final, is_whole=is_whole)
+            state.provisional -= _names(reports)
+            return [replace(report, finality=Finality.CLOSING) for report in reports]
+        reports, cursor.rest = self._training.read(state.log, data, final=final, is_whole=is_whole)
+        if final and self._evaluated:
+            state.evaluation = TextState()
+            state.log.printed.forget(self._evaluated)
+        return list(map(self._of_training, reports)) if self._evaluated else reports
 
     def _of_training(self, report: Report) -> Report:
         if self._evaluated.isdisjoint(report.metrics):
             return report
-        renamed = {TRAINING * (name in self._evaluated) + name: value for name, value in report.metrics.items()}
-        return Report({name: value for name, value in renamed.items() if is_metric_name(name)}, report.step)
-
-
-def provisional(progress: Mapping[str, Any]) -> list[str]:
-    """The objectives that were evaluated during the training, and not yet after it."""
-    return list(progress.get("provisional", ()))
-
-
-def _set_provisional(now: Reading, names: Iterable[str]) -> None:
-    now.progress = {**now.progress, "provisional": sorted(names)}
+        renamed = {name: TRAINING * (name in self._evaluated) + name for name in report.metrics}
+        metrics = {renamed[name]: value for name, value in report.metrics.items() if is_metric_name(renamed[name])}
+        return replace(report, metrics=metrics, discards=tuple(renamed[name] for name in report.discards))
 
 
 def _names(reports: Iterable[Report]) -> set[str]:
     return {name for report in reports for name in report.metrics}
-
-
-def explain_missing(spec: spec_pb2.MetricsSpec, progress: Mapping[str, Any]) -> str:
-    """What a run's files have to say about a metric that never came."""
-    state, is_file = FilesState.from_json(progress), spec.source == spec_pb2.METRICS_SOURCE_FILE
-    if not state.files:
-        what = f"`{spec.path}`" if is_file else f"event file under `{spec.path or '.'}`"
-        where = "" if spec.path.startswith("/") else " in its TUNERY_OUTPUT_DIR"
-        return f"it wrote no {what}{where}, or left it empty"
-    if not is_file:
-        return state.trouble
-    formats = " and ".join(sorted({_FORMAT_NAMES[format_of(spec, path)] for path in state.files}))
-    has_reports = any(file.count for file in state.files.values())
-    how = "was read as" if has_reports else "has no metrics when read as"
-    advice = "" if has_reports else "check its content, its encoding and `metrics.format`"
-    return "; ".join(filter(None, (f"`{spec.path}` {how} UTF-8 {formats}", state.trouble or advice)))
 
 
 def _shown(part: relay.Part) -> bytes:

@@ -1,11 +1,13 @@
-"""What reading a line gives."""
+"""What a run's output comes to: reports, each of some metrics at one step."""
 
-import math
+import enum
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tunery.errors import TuneryError
-from tunery.program import is_metric_name
+
+QUOTED_LENGTH = 200
 
 
 class CollectorError(TuneryError):
@@ -14,31 +16,54 @@ class CollectorError(TuneryError):
     code = "FAILED_PRECONDITION"
 
 
-@dataclass(frozen=True)
-class Report:
-    """The metrics of one line, and the step if that line itself gives one."""
+class Place(NamedTuple):
+    """Where a point stands in a program whose count of steps starts again. Trials are compared at equal places."""
 
+    restart: int
+    """How often the program has started over, as for a fold or a seed."""
+    position: float
+    """The program's own step since then; or its epoch, and a fraction for the step within that."""
+
+
+class Finality(enum.Enum):
+    """Whether a value is the program's last word on its step."""
+
+    STATED = enum.auto()
+    """It was pushed, or written to a file."""
+    PRINTED = enum.auto()
+    """It is, unless the program is known to print the metric several times a step."""
+    RUNNING = enum.auto()
+    """Its line counts the batches of an epoch, so more will follow."""
+    CLOSING = enum.auto()
+    """It is, and the training is over, so there is nothing left to stop."""
+
+
+SUMMARY = -1
+"""The `fold` of a value that sums the folds up."""
+
+
+@dataclass(slots=True)
+class Report:
     metrics: dict[str, float]
     step: float | None = None
+    """None stands for the run's latest step or, where it never gave one, a count for each metric."""
+    place: Place | None = None
+    """None where the step is the place."""
+    fold: int | None = None
+    """Counts from 0, once the program has numbered a fold."""
+    discards: Collection[str] = ()
+    """The metrics whose earlier points have turned out to be no results, such as a check before the training."""
+    units: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """As printed. The values have been converted already."""
+    line: str = field(default="", compare=False)
+    finality: Finality = field(default=Finality.STATED, compare=False)
 
 
-@dataclass(frozen=True)
-class Names:
-    """The names that mean something to a study. `steps` is in lower case, the preferred one first."""
-
-    steps: tuple[str, ...]
-    objectives: Collection[str]
-
-    def is_known(self, name: str) -> bool:
-        return name in self.objectives or name.lower() in self.steps
-
-    def report(self, values: Mapping[str, float]) -> Report:
-        """Tells the step from the metrics."""
-        metrics, steps = {}, {}
-        for name, value in values.items():
-            is_step = name.lower() in self.steps
-            if is_step and math.isfinite(value):
-                steps[name.lower()] = value
-            if name in self.objectives or (not is_step and is_metric_name(name)):
-                metrics[name] = value
-        return Report(metrics, next((steps[name] for name in self.steps if name in steps), None))
+def quoted(line: str, name: str = "") -> str:
+    """A line for a message: of a long one, the part around the name."""
+    text = "".join(filter(str.isprintable, " ".join(line.split())))
+    if len(text) <= QUOTED_LENGTH:
+        return text
+    start = max(0, min(text.lower().find(name.lower()) - QUOTED_LENGTH // 2, len(text) - QUOTED_LENGTH))
+    end = start + QUOTED_LENGTH
+    return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))

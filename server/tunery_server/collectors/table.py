@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tunery_server.collectors.numbers import complaint, number
+from tunery_server.collectors.numbers import number
+from tunery_server.collectors.readings import Cell, Row
 
 _DELIMITERS = ",;\t"
 _RECORD = re.compile(r'(?:(?<![^,;\t\r\n])"(?:[^"]|"")*+(?:"|\Z)|[^\r\n])*+(\r\n?|\n|\Z)')
@@ -23,8 +24,8 @@ class Table:
     header: list[str] = field(default_factory=list)
     delimiter: str = ","
 
-    def read(self, text: str, known: Callable[[str], bool], *, final: bool) -> tuple[list[dict[str, float]], int, str]:
-        """Each whole row's numbers, how much of the text was used, and what was wrong with any of it.
+    def read(self, text: str, known: Callable[[str], bool], *, final: bool) -> tuple[list[Row], int, str]:
+        """Each whole row's values, how much of the text was used, and what was wrong with any of it.
 
         A header is told from other text by having a name that is `known`.
         """
@@ -33,21 +34,18 @@ class Table:
             at = record.end()
             if (line := record[0].strip("\r\n")).strip() and not line.startswith(("#", "sep=")):
                 try:
-                    row = self._row(line, known)
+                    found.append(self._row(line.encode(errors="replace").decode(), known))
                 except (ValueError, csv.Error) as error:
                     trouble = trouble or str(error)
-                    continue
-                found.append({name: value for name, value in row.items() if isinstance(value, float)})
-                for name, cell in row.items():
-                    if isinstance(cell, str) and known(name):
-                        trouble = trouble or complaint(name, cell)
+                    # Which of its cells is whose cannot be told.
+                    found.append({name: f"the row {line}" for name in self.header if known(name)})
         return list(filter(None, found)), at, trouble
 
-    def _row(self, line: str, known: Callable[[str], bool]) -> dict[str, float | str]:
-        """By column, its number or else its text. Nothing for a header."""
+    def _row(self, line: str, known: Callable[[str], bool]) -> Row:
+        """Nothing for a header."""
         cells = _cells(line, self.delimiter)
         values = list(map(self._value, cells))
-        if all(isinstance(value, str) for value in values):
+        if all(isinstance(value, str) and number(value) is None for value in values):
             delimiter = max(_DELIMITERS, key=lambda each: len(_cells(line, each)))
             names = _cells(line, delimiter)
             # A title may stand above the header and units below it, and a program that starts again may repeat it.
@@ -60,10 +58,9 @@ class Table:
             raise ValueError(f"a row has {len(cells)} cells, and the header {len(self.header)}")
         return {name: value for name, value in zip(self.header, values, strict=False) if name}
 
-    def _value(self, cell: str) -> float | str:
+    def _value(self, cell: str) -> Cell:
         is_decimal = self.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell)
-        value = number(re.sub(r"[.\s]", "", cell).replace(",", ".") if is_decimal else cell)
-        return cell if value is None else value
+        return float(re.sub(r"[.\s]", "", cell).replace(",", ".")) if is_decimal else cell
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

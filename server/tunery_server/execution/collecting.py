@@ -1,7 +1,6 @@
 """Decides how a study's source of metrics is reached on a worker, and refuses a pairing that cannot work."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from tunery.v1.spec_pb2 import MetricsSpec
 from tunery_server.collectors import relay
 from tunery_server.collectors.files import Piece
 from tunery_server.collectors.reader import FILE_SOURCES
+from tunery_server.collectors.state import Marks
 from tunery_server.execution import shared_files
 from tunery_server.studies import sources
 from tunery_server.studies.definition import Launch
@@ -30,17 +30,17 @@ class SharedFiles:
     where: relay.Whereabouts
     _due: float = 0
 
-    def begin(self) -> dict[str, Any]:
-        return {"marks": shared_files.survey(self.folder, self.where)}
+    def survey(self) -> Marks:
+        return shared_files.survey(self.folder, self.where)
 
-    def read(self, progress: Mapping[str, Any], *, job_ended: bool) -> tuple[list[Piece], Mapping[str, Any], bool]:
-        """The new pieces, the progress after them, and whether there is more at once."""
-        if "marks" not in progress or not (job_ended or time.monotonic() >= self._due):
-            return [], progress, False
+    def read(self, marks: Marks | None, *, job_ended: bool) -> tuple[list[Piece], Marks | None, bool]:
+        """The new pieces, the marks after them, and whether there is more at once."""
+        if marks is None or not (job_ended or time.monotonic() >= self._due):
+            return [], marks, False
         started = time.monotonic()
-        pieces, marks, more = shared_files.read(self.folder, self.where, progress["marks"])
+        pieces, marks, more = shared_files.read(self.folder, self.where, marks)
         self._due = 0 if more else started + max(SHORTEST_GAP, REST_AFTER_SEARCH * (time.monotonic() - started))
-        return pieces, {**progress, "marks": marks}, more
+        return pieces, marks, more
 
 
 def shared(worker: Worker[Any], metrics: MetricsSpec, outputs: str, trial: int, has_parent: bool) -> SharedFiles | None:

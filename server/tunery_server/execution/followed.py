@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tunery_server.collectors import Reading, RunReader
+from tunery_server.collectors import Cursor, RunReader
 from tunery_server.execution import collecting, lineage
 from tunery_server.search import Point
 from tunery_server.store.records import OpenRun, ReplicaLogRecord, RunRecord
@@ -31,8 +31,8 @@ class Followed:
     """Every value that has been on offer meanwhile, since a job keeps the one that it started with."""
     replicas: tuple[str, ...] = ()
     url: str = ""
-    reading: Reading | None = None
-    """As stored."""
+    reading: tuple[Cursor, str] | None = None
+    """As stored, with the text of its state."""
     replica_logs: dict[str, ReplicaLogRecord] = field(default_factory=dict)
     missing_since: float | None = None
     more_log: bool = False

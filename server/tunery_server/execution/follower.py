@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
+from tunery_server.collectors import ReaderState
 from tunery_server.collectors.mask import Mask
 from tunery_server.collectors.reader import EVALUATION_NOTICE
 from tunery_server.execution import cleaning, collecting, lineage, placement, preparing, reconcile
@@ -251,12 +252,14 @@ class Follower:
             job = self._fleet.job(
                 self._member, definition, launch, followed.parameters, grant, machine, parent, config=config
             )
-            progress = followed.files.begin() if followed.files else {}
+            marks = followed.files.survey() if followed.files else None
             # A last look, to keep the moment short in which a deposed driver can still submit.
             with changing(self._ledger, run, fence) as (change, record):
                 if record.state != RunState.STORED or record.cancel:
                     return
-                record.attempted, record.machine, record.progress = True, machine, progress | record.progress
+                record.attempted, record.machine = True, machine
+                if marks is not None and (state := ReaderState.load(record.reader_state)).marks is None:
+                    record.reader_state = replace(state, marks=marks).dump()
                 if collecting.evaluates_apart(self._worker, launch):
                     record.stage = Stage.BEFORE_EVALUATION
                 if is_evaluation and not record.log_end.endswith(EVALUATION_NOTICE):

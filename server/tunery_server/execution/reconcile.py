@@ -70,4 +70,5 @@ def outcome_of(status: JobStatus, child_log_ends: Iterable[bytes] = ()) -> Outco
     """For a trial with a parent, only its replicas' logs say whether it was the copy that failed."""
     if status.state is JobState.FAILED and (found := next(filter(None, map(parents.complaint, child_log_ends)), None)):
         return Outcome(_ENDINGS[found[0]], found[1])
-    return Outcome(_ENDINGS[status.state], status.message, status.exit_code, status.started, status.culprit)
+    ending = _ENDINGS[status.state]
+    return Outcome(ending, status.message, status.exit_code, status.started, status.culprit, status.timed_out)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from tunery.errors import NotFoundError
-from tunery_server.collectors import Reading
+from tunery_server.collectors import Collected, Cursor, ReaderState
 from tunery_server.collectors.mask import Mask
 from tunery_server.execution import reconcile
 from tunery_server.execution.followed import Followed, changing
@@ -40,11 +40,9 @@ class Recorder:
             if not isinstance(error, PendingError):
                 message = one_line(f"cannot read its log: {mask.text(str(error))}")
         # Put back only after a commit, so that the stored one is read again after any failure.
-        last, followed.reading = followed.reading or self._stored_reading(run), None
-        files = followed.files if running else None
-        pieces, progress, more_files = (
-            files.read(last.progress, job_ended=ended) if files else ([], last.progress, False)
-        )
+        (cursor, stored_state), followed.reading = followed.reading or self._stored_reading(run), None
+        files, stored_rest, old_marks = followed.files if running else None, cursor.rest, cursor.state.marks
+        pieces, marks, more_files = files.read(old_marks, job_ended=ended) if files else ([], old_marks, False)
         followed.more_log = output.more or more_files or any(more)
         followed.behind = followed.behind + 1 if followed.more_log else 0
         finished = ended and not followed.more_log
@@ -52,32 +50,35 @@ class Recorder:
         is_news = run.state == RunState.STORED or running != (run.start_time is not None)
         is_news |= run.trial_state in UNFINISHED and not run.cancel and shown != (run.trial_state, run.trial_message)
         is_news |= status.url not in ("", followed.url)
-        is_news |= output.cursor != run.log_cursor or status.replicas != followed.replicas or progress != last.progress
+        is_news |= output.cursor != run.log_cursor or status.replicas != followed.replicas or marks != old_marks
         if not (finished or is_news):
-            followed.reading = last
+            followed.reading = cursor, stored_state
             return
         # Outside any transaction, since it can take time.
+        cursor.state.marks = marks
         now = followed.reader.read(
             run.job,
-            replace(last, progress=progress, has_failed=run.trial_state == TrialState.FAILED),
+            cursor,
             output.data,
             pieces,
             final=finished,
             is_whole=status.state is JobState.SUCCEEDED,
+            has_failed=run.trial_state == TrialState.FAILED,
             mask=mask,
         )
+        state = cursor.state.dump()
         with changing(self._ledger, run, fence) as (change, record):
-            stored = (record.job, record.log_cursor, record.log_rest, record.progress)
-            if stored != (run.job, run.log_cursor, last.rest, last.progress) or record.state == RunState.ENDED:
+            stored = (record.job, record.log_cursor, record.log_rest, record.reader_state)
+            if stored != (run.job, run.log_cursor, stored_rest, stored_state) or record.state == RunState.ENDED:
                 return
-            record.log_cursor, record.log_rest, record.progress = output.cursor, now.rest, dict(now.progress)
+            record.log_cursor, record.log_rest, record.reader_state = output.cursor, cursor.rest, state
             if record.stage in (Stage.TRAINING, Stage.EVALUATING):
-                record.stage = Stage.EVALUATING if now.is_evaluating else Stage.TRAINING
+                record.stage = Stage.EVALUATING if cursor.is_evaluating else Stage.TRAINING
             runs.observe(change, record, running=running, message=message, started=status.started)
             runs.note_replicas(record, status.replicas)
             runs.note_url(change, record, status.url)
             run_logs.add(change, record, now.log, self._log_limit)
-            runs.add_reports(change, record, now.reports, job_ended=ended)
+            runs.add_reports(change, record, now.reports)
             if now.problem:
                 runs.give_up(change, record, now.problem)
             if finished:
@@ -86,15 +87,16 @@ class Recorder:
         if finished and not run.cancel:
             self._member.note_ending(status.message if status.state in (JobState.LOST, JobState.REFUSED) else None)
         followed.replicas, followed.url = status.replicas, status.url
-        followed.reading = replace(now, log=b"", reports=[])
+        followed.reading = cursor, state
         if finished:
             self._member.wake.set()
 
-    def _stored_reading(self, run: OpenRun) -> Reading:
+    def _stored_reading(self, run: OpenRun) -> tuple[Cursor, str]:
         with self._ledger.database.read() as tx:
             if (record := stored_runs.find(tx, run.study_id, run.trial, run.number)) is None:
                 raise NotFoundError("its study has been deleted")
-        return Reading(rest=record.log_rest, progress=record.progress, is_evaluating=Stage(record.stage).has_trained)
+        state, is_evaluating = ReaderState.load(record.reader_state), Stage(record.stage).has_trained
+        return Cursor(rest=record.log_rest, state=state, is_evaluating=is_evaluating), record.reader_state
 
     def _record_replica(
         self, run: OpenRun, followed: Followed, name: str, mask: Mask, job_ended: bool, fence: int
@@ -108,15 +110,15 @@ class Recorder:
         output = read_output(read, known.log_cursor, mask, job_ended=job_ended)
         final = job_ended and not output.more
         if output.cursor != known.log_cursor or (final and known.log_rest):
-            now = Reading()
+            now, rest = Collected(), b""
             if run.trial_state != TrialState.FAILED:
-                now = followed.reader.read_replica(known.log_rest, output.data, final=final)
+                now, rest = followed.reader.read_replica(known.log_rest, output.data, final=final)
             with changing(self._ledger, run, fence) as (change, record):
                 if known != run_logs.of_replica(change.tx, run.study_id, run.trial, run.number, name):
                     return True
-                known.log_cursor, known.log_rest = output.cursor, now.rest
+                known.log_cursor, known.log_rest = output.cursor, rest
                 run_logs.add(change, known, output.data, self._log_limit)
-                runs.add_reports(change, record, now.reports, job_ended=job_ended)
+                runs.add_reports(change, record, now.reports)
                 if now.problem:
                     runs.give_up(change, record, f"{name}: {now.problem}")
         followed.replica_logs[name] = known

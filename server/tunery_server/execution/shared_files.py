@@ -4,33 +4,31 @@ import glob
 import os
 import stat
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from tunery_server.collectors.files import MAX_FILES, Piece
 from tunery_server.collectors.relay import Whereabouts
+from tunery_server.collectors.state import Marks
 
 MOST_BYTES = 2 << 20
 END_BYTES = 4096
 
-Marks = dict[str, Any]
-"""By file: its size and time of change, how much of it has been read, and a checksum of the ends of that."""
-
 
 def survey(folder: Path, where: Whereabouts) -> Marks:
     """Before a run. What an earlier one wrote counts only if this one changes it."""
-    return {name: [*stamp, 0, 0] for name, _, stamp in _files(folder, where)}
+    return {name: (*stamp, 0, 0) for name, _, stamp in _files(folder, where)}
 
 
-def read(folder: Path, where: Whereabouts, marks: Mapping[str, Any]) -> tuple[list[Piece], Marks, bool]:
+def read(folder: Path, where: Whereabouts, marks: Marks) -> tuple[list[Piece], Marks, bool]:
     """What is new, the marks for the next call, and whether there is more at once."""
     pieces, marks, room = [], dict(marks), MOST_BYTES
     for name, file, stamp in _files(folder, where):
-        *known, position, ends = marks.get(name, (0, 0))
+        size, changed, position, ends = marks.get(name, (-1, 0, 0, 0))
         # A file may be rewritten at the same size within one tick of the clock.
-        if stamp == known and not (position and where.pattern):
+        if stamp == (size, changed) and not (position and where.pattern):
             continue
         if stamp[0] < position or ends != _ends(file, position):
             position, ends = 0, 0
@@ -39,7 +37,7 @@ def read(folder: Path, where: Whereabouts, marks: Mapping[str, Any]) -> tuple[li
         if ends != _ends(file, position):
             continue
         room -= len(data)
-        marks[name] = [*(stamp if room else (0, 0)), position + len(data), after]
+        marks[name] = (*(stamp if room else (0, 0)), position + len(data), after)
         pieces += [Piece(name, position, data)] if data else []
         if not room or len(pieces) > MAX_FILES:
             return pieces, marks, True
@@ -51,7 +49,7 @@ def _ends(file: BinaryIO, size: int) -> int:
     return zlib.crc32(os.pread(file.fileno(), count, 0) + os.pread(file.fileno(), count, size - count))
 
 
-def _files(folder: Path, where: Whereabouts) -> Iterator[tuple[str, BinaryIO, list[int]]]:
+def _files(folder: Path, where: Whereabouts) -> Iterator[tuple[str, BinaryIO, tuple[int, int]]]:
     """Only plain files inside the folder: a program may leave a pipe there, or a link to a file of the manager's."""
     if where.pattern:
         names = glob.glob(where.pattern, root_dir=where.root)
@@ -70,7 +68,7 @@ def _files(folder: Path, where: Whereabouts) -> Iterator[tuple[str, BinaryIO, li
             continue
         with suppress(OSError), open(path, "rb", 0, opener=_open_at_once) as file:
             if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
-                yield os.fsencode(name).decode(errors="replace"), file, [status.st_size, status.st_mtime_ns]
+                yield os.fsencode(name).decode(errors="replace"), file, (status.st_size, status.st_mtime_ns)
 
 
 def _open_at_once(path: str, flags: int) -> int:

@@ -10,12 +10,12 @@ from tunery_server.search.settings import Settings
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a trial has come in reporting an objective. Several reports can arrive at once."""
+    """How far a trial has come in reporting an objective."""
 
     step: float
     reports: int
     previous_step: float | None = None
-    """Before those that have just arrived."""
+    """Before the report that is being judged."""
     previous_reports: int = 0
 
 
@@ -27,7 +27,7 @@ class Standing:
     maximize: bool
     latest: float
     best: float | None
-    """The trial's best finite value so far."""
+    """The trial's best finite value so far; where it trains several folds, in the present one, like `recent`."""
     peers: Sequence[float] = ()
     """Each peer's value at or before the step. The standings of one decision list the same peers in one order."""
     rivals: Sequence[float] = ()
@@ -49,6 +49,8 @@ class Stopper(ABC):
     setting_names: ClassVar[tuple[str, ...] | None] = ()
     """None takes any."""
     needs_peers = True
+    needs_settled = True
+    """Whether a value that the program will print again at the same step waits until that step is over."""
     needs_recent = 0
     """How many values `Standing.recent` should hold."""
 

@@ -18,37 +18,65 @@ PEER_WINDOW = 2000
 # PostgreSQL refuses a sum that overflows.
 _HUGE = 1e300
 
+PointKey = tuple[str, float]
+"""The metric and the step."""
+PointValue = tuple[float, int, float | None]
+"""The value, the restart and the position."""
+
 _PUT = {
     dialect: Prepared(statement, points.columns.keys())
-    for dialect, statement in Upsert(points, "value", "time").statements.items()
+    for dialect, statement in Upsert(points, "value", "time", "restart", "position").statements.items()
 }
-_PEERS = (
-    sa.select(
-        trials.c.number,
+
+
+def _peers(*, by_place: bool, with_metrics: bool) -> Prepared:
+    curve = (
         sa.select(points.c.value)
         .where(
             points.c.study_id == trials.c.study_id,
             points.c.trial == trials.c.number,
             points.c.run == trials.c.run,
             points.c.metric == sa.bindparam("name"),
-            points.c.step <= sa.bindparam("at"),
         )
-        .order_by(points.c.step.desc())
         .limit(1)
-        .scalar_subquery(),
-        sa.or_(trials.c.step >= sa.bindparam("at"), trials.c.state == TrialState.SUCCEEDED),
     )
-    .where(
-        trials.c.study_id == sa.bindparam("study"),
-        trials.c.number != sa.bindparam("own"),
-        trials.c.number > sa.bindparam("oldest"),
-        trials.c.step.is_not(None),
-        *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
+    step, position = sa.bindparam("at", type_=sa.Double), sa.bindparam("at_position", type_=sa.Double)
+    restart = sa.bindparam("at_restart", type_=sa.Integer)
+    latest = curve.where(points.c.step <= step).order_by(points.c.step.desc())
+    # The step of a peer that has started over by then is another place, and so is one that it counted by the epoch.
+    is_same_place = (points.c.position.is_(None) if by_place else sa.true()) & (points.c.restart == restart)
+    value = latest.with_only_columns(sa.case((is_same_place, points.c.value))).scalar_subquery()
+    came_so_far = trials.c.step >= step
+    if by_place:
+        placed = curve.where(points.c.position.is_not(None))
+        before = placed.where(points.c.restart == restart, points.c.position <= position)
+        value = sa.func.coalesce(before.order_by(points.c.position.desc()).scalar_subquery(), value)  # type: ignore[assignment]
+        beyond = placed.where(sa.tuple_(points.c.restart, points.c.position) >= sa.tuple_(restart, position))
+        came_so_far = sa.case((placed.exists(), beyond.exists()), else_=came_so_far)
+    columns = (trials.c.number, value, came_so_far | (trials.c.state == TrialState.SUCCEEDED), trials.c.gave_step)
+    return Prepared(
+        sa.select(*columns, *[trials.c.metrics] * with_metrics)
+        .where(
+            trials.c.study_id == sa.bindparam("study"),
+            trials.c.number != sa.bindparam("own"),
+            trials.c.number > sa.bindparam("oldest"),
+            trials.c.step.is_not(None),
+            *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
+        )
+        .order_by(trials.c.number.desc())
+        .limit(MAX_PEERS)
     )
-    .order_by(trials.c.number.desc())
-    .limit(MAX_PEERS)
-)
-_PEERS_BY_NEED = {False: Prepared(_PEERS), True: Prepared(_PEERS.add_columns(trials.c.metrics))}
+
+
+_PEERS = {(one, other): _peers(by_place=one, with_metrics=other) for one in (False, True) for other in (False, True)}
+
+
+class Location(NamedTuple):
+    """Of a point in its run. Where it has a position, peers are taken at that, and not at its step."""
+
+    step: float
+    restart: int
+    position: float | None
 
 
 class Peer(NamedTuple):
@@ -56,6 +84,7 @@ class Peer(NamedTuple):
     """At or before the step."""
     came_so_far: bool
     """Also true of one that has succeeded."""
+    gave_step: bool
     metrics: Mapping[str, float] = {}
 
 
@@ -67,17 +96,27 @@ class PointRecord(NamedTuple):
     time: float
 
 
-def put(
-    tx: Transaction, study_id: int, trial: int, run: int, values: Mapping[tuple[str, float], float], now: float
-) -> None:
-    """`values` is keyed by metric and step."""
-    shared = {"study_id": study_id, "trial": trial, "run": run, "time": now}
+def put(tx: Transaction, trial: TrialRecord, new: Mapping[PointKey, PointValue], now: float) -> None:
+    """Into the trial's latest run."""
+    shared = {"study_id": trial.study_id, "trial": trial.number, "run": trial.run, "time": now}
     rows = [
-        {**shared, "metric": metric, "step": step, "value": None if math.isnan(value) else value}
-        for (metric, step), value in values.items()
+        {
+            **shared,
+            "metric": metric,
+            "step": step,
+            "value": None if math.isnan(value) else value,
+            "restart": restart,
+            "position": position,
+        }
+        for (metric, step), (value, restart, position) in new.items()
     ]
     if rows:
         _PUT[tx.dialect.name].many(tx, rows)
+
+
+def discard(tx: Transaction, trial: TrialRecord, metric: str) -> None:
+    """From the trial's latest run."""
+    tx.execute(sa.delete(points).filter_by(study_id=trial.study_id, trial=trial.number, run=trial.run, metric=metric))
 
 
 def page(
@@ -105,11 +144,12 @@ def page(
 
 
 def peers(
-    tx: Transaction, trial: TrialRecord, total: int, metric: str, step: float, *, with_metrics: bool
+    tx: Transaction, trial: TrialRecord, total: int, metric: str, at: Location, *, with_metrics: bool
 ) -> dict[int, Peer]:
     """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN."""
-    values = {"study": trial.study_id, "own": trial.number, "name": metric, "at": step, "oldest": total - PEER_WINDOW}
-    rows = _PEERS_BY_NEED[with_metrics](tx, values)
+    values = {"study": trial.study_id, "own": trial.number, "name": metric, "oldest": total - PEER_WINDOW}
+    values |= {"at": at.step, "at_restart": at.restart, "at_position": at.position}
+    rows = _PEERS[at.position is not None, with_metrics](tx, values)
     return {row[0]: Peer(*row[1:]) for row in rows if row[1] is not None}
 
 

@@ -187,9 +187,11 @@ class TrialRecord(Record):
     lost_runs: int = 0
     metrics: dict[str, float] = field(default_factory=dict)
     series: dict[str, Any] = field(default_factory=dict)
-    """By metric, a summary of the latest run's points, as `results.Series` rows."""
+    """By metric, a summary of the latest run's points, as `curves.Series` rows."""
     step: float | None = None
     gave_step: bool = False
+    timed_out: bool = False
+    """It was stopped at the end of its time, and so has had all the training that any trial gets."""
     loss: float | None = None
     """The result on the first objective, turned so that lower is better."""
     violation: str = ""
@@ -274,8 +276,8 @@ class RunRecord(LogRecord):
     replicas: list[str] = field(default_factory=list)
     """All that it has had; first the one whose log this record follows."""
     stage: str = Stage.TRAINING
-    progress: dict[str, Any] = field(default_factory=dict)
-    """How far its metric files have been read."""
+    reader_state: str = "{}"
+    """What reading its log and its files has left for the next read, as `ReaderState` stores it."""
     training_start: float | None = None
     """Once `start_time` is its evaluation job's."""
     start_time: float | None = None

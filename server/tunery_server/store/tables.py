@@ -34,6 +34,7 @@ def _optional(kind: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Colu
 
 
 _HAS_OUTPUTS = sa.text("outputs IS NOT NULL")
+_HAS_PLACE = sa.text("position IS NOT NULL")
 
 metadata = sa.MetaData()
 
@@ -109,7 +110,7 @@ trials = sa.Table(
     *_required(Json, "parameters", "metrics", "series", "notes", "suggested"),
     *_optional(sa.Integer, "parent"),
     *_required(sa.LargeBinary, "point"),
-    *_required(sa.Boolean, "gave_step", "abandoned"),
+    *_required(sa.Boolean, "gave_step", "abandoned", "timed_out"),
     *_optional(sa.LargeBinary, "run_spec"),
     *_optional(sa.Text, "outputs"),
     *_required(sa.Double, "create_time"),
@@ -126,11 +127,11 @@ runs = sa.Table(
     metadata,
     *_required(sa.Integer, "study_id", "trial", "number", "revision"),
     *_required(sa.Text, "worker", "host", "job", "state", "cancel", "message", "log_cursor"),
-    *_required(sa.Text, "machine", "url", "stage"),
+    *_required(sa.Text, "machine", "url", "stage", "reader_state"),
     *_required(sa.Boolean, "steered", "has_slot", "open", "attempted"),
     *_required(sa.BigInteger, "log_size", "log_stored"),
     *_required(sa.LargeBinary, "log_rest", "log_end"),
-    *_required(Json, "replicas", "gpus", "progress"),
+    *_required(Json, "replicas", "gpus"),
     *_optional(sa.Integer, "exit_code"),
     *_required(sa.Double, "create_time"),
     *_optional(sa.Double, "start_time", "end_time", "training_start"),
@@ -156,7 +157,16 @@ points = sa.Table(
     *_required(sa.Double, "step", "time"),
     # NULL is NaN, which SQLite cannot store.
     *_optional(sa.Double, "value"),
+    # Where a program's steps start again, trials are compared by these two. Otherwise they are 0 and NULL.
+    *_required(sa.Integer, "restart"),
+    *_optional(sa.Double, "position"),
     sa.PrimaryKeyConstraint("study_id", "trial", "run", "metric", "step"),
+    sa.Index(
+        "points_by_place",
+        *("study_id", "trial", "run", "metric", "restart", "position"),
+        sqlite_where=_HAS_PLACE,
+        postgresql_where=_HAS_PLACE,
+    ),
     sqlite_with_rowid=False,
 )
 

@@ -19,7 +19,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import constraints, deviations, limits, results
+from tunery_server.studies import constraints, curves, deviations, limits, results
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.results import Entry
 
@@ -97,6 +97,10 @@ class Change:
         self.save()
         return self.track(trials.waiting(self.tx, self.study.id, steered=steered, limit=limit))
 
+    def best_besides(self, trial: TrialRecord) -> TrialRecord | None:
+        number = next((row[-1] for row in self.study.front if row[-1] != trial.number), None)
+        return None if number is None else self.trial(number)
+
     def is_free(self, point: dict[str, Any]) -> bool:
         """Whether no trial has this point, stored or just added."""
         key = point_key(point)
@@ -132,7 +136,7 @@ class Change:
         trial.holder, trial.revision = holder, self.study.revision
         trial.lease = trial.lease_expiry = trial.start_time = None
         trial.client_id = trial.worker = trial.url = trial.message = ""
-        results.start_afresh(trial, self.definition.objectives)
+        curves.start_afresh(trial, self.definition.objectives)
 
     def renew_lease(self, trial: TrialRecord) -> None:
         if trial.lease is not None and trial.state == TrialState.RUNNING:
@@ -170,6 +174,7 @@ class Change:
     def start_over(self, trial: TrialRecord, message: str) -> None:
         """Queues a trial that had ended, and forgets how it did."""
         trial.fault, trial.failed_runs, trial.lost_runs, trial.end_time = Fault.NONE, 0, 0, None
+        trial.timed_out = False
         self.queue_again(trial, message)
         trial.metrics, trial.series = {}, {}
         self.study.failure_streak = 0
@@ -204,8 +209,8 @@ class Change:
         """Takes in a change to a trial's result. True if it is now among the best."""
         objectives = self.definition.objectives
         has_result = trial.state in (TrialState.SUCCEEDED, TrialState.STOPPED)
-        if has_result and (broken := results.not_finite(trial.metrics, objectives)):
-            trial.state, trial.message = TrialState.INFEASIBLE, f"`{broken[0]}` is {trial.metrics[broken[0]]}"
+        if has_result and (why := results.why_infeasible(trial.metrics, objectives)):
+            trial.state, trial.message = TrialState.INFEASIBLE, why
         entry = results.entry_of(trial, objectives)
         trial.loss = entry.losses[0] if entry else None
         bounds = self.definition.bounds if entry else ()

@@ -9,7 +9,7 @@ from tunery.errors import FailedPreconditionError, InvalidArgumentError
 from tunery.values import as_text, canonical
 from tunery_server.search import point_key
 from tunery_server.store.records import Cancel, Fault, Holder, StudyState, TrialRecord, TrialState
-from tunery_server.studies import deviations, head_start, limits, results, suggestions, trials
+from tunery_server.studies import curves, deviations, head_start, limits, results, suggestions, trials
 from tunery_server.studies.change import Change, cut_short, one_line
 from tunery_server.studies.results import Entry
 
@@ -110,7 +110,7 @@ class Corrections:
         self._has_freed_points = True
         self._has_revised_endings |= trial.ended
         trial.abandoned, trial.point, trial.fault, trial.metrics = True, b"", Fault.NONE, {}
-        results.disown_points(trial)
+        curves.disown_points(trial)
         self.change.stop_trial(trial, "; ".join(filter(None, (before, "abandoned", had))), Cancel.STOP)
         trial.end_time = end_time or trial.end_time
         # A program that holds a lease is told to stop, and may still complete its run.
@@ -155,7 +155,7 @@ class Corrections:
             self._check_allowed(trial, news)
             trial.message = one_line("; ".join(filter(None, (trial.message, f"corrected: {news}"))))
         if any(old.get(each.metric) != metrics.get(each.metric) for each in change.definition.objectives):
-            results.disown_points(trial)
+            curves.disown_points(trial)
         if trial.abandoned:
             trial.abandoned, trial.point = False, point_key(deviations.searched(change.definition.space, trial))
             self._has_freed_points = True

@@ -21,7 +21,7 @@ from tunery_server.search.catalog import Missing
 from tunery_server.search.transfer import completed
 from tunery_server.studies import sources
 from tunery_server.studies.constraints import read_bounds
-from tunery_server.studies.results import Objective
+from tunery_server.studies.curves import Objective
 from tunery_server.studies.run_sections import merged, specialised
 from tunery_server.templates import CommandTemplate, ManifestTemplate, config_file, read_rules
 

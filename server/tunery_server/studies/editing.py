@@ -14,7 +14,7 @@ from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import database, directories, points, studies
 from tunery_server.store.database import Transaction
 from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
-from tunery_server.studies import head_start, results, revisions, suggestions
+from tunery_server.studies import curves, head_start, results, revisions, suggestions
 from tunery_server.studies.change import Change
 from tunery_server.studies.definition import Definition
 from tunery_server.studies.ledger import Ledger, Request, default_seed
@@ -172,7 +172,7 @@ class Editor:
     ) -> T:
         self._permit(spec)
         old = stored.definition
-        new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid))
+        new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid), previous=old.spec)
         revisions.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.has_result))
         # A budget can be raised through a manager that lacks the study's workers.
         warnings = self._check(new) if always_check or new.spec.run != old.spec.run else []
@@ -200,8 +200,25 @@ def _retarget(change: Change) -> None:
     for trial in change.in_states(*UNFINISHED, TrialState.STOPPED):
         if trial.series:
             logs = {o.metric: points.page(change.tx, trial.study_id, trial.number, metric=o.metric) for o in objectives}
-            results.retarget(trial, objectives, logs)
+            curves.retarget(trial, objectives, logs)
         change.rank(trial)
+
+
+def _change_use(edit: Edit, old: Definition) -> None:
+    """Each trial has kept both its last value and its best, so all are ranked again."""
+    change, study, objectives = edit.change, edit.change.study, edit.change.definition.objectives
+    before = [row[-1] for row in study.front]
+    change.forget_streak()
+    study.front, study.corrections = [], study.corrections + 1
+    for trial in change.in_states(*TrialState):
+        was_not_finite = results.why_infeasible(trial.metrics, objectives)
+        curves.change_use(trial, old.objectives, objectives)
+        if trial.state == TrialState.INFEASIBLE and trial.message == was_not_finite:
+            # Whether it ran to its end is not kept. Under `use: best` that makes no difference to its rank.
+            trial.state, trial.message = TrialState.STOPPED, f"{trial.message} at its end"
+        change.rank(trial)
+    if (best := [row[-1] for row in study.front]) != before and best:
+        edit.changes.append(f"the best trial is now {best[0]}")
 
 
 def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
@@ -212,6 +229,8 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
         edit.warnings.append("trials now run or report differently, so earlier results may no longer compare")
     if not revisions.same_objectives(old.spec, new.spec):
         _retarget(change)
+    elif [each.use_best for each in old.objectives] != [each.use_best for each in new.objectives]:
+        _change_use(edit, old)
     if old.spec.constraints != new.spec.constraints:
         change.forget_streak()
         for trial in change.in_states(TrialState.SUCCEEDED, TrialState.STOPPED):

@@ -16,8 +16,8 @@ from tunery_server.store.database import Transaction
 from tunery_server.store.records import StudyRecord
 from tunery_server.studies import results
 from tunery_server.studies.change import Change
+from tunery_server.studies.curves import Objective
 from tunery_server.studies.definition import Definition, read_objectives
-from tunery_server.studies.results import Objective
 
 TRIED_AGAIN = 3
 """How many of an earlier study's best points are tried first."""

@@ -64,8 +64,8 @@ def merged(base: StudySpec, changes: StudySpec, paths: Iterable[str]) -> StudySp
 
 
 def same_objectives(old: StudySpec, new: StudySpec) -> bool:
-    """Targets aside."""
-    return [(o.metric, o.goal, o.use) for o in old.objectives] == [(o.metric, o.goal, o.use) for o in new.objectives]
+    """`target` and `use` aside."""
+    return [(o.metric, o.goal) for o in old.objectives] == [(o.metric, o.goal) for o in new.objectives]
 
 
 def check_update(old: StudySpec, new: StudySpec, *, is_mending: bool) -> None:
@@ -74,7 +74,7 @@ def check_update(old: StudySpec, new: StudySpec, *, is_mending: bool) -> None:
         raise InvalidArgumentError("a study cannot be renamed", "name")
     if not is_mending and not same_objectives(old, new):
         raise InvalidArgumentError(
-            f"of an existing study's objective only the target can change; {_ADVICE}", "objectives"
+            f"of an existing study's objective only `target` and `use` can change; {_ADVICE}", "objectives"
         )
     for name in sorted(old.parameters.keys() | new.parameters.keys()):
         if name not in old.parameters or name not in new.parameters:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tunery.durations import format_duration, to_seconds
-from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, MetricsSpec
-from tunery_server.collectors import Report, last_error
-from tunery_server.collectors.reader import EVALUATION_NOTICE, FILE_SOURCES, explain_missing, provisional
+from tunery.v1.spec_pb2 import ON_TIMEOUT_STOP
+from tunery_server.collectors import CollectorError, ReaderState, Report, last_error
+from tunery_server.collectors.reader import EVALUATION_NOTICE
 from tunery_server.store.records import (
+    UNFINISHED,
     Cancel,
     Fault,
     Holder,
@@ -20,7 +21,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import leases, results, run_logs, trials
+from tunery_server.studies import curves, leases, recording, result_checks, results, run_logs, sameness
 from tunery_server.studies.change import Change, one_line
 from tunery_server.studies.definition import Definition
 
@@ -47,6 +48,8 @@ class Outcome:
     exit_code: int | None = None
     started: float | None = None
     culprit: str = ""
+    timed_out: bool = False
+    """By the worker's own clock."""
 
 
 def folder_name(name: str, uid: str) -> str:
@@ -122,18 +125,22 @@ def explain_wait(change: Change, run: RunRecord, reason: str) -> None:
         trial.message = one_line(f"waiting for {run.worker}: {reason}")
 
 
-def add_reports(change: Change, run: RunRecord, reports: Sequence[Report], *, job_ended: bool) -> None:
-    """Stopping a job that has already ended would save nothing, and lose its result."""
+def add_reports(change: Change, run: RunRecord, reports: Sequence[Report]) -> None:
+    """They are judged even if the job has ended since, so that a slow poll decides as a quick one would have."""
     trial = change.trial(run.trial)
-    retried = run.cancel == Cancel.STOP and not trial.ended
-    if reports and not retried:
-        trials.record(change, trial, reports, may_stop=not (job_ended or run.cancel or Stage(run.stage).has_trained))
+    # What a stopped job still prints depends on how soon the stop reaches it. Nor does it count for a retry.
+    if not reports or (run.cancel == Cancel.STOP and trial.state in (*UNFINISHED, TrialState.STOPPED)):
+        return
+    try:
+        recording.record_output(change, trial, reports, may_stop=run.cancel in (Cancel.NO, Cancel.TIMEOUT))
+    except CollectorError as error:
+        give_up(change, run, str(error))
 
 
 def give_up(change: Change, run: RunRecord, reason: str) -> None:
     """Fails a trial whose output cannot be read."""
     trial = change.trial(run.trial)
-    if not trial.ended and not run.cancel:
+    if not trial.ended and run.cancel in (Cancel.NO, Cancel.TIMEOUT):
         change.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
         run.cancel = Cancel.STOP
 
@@ -153,14 +160,17 @@ def end(change: Change, run: RunRecord, outcome: Outcome) -> None:
     if not trial.ended:
         _conclude(change, run, trial, outcome, log_ends.get(outcome.culprit, b""))
     elif run.cancel == Cancel.STOP_UNLESS_DONE and _is_done(run, outcome) and trial.loss is not None:
-        change.end_trial(trial, TrialState.SUCCEEDED, "")
+        if unsure := _why_unsure(change, run, trial, ReaderState.load(run.reader_state)):
+            change.end_trial(trial, TrialState.FAILED, unsure, Fault.PLATFORM)
+        else:
+            change.end_trial(trial, TrialState.SUCCEEDED, curves.about_folds(trial, change.definition.objectives))
     if change.definition.run_spec_for(trial.run_spec).job:
         # Only a client knows how to launch this trial again.
         trial.run_spec = None
         if trial.queued and change.definition.launch is None:
             trial.message = one_line(f"{trial.message}, by the next client that asks for a suggestion")
     run.state, run.has_slot, run.end_time = RunState.ENDED, False, change.now
-    run.message, run.exit_code = trial.message, outcome.exit_code
+    run.message, run.exit_code, run.reader_state = trial.message, outcome.exit_code, "{}"
 
 
 def close(change: Change, run: RunRecord) -> None:
@@ -209,31 +219,32 @@ def _store_evaluation(change: Change, run: RunRecord, trial: TrialRecord, outcom
     trial.state, trial.message = shown(run.stage, running=False, message="")
 
 
-def _never_gave(metrics: MetricsSpec, run: RunRecord, trial: TrialRecord, missing: str) -> str:
-    verb = (
-        "wrote"
-        if metrics.source in FILE_SOURCES
-        else "reported"
-        if metrics.source == METRICS_SOURCE_PUSH
-        else "printed"
-    )
-    if missing in trial.metrics:
-        return f"exited 0 but printed `{missing}` only during the training"
-    why = explain_missing(metrics, run.progress) if metrics.source in FILE_SOURCES else ""
-    seen = results.seen(trial.metrics, missing) if trial.metrics or not why else ""
-    return "; ".join(filter(None, (f"exited 0 but never {verb} `{missing}`", why, seen)))
+def _why_unsure(change: Change, run: RunRecord, trial: TrialRecord, state: ReaderState) -> str:
+    definition = change.definition_at(run.revision)
+    metrics = definition.metrics_on(definition.run_spec_for(trial.run_spec), run.worker)
+    return result_checks.why_unsure(change.definition, metrics, state, trial, change.best_besides(trial))
 
 
 def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outcome, log_end: bytes) -> None:
     definition = change.definition_at(run.revision)
     spec = definition.run_spec_for(trial.run_spec)
-    missing = results.missing(trial.metrics, change.definition.objectives) or provisional(run.progress)
+    objectives, state = change.definition.objectives, ReaderState.load(run.reader_state)
+    missing = results.missing(trial.metrics, objectives)
     exited_well, has_trained = _is_done(run, outcome), Stage(run.stage).has_trained
+    timed_out = (run.cancel == Cancel.TIMEOUT or outcome.timed_out) and not exited_well
     metrics = definition.metrics_on(spec, run.worker)
     if run.cancel == Cancel.STOP:
         return
-    if exited_well and not missing:
-        change.end_trial(trial, TrialState.SUCCEEDED, "")
+    counts_so_far = timed_out and spec.on_timeout == ON_TIMEOUT_STOP and not (missing or has_trained)
+    unsure = _why_unsure(change, run, trial, state) if exited_well or counts_so_far else ""
+    folds = curves.about_folds(trial, objectives)
+    if exited_well and not (missing or state.provisional or unsure):
+        change.end_trial(trial, TrialState.SUCCEEDED, "; ".join(filter(None, (folds, sameness.warning(change, trial)))))
+        return
+    if counts_so_far and not unsure:
+        trial.timed_out, limit = True, format_duration(to_seconds(spec.timeout))
+        message = f"timed out after {limit}, and counts by its value so far"
+        change.end_trial(trial, TrialState.STOPPED, "; ".join(filter(None, (message, folds))))
         return
     if run.cancel == Cancel.INTERRUPT:
         change.queue_again(trial, "interrupted; waiting to run again")
@@ -244,14 +255,18 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
     if outcome.ending == Ending.STOPPED and not run.cancel:
         change.end_trial(trial, TrialState.STOPPED, outcome.message or f"stopped on {run.worker}")
         return
-    if run.cancel == Cancel.TIMEOUT and not exited_well:
+    if unsure:
+        reason = unsure
+    elif timed_out:
         is_own = run.stage == Stage.EVALUATION_JOB and metrics.HasField("timeout")
         reason = f"timed out after {format_duration(to_seconds(metrics.timeout if is_own else spec.timeout))}"
+        if not (missing or has_trained):
+            reason += "; with `on_timeout: stop` it would count by its value so far"
     elif outcome.ending in (Ending.LOST, Ending.CANCELLED):
         leases.lose_run(change, trial, outcome.message or "its job was cancelled from outside")
         return
     elif exited_well:
-        reason = _never_gave(metrics, run, trial, missing[0])
+        reason = f"exited 0 but {result_checks.why_missing(change.definition, metrics, state, trial)}"
     else:
         error = last_error(log_end.rpartition(EVALUATION_NOTICE)[2])
         reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", error)))

@@ -1,41 +1,57 @@
-"""Puts a trial's standing to the study's early-stopping rule."""
+"""Puts a trial's standing to the study's early-stopping rule.
+
+A rule that fails stops nothing, and the study says so.
+"""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
+from tunery_server.collectors.settling import MAX_CHECKS
 from tunery_server.search import Progress, Standing, Stopper
 from tunery_server.store import points
 from tunery_server.store.records import TrialRecord
-from tunery_server.studies import results
 from tunery_server.studies.change import Change, one_line
-from tunery_server.studies.results import Objective, Series
+from tunery_server.studies.curves import Curves, Series
 
 log = logging.getLogger(__name__)
 
 TROUBLE = "no trial is stopped early: "
 
 
-def reason_to_stop(change: Change, trial: TrialRecord, before: Mapping[str, Series]) -> str | None:
-    """`before` has the objectives that were just reported. A rule that fails stops nothing, and the study says so."""
-    study, definition = change.study, change.definition
-    if problem := definition.stopper_problem:
-        study.message = study.message or one_line(TROUBLE + problem)
+def note_problem(change: Change) -> None:
+    if problem := change.definition.stopper_problem:
+        change.study.message = change.study.message or one_line(TROUBLE + problem)
+
+
+def due_metric(change: Change, curves: Curves, before: Mapping[str, tuple[int, float | None]]) -> str | None:
+    """The objective at whose step the rule wants to decide now, if any.
+
+    `before` has the objectives with a newly settled point, each with its count of points and its step before that.
+    """
+    stopper = change.definition.stopper
     # An NNI program that has given its final result is done, though it may still be saving its model.
-    if (stopper := definition.stopper) is None or (definition.spec.run.nni and "nni/final" in trial.series):
+    if stopper is None or (change.definition.spec.run.nni and "nni/final" in curves):
         return None
-    objectives = [objective for objective in definition.objectives if objective.metric in stopper.objectives]
-    series = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
     # Only what is reported most often measures progress. An objective that comes once, at the end, stops nothing.
-    most = max(each.points for each in series.values())
-    metric = next((name for name in before if name in series and series[name].points == most), None)
-    if metric is None or any(each.last is None for each in series.values()):
+    most = max(curves[name].points for name in stopper.objectives)
+    metric = next((name for name in before if curves[name].points == most), None)
+    if metric is None or any(curves[name].last is None for name in stopper.objectives):
         return None
-    step = series[metric].step or 0
-    if not _ask(change, lambda: stopper.is_due(Progress(step, most, before[metric].step, before[metric].points))):
-        return None
-    standings = _standings(change, trial, stopper, objectives, step)
-    if study.message.startswith(TROUBLE):
-        study.message = ""
+    count, step = before[metric]
+    progress = Progress(curves[metric].step or 0, most, step, count)
+    return metric if _ask(change, lambda: stopper.is_due(progress)) else None
+
+
+def reason_to_stop(change: Change, trial: TrialRecord, curves: Curves, metric: str, *, is_printed: bool) -> str | None:
+    """The trial's points must have been stored."""
+    stopper, series = change.definition.stopper, curves[metric]
+    assert stopper is not None
+    # Where its peers went on to print steps, a first value with none is a check before the training.
+    may_be_check = is_printed and not trial.gave_step and series.points <= MAX_CHECKS
+    standings = _standings(change, trial, curves, stopper, series, may_be_check)
+    if change.study.message.startswith(TROUBLE):
+        change.study.message = ""
+    step = series.step or 0
     reason = _ask(change, lambda: stopper.decide(step, standings))
     return f"stopped early at step {step:.15g}: {reason}" if reason else None
 
@@ -51,11 +67,13 @@ def _ask(change: Change, question: Callable[[], object]) -> object:
 
 
 def _standings(
-    change: Change, trial: TrialRecord, stopper: Stopper, objectives: Sequence[Objective], step: float
+    change: Change, trial: TrialRecord, curves: Curves, stopper: Stopper, leading: Series, may_be_check: bool
 ) -> list[Standing]:
     tx, bounds = change.tx, change.definition.bounds
+    objectives = [objective for objective in change.definition.objectives if objective.metric in stopper.objectives]
+    at = points.Location(leading.step or 0, leading.restart, leading.position)
     found = [
-        points.peers(tx, trial, change.study.total, objective.metric, step, with_metrics=bool(bounds))
+        points.peers(tx, trial, change.study.total, objective.metric, at, with_metrics=bool(bounds))
         if stopper.needs_peers
         else {}
         for objective in objectives
@@ -64,16 +82,18 @@ def _standings(
     numbers = [
         number
         for number, peer in found[0].items()
-        if all(number in each for each in found)
+        if all(number in each for each in found[1:])
+        and not (may_be_check and peer.gave_step)
         and all(bound.excess(peer.metrics) <= 0 for bound in bounds if bound.metric in peer.metrics)
     ]
     standings = []
     for objective, peers in zip(objectives, found, strict=True):
-        metric, latest = objective.metric, results.series_of(trial, objective.metric).last
-        assert latest is not None
+        metric, series = objective.metric, curves[objective.metric]
+        assert series.last is not None
         values = [peers[number].value for number in numbers]
         rivals = [peers[number].value for number in numbers if peers[number].came_so_far]
-        recent = points.latest_values(tx, trial, metric, stopper.needs_recent) if stopper.needs_recent else ()
-        best = results.best_so_far(trial, objective)
-        standings.append(Standing(metric, objective.maximize, latest, best, values, rivals, recent))
+        count = min(stopper.needs_recent, series.points - series.before_training)
+        recent = points.latest_values(tx, trial, metric, count) if count else ()
+        best = objective.best_of(series.training_best if series.before_training else series.earlier_best, series.last)
+        standings.append(Standing(metric, objective.maximize, series.last, best, values, rivals, recent))
     return standings

@@ -6,12 +6,13 @@ from typing import Any
 
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
 from tunery_server.collectors import Report
-from tunery_server.store import directories, points
+from tunery_server.store import directories
 from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
-from tunery_server.studies import leases, results, stopping, suggestions
+from tunery_server.studies import curves, leases, results, suggestions
 from tunery_server.studies.change import Change
+from tunery_server.studies.curves import Objective
 from tunery_server.studies.definition import Launch, check_name
-from tunery_server.studies.results import Objective
+from tunery_server.studies.recording import record
 
 
 def add(
@@ -44,7 +45,7 @@ def add(
             _check_reports(trial, reports)
             record(change, trial, reports, may_stop=False)
         check_metrics(trial, metrics)
-        results.set_values(trial, definition.objectives, metrics)
+        curves.set_values(trial, definition.objectives, metrics)
         if state == TrialState.SUCCEEDED:
             check_result(trial.metrics, change.definition.objectives)
         change.end_trial(trial, state, message or trial.message)
@@ -58,22 +59,6 @@ def report(change: Change, number: int, run: int, reports: Sequence[Report]) -> 
     _note_told_to_stop(change, trial)
     record(change, trial, reports)
     return trial
-
-
-def record(change: Change, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool = True) -> None:
-    """Stores the latest run's points, and stops the trial if it lags."""
-    if trial.abandoned:
-        return
-    objectives = change.definition.objectives
-    before = {objective.metric: results.series_of(trial, objective.metric) for objective in objectives}
-    new = results.add_reports(trial, objectives, reports)
-    points.put(change.tx, trial.study_id, trial.number, trial.run, new, change.now)
-    reported = {metric for metric, _ in new}
-    if trial.state == TrialState.STOPPED and not reported.isdisjoint(change.definition.wanted_metrics):
-        change.rank(trial)
-    before = {metric: series for metric, series in before.items() if metric in reported}
-    if before and may_stop and not trial.ended and (why := stopping.reason_to_stop(change, trial, before)):
-        change.stop_trial(trial, why, Cancel.STOP)
 
 
 def complete(
@@ -93,7 +78,7 @@ def complete(
             f"trial {number} of study `{change.study.name}` has already ended as {trial.state}"
         )
     check_metrics(trial, metrics)
-    results.set_values(trial, change.definition.objectives, {} if trial.abandoned else metrics)
+    curves.set_values(trial, change.definition.objectives, {} if trial.abandoned else metrics)
     _note_told_to_stop(change, trial)
     if trial.ended and (trial.abandoned or state == TrialState.SUCCEEDED or trial.state != TrialState.STOPPED):
         change.rank(trial)
@@ -175,8 +160,8 @@ def _check_reports(trial: TrialRecord, reports: Sequence[Report]) -> None:
 
 def check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
     new = metrics.keys() - trial.metrics.keys()
-    if new and len(new) + len(trial.metrics) > results.MAX_METRICS:
-        raise InvalidArgumentError(f"a trial may have {results.MAX_METRICS} different metrics at most", "metrics")
+    if new and len(new) + len(trial.metrics) > curves.MAX_METRICS:
+        raise InvalidArgumentError(f"a trial may have {curves.MAX_METRICS} different metrics at most", "metrics")
     for name in new:
         check_name(name, field_path("metrics", name[:40]))
 

@@ -124,7 +124,12 @@ class Agent:
         for name, status in statuses.items():
             age = None if status.started is None else time.time() - status.started
             report = request.jobs.add(
-                name=name, state=status.state.value, message=status.message, exit_code=status.exit_code, age=age
+                name=name,
+                state=status.state.value,
+                message=status.message,
+                exit_code=status.exit_code,
+                age=age,
+                timed_out=status.timed_out,
             )
             if name in offsets and room > 0:
                 chunk = self._local.read_log(name, str(offsets[name]))

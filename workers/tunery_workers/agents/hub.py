@@ -245,9 +245,8 @@ def _status(report: pb.AgentJobReport) -> JobStatus:
         state = JobState(report.state)
     except ValueError:
         raise InvalidArgumentError("is no state of a job", "jobs.state") from None
-    return JobStatus(
-        state=state, message=report.message, exit_code=report.exit_code if report.HasField("exit_code") else None
-    )
+    exit_code = report.exit_code if report.HasField("exit_code") else None
+    return JobStatus(state=state, message=report.message, exit_code=exit_code, timed_out=report.timed_out)
 
 
 def _orders(link: _Link) -> pb.SyncAgentResponse:

@@ -11,6 +11,7 @@ from tunery_workers.interface import Job, RefusedError, Resources
 from tunery_workers.kubernetes import launcher, storage
 from tunery_workers.kubernetes.objects import Json, dig, section
 from tunery_workers.kubernetes.settings import KubernetesSettings
+from tunery_workers.variables import LIVE_OUTPUT
 
 
 def pod_templates(tree: Any) -> Iterator[Json]:
@@ -181,7 +182,7 @@ class Furnisher:
         references = {name: (offered[name].secret, offered[name].key or name) for name in job.secrets}
         references |= {name: (private_name(job.name), name) for name in job.private_env}
         own = {"TUNERY_WORKDIR": job.workdir} if job.workdir else {}
-        for name, value in {"PYTHONUNBUFFERED": "1", **self.settings.env, **job.env, **own}.items():
+        for name, value in {**LIVE_OUTPUT, **self.settings.env, **job.env, **own}.items():
             if name not in references:
                 yield {"name": name, "value": launcher.escape(value)}
         for name, path in self.pod_fields.items():

@@ -10,10 +10,11 @@ from pathlib import Path
 from tunery_workers import gpus
 from tunery_workers.interface import Job
 from tunery_workers.secrets import SecretSource
+from tunery_workers.variables import LIVE_OUTPUT
 
 MANAGER_CREDENTIALS = frozenset({"TUNERY_TOKEN", "TUNERY_DB", "TUNERY_ADDRESS", "PGPASSWORD"})
 # The program writes to a terminal that nobody sits at, so a pager would wait for ever.
-UNATTENDED = {"PYTHONUNBUFFERED": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
+UNATTENDED = {**LIVE_OUTPUT, "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
 def inheritable(

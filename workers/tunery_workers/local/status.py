@@ -13,7 +13,7 @@ def ended_status(result: str, started: float | None) -> JobStatus:
     state, message = _verdict(reason, code, detail)
     exit_code = 128 - code if code is not None and code < 0 else code
     one_line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
-    return JobStatus(state=state, message=one_line, exit_code=exit_code, started=started)
+    return JobStatus(state=state, message=one_line, exit_code=exit_code, started=started, timed_out=reason == "timeout")
 
 
 def _verdict(reason: str, code: int | None, detail: str) -> tuple[JobState, str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from tunery_workers.checks import check_exportable, check_job
 from tunery_workers.interface import Job
+from tunery_workers.variables import LIVE_OUTPUT
 
 # The braces have sh read all of it before it runs any. stdbuf keeps C's stdio from holding lines back.
 _SCRIPT = """{{
@@ -22,7 +23,7 @@ exec ${{tunery_stdbuf:+"$tunery_stdbuf" -oL --}} "$@" </dev/null
 
 
 def script(job: Job, directory: str, variables: Mapping[str, str]) -> str:
-    exports = (f"export {name}={shlex.quote(value)}" for name, value in {"PYTHONUNBUFFERED": "1", **variables}.items())
+    exports = (f"export {name}={shlex.quote(value)}" for name, value in {**LIVE_OUTPUT, **variables}.items())
     return _SCRIPT.format(directory=shlex.quote(directory), exports="\n".join(exports), command=shlex.join(job.command))
 
 

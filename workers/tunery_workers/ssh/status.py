@@ -28,7 +28,8 @@ def _status(started: float | None, reason: str, detail: str) -> JobStatus:
             message = f"killed by {_SIGNALS[code - 128]}" if code - 128 in _SIGNALS else ""
             return JobStatus(state=state, message=message, exit_code=code, started=started)
         case "timeout" if detail:
-            state, message = JobState.FAILED, f"timed out after {format_duration(float(detail))}"
+            message = f"timed out after {format_duration(float(detail))}"
+            return JobStatus(state=JobState.FAILED, message=message, started=started, timed_out=True)
         case "cancelled":
             state, message = JobState.CANCELLED, ""
         case _:

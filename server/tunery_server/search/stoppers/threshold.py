@@ -12,6 +12,7 @@ from tunery_server.search.stoppers.lagging import Lagging, apart
 class Threshold(Lagging):
     setting_names = ("min", "max", "metric", "min_reports", "warmup_steps")
     needs_peers = False
+    needs_settled = False
 
     def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
         super().__init__(objectives, settings)

@@ -1,0 +1,130 @@
+"""Tells the frames of progress bars from other lines, and holds a bar's values until they are final.
+
+Lightning's bar is the hard one. It lives on from epoch to epoch, so each epoch opens with the last one's validation.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tunery_server.collectors.readings import Frame, Reading, Value
+from tunery_server.collectors.steps import Stamp
+
+_TQDM = re.compile(
+    r"(?<![\w.])(?:(?P<percent>\d{1,3})%[| ][^\[]{0,400}?)??"
+    r"(?<![\w.])(?P<count>\d{1,15})(?:/(?P<total>\d{1,15}|\?)|[ ]?[a-z]{1,20}+)[ ]\[\d\d:\d\d[^\]]{0,40}?(?:/s|s/|/\?)"
+)
+_PERCENT = re.compile(r"(?<![\d.])(?P<count>\d{1,3})%(?:\|[ \d#\u2588-\u258f]*+\||[ ][\u2501\u2500\u2578])")
+_KERAS = re.compile(r"\s*+(?P<count>\d{1,15})/(?P<total>\d{1,15}|Unknown)[ ](?:\[[=>. ]++\]|\u2501|\d\w*+ \S+/step)")
+_RICH = re.compile(
+    r"(?:(?<![\u2501\u2578\u257a])[\u2501\u2578\u257a]++[ ]++|(?<![\d/])(?=\d++/\S++[ ]++\d++:\d\d:\d\d \u2022))"
+    r"(?P<count>\d{1,15})(?:/(?P<total>\d{1,15}|--)|(?P<percent>%))"
+)
+_BATCHES = re.compile(
+    r"(?i:\[[ ]*+|\b(?:batch|iter|iteration|it)[ :]*+)(?P<count>\d{1,15})[ ]?/[ ]*+(?P<total>\d{1,15})"
+    r"|(?<![\d/])(?P<before>\d{1,15})/[ ]*+(?P<of>\d{1,15}) batches"
+)
+_OF_EPOCHS = re.compile(r"(?i:epoch|fold)[ :]*+\Z")
+_TITLE = re.compile(r"[^\W\d_]++")
+_VALIDATION = re.compile(r"val|eval|test")
+
+
+def frame_of(line: str) -> Frame | None:
+    if "/" not in line and "%" not in line:
+        return None
+    if found := _KERAS.match(line):
+        return Frame(*_counts(found))
+    if ("\u2501" in line or "\u2022" in line) and (found := _RICH.search(line)):
+        count, total = _counts(found)
+        return Frame(count, 100 if found["percent"] else total, _title(line, found), is_sampled=True)
+    if " [" in line and (found := _TQDM.search(line)):
+        return Frame(*_counts(found), _title(line, found))
+    if "%" in line and (found := _PERCENT.search(line)):
+        return Frame(float(found["count"]), 100, _title(line, found))
+    return None
+
+
+def batches_of(line: str) -> Frame | None:
+    """How far through an epoch a plain line says that it is, as in `Test: [ 9/50]`."""
+    for found in _BATCHES.finditer(line) if "/" in line else ():
+        if not _OF_EPOCHS.search(line, max(0, found.start() - 10), found.start()):
+            count, total = found["count"] or found["before"], found["total"] or found["of"]
+            return Frame(float(count), float(total), _title(line, found))
+    return None
+
+
+def counts_epochs(frame: Frame, line: str) -> bool:
+    """Of a bar with no epoch's number in its title: whether it runs over the epochs themselves."""
+    return frame.title in ("epoch", "epochs") or "epoch/s" in line or "s/epoch" in line
+
+
+def is_validation(frame: Frame) -> bool:
+    return bool(_VALIDATION.match(frame.title))
+
+
+def _counts(found: re.Match[str]) -> tuple[float, float | None]:
+    total = found["total"]
+    return float(found["count"]), float(total) if total and total.isdigit() else None
+
+
+def _title(line: str, found: re.Match[str]) -> str:
+    word = _TITLE.search(line, 0, found.start())
+    return word[0].lower() if word else ""
+
+
+@dataclass(slots=True)
+class Bar:
+    """The bar that is being drawn. Its latest frame's values wait here until the program moves on."""
+
+    stamp: Stamp
+    frame: Frame
+    has_own_step: bool
+    line: str = ""
+    wanted: dict[str, Value] = field(default_factory=dict)
+    others: dict[str, float] = field(default_factory=dict)
+    shown: dict[str, float | None] = field(default_factory=dict)
+    """All that the latest frame showed, though a print may have outranked some of it since."""
+    carried: dict[str, float | None] = field(default_factory=dict)
+    """What it showed before it had done anything, and still shows."""
+    has_validated: bool = False
+    """Whether there is a sign that what it carried has been worked out anew, if only to the same value."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.frame.total is None or (self.frame.done or 0) >= self.frame.total
+
+    def goes_on_with(self, frame: Frame, stamp: Stamp) -> bool:
+        went_back = (frame.done or 0) < (self.frame.done or 0)
+        return stamp == self.stamp and frame.total == self.frame.total and not went_back
+
+    def is_drawn_again(self, frame: Frame, stamp: Stamp, numbers: dict[str, float | None]) -> bool:
+        """As after a print, or when it is closed."""
+        if frame.done is None or (frame, stamp, numbers.keys()) != (self.frame, self.stamp, self.shown.keys()):
+            return False
+        return all(same(number, self.shown[name]) for name, number in numbers.items())
+
+    def draw(self, reading: Reading, frame: Frame, numbers: dict[str, float | None]) -> None:
+        self.frame, self.line, self.wanted, self.others = frame, reading.line, reading.wanted, reading.others
+        self.shown = numbers
+        if self.carried:
+            self.carried = {name: old for name, old in self.carried.items() if same(numbers.get(name), old)}
+
+
+@dataclass(slots=True)
+class Habits:
+    """What a run's bars have shown of the program's ways."""
+
+    advances: int = 0
+    """Of a bar within an epoch."""
+    changes: Counter[str] = field(default_factory=Counter)
+    """By metric, at how many of those it changed."""
+    shows_validation: bool = False
+    """Whether its validations have bars of their own."""
+
+    def is_running(self, metric: str) -> bool:
+        """Whether it changes from batch to batch, and not only at an epoch's end."""
+        return 2 * self.changes[metric] > self.advances
+
+
+def same(one: float | None, other: float | None) -> bool:
+    return one == other or (one != one and other != other)

@@ -1,0 +1,101 @@
+"""What one line says by itself, before the lines around it give it a step and tell whether it is final."""
+
+import enum
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tunery.program import is_metric_name
+from tunery_server.collectors.report import Finality
+
+DEFAULT_STEPS = ("step", "epoch")
+
+Cell = float | str
+Row = dict[str, Cell]
+"""Of a CSV or JSON file. A text may yet hold a number."""
+
+
+class Role(enum.StrEnum):
+    """What the words around a value make of it."""
+
+    RESULT = enum.auto()
+    RECAP = enum.auto()
+    """`best acc`, `baseline acc`: it counts only while the program prints the metric in no other way."""
+    PART = enum.auto()
+    """`Accuracy of plane`, a class's row in a table: it may be one of several."""
+    CHECK = enum.auto()
+    """From before the training."""
+
+
+class Value(NamedTuple):
+    """A wanted metric's value, with what was printed around it."""
+
+    number: float | None
+    """None for one that cannot be read."""
+    unit: str = ""
+    role: Role = Role.RESULT
+    topic: str = ""
+    """Which part it is."""
+    is_averaged: bool = False
+    """Whether it is a running average, printed beside the latest batch's value."""
+
+
+class Frame(NamedTuple):
+    """One drawing of a progress bar, or any other line that the next one draws over."""
+
+    done: float | None = None
+    total: float | None = None
+    title: str = ""
+    """Its words, less any numbers."""
+    is_sampled: bool = False
+    """rich draws by the clock, so any state of the bar may go unseen."""
+
+
+@dataclass(slots=True)
+class Reading:
+    line: str
+    others: dict[str, float] = field(default_factory=dict)
+    """The metrics that the study does not name."""
+    wanted: dict[str, Value] = field(default_factory=dict)
+    step: float | None = None
+    epoch: float | None = None
+    refers_back: bool = False
+    """Whether the step may be only spoken of, as in `restored from the best epoch: 2`."""
+    frame: Frame | None = None
+    finality: Finality = Finality.PRINTED
+
+
+@dataclass(frozen=True)
+class Names:
+    """The names that mean something to a study."""
+
+    steps: tuple[str, ...]
+    """In lower case. A second one is the epoch's."""
+    wanted: Collection[str]
+    """The objectives, and the metrics that have a constraint."""
+
+    def is_known(self, name: str) -> bool:
+        return name in self.wanted or name.lower() in self.steps
+
+    def reading(self, line: str, values: Mapping[str, float | None], finality: Finality = Finality.STATED) -> Reading:
+        reading = Reading(line, finality=finality)
+        self.sort_into(reading, values)
+        return reading
+
+    def sort_into(self, reading: Reading, values: Mapping[str, float | None]) -> None:
+        """Tells the steps from the metrics. None is a value that cannot be read."""
+        for name, number in values.items():
+            is_step = name.lower() in self.steps
+            if is_step and number is not None and math.isfinite(number):
+                self.set_step(reading, name, number)
+            if name in self.wanted:
+                reading.wanted[name] = Value(number)
+            elif not is_step and number is not None and is_metric_name(name):
+                reading.others[name] = number
+
+    def set_step(self, reading: Reading, name: str, number: float) -> None:
+        if name.lower() == self.steps[0]:
+            reading.step = number
+        else:
+            reading.epoch = number

@@ -1,0 +1,41 @@
+"""All that is remembered of a run's output between two reads, and its stored form.
+
+It is stored with each piece of log, so that any manager can carry on. A field may be added with a default; any other
+change needs a migration of the column `runs.reader_state`.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Self
+
+import pydantic
+
+from tunery_server.collectors.collector import TextState
+from tunery_server.collectors.files import FilesState, StoredBytes
+
+Marks = dict[str, tuple[int, int, int, int]]
+"""By file: its size and time of change, how much of it has been read, and a checksum of the ends of that."""
+
+
+@pydantic.with_config(ser_json_inf_nan="constants")
+@dataclass(slots=True)
+class ReaderState:
+    log: TextState = field(default_factory=TextState)
+    evaluation: TextState = field(default_factory=TextState)
+    files: FilesState = field(default_factory=FilesState)
+    marks: Marks | None = None
+    """None unless the manager reads the run's files itself."""
+    held: StoredBytes = b""
+    """The end of the log, where that may be the start of one of the relay's lines."""
+    provisional: set[str] = field(default_factory=set)
+    """The objectives that were evaluated during the training, and not yet after it."""
+
+    @classmethod
+    def load(cls, stored: str) -> Self:
+        return _STORED.validate_python(json.loads(stored or "{}"))  # type: ignore[return-value]
+
+    def dump(self) -> str:
+        return _STORED.dump_json(self, exclude_defaults=True).decode()
+
+
+_STORED = pydantic.TypeAdapter(ReaderState)
