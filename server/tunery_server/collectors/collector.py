@@ -56,8 +56,10 @@ class Collector:
         self._only_pushed = spec.source == spec_pb2.METRICS_SOURCE_PUSH
         self._printed = PrintedReader(self.names)
         self._tables = TableReader(self.names)
-        self._signs = [pushed.SIGN, *signs.of_printed(self.names)]
-        self._spellings = {name: re.compile(rb"(?<![a-z])" + signs.spelling(name)) for name in self.names.wanted}
+        self._signs = [signs.PUSHED, *signs.of_printed(self.names)]
+        self._spellings = {
+            name: re.compile(rb"(?<![a-z])" + signs.spelling(name).pattern.pattern) for name in self.names.wanted
+        }
         self._open_labels = tuple(f"{name}{sign}" for name in self.names.wanted for sign in (":", " =", "="))
         self._patterns = compile_patterns(spec.patterns)
         self._claimed = {name for pattern in self._patterns for name in pattern.names}
@@ -79,13 +81,13 @@ class Collector:
         """
         block, rest = lines.whole_lines(data, final)
         reports: list[Report] = []
-        starts = signs.lines_with(block, [pushed.SIGN] if self._only_pushed else self._signs)
+        starts = signs.lines_with(block, [signs.PUSHED] if self._only_pushed else self._signs)
         matches = self._match_patterns(block, starts) if self._patterns and not self._only_pushed else {}
         for line in _chosen_lines(block, sorted(starts), state):
-            text, report = pushed.read_pushed(line.removesuffix("\r"), self.names)
+            text, report = pushed.read_pushed(line.text, self.names)
             parts = [] if self._only_pushed else lines.prints(text)
             for index, part in enumerate(parts, 1):
-                is_redrawn = index == len(parts) and line[-1] == "\r" and not report
+                is_redrawn = index == len(parts) and line.is_frame and not report
                 self._take(state, part, is_redrawn, matches.get(part), reports)
             if report:
                 state.pushed.take(report, reports)
@@ -97,21 +99,18 @@ class Collector:
         """As `read`, but each marked line is a report as it stands, and nothing is remembered."""
         block, rest = lines.whole_lines(data, final)
         reports: list[Report] = []
-        for line in _chosen_lines(block, sorted(signs.lines_with(block, [pushed.SIGN])), TextState()):
-            if reading := pushed.read_pushed(line.removesuffix("\r"), self.names)[1]:
+        for line in _chosen_lines(block, sorted(signs.lines_with(block, [signs.PUSHED])), TextState()):
+            if reading := pushed.read_pushed(line.text, self.names)[1]:
                 Settler().take(reading, reports)
         return reports, rest
 
     def _match_patterns(self, block: bytes, starts: set[int]) -> dict[str, Matches]:
         """By text, what the study's patterns find there. Adds the lines that have any to `starts`."""
-        texts, text_starts, start = [], [], 0
-        for line in block.split(b"\n"):
-            if line:
-                text, _ = pushed.read_pushed(line.decode(errors="replace").removesuffix("\r"), self.names)
-                parts = lines.prints(text)
-                texts += parts
-                text_starts += [start] * len(parts)
-            start += len(line) + 1
+        texts, text_starts = [], []
+        for start, line in lines.each_line(block):
+            parts = lines.prints(pushed.read_pushed(line, self.names)[0])
+            texts += parts
+            text_starts += [start] * len(parts)
         matches: dict[str, Matches] = {}
         for pattern in self._patterns:
             for text, start, found in zip(texts, text_starts, pattern.read(texts, self.names.wanted), strict=True):
@@ -206,7 +205,7 @@ def _is_sampled(line: str) -> bool:
     return "\u2022" in line and bool((frame := bars.frame_of(line)) and frame.is_sampled)
 
 
-def _chosen_lines(block: bytes, starts: Sequence[int], state: TextState) -> Iterator[str]:
+def _chosen_lines(block: bytes, starts: Sequence[int], state: TextState) -> Iterator[lines.Line]:
     """Those that start at `starts`, and any that `state` needs by the time it has taken the one before."""
     at = 0
     for start in (*starts, len(block)):
@@ -214,7 +213,7 @@ def _chosen_lines(block: bytes, starts: Sequence[int], state: TextState) -> Iter
             if at < start and not state.needs_every_line:
                 at = start
                 continue
-            end = block.index(b"\n", at)
-            if end > at:
-                yield block[at:end].decode(errors="replace")
-            at = end + 1
+            line = lines.line_at(block, at)
+            at = line.next_start
+            if line.text:
+                yield line

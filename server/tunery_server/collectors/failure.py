@@ -3,7 +3,7 @@
 import re
 
 from tunery.program import MARKER
-from tunery_server.collectors.lines import end_frames, prints
+from tunery_server.collectors.lines import prints
 
 LOG_END = 8192
 MAX_LENGTH = 300
@@ -30,7 +30,7 @@ def last_error(log_end: bytes) -> str:
     """The last exception or shell error; else the last line that speaks of an error; else the last line, or ""."""
     lines = [
         _RANK.sub("", part).rstrip()
-        for line in end_frames(log_end[-LOG_END:]).decode(errors="replace").split("\n")
+        for line in re.split(r"[\r\n\b]", log_end[-LOG_END:].decode(errors="replace"))
         for part in prints(line.partition(MARKER + "{")[0])
         if not _BAR.search(part)
     ]

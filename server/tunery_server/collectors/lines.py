@@ -1,18 +1,24 @@
-"""Cuts a log into lines, so that where its chunks end makes no difference."""
+"""Cuts a log into lines, so that where its chunks end makes no difference.
+
+A carriage return ends a line too. Unless a newline follows, that line is a frame, which the next draws over.
+"""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tunery.program import MARKER
 
 MAX_LINE = 65_000  # With a stand-in before it, the rest stays under 64 KiB.
 
 _MARKER = MARKER.encode()
+_LINE = re.compile(rb"([^\r\n]*+)(\r*+\n|\r++)")
 # Python quotes source code under a traceback's frame and under a warning.
 _QUOTED_SOURCE = re.compile(
-    rb'(?P<frame>  File "[^"\n]*+", line .*\n)(?:\r?\n|(?:\[rank\d+\]: )?    (?!.*%b).*\n)*+'
-    rb"|(?P<warning>:\d*+: \w*Warning: .*\n)(?:\r?\n)*+(?P<source>  \S(?!.*%b).*\n)?" % (_MARKER, _MARKER)
+    rb'(?P<frame>  File "[^"\r\n]*+", line %(rest)b)(?:[\r\n]|(?:\[rank\d+\]: )?    %(source)b)*+'
+    rb"|(?P<warning>:\d*+: \w*Warning: %(rest)b)[\r\n]*+(?P<source>  \S%(source)b)?"
+    % {b"rest": rb"[^\r\n]*+\r*+(?:\n|(?<=\r))", b"source": rb"(?![^\r\n]*%b)[^\r\n]*+[\r\n]++" % _MARKER}
 )
-_RETURNS = re.compile(rb"\r\r++")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*+m")
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 # A bar leaves its line open, so the next print lands right behind it: behind tqdm's `]`, or the last decimal.
@@ -21,23 +27,31 @@ _KERAS_END = re.compile(r": -?\d++\.\d{4}(?:e[-+]\d\d)?+(?=[^\W\d]|[{\[])")
 _RICH_END = re.compile(r": -?\d++\.\d{3}(?:e[-+]\d\d)?+(?=[^\W\d]|[{\[`/])")
 
 
+class Line(NamedTuple):
+    text: str
+    is_frame: bool
+    next_start: int
+
+
 def whole_lines(data: bytes, final: bool) -> tuple[bytes, bytes]:
-    """The lines worth reading, each ending in a newline, and what to put before the next data."""
-    # Only the next byte tells whether a carriage return ends a line or a frame.
-    settled = data.rstrip(b"\r")
-    held = b"" if final else data[len(settled) :][:1]
-    data = end_frames(settled) + (b"\n" if final else b"")
-    end = data.rfind(b"\n") + 1
+    """The lines worth reading, each with its end, and what to put before the next data."""
+    data = data.replace(b"\b", b"\r") + (b"\n" if final else b"")
+    # Only the next byte tells whether a last carriage return ends a frame.
+    settled = len(data.rstrip(b"\r"))
+    end = _last_end(data, 0, settled) + 1
     block, stand_in = _without_quoted_source(_without_long_lines(data[:end]))
-    return block, b"" if final else stand_in + data[end:][-MAX_LINE:] + held
+    return block, b"" if final else stand_in + data[end:settled][-MAX_LINE:] + data[settled:][:1]
 
 
-def end_frames(data: bytes) -> bytes:
-    """Makes a line of each frame that a progress bar draws. Only such a line has a carriage return at its end."""
-    if b"\r" in data:
-        data = _RETURNS.sub(b"\r", data) if b"\r\r" in data else data
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\r\n")
-    return data.replace(b"\b", b"\r\n")
+def line_at(block: bytes, start: int) -> Line:
+    found = _LINE.match(block, start)
+    assert found is not None
+    return Line(found[1].decode(errors="replace"), found[2][-1:] == b"\r", found.end())
+
+
+def each_line(block: bytes) -> Iterator[tuple[int, str]]:
+    """Those that are not empty, each with its start."""
+    return ((found.start(), found[1].decode(errors="replace")) for found in _LINE.finditer(block) if found[1])
 
 
 def prints(line: str) -> list[str]:
@@ -58,17 +72,21 @@ def _end_line(match: re.Match[str]) -> str:
     return match[0] + "\n"
 
 
+def _last_end(data: bytes, start: int, stop: int) -> int:
+    return max(data.rfind(b"\n", start, stop), data.rfind(b"\r", start, stop))
+
+
 def _without_long_lines(block: bytes) -> bytes:
     """Of a long line, only a report at its end is kept: anything else may have lost half its name."""
     parts = []
     kept = at = 0
     while at + MAX_LINE <= len(block):
-        if (newline := block.rfind(b"\n", at, at + MAX_LINE)) < 0:
-            newline = block.index(b"\n", at)
-            marker = block.rfind(_MARKER, newline - MAX_LINE, newline)
+        if (end := _last_end(block, at, at + MAX_LINE)) < 0:
+            end = min(found for found in (block.find(b"\n", at), block.find(b"\r", at)) if found >= 0)
+            marker = block.rfind(_MARKER, end - MAX_LINE, end)
             parts += [block[kept:at], b"..."]
-            kept = newline if marker < 0 else marker
-        at = newline + 1
+            kept = end if marker < 0 else marker
+        at = end + 1
     return b"".join([*parts, block[kept:]])
 
 
@@ -82,6 +100,6 @@ def _without_quoted_source(block: bytes) -> tuple[bytes, bytes]:
             stand_in = b'  File "", line \n' if match["frame"] else b":: Warning: \n"
         return match["frame"] or match["warning"]
 
-    if b'File "' not in block and b"Warning: " not in block:
+    if block.rfind(b'File "') < 0 and block.rfind(b"Warning: ") < 0:
         return block, b""
     return _QUOTED_SOURCE.sub(heading, block), stand_in

@@ -42,17 +42,6 @@ _WAS_BEST = re.compile(r"(?i: (?:was|is|had|has|gave|remains) (?:still )?(?:the 
 _IS_SETTING = re.compile(r"(?i:\b(?:per|every|until|max|total|num|bad|warm.?up|number of|patience) )\Z")
 _ROLE_SIGN = re.compile(r"best|highest|lowest|max|min|prev|baseline|chance|majority|std|sanity|before|train|initial")
 
-# What a line in lower case must hold to have a pair. Each starts with one fixed byte, which is searched for fastest.
-_VALUE_SIGN = (
-    rb"""[ \t"'\[]*+(?:[-+]?(?:\$|\.?[0-9]|nan|inf(?!o))|\xe2[\x88\x82]|\xc2[\xa3\xa5]|\x1b|<tf|[a-z0-9.]{1,30}+\()"""
-)
-PAIR_SIGNS = (
-    rb"=" + _VALUE_SIGN,
-    rb":(?!(?<=[ :<\[\nt]\d\d:)(?<![^\d]t\d\d:)\d\d(?:[^.]|\.\d{3}))"  # Not a time of day,
-    rb"(?! {1,3}\d{1,3}%\|(?:\xe2\x96[\x88-\x8f]|#| ++\|))" + _VALUE_SIGN,  # nor tqdm's percentage.
-    "\uff1a".encode(),
-)
-
 
 class _Pair(NamedTuple):
     name: str

@@ -2,14 +2,11 @@
 
 import json
 import math
-import re
 
 from tunery.errors import InvalidArgumentError
 from tunery.program import MARKER, metric_values
 from tunery_server.collectors.readings import Names, Reading, Value
 from tunery_server.collectors.report import CollectorError, Finality
-
-SIGN = re.compile(re.escape(MARKER.encode()))
 
 _OPENING = MARKER + "{"
 # Strict JSON has no such numbers, so other languages write them as strings.
