@@ -11,7 +11,7 @@ from tunery import studyfile
 from tunery.conversion.workers import choose_workers
 from tunery.errors import InvalidArgumentError
 from tunery_cli.main import tunery
-from tunery_server.collectors.collector import Collector
+from tunery_server.collectors.collector import Collector, TextState
 from tunery_server.studies.definition import Definition
 
 EXAMPLE = (rig.ROOT / "examples/katib/experiment.yaml").read_text()
@@ -274,7 +274,7 @@ def test_a_filter_alone_gives_the_objective():
     formats = [r"[(]?{metricName: (?:x/)?([\w|-]+), metricValue: ((-?\d+)(\.\d{1,3})?)}\z"]
     source = experiment(metricsCollectorSpec={"source": {"filter": {"metricsFormat": formats}}})
     collector = Collector(studyfile.load(source).spec.metrics, ["loss"])
-    reports, _ = collector.read(b"batch loss=0.01\n{metricName: loss, metricValue: 0.25}\n", final=True)
+    reports, _ = collector.read(TextState(), b"batch loss=0.01\n{metricName: loss, metricValue: 0.25}\n", final=True)
     assert [report.metrics["loss"] for report in reports if "loss" in report.metrics] == [0.25]
 
 

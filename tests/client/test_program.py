@@ -12,11 +12,11 @@ import pytest
 from tunery.errors import InvalidArgumentError
 from tunery.program import metric_values, parameters, report
 from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, METRICS_SOURCE_STDOUT, MetricsSpec
-from tunery_server.collectors import Collector, Report
+from tunery_server.collectors import Collector, Report, TextState
 
 
 def collect(log, source=METRICS_SOURCE_PUSH):
-    return Collector(MetricsSpec(source=source), ["loss"]).read(log, final=True)[0]
+    return Collector(MetricsSpec(source=source), ["loss"]).read(TextState(), log, final=True)[0]
 
 
 def run(script):
@@ -53,7 +53,8 @@ def test_the_line_is_the_documented_one(capfd):
 def test_names_and_floats_arrive_exactly(capfdbinary, source):
     values = {"loss": 0.1 + 0.2, 'a "b" = 1': 5e-324, "准确率": -math.inf, "tunery-report: {": math.nan, "port": 1.0}
     report(values, step=np.float32(0.5))
-    assert repr(collect(capfdbinary.readouterr().out, source)) == repr([Report(values, 0.5)])
+    [read] = collect(capfdbinary.readouterr().out, source)
+    assert (repr(sorted(read.metrics.items())), read.step) == (repr(sorted(values.items())), 0.5)
 
 
 def test_a_replaced_stdout_does_not_swallow_a_report(capfdbinary):

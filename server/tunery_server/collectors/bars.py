@@ -79,6 +79,8 @@ class Bar:
     stamp: Stamp
     frame: Frame
     has_own_step: bool
+    epoch: float | None = None
+    """Set where its title has an epoch and no step, so that a step printed meanwhile does not end it."""
     line: str = ""
     wanted: dict[str, Value] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)

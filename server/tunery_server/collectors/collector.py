@@ -151,7 +151,7 @@ class Collector:
             reading.frame = Frame()
         if self._patterns:
             self._overrule(reading, matches or {})
-        if reading.frame and (reading.wanted or reading.others):
+        if reading.frame and (reading.wanted or reading.others or reading.epoch is not None):
             state.lines_to_read = LINES_AFTER_FRAME
         elif state.lines_to_read:
             state.lines_to_read -= 1
@@ -162,7 +162,7 @@ class Collector:
 
     def _in_table(self, tables: Tables, reading: Reading) -> Reading:
         line = reading.line
-        if self._tables.read_heading(tables, line):
+        if reading.step is None and reading.epoch is None and self._tables.read_heading(tables, line):
             return Reading(line, frame=reading.frame)
         if row := self._tables.read_row(tables, line, is_frame=reading.frame is not None):
             row.frame = reading.frame
@@ -184,14 +184,11 @@ class Collector:
             reading.wanted[name] = Value(matches[name].number, matches[name].unit)
 
     def _note_mention(self, state: TextState, name: str, line: str) -> None:
-        """The latest line with the name, unless an earlier one had a number after it and this has none."""
-
-        def has_number(text: str) -> bool | None:
-            found = self._spellings[name].search(lowered := text.encode().lower())
-            return bool(re.search(rb"\d", lowered[found.end() :])) if found else None
-
-        if (is_likely := has_number(line)) or (is_likely is False and not has_number(state.mentions.get(name, ""))):
-            state.mentions[name] = quoted(line, name)
+        """The latest line with the name, unless an earlier one had a number and this has none."""
+        if self._spellings[name].search(line.encode().lower()):
+            earlier = state.mentions.get(name, "")
+            if _has_number(line.replace(name, "")) or not _has_number(earlier.replace(name, "")):
+                state.mentions[name] = quoted(line, name)
 
     def _finish(self, state: TextState, out: list[Report], is_whole: bool) -> None:
         if line := state.unfinished:
@@ -199,6 +196,10 @@ class Collector:
             self._read_line(state, line, False, None, out)
         self._close_box(state, out)
         state.printed.finish(out, is_whole=is_whole)
+
+
+def _has_number(text: str) -> bool:
+    return any(map(str.isdigit, text))
 
 
 def _is_sampled(line: str) -> bool:

@@ -70,7 +70,7 @@ class TableReader:
         wanted = next((each for each in (section + name, name) if each in self._names.wanted), None)
         is_step = name.lower() in self._names.steps or (name in _TIMESTEPS and self._names.steps == DEFAULT_STEPS)
         is_step |= (section + name).lower() in self._names.steps
-        if not (wanted or is_step) or not (found := read_whole(text, name, is_wanted=True)):
+        if not ((wanted or is_step) and _NUMERIC.match(text)) or not (found := read_whole(text, name, is_wanted=True)):
             return tables.box is not None
         box = tables.box = tables.box or Box()
         if wanted:

@@ -13,7 +13,7 @@ SUMMARY_HEADING = re.compile(r"\b(?:cv|oof|overall|all (?:runs|folds|seeds)|cros
 
 _LABEL = re.compile(
     rf"""(?<![\w/.@-])(?<!of[ ])(?<!best[ ])(?P<word>{"|".join(LABELS)})(?:[ _](?:id|idx|no\.?|n\u00b0))?["']?
-    (?P<sign>[ \t:=#\[(_-]{{0,6}}+)(?P<number>[0-9]{{1,12}}+(?:\.0\b)?)(?![\w%]|\.\w|[ -](?:fold|epoch|step|time))
+    (?P<sign>[ \t:=#\[(_-]{{0,6}}+)(?P<number>[0-9]{{1,12}}+(?:\.0\b)?)(?![\w%]|\.\w|-fold|[ ](?:fold|epoch|step|time)s)
     (?P<total>[ ]?/[ ]?[0-9]|[ ]of[ ][0-9])?""",
     re.VERBOSE,
 )

@@ -59,7 +59,7 @@ class PrintedReader:
         steps = f"(?i:{'|'.join(map(re.escape, names.steps))})"
         self._label = re.compile(
             rf"(?<!{IN_NAME})(?P<name>{known}{steps}|{IN_NAME}++)"
-            rf"""["']?[ \t]*+(?P<sign>[=:\uff1a])[ \t]*+(?:{_BARE})?"""
+            rf"""["']?[ \t]*+(?P<sign>=(?!>)|[:\uff1a])[ \t]*+(?:{_BARE})?"""
         )
         self._step = re.compile(
             rf"(?<!{IN_NAME})(?P<name>{steps})(?:\((?:train|val|test)\))?"

@@ -1,6 +1,7 @@
 """What a run's output comes to: reports, each of some metrics at one step."""
 
 import enum
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from tunery.errors import TuneryError
 
 QUOTED_LENGTH = 200
+
+_LONG_BAR = re.compile(r"([\u2500-\u259f]{10})[\u2500-\u259f]++")
 
 
 class CollectorError(TuneryError):
@@ -61,7 +64,9 @@ class Report:
 
 def quoted(line: str, name: str = "") -> str:
     """A line for a message: of a long one, the part around the name."""
-    text = "".join(filter(str.isprintable, " ".join(line.split())))
+    text = " ".join(line.split())
+    if not (text.isascii() and text.isprintable()):
+        text = "".join(filter(str.isprintable, _LONG_BAR.sub(r"\1", text)))
     if len(text) <= QUOTED_LENGTH:
         return text
     start = max(0, min(text.lower().find(name.lower()) - QUOTED_LENGTH // 2, len(text) - QUOTED_LENGTH))

@@ -134,8 +134,10 @@ class Settler:
 
     def _pass_bar(self, bar: Bar, reading: Reading, stamp: Stamp, reports: list[Report]) -> None:
         """A plain line has come while a bar is held. What the program prints outranks what the bar shows."""
-        has_moved = stamp != bar.stamp and (reading.epoch is not None or not bar.has_own_step)
-        has_moved &= not (bar.has_own_step and reading.step is not None and bar.stamp.step == reading.epoch)
+        if bar.epoch is None:
+            has_moved = stamp != bar.stamp
+        else:
+            has_moved = reading.epoch not in (None, bar.epoch) or stamp.fold != bar.stamp.fold
         if not has_moved:
             for name in [name for name, value in reading.wanted.items() if value.role == Role.RESULT]:
                 bar.wanted.pop(name, None)
@@ -147,8 +149,10 @@ class Settler:
     def _take_frame(self, reading: Reading, frame: Frame, stamp: Stamp, has_step: bool, reports: list[Report]) -> None:
         bar, habits = self.bar, self.habits
         if not (reading.wanted or reading.others):
-            if bar and bars.is_validation(frame) and not has_step:
-                bar.has_validated = habits.shows_validation = True
+            if bars.is_validation(frame) and not has_step:
+                habits.shows_validation = True
+                if bar:
+                    bar.has_validated = True
             elif bar and (
                 stamp != bar.stamp or (frame.title == bar.frame.title and not bar.goes_on_with(frame, stamp))
             ):
@@ -163,7 +167,7 @@ class Settler:
             self._learn(bar, frame, numbers)
             bar.draw(reading, frame, numbers)
             return
-        new = Bar(stamp, frame, has_step)
+        new = Bar(stamp, frame, has_step, reading.epoch if reading.step is None else None)
         new.draw(reading, frame, numbers)
         if frame.done == 0:
             new.carried = dict(numbers)

@@ -26,7 +26,7 @@ UNIT = rf"""(?:
 )(?![\w/@-]|\.\w)"""
 """Any other word after a number is no part of it."""
 
-_OF_MEMORY = re.compile(r"(?i)mem|byte|ram|disk|size")
+_OF_MEMORY = re.compile(r"(?i)mem|byte|(?<![a-z])v?ram|disk|size")
 _OF_TIME = re.compile(r"(?i)time|elapsed|duration|latency|took")
 
 

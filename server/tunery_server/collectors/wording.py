@@ -26,10 +26,10 @@ _NOT_A_RESULT = re.compile(
 )
 _SPACE = re.compile(r"""(?:["']?[ \t]*+(?:[|\u2502\u2503\u2551]|[-=]++>|-(?=[ ])|\u2192|\.{2,}+)[ \t]*+|[ \t]++)""")
 _BRACKETS = re.compile(r"[ ]?[(\[](?P<about>[^()\[\]]{1,40})[)\]][ ]*+[:=]?[ \t]*+")
-_VERB = re.compile(r"[ ](?:(?:score|value|rate)[ ])?(?:is|was|of|reached|equals)[ ]*+:?[ ]++")
+_VERB = re.compile(r"[ ](?:(?:score|value|rate)[ ])?(?:is|was|of|reached|equals)(?:[ ]*+:)?[ ]++")
 _SENTENCE = re.compile(
     r"[ ](?P<about>(?:of|on|at|for|after|over|in|across|with|score|value)\b[^|;=]{0,80}?)"
-    r"(?:[ ]*+[:=]|[ ](?:is|was)\b:?|[ ]*+\|(?P<label>[^|:=\d]{1,40}+)[:=])[ \t]*+"
+    r"(?:[ ]*+[:=]|[ ](?:is|was)\b:?|[ ]*+\|(?P<label>[^|:=\d]{1,40}+)[:=])[ \t]*+(?![^\W\d]++[ ])"
 )
 _SHARE_BEFORE = re.compile(r"(?<![\w.])[0-9][0-9.]{0,20}+[ ]?%(?=[ ]\Z)")
 # What follows a value in a record: its end, a separator, or the next name and its own value.

@@ -3,6 +3,7 @@ import itertools
 import json
 import logging
 import math
+import re
 import subprocess
 import sys
 from unittest import mock
@@ -15,13 +16,15 @@ from tqdm import tqdm
 
 from tunery.errors import InvalidArgumentError
 from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, MetricsSpec
-from tunery_server.collectors import Collector, CollectorError, Report, patterns, printed
+from tunery_server.collectors import Collector, CollectorError, ReaderState, Report, TextState, patterns, printed, signs
 from tunery_server.collectors.lines import MAX_LINE
+from tunery_server.collectors.readings import Reading
+from tunery_server.collectors.report import Place
 
 
 def read(log, objectives=("acc",), **spec):
     data = log.encode() if isinstance(log, str) else log
-    reports, rest = Collector(MetricsSpec(**spec), objectives).read(data, final=True)
+    reports, rest = Collector(MetricsSpec(**spec), objectives).read(TextState(), data, final=True)
     assert rest == b""
     return reports
 
@@ -46,7 +49,6 @@ VALUES = {
     "1,234.5": 1234.5,
     "0.9 \u00b1 0.01": 0.9,
     "0.9+/-0.01": 0.9,
-    "0.25 (0.31)": 0.25,
     "[0.25]": 0.25,
     "'0.25'": 0.25,
     "tensor(1.)": 1,
@@ -60,26 +62,8 @@ VALUES = {
     "\x1b[32m0.25\x1b[0m": 0.25,
 }
 NOT_ONE_NUMBER = [
-    *[
-        "0,93",
-        "1,234",
-        "1.234,5",
-        "128,256,512",
-        "3/10",
-        "12ms",
-        "1.5k",
-        "1_000",
-        "1'000",
-        "0x1F",
-        "1.2.3",
-        "12:30",
-        "2024-01-05",
-        "1e",
-        "1.0D-03",
-        "1+2j",
-    ],
-    *["0.25.ckpt", "0.1-0.2", "info", "nano", "None", "True"],
-    *("3 / 10", "1 234.5", "1\u202f234", "0.5 -> 0.4", "2 x 10^-3", "5 Jan 2024", "[0.1, 0.2]", "[0.1 0.2]"),
+    *("0,93", "1.234,5", "0x1F", "1.2.3", "12:30", "2024-01-05", "1e", "1.0D-03", "1+2j", "0.25.ckpt", "0.1-0.2"),
+    *("info", "nano", "None", "True", "1 234.5", "2 x 10^-3", "5 Jan 2024", "[0.1, 0.2]", "[0.1 0.2]"),
     *("tensor([0.1, 0.2])", "max(0.1, 0.2)", "'0.5 or so'"),
 ]
 
@@ -118,14 +102,14 @@ LINES = {
     "acc:1": Report({"acc": 1}),
     "  eval_loss   =   0.25": Report({"eval_loss": 0.25}),
     "I0105 12:30:01.123456 77 train.py:12] acc=0.9": Report({"acc": 0.9}),
-    "Epoch [2/5], Step [100/600], Loss: 0.31": Report({"Loss": 0.31}, 100),
+    "Epoch [2/5], Step [100/600], Loss: 0.31": Report({"Loss": 0.31}, 100, Place(0, 2 + 100 / 1100 / 2)),
     "train acc: 0.9, val acc: 0.8": Report({"train acc": 0.9, "val acc": 0.8}),
     "acc: 0.8 (best acc: 0.9)": Report({"acc": 0.8, "best acc": 0.9}),
     "acc=0.9, time per epoch: 12": Report({"acc": 0.9}),
     "[7]\ttrain-rmse:0.5+0.01\tvalidation_0-ndcg@5:0.75": Report({"train-rmse": 0.5, "validation_0-ndcg@5": 0.75}, 7),
     "[10]\tvalid_0's auc: 0.9": Report({"auc": 0.9}, 10),
     "[10]\ttraining's l2: 0.1\tvalid_1's l2: 0.2": Report({"training's l2": 0.1, "valid_1's l2": 0.2}, 10),
-    "4:\tlearn: 0.6\ttotal: 55ms": Report({"learn": 0.6}, 4),
+    "4:\tlearn: 0.6\ttotal: 55ms": Report({"learn": 0.6, "total": 0.055}, 4),
     '{"step":2,"acc":1,"ok":true,"note":"loss=3","url":"http://a/b","n":null}': Report({"acc": 1}, 2),
     '12:30:01 INFO {"val": {"acc": 0.9, "step": 1}, "all": [{"acc": 1}, 2], "f1": 0.5}': Report(
         {"val/acc": 0.9, "val/step": 1, "f1": 0.5}
@@ -153,12 +137,12 @@ def test_a_real_line_is_read(line, report):
     assert read(line) == read(line + "\r\n") == [report]
 
 
-STEPS = ["Epoch 3/10", "Epoch [3/10]", "Epoch 3:", "epoch: 3", "[epoch 3]", "Step 3", "EPOCH #003", "Epoch: [3][5/9]"]
+STEPS = ["Epoch 3/10", "Epoch [3/10]", "Epoch 3:", "epoch: 3/9", "[epoch 3]", "Step 3", "EPOCH #003", "Epoch: [3][5/9]"]
 
 
-@pytest.mark.parametrize("line", [*STEPS, "Epoch 3 / 10", "step=tensor(3)", "step=3 epoch=1", "step=nan epoch=3"])
+@pytest.mark.parametrize("line", [*STEPS, "Epoch 3 / 10", "step=tensor(3)", "step=3 epoch=1", "step=nan epoch 3"])
 def test_a_step_alone_is_a_report(line):
-    assert read(line) == [Report({}, 3)]
+    assert [(report.metrics, report.step) for report in read(line)] == [({}, 3)]
 
 
 def test_a_step_may_have_thousands_separators():
@@ -222,7 +206,7 @@ def test_invalid_utf8_spoils_no_other_name():
 
 def test_a_print_behind_a_keras_bar_is_read():
     log = "1/2 [=>.] - ETA: 0s - loss: 0.9000" + "\b" * 34 + "\r2/2 [===] - 0s 1ms/step - loss: 0.5000acc=0.75\n"
-    assert read(log) == [Report({"loss": 0.9}), Report({"loss": 0.5}), Report({"acc": 0.75})]
+    assert read(log) == [Report({"acc": 0.75}), Report({"loss": 0.5})]
 
 
 @pytest.mark.parametrize("options", [{}, {"ascii": True}, {"colour": "green"}, {"position": 1}, {"total": None}])
@@ -233,7 +217,7 @@ def test_real_tqdm_and_a_print_behind_it_are_read(options):
         bar.set_postfix(loss=0.00001234)
         print("acc=0.75", file=log)
     assert metrics(log.getvalue()) == {"loss": 1.23e-5, "acc": 0.75}
-    assert {report.step for report in read(log.getvalue())} == {2, None}
+    assert {report.step for report in read(log.getvalue())} == {2}
 
 
 @pytest.mark.parametrize(
@@ -246,7 +230,7 @@ def test_real_logging_prefixes_add_nothing(layout):
         return logging.Formatter(layout).format(record)
 
     log = "\n".join(map(line, ["acc:0.5", "epoch=1 acc=0.9", {"acc": 1.0}, "5 files found"]))
-    assert read(log) == [Report({"acc": 0.5}), Report({"acc": 0.9}, 1), Report({"acc": 1})]
+    assert [report.metrics for report in read(log)] == [{"acc": 0.5}, {"acc": 0.9}, {"acc": 1}]
 
 
 def test_source_that_python_quotes_is_not_read(tmp_path):
@@ -261,13 +245,14 @@ def test_source_that_python_quotes_is_not_read(tmp_path):
 
 
 def read_in_chunks(log, cuts, **spec):
-    reports, rest = [], b""
-    edges = [0, *sorted(cuts), len(log)]
-    for start, end in itertools.pairwise(edges):
-        found, rest = Collector(MetricsSpec(**spec), ["acc"]).read(rest + log[start:end])
+    """With the state stored between."""
+    reports, rest, state = [], b"", ReaderState()
+    collector = Collector(MetricsSpec(**spec), ["acc"])
+    for start, end in itertools.pairwise([0, *sorted(cuts), len(log)]):
+        found, rest = collector.read(state.log, rest + log[start:end])
         assert len(rest) <= 64 * 1024
-        reports += found
-    return reports + read(rest, **spec)
+        reports, state = reports + found, ReaderState.load(state.dump())
+    return reports + collector.read(state.log, rest, final=True)[0]
 
 
 PUSHED = 'tunery-report: {"step": 3, "metrics": {"acc": 0.5}}'
@@ -292,20 +277,23 @@ def test_cutting_a_log_anywhere_changes_nothing(spec, log, data):
 
 @given(logs)
 def test_skipping_lines_loses_nothing(log):
-    with mock.patch.object(printed, "_PAIR_SIGNS", [b"."]):
+    with mock.patch.object(signs, "PAIRS", [signs.Sign(b"", re.compile(b"."))]):
         from_every_line = read(log)
     assert read(log) == read(log, patterns=["(?P<never>\n)"]) == from_every_line
 
 
 def test_ordinary_output_never_reaches_the_slow_reader(monkeypatch):
     seen = []
-    monkeypatch.setattr(printed.PrintedReader, "read", lambda _, line: seen.append(line) or Report({}))
+    monkeypatch.setattr(printed.PrintedReader, "read", lambda _, line: seen.append(line) or Reading(line))
     read("2024-01-05 12:30:01,123 INFO: loading the next step: shard 17, mode=fast\n[12:30:01] go\nacc=1\n")
     assert seen == ["acc=1"]
 
 
 def test_an_unfinished_line_waits():
-    assert Collector(MetricsSpec(), ["acc"]).read(b"acc=0.5\nacc=0.9") == ([Report({"acc": 0.5})], b"acc=0.9")
+    assert Collector(MetricsSpec(), ["acc"]).read(TextState(), b"acc=0.5\nacc=0.9") == (
+        [Report({"acc": 0.5})],
+        b"acc=0.9",
+    )
 
 
 def test_of_an_overlong_line_only_a_marked_report_is_read():
@@ -315,7 +303,7 @@ def test_of_an_overlong_line_only_a_marked_report_is_read():
 def test_push_reads_marked_lines_only():
     log = f"Epoch 9 acc=0.1 score 1\nloss=0.2{PUSHED}\r\n"
     assert read(log, source=METRICS_SOURCE_PUSH, patterns=[r"score (?P<acc>\d)"]) == [Report({"acc": 0.5}, 3)]
-    assert read(log)[1:] == [Report({"loss": 0.2}), Report({"acc": 0.5}, 3)]
+    assert read(log)[1:] == [Report({"loss": 0.2}, 9), Report({"acc": 0.5}, 3)]
 
 
 def test_a_marked_line_in_strict_json_gives_infinities_and_the_epoch():

@@ -8,7 +8,7 @@ import pytest
 from tests import rig
 from tests.events import record
 from tunery.v1.spec_pb2 import METRICS_SOURCE_TENSORBOARD, MetricsSpec
-from tunery_server.collectors import Reading, RunReader, events
+from tunery_server.collectors import Cursor, RunReader, events
 from tunery_server.collectors.files import Piece
 from tunery_server.collectors.series import SeriesNames
 
@@ -17,9 +17,9 @@ SAMPLES = Path(os.environ.get("TUNERY_TEST_SAMPLES") or rig.ROOT.parent / "share
 
 def points(pieces, wanted=("acc",)):
     """Each piece comes in a pass of its own."""
-    reader, last, found = RunReader(MetricsSpec(source=METRICS_SOURCE_TENSORBOARD), wanted), Reading(), []
+    reader, cursor, found = RunReader(MetricsSpec(source=METRICS_SOURCE_TENSORBOARD), wanted), Cursor(), []
     for piece in pieces:
-        last = reader.read("job", last, b"", [Piece(*piece)], final=False, is_whole=False)
+        last = reader.read("job", cursor, b"", [Piece(*piece)], final=False, is_whole=False)
         found += [(name, each.step, value) for each in last.reports for name, value in each.metrics.items()]
         if last.problem:
             return last.problem

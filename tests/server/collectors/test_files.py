@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from tests import rig
 from tests.server.collectors.test_events import SAMPLES
 from tunery.v1.spec_pb2 import FILE_FORMAT_CSV, METRICS_SOURCE_FILE, MetricsSpec
-from tunery_server.collectors import Reading, Report, RunReader
+from tunery_server.collectors import Cursor, ReaderState, Report, RunReader, diagnosis
 from tunery_server.collectors.files import Piece
-from tunery_server.collectors.reader import explain_missing
 
 CURVE = [Report({"acc": 0.5, "loss": 2}, 1), Report({"acc": 0.75, "loss": 1}, 2)]
 FILES = {
@@ -26,14 +25,16 @@ FILES = {
 
 
 def read(path, *pieces, is_whole=True, **spec):
-    """A piece is text to add, or (offset, text). Each comes in a pass of its own, with its progress stored between."""
+    """A piece is text to add, or (offset, text). Each comes in a pass of its own, with the state stored between."""
     reader = RunReader(MetricsSpec(source=METRICS_SOURCE_FILE, **spec), ["acc"])
-    last, reports, log, end = Reading(), [], b"", 0
+    cursor, reports, log, end = Cursor(), [], b"", 0
     for index, piece in enumerate(pieces, 1):
         offset, data = piece if isinstance(piece, tuple) else (end, piece)
         data = data.encode() if isinstance(data, str) else data
-        end, last.progress = offset + len(data), json.loads(json.dumps(last.progress))
-        last = reader.read("job", last, b"", [Piece(path, offset, data)], final=index == len(pieces), is_whole=is_whole)
+        end, cursor.state = offset + len(data), ReaderState.load(cursor.state.dump())
+        last = reader.read(
+            "job", cursor, b"", [Piece(path, offset, data)], final=index == len(pieces), is_whole=is_whole
+        )
         reports, log = reports + last.reports, log + last.log
     return last.problem or reports + ([log.decode()] if log else [])
 
@@ -75,9 +76,9 @@ def test_a_gap_loses_its_own_lines_and_is_told():
     [
         ("a.csv", "1,0.5\n", "it has no header"),
         ("a.csv", "epoch,acc\n1,0,5\n", "a row has 3 cells, and the header 2"),
-        ("a.json", '{"acc": [1, 2]}', "`acc` is a list"),
-        ("a.json", '{"acc": "0,5"}', "`acc` is '0,5', which is not read as a number"),
-        ("a.csv", "epoch\tacc\n1\t0,5\n", "`acc` is '0,5', which is not read as a number"),
+        ("a.json", '{"acc": [1, 2]}', "`acc` is 'a list of 2'"),
+        ("a.json", '{"acc": "0,5"}', "`acc` is '0,5', which is not one number"),
+        ("a.csv", "epoch\tacc\n1\t0,5\n", "`acc` is '0,5', which is not one number"),
         ("a.json", "{'acc': 1}\n", "some of it is not JSON objects"),
         ("a.json", '{"acc": ' + "[" * 100_000, "nested too deeply"),
     ],
@@ -91,9 +92,9 @@ def test_what_cannot_be_read_is_named(path, text, told):
 @pytest.mark.parametrize(("path", "form"), [("log.txt", "text"), ("a.jsonl", "JSON"), ("a.csv", "CSV")])
 def test_a_file_in_utf_16_gives_no_point_and_a_missing_metric_says_how_it_was_read(path, form):
     spec, piece = MetricsSpec(source=METRICS_SOURCE_FILE, path=path), Piece(path, 0, FILES[path].encode("utf-16"))
-    last = RunReader(spec, ["acc"]).read("job", Reading(), b"", [piece], final=True, is_whole=True)
+    last = RunReader(spec, ["acc"]).read("job", cursor := Cursor(), b"", [piece], final=True, is_whole=True)
     assert last.reports == []
-    assert explain_missing(spec, last.progress).startswith(f"`{path}` has no metrics when read as UTF-8 {form}; ")
+    assert diagnosis.about_files(spec, cursor.state).startswith(f"`{path}` has no metrics when read as UTF-8 {form}; ")
 
 
 def test_a_cell_that_is_no_number_costs_no_other_and_is_told_only_for_a_wanted_metric():

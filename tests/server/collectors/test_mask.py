@@ -1,10 +1,8 @@
-import base64
-
 import pytest
 
 from tests.events import record
 from tunery.v1.spec_pb2 import METRICS_SOURCE_FILE, METRICS_SOURCE_TENSORBOARD, MetricsSpec
-from tunery_server.collectors import Reading, RunReader
+from tunery_server.collectors import Cursor, RunReader
 from tunery_server.collectors.files import Piece
 from tunery_server.collectors.mask import Mask
 
@@ -13,13 +11,13 @@ SECRET = "hunter2hunter2"
 
 def read(path, data, cut, is_whole=True):
     source = METRICS_SOURCE_TENSORBOARD if "events" in path else METRICS_SOURCE_FILE
-    reader, last, metrics = RunReader(MetricsSpec(source=source), ["acc"]), Reading(), {}
+    reader, cursor, metrics = RunReader(MetricsSpec(source=source), ["acc"]), Cursor(), {}
     for piece in Piece(path, 0, data[:cut]), Piece(path, cut, data[cut:]):
-        last = reader.read("job", last, b"", [piece], final=piece.offset > 0, is_whole=is_whole, mask=Mask([SECRET]))
+        last = reader.read("job", cursor, b"", [piece], final=piece.offset > 0, is_whole=is_whole, mask=Mask([SECRET]))
         metrics |= {name: value for report in last.reports for name, value in report.metrics.items()}
         if last.problem:
             break
-    return metrics, last
+    return metrics, last, cursor.state
 
 
 @pytest.mark.parametrize(
@@ -34,9 +32,9 @@ def read(path, data, cut, is_whole=True):
 )
 def test_a_secret_in_a_file_names_no_metric_wherever_the_file_is_cut(path, data, metrics):
     for cut in range(1, len(data)):
-        found, last = read(path, data, cut)
+        found, _, state = read(path, data, cut)
         assert found == metrics
-        assert SECRET not in repr(last.progress)
+        assert SECRET not in repr(state)
 
 
 def test_a_message_quotes_no_secret_from_a_file_or_its_name():
@@ -47,5 +45,5 @@ def test_a_message_quotes_no_secret_from_a_file_or_its_name():
 
 
 def test_the_half_record_of_a_program_that_was_cut_off_is_not_kept():
-    _, last = read("events", record(1, **{SECRET: 1})[:-2], 1, is_whole=False)
-    assert base64.b64decode(last.progress["files"]["events"]["rest"]) == b""
+    *_, state = read("events", record(1, **{SECRET: 1})[:-2], 1, is_whole=False)
+    assert state.files.files["events"].rest == b""

@@ -13,7 +13,7 @@ from tests.events import record
 from tests.server.collectors.test_events import points
 from tests.server.collectors.test_files import read
 from tunery.v1.spec_pb2 import METRICS_SOURCE_FILE, MetricsSpec
-from tunery_server.collectors import Reading, Report, RunReader, relay
+from tunery_server.collectors import Cursor, Report, RunReader, relay
 
 few = settings(max_examples=30)
 curves = st.lists(st.floats(allow_nan=False, allow_infinity=False, width=32), min_size=1, max_size=5)
@@ -57,10 +57,10 @@ def test_an_event_file_gives_its_scalars_whatever_lies_between_its_records(curve
 
 
 def relayed(log, cuts):
-    reader, last = RunReader(MetricsSpec(source=METRICS_SOURCE_FILE), ["acc"]), Reading()
+    reader, cursor = RunReader(MetricsSpec(source=METRICS_SOURCE_FILE), ["acc"]), Cursor()
     found, shown = [], b""
     for start, data in pieces(log, cuts):
-        last = reader.read("job", last, data, final=start + len(data) == len(log), is_whole=True)
+        last = reader.read("job", cursor, data, final=start + len(data) == len(log), is_whole=True)
         found, shown = found + last.reports, shown + last.log
     return found, shown, last.problem
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests import rig
 from tunery.v1.spec_pb2 import METRICS_SOURCE_EVALUATION, METRICS_SOURCE_FILE, MetricsSpec
-from tunery_server.collectors import Reading, Report, RunReader, relay
+from tunery_server.collectors import Cursor, Report, RunReader, relay
 from tunery_server.collectors.files import Piece
 
 
@@ -20,10 +20,10 @@ class Wrapped:
         return [each for each in relay.split("job", self._log.read_bytes(), final=False)[0] if isinstance(each, kind)]
 
     def read(self, source, size=1 << 30):
-        reader, last, data = RunReader(MetricsSpec(source=source), ["acc"]), Reading(), self._log.read_bytes()
+        reader, cursor, data = RunReader(MetricsSpec(source=source), ["acc"]), Cursor(), self._log.read_bytes()
         reports, log = [], b""
         for at in range(0, len(data), size):
-            last = reader.read("job", last, data[at : at + size], final=at + size >= len(data), is_whole=True)
+            last = reader.read("job", cursor, data[at : at + size], final=at + size >= len(data), is_whole=True)
             reports, log = reports + last.reports, log + last.log
         return reports, log
 
