@@ -27,7 +27,7 @@ def test_a_trial_is_stopped_early_from_its_event_files(client_of):
     run = {"template": job(command=["sh", "-c", script])}
     good, bad = client_of().create_study(study(trials=2, run=run, **sections)).wait().list_trials()
     assert (good.state, good.metrics, good.logs()) == ("succeeded", {"loss": 0.25}, "loss=0\n")
-    assert (bad.state, bad.step, bad.metrics) == ("stopped", 2, {"loss": 4})
+    assert (bad.state, bad.step, bad.metrics) == ("stopped", 1, {"loss": 8})
 
 
 def test_a_study_is_scored_by_an_evaluation_job(client_of, volume, cluster):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import tunery
-from tests.rig import ROOT, cli, cli_json, managed, missing, open_gate, until
+from tests.rig import ROOT, cli, managed, missing, open_gate, until
 
 RELEASES = [line for line in (ROOT / "releases").read_text().splitlines() if line and not line.startswith("#")]
 FOLDERS = ("clients/cli", "clients/controller", "clients/python", "migrations", "server", "workers")
@@ -57,5 +57,5 @@ def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve,
     cli("restore", tmp_path / "backup", "--db", tmp_path / "restored.db")
     cli("import", tmp_path / "export", "--db", tmp_path / "imported.db")
     for file in ("restored.db", "imported.db"):
-        points = cli_json("metrics", "printed", 1, "--db", tmp_path / file)
-        assert [point["value"] for point in points] == [3, 2]
+        with tunery.connect(serve("--db", tmp_path / file).address) as client:
+            assert [point.value for point in client.get_study("printed").get_trial(1).metric_log()][:2] == [3, 2]

@@ -8,6 +8,7 @@ from tunery_server.collectors.collector import Collector, TextState
 from tunery_server.collectors.files import format_of
 from tunery_server.collectors.settling import Track
 from tunery_server.collectors.state import ReaderState
+from tunery_server.collectors.wording import whole_word
 
 _FORMAT_NAMES = {spec_pb2.FILE_FORMAT_TEXT: "text", spec_pb2.FILE_FORMAT_JSON: "JSON", spec_pb2.FILE_FORMAT_CSV: "CSV"}
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.\d+|\.\d+|\d+)(?:[eE][-+]?\d+)?")
@@ -51,9 +52,9 @@ def about_files(spec: spec_pb2.MetricsSpec, state: ReaderState) -> str:
 
 def pattern_for(metric: str, line: str) -> str:
     """One that has been seen to read the line, or else nothing. It takes the first fraction near the name."""
-    if (at := line.find(metric)) < 0:
+    if not (spelled := whole_word(metric).search(line)):
         return ""
-    end = at + len(metric)
+    at, end = spelled.span()
     numbers = [found for found in _NUMBER.finditer(line) if not at <= found.start() < end]
     ranks = {found: (found[0].lstrip("-").isdigit(), found.start() < at, abs(found.start() - at)) for found in numbers}
     if not numbers or re.match(r",\d", line[(number := min(numbers, key=ranks.__getitem__)).end() :]):
@@ -83,7 +84,7 @@ def _advice(spec: spec_pb2.MetricsSpec, metric: str, line: str) -> str:
         return "; write it as in -1234.5"
     if pattern := pattern_for(metric, line):
         return f"; to read it, add `metrics: {{patterns: ['{pattern}']}}`"
-    if metric not in line:
+    if not whole_word(metric).search(line):
         return "; spell the metric as it is printed"
     return f"; print it as `{metric}=-1234.5`"
 

@@ -14,6 +14,7 @@ from tunery_server.collectors.steps import Stamp, Steps
 MAX_CHECKS = 2
 """More values than this before the first step are a curve of their own, and no check before the training."""
 MAX_FOLLOWED = 500
+FEWEST_EPOCHS_SET = 5
 
 _CUE = re.compile(rf"{'|'.join(folds.LABELS)}|oof|overall|summary|final r|cross.v|sanity|before|best iter")
 _BEST_ROUND_FOLLOWS = re.compile(r"best iteration(?: is)?:\s*$")
@@ -56,6 +57,8 @@ class Settler:
     check_follows: bool = False
     best_round_follows: bool = False
     epochs_follow_values: bool = False
+    may_be_setting: bool = False
+    """Whether the only step so far, such as `epoch: 100`, may be how many epochs there are to be."""
 
     @property
     def needs_every_line(self) -> bool:
@@ -128,9 +131,15 @@ class Settler:
         elif steps.latest is None and reading.epoch is not None and reading.step is None and not reading.wanted:
             has_values = any(track.role for track in self.tracks.values())
             self.epochs_follow_values |= has_values and bool(_EPOCH_IS_OVER.search(lowered))
-            is_setting = reading.epoch > 1 and "loss" not in lowered and _EPOCHS_SETTING.search(lowered)
-            if is_setting or self.epochs_follow_values:
+            if self.epochs_follow_values:
                 reading.epoch = None
+            elif reading.epoch >= FEWEST_EPOCHS_SET and "loss" not in lowered and _EPOCHS_SETTING.search(lowered):
+                self.may_be_setting = True
+        elif self.may_be_setting and (reading.step is not None or reading.epoch is not None):
+            self.may_be_setting = False
+            self.unplaced = self.unplaced if steps.goes_back(reading.step, reading.epoch) else {}
+        elif self.may_be_setting and steps.latest is not None and not self.unplaced.keys().isdisjoint(reading.wanted):
+            steps.latest += reading.frame is None  # The program has no steps, and each value is a point.
 
     def _pass_bar(self, bar: Bar, reading: Reading, stamp: Stamp, reports: list[Report]) -> None:
         """A plain line has come while a bar is held. What the program prints outranks what the bar shows."""
@@ -237,7 +246,7 @@ class Settler:
                     units[name] = value.unit
                 if role not in (None, track.role):
                     discards.append(name)
-        if stamp.step is None and stamp.fold is None:
+        if (stamp.step is None or self.may_be_setting) and stamp.fold is None:
             for name in metrics:
                 if name in self.unplaced or len(self.unplaced) < MAX_FOLLOWED:
                     self.unplaced[name] = self.unplaced.get(name, 0) + 1

@@ -32,9 +32,10 @@ _SENTENCE = re.compile(
     r"(?:[ ]*+[:=]|[ ](?:is|was)\b:?|[ ]*+\|(?P<label>[^|:=\d]{1,40}+)[:=])[ \t]*+(?![^\W\d]++[ ])"
 )
 _SHARE_BEFORE = re.compile(r"(?<![\w.])[0-9][0-9.]{0,20}+[ ]?%(?=[ ]\Z)")
-# What follows a value in a record: its end, a separator, or the next name and its own value.
+# What follows a value in a record: its end, a separator, a unit, or the next name and its own value.
 _RECORD_GOES_ON = re.compile(
     r"""[.!]*+\s*+$ | [ ]?[,;|)\]\u2502\u2503\u2551\t(\[\u00b1*] | [ ]?\+/?- | \.?[ ]{2} | \.[ ][A-Z] | [ ]-+[ ]
+      | [ ](?:[A-Z]{2,6}|bits|nats|pts|px|deg)(?=[,;]|[ ]\||\s*+$)
       | (?:[ ][^\s\d][^\s:=]*+){1,3}?(?:[ ]*+[:=]|[ ]++[-+]?\.?[0-9])""",
     re.VERBOSE,
 )
@@ -79,10 +80,10 @@ class Wording:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._spelled = _whole_word(name)
+        self._spelled = whole_word(name)
         head, _, field = name.partition(" ")
         # `valid accuracy`, in a line that says `valid` once for all its values.
-        self._parts = (_whole_word(head), _whole_word(field)) if field else None
+        self._parts = (whole_word(head), whole_word(field)) if field else None
         self.key = (field or name).lower()
         """A line that lacks this, in lower case, has no value."""
 
@@ -140,7 +141,7 @@ class Wording:
         return found and _value(found)._replace(role=role_of(text, share.start()))
 
 
-def _whole_word(name: str) -> re.Pattern[str]:
+def whole_word(name: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!{IN_NAME}){re.escape(name)}(?!(?![.-]{{2}}|[.]\s|[.]$){IN_NAME})")
 
 

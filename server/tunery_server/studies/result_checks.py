@@ -36,7 +36,7 @@ def why_missing(definition: Definition, metrics: MetricsSpec, state: ReaderState
     why = diagnosis.about_files(metrics, state) if is_file else ""
     nearest = diagnosis.mention(metrics, state, missing)
     seen = results.seen(trial.metrics, missing) if trial.metrics or not (why or nearest) else ""
-    return "; ".join(filter(None, (f"never {verb} `{missing}`", why, nearest, seen)))
+    return "; ".join(filter(None, (f"never {verb} `{missing}`", why, seen, nearest)))
 
 
 def unit_change(metric: str, own: Series, best: TrialRecord | None) -> str:

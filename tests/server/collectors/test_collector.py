@@ -137,10 +137,10 @@ def test_a_real_line_is_read(line, report):
     assert read(line) == read(line + "\r\n") == [report]
 
 
-STEPS = ["Epoch 3/10", "Epoch [3/10]", "Epoch 3:", "epoch: 3/9", "[epoch 3]", "Step 3", "EPOCH #003", "Epoch: [3][5/9]"]
+STEPS = ["Epoch 3/10", "Epoch [3/10]", "Epoch 3:", "epoch: 3", "[epoch 3]", "Step 3", "EPOCH #003", "Epoch: [3][5/9]"]
 
 
-@pytest.mark.parametrize("line", [*STEPS, "Epoch 3 / 10", "step=tensor(3)", "step=3 epoch=1", "step=nan epoch 3"])
+@pytest.mark.parametrize("line", [*STEPS, "Epoch 3 / 10", "step=tensor(3)", "step=3 epoch=1", "step=nan epoch=3"])
 def test_a_step_alone_is_a_report(line):
     assert [(report.metrics, report.step) for report in read(line)] == [({}, 3)]
 

@@ -14,6 +14,7 @@ FOUND = [
     ("val Loss: 0.21 Acc: 0.93", "val Acc", 0.93),
     ("wandb:   val_loss 0.25", "val_loss", 0.25),
     ("accuracy\t0.93", "accuracy", 0.93),
+    ("train loss 0.89 BPC, val loss 2.45 BPC", "val loss", 2.45),
     ("errors 12", "errors", 12),
     ("dice_loss - 0.35, iou_score - 0.56", "iou_score", 0.56),
     ("reward -12.5", "reward", -12.5),
@@ -116,7 +117,7 @@ def test_a_recap_counts_only_where_there_is_nothing_else(recap):
 def test_never_printed_quotes_the_nearest_line_and_a_pattern_that_reads_it(line, metric, value):
     log = f"loading\n{line}\nwrote {metric}\n"
     problem = result(log, metric)
-    assert f"never printed `{metric}`; the nearest line is `{line}`" in problem
+    assert f"the nearest line is `{line}`" in problem
     pattern = re.search(r"patterns: \['(.*)'\]", problem)[1]
     assert result(log.replace(str(value), "0.25"), metric, metrics={"patterns": [pattern]}) == 0.25
 

@@ -29,8 +29,8 @@ def test_a_trial_is_stopped_early_from_its_event_files(client):
     script, sections = lagging_study()
     good, bad = client.create_study(managed(script, 2, **sections)).wait().list_trials()
     assert (good.state, curve(good), good.logs()) == ("succeeded", [(1, 1), (2, 0.5), (4, 0.25)], "loss=0\n")
-    assert (bad.state, curve(bad)) == ("stopped", [(1, 8), (2, 4)])
-    assert bad.message.startswith("stopped early at step 2")
+    assert (bad.state, curve(bad)) == ("stopped", [(1, 8)])
+    assert bad.message.startswith("stopped early at step 1")
 
 
 @rig.on_sqlite

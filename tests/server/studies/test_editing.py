@@ -141,7 +141,7 @@ def test_mending_the_objectives_name_runs_the_failed_trials_again(client):
 def test_a_new_objective_counts_the_points_reported_so_far(client):
     study = client.create_study(spec())
     stopped, running, failed = study.suggest_many(3)
-    with pytest.raises(InvalidArgumentError, match="only the target can change"):
+    with pytest.raises(InvalidArgumentError, match="only `target` and `use` can change"):
         study.update(objective={"metric": "acc", "goal": "maximize"})
     failed.fail("it has no `loss`")
     for value in (1, 3, 2):

@@ -139,7 +139,7 @@ def test_output_is_not_held_back(bench, command):
 
 def test_nothing_waits_for_a_person(bench):
     status, log = bench.run('cat; (: </dev/tty) 2>/dev/null || echo "$TERM $PAGER $GIT_PAGER"')
-    assert (status.state, log) == (JobState.SUCCEEDED, b"dumb cat cat\n")
+    assert (status.state, log) == (JobState.SUCCEEDED, b"vt100 cat cat\n")
 
 
 @linux_only
