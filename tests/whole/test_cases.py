@@ -75,4 +75,4 @@ def test_validate_shows_each_point_of_a_saved_log_with_its_line():
         "value": 0.7,
         "line": "epoch=1 val_acc=0.7",
     }
-    assert "would fail: cannot read `val_acc`" in cli(*arguments, "-", input="val_acc=0,7", code=1).stderr
+    assert "would have no result: cannot read `val_acc`" in cli(*arguments, "-", input="val_acc=0,7", code=1).stderr

@@ -32,7 +32,7 @@ CHUNK_BYTES = 1 << 20
 def validate(file: str, form: str, log: BinaryIO | None) -> None:
     """Check a study file alone, not its workers or paths.
 
-    With --log, exits 1 if a trial with that output would fail.
+    With --log, exits 1 if a trial with that output would have no result.
     """
     from tunery import studyfile
     from tunery.warning import warn
@@ -65,7 +65,7 @@ def _show_log(definition: "Definition", log: BinaryIO, form: str) -> None:
         rows = [point | {"step": f"{point['step']:.15g}", "value": f"{point['value']:.15g}"} for point in points]
         print_rows("table", rows, [(name, (name,)) for name in saved_log.ReadPoint._fields])
     if read.problem:
-        note(f"a trial with this output would fail: {read.problem}")
+        note(f"a trial with this output would have no result: {read.problem}")
         sys.exit(1)
     if form == "text":
         wanted = {name: read.metrics[name] for name in definition.wanted_metrics if name in read.metrics}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tunery.errors import InvalidArgumentError
 from tunery.program import MAX_NAME_LENGTH, is_metric_name
 from tunery.v1 import spec_pb2
-from tunery_server.collectors import bars, lines, pushed, signs
+from tunery_server.collectors import frames, lines, pushed, signs
 from tunery_server.collectors.columns import BORDERS, TableReader, Tables
 from tunery_server.collectors.numbers import Quantity
 from tunery_server.collectors.patterns import compile_patterns
@@ -79,7 +79,7 @@ class Collector:
         no newline; the output `is_whole` unless the program was cut off.
         Raises CollectorError for a pattern that is too slow, or a marked line that is wrong.
         """
-        block, rest = lines.whole_lines(data, final)
+        block, rest = lines.whole_lines(data if is_whole or not final else lines.without_cut_number(data), final)
         reports: list[Report] = []
         starts = signs.lines_with(block, [signs.PUSHED] if self._only_pushed else self._signs)
         matches = self._match_patterns(block, starts) if self._patterns and not self._only_pushed else {}
@@ -162,7 +162,7 @@ class Collector:
 
     def _in_table(self, tables: Tables, reading: Reading) -> Reading:
         line = reading.line
-        if reading.step is None and reading.epoch is None and self._tables.read_heading(tables, line):
+        if not reading.has_step and self._tables.read_heading(tables, line):
             return Reading(line, frame=reading.frame)
         if row := self._tables.read_row(tables, line, is_frame=reading.frame is not None):
             row.frame = reading.frame
@@ -179,6 +179,7 @@ class Collector:
         reading.others = {name: value for name, value in reading.others.items() if name not in self._claimed}
         if any(name.lower() in self.names.steps and found.number is not None for name, found in matches.items()):
             reading.step, reading.refers_back = None, False
+        reading.is_matched = bool(matches)
         self.names.sort_into(reading, {name: found.number for name, found in matches.items()})
         for name in matches.keys() & self.names.wanted:
             reading.wanted[name] = Value(matches[name].number, matches[name].unit)
@@ -203,7 +204,7 @@ def _has_number(text: str) -> bool:
 
 
 def _is_sampled(line: str) -> bool:
-    return "\u2022" in line and bool((frame := bars.frame_of(line)) and frame.is_sampled)
+    return "\u2022" in line and bool((frame := frames.frame_of(line)) and frame.is_sampled)
 
 
 def _chosen_lines(block: bytes, starts: Sequence[int], state: TextState) -> Iterator[lines.Line]:

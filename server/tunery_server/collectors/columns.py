@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from tunery_server.collectors import wording
+from tunery_server.collectors import folds, wording
 from tunery_server.collectors.numbers import read_whole
 from tunery_server.collectors.readings import DEFAULT_STEPS, Names, Reading, Role, Value
 
@@ -26,7 +26,12 @@ _TIMESTEPS = ("total_timesteps", "total timesteps")  # stable-baselines3's step.
 class Heading:
     layouts: list[list[str]]
     """Its names as each way of splitting a line gives them, since a name may hold a space."""
+    line: str
     has_rows: bool = False
+    has_fractions: bool = False
+    """Whether its rows had any, so that a row of whole numbers belongs to something else."""
+    counts_rows: bool = False
+    """Whether they began with a whole number, by which a later row is told from other output."""
     lines_left: int = PATIENCE
 
 
@@ -102,7 +107,7 @@ class TableReader:
             and any(map(self._names.is_known, names))
         ]
         if layouts:
-            tables.heading = Heading(layouts)
+            tables.heading = Heading(layouts, line)
         return bool(layouts)
 
     def read_row(self, tables: Tables, line: str, *, is_frame: bool) -> Reading | None:
@@ -110,14 +115,15 @@ class TableReader:
         heading = tables.heading
         if heading is None or _RULE.fullmatch(line):
             return None
-        splits = _splits(line) if line[-1].isdigit() or _NUMERIC.search(line) else []
-        for names in heading.layouts:
-            for cells in splits:
+        splits = _splits(line) if _NUMERIC.search(line) else []
+        for names in heading.layouts if "." in line or not heading.has_fractions else ():
+            for cells in (*splits, _aligned(heading, names, line)) if splits else ():
                 if reading := self._row(names, cells, line):
-                    heading.has_rows = True
+                    heading.has_rows, heading.has_fractions = True, "." in line
+                    heading.counts_rows = bool(_COUNTER.fullmatch(cells[0])) and "." not in cells[0]
                     return reading
-        # The rows of a training come between its other output, and the step in each tells it from that.
-        is_lasting = heading.has_rows and self._step_columns(heading.layouts[0])
+        # The rows of a training come between its other output.
+        is_lasting = heading.has_rows and (heading.counts_rows or self._step_columns(heading.layouts[0]))
         is_other_heading = any(len(cells) == len(names) for cells in _splits(line) for names in heading.layouts)
         is_other_heading &= not any(map(str.isdigit, line)) and bool("  " in line.strip() or _BORDER.search(line))
         heading.lines_left -= not (is_frame or is_lasting)
@@ -141,6 +147,8 @@ class TableReader:
             if not (counter := _COUNTER.fullmatch(cells[index])):
                 return None
             self._names.set_step(reading, name, float(counter[1]))
+        labels = ((name.lower(), cell) for name, cell in zip(names, cells, strict=True) if cell.isdecimal())
+        reading.labels = tuple((name, float(cell)) for name, cell in labels if name in folds.LABELS)
         if not label and (not _NUMERIC.match(cells[0]) or names[0].lower() in ("class", "label", "category")):
             label = f"class {cells[0]}" if cells[0].isdigit() else cells[0]
         role, topic = wording.about(label) if label else (Role.RESULT, "")
@@ -149,6 +157,24 @@ class TableReader:
                 is_twice = names.count(name) > 1 and role == Role.RESULT
                 reading.wanted[name] = Value(None if is_twice else found.number, found.unit, role, topic)
         return reading
+
+
+def _aligned(heading: Heading, names: list[str], line: str) -> list[str]:
+    """For a row with an empty cell: each of its words goes to the name that it stands under."""
+    words = list(re.finditer(r"\S+", line))
+    if not heading.counts_rows or len(words) >= len(names) or _BORDER.search(line):
+        return []
+    spans, at = [], 0
+    for name in names:
+        at = max(at, heading.line.find(name, at))
+        spans.append((at, at := at + len(name)))
+    cells = [""] * len(names)
+    for word in words:
+        gaps = [max(start - word.end(), word.start() - end) for start, end in spans]
+        if cells[under := gaps.index(min(gaps))]:
+            return []
+        cells[under] = word[0]
+    return cells
 
 
 def _boxed_cells(line: str) -> list[str]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tunery.v1 import spec_pb2
+from tunery_server.collectors.admission import Admission
 from tunery_server.collectors.collector import Collector, TextState
 from tunery_server.collectors.files import format_of
-from tunery_server.collectors.settling import Track
 from tunery_server.collectors.state import ReaderState
 from tunery_server.collectors.wording import whole_word
 
@@ -16,13 +16,13 @@ _CAPTURED = r"[-+.\deE]*\d"
 _MOST_CONTEXT = 60
 
 
-def doubt(spec: spec_pb2.MetricsSpec, state: ReaderState, metric: str, *, needs_curve: bool) -> str:
-    """Why the metric's points cannot be trusted, if they cannot. Under `use: best`, it `needs_curve` whole."""
+def unread(spec: spec_pb2.MetricsSpec, state: ReaderState, metric: str, *, needs_curve: bool) -> str:
+    """Why the metric's points cannot be trusted, if they cannot. A best value, or a mean, `needs_curve` whole."""
     if state.log.pushed.has_value(metric):
         return ""
-    for track in _tracks(state, metric):
-        if line := track.doubt or (track.gap if needs_curve else ""):
-            what = "which of several values is meant" if track.topic or track.rival else "one number"
+    for each in _admissions(state, metric):
+        if line := each.unread_last or (each.unread_earlier if needs_curve else ""):
+            what = "which of several values is meant" if each.other_topic else "one number"
             return f"cannot read `{metric}`: no telling {what} in the line `{line}`{_advice(spec, metric, line)}"
     return ""
 
@@ -93,5 +93,5 @@ def _texts(state: ReaderState) -> list[TextState]:
     return [state.evaluation, state.log, *(file.text for file in state.files.files.values())]
 
 
-def _tracks(state: ReaderState, metric: str) -> Iterator[Track]:
-    return (text.printed.tracks[metric] for text in _texts(state) if metric in text.printed.tracks)
+def _admissions(state: ReaderState, metric: str) -> Iterator[Admission]:
+    return (text.printed.admissions[metric] for text in _texts(state) if metric in text.printed.admissions)

@@ -53,7 +53,7 @@ class FileState:
     """Whether the start of the present line is lost."""
     table: Table = field(default_factory=Table)
     text: TextState = field(default_factory=TextState)
-    """Its steps and its doubts, in any format."""
+    """Its steps, and what could not be read, in any format."""
     count: int = 0
     """Of its reports, since it was last rewritten."""
     known: list[int] = field(default_factory=list)

@@ -19,6 +19,7 @@ _QUOTED_SOURCE = re.compile(
     rb"|(?P<warning>:\d*+: \w*Warning: %(rest)b)[\r\n]*+(?P<source>  \S%(source)b)?"
     % {b"rest": rb"[^\r\n]*+\r*+(?:\n|(?<=\r))", b"source": rb"(?![^\r\n]*%b)[^\r\n]*+[\r\n]++" % _MARKER}
 )
+_NO_BREAK_SPACE = re.compile(r"(?<!\d)\u00a0|\u00a0(?!\d{3})")  # Between digits it marks thousands.
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*+m")
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 # A bar leaves its line open, so the next print lands right behind it: behind tqdm's `]`, or the last decimal.
@@ -43,6 +44,12 @@ def whole_lines(data: bytes, final: bool) -> tuple[bytes, bytes]:
     return block, b"" if final else stand_in + data[end:settled][-MAX_LINE:] + data[settled:][:1]
 
 
+def without_cut_number(data: bytes) -> bytes:
+    """For the output of a program that was cut off, whose `loss: 0.` may have been meant to go on."""
+    is_cut = data[-1:] in b"0123456789.,e+-"
+    return data[: _last_end(data, 0, len(data)) + 1] if is_cut else data
+
+
 def line_at(block: bytes, start: int) -> Line:
     found = _LINE.match(block, start)
     assert found is not None
@@ -58,6 +65,7 @@ def prints(line: str) -> list[str]:
     """A line without colours and control codes, cut where a progress bar ends and other output starts."""
     if not line.isprintable():
         line = _CONTROL.sub(" ", _COLOUR.sub("", line))
+        line = _NO_BREAK_SPACE.sub(" ", line)
     if ":" not in line:
         return [line] if line.strip() else []
     line = _TQDM_END.sub(_end_line, line)

@@ -1,5 +1,7 @@
 """One value, as programs print it. It is read whole, or not at all."""
 
+import enum
+import math
 import re
 from typing import NamedTuple
 
@@ -47,18 +49,59 @@ _DURATION = re.compile(rf"{_TIME_PART.pattern}(?:(?:,? (?:and )?|:)?{_TIME_PART.
 _CLOCK = re.compile(r"(?:([0-9]++) days?, )?([0-9]++):([0-5][0-9]):([0-5][0-9](?:\.[0-9]++)?)(?![\w:])")
 _FRACTION = re.compile(
     r"""
-    (?P<part>[0-9][0-9,]{0,15}+(?:\.0++)?)[ ]?/[ ]?(?P<whole>[0-9]++(?:,[0-9]{3})*+(?:\.0++)?)(?![\w/]|\.[0-9])
+    (?P<part>[0-9][0-9,]{0,15}+(?:\.0++)?)(?:[ ]?/[ ]?|[ ](?:out[ ])?of[ ])
+    (?P<whole>[0-9]++(?:,[0-9]{3})*+(?:\.0++)?)(?![\w/]|\.[0-9])
     (?:[ ]*+(?:=|[(\[])[ ]*+(?=[0-9.]++[ ]?%|[01]?\.[0-9]))?
     """,
     re.VERBOSE,
 )
-_CHANGE = re.compile(rf"{_NUMBER}%?[ ]*+(?:-+>|=>|\u2192)[ ]*+", re.VERBOSE)
+_CHANGE = re.compile(rf"{_NUMBER}%?[ ]*+(?:-+>|=>|\u2192)[ ]*+(?=[-.]?[0-9])", re.VERBOSE)
 _BRACKET = re.compile(r"[ ]{0,3}\([ ]*+(?P<named>(?i:avg|average|mean)[.:= ]*+)?(?=-?[0-9.]|nan|inf)")
 _PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+")
 _SPACED_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3} [0-9]{3}(?![0-9/%])")
-_HAS_DIGITS = re.compile(rf"""(?:[\w.]{{1,30}}\()?["'\[(<>~\u2248 ]*+[-+\u2212{units.CURRENCIES}]*+[ ]?\.?[0-9]""")
-_FILE_NAME = re.compile(r"[^\s=]*+=|\S*\.[a-z]\w{0,11}\b")
+_HAS_DIGITS = re.compile(
+    rf"""(?:[\w.]{{1,30}}\(|[A-Z]{{1,3}}(?=[$ ])|mean[=:])?["'\[(<>~=*\u2248 ]{{0,20}}+"""
+    rf"[-+\u2212{units.CURRENCIES}]*+[ ]?(?:\.?[0-9]|\u221e)"
+)
+_FILE_NAME = re.compile(r"[0-9][^\s=]*+=|\S*\.[a-z]\w{0,11}\b")
+_CLOSING = re.compile(r" {0,3}\)")
+_NEXT_WORD = re.compile(r" ([^\W\d]\w*+)")
+_METER = re.compile(r"(?<![\d.])(\d++\.\d++) \( *+(\d++\.\d++)\)")
+_COUNTS_STEPS = re.compile(r"(?i)\b(?:batch|iter|iteration|step)\W{1,3}+\d")
+_OF_MEAN = re.compile(r"(?i)(?<![a-z(])(?:mean|average|avg)\b")
+_OF_EPOCH = re.compile(r"(?i)epoch|reward|return")
+_NEAR = 0.7
+"""A deviation is seldom this large a share of its mean,"""
+_FAR = 0.2
+"""and an average seldom this small a share of one batch's value."""
 _SEPARATORS = str.maketrans("\u2212", "-", ",'_\u00a0\u2009\u202f")
+
+
+class Brackets(enum.Enum):
+    """What a line's other contents say of the number in brackets in `0.9 (0.7)`."""
+
+    UNKNOWN = enum.auto()
+    AVERAGE = enum.auto()
+    """The line counts batches."""
+    LIKELY_AVERAGE = enum.auto()
+    """It has a step."""
+    DEVIATION = enum.auto()
+    """It speaks of a mean."""
+    NO_AVERAGE = enum.auto()
+    """It is an epoch's, so it may be a deviation or the best so far."""
+
+
+def brackets_of(line: str, *, counts_batches: bool) -> Brackets:
+    if counts_batches:
+        return Brackets.AVERAGE
+    pairs = [(float(outer), float(inner)) for outer, inner in _METER.findall(line)]
+    if len(pairs) > 1 and any(inner > outer * _NEAR for outer, inner in pairs):
+        return Brackets.AVERAGE
+    if _COUNTS_STEPS.search(line):
+        return Brackets.LIKELY_AVERAGE
+    if _OF_MEAN.search(line):
+        return Brackets.DEVIATION
+    return Brackets.NO_AVERAGE if _OF_EPOCH.search(line) else Brackets.UNKNOWN
 
 
 class Quantity(NamedTuple):
@@ -71,8 +114,10 @@ class Quantity(NamedTuple):
     is_averaged: bool = False
 
 
-def read_quantity(text: str, at: int, metric: str, *, is_wanted: bool, is_counted: bool = False) -> Quantity | None:
-    """The value at `at`, if there is one. `is_counted` tells of a line that counts batches, as in `[ 9/50]`.
+def read_quantity(
+    text: str, at: int, metric: str, *, is_wanted: bool, brackets: Brackets = Brackets.UNKNOWN
+) -> Quantity | None:
+    """The value at `at`, if there is one.
 
     `3/10` and `1:02:03` are read only for a metric that `is_wanted`, since most are counters and times of day.
     """
@@ -84,7 +129,7 @@ def read_quantity(text: str, at: int, metric: str, *, is_wanted: bool, is_counte
         at = change.end()
     value = VALUE.match(text, at)
     if value and not _SPACED_THOUSANDS.match(text, at):
-        return _with_bracket(text, _quantity(value, metric), metric, is_counted)
+        return _with_bracket(text, _quantity(value, metric), metric, brackets)
     is_unreadable = _HAS_DIGITS.match(text, at) and not _FILE_NAME.match(text, at, at + 300)
     return Quantity(None, "", at) if is_unreadable else None
 
@@ -113,13 +158,23 @@ def _quantity(match: re.Match[str], metric: str) -> Quantity:
     if unit is None:
         unit = match["sign"] or match["currency"] or ""
         return Quantity(value, unit, match.end(), is_whole=not unit and digits.isdigit())
-    if unit == "min" and not units.is_time(metric) and re.match(r" \w", match.string[match.end() :][:2]):
-        return Quantity(value, "", match.end("number"))  # loss: 0.5 min loss: 0.3
+    if unit in ("min", "G", "T", "B", "M", "K") and _starts_next_name(match, metric):
+        return Quantity(value, "", match.end("number"))
     if unit == "m" and match.string[match.start("unit") - 1] != " " and not units.is_time(metric):
         return Quantity(None, "", match.end())  # Minutes, metres or millions.
     factor, unit = units.factor(unit, metric)
     factor *= units.MULTIPLES.get(match["multiple"], 1)
     return Quantity(value if factor == 1 else _rounded(value * factor), unit or match["currency"] or "", match.end())
+
+
+def _starts_next_name(match: re.Match[str], metric: str) -> bool:
+    """`loss: 0.5 min loss: 0.3`, `D loss: 0.8 G loss: 0.2`"""
+    following = _NEXT_WORD.match(match.string, match.end())
+    if not following or match.string[match.start("unit") - 1] != " ":
+        return False
+    if match["unit"] == "min":
+        return not units.is_time(metric)
+    return match["unit"] in "GT" or metric.endswith(following[1])
 
 
 def _rounded(value: float) -> float:
@@ -150,26 +205,29 @@ def _fraction(text: str, at: int, metric: str) -> Quantity | None:
     return Quantity(part / whole if whole and part <= whole else None, "", fraction.end("whole"))
 
 
-def _with_bracket(text: str, outer: Quantity, metric: str, is_counted: bool) -> Quantity:
-    """A second number in brackets is a running average, a deviation, or a count's percentage."""
-    bracket = _BRACKET.match(text, outer.end)
-    value = bracket and VALUE.match(text, bracket.end())
-    if not (bracket and value and text[value.end() : value.end() + 4].lstrip().startswith(")")) or outer.number is None:
+def _with_bracket(text: str, outer: Quantity, metric: str, brackets: Brackets) -> Quantity:
+    """A second number in brackets is a running average, a deviation, a count's percentage, or another quantity."""
+    opening = _BRACKET.match(text, outer.end)
+    value = opening and VALUE.match(text, opening.end())
+    closing = value and _CLOSING.match(text, value.end())
+    if not (opening and value and closing):
         return outer
-    inner = _quantity(value, metric)._replace(end=text.index(")", value.end()) + 1)
-    if inner.number is None or (inner.is_whole and not bracket["named"] and not outer.is_whole):
+    inner = _quantity(value, metric)._replace(end=closing.end())
+    first = outer._replace(end=inner.end)
+    if outer.number is None or inner.number is None:
         return outer
-    if inner.unit == "%" and not outer.unit and not bracket["named"]:
-        return inner if outer.is_whole else outer._replace(end=inner.end)
-    if inner.unit and outer.unit and units.differ((outer.number, outer.unit), (inner.number, inner.unit)):
-        return outer
-    if outer.unit and not inner.unit:
-        inner = inner._replace(number=inner.number * units.factor(outer.unit, metric)[0], unit=outer.unit)
-    if outer.is_whole and inner.unit and not bracket["named"]:
-        return outer  # Total params: 2410 (9.41 KB)
-    assert inner.number is not None
-    if bracket["named"] or is_counted or not abs(inner.number) < abs(outer.number) / 2:
-        is_change = inner.number < 0 <= outer.number and not (bracket["named"] or is_counted)
-        return outer if is_change else inner._replace(is_averaged=True)
-    is_deviation = abs(inner.number) <= abs(outer.number) / 5
-    return outer._replace(end=inner.end) if is_deviation else Quantity(None, "", inner.end)
+    if inner.unit == "%" and outer.is_whole:
+        return inner  # 456 (91.2%)
+    is_other_quantity = inner.unit and (not outer.unit or units.differ((1, outer.unit), (1, inner.unit)))
+    if is_other_quantity or (inner.is_whole and not outer.is_whole and not opening["named"]):
+        return first  # 0.5 (3.2s), and 0.5 (17) for the best round
+    scale = 1 if inner.unit else units.factor(outer.unit, metric)[0]
+    average = Quantity(inner.number * scale, outer.unit, inner.end, is_averaged=True)
+    if opening["named"] or brackets == Brackets.AVERAGE:
+        return average
+    share = inner.number * scale / outer.number if outer.number else math.inf
+    if brackets == Brackets.LIKELY_AVERAGE and share > _FAR / 2:
+        return average
+    if brackets == Brackets.DEVIATION or share <= _FAR:
+        return first
+    return average if brackets == Brackets.UNKNOWN and share >= _NEAR else Quantity(None, "", inner.end)

@@ -32,7 +32,8 @@ def read_objects(text: str, wanted: Collection[str], *, final: bool) -> tuple[li
         if text.find("\n", where) < 0 and not final:
             break
         trouble = trouble or f"some of it is not JSON objects ({problem.removesuffix(' starting at')})"
-        at = text.find("\n", at) + 1 or len(text)
+        line = text[at : (at := text.find("\n", at) + 1 or len(text))]
+        found.append({name: f"in {line.strip()}" for name in wanted if f'"{name}"' in line})
     return found, at, trouble
 
 

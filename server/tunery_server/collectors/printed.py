@@ -10,9 +10,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from tunery.program import MAX_NAME_LENGTH, is_metric_name
-from tunery_server.collectors import bars, mappings, wording
-from tunery_server.collectors.numbers import Quantity, read_quantity
-from tunery_server.collectors.readings import DEFAULT_STEPS, Frame, Names, Reading, Role, Value
+from tunery_server.collectors import frames, mappings, wording
+from tunery_server.collectors.numbers import Brackets, Quantity, brackets_of, read_quantity
+from tunery_server.collectors.readings import DEFAULT_STEPS, Frame, Names, Reading, Value
 from tunery_server.collectors.report import Finality
 from tunery_server.collectors.wording import IN_NAME, Wording
 
@@ -40,7 +40,6 @@ _BOOSTING_ROUND = re.compile(r"\[([0-9]{1,15})\]\t|([0-9]{1,15}):\t")  # XGBoost
 _REFERS_BACK = re.compile(r"(?i:\b(?:best|from|since|restor|load|resum|revert|roll))")
 _WAS_BEST = re.compile(r"(?i: (?:was|is|had|has|gave|remains) (?:still )?(?:the )?(?:best|lowest|highest))")
 _IS_SETTING = re.compile(r"(?i:\b(?:per|every|until|max|total|num|bad|warm.?up|number of|patience) )\Z")
-_ROLE_SIGN = re.compile(r"best|highest|lowest|max|min|prev|baseline|chance|majority|std|sanity|before|train|initial")
 
 
 class _Pair(NamedTuple):
@@ -65,25 +64,26 @@ class PrintedReader:
             rf"(?<!{IN_NAME})(?P<name>{steps})(?:\((?:train|val|test)\))?"
             r"(?=[\s:=#\[(\uff1a])\s*+[:=#\uff1a]?\s*+[\[(]?\s*+"
             r"(?P<number>(?>[1-9][0-9]{0,2}(?:,[0-9]{3})++|[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?))"
-            r"(?![\w%]|[.-]\w|[,:][0-9])"
+            r"(?![\w%]|[.-]\w|[,:][0-9])(?:[ ]?/[ ]*+(?P<total>[0-9]{1,15}+))?"
         )
         self._wordings = {name: Wording(name) for name in names.wanted}
 
     def read(self, line: str) -> Reading:
-        reading = Reading(line, frame=bars.frame_of(line))
+        reading = Reading(line, frame=frames.frame_of(line))
         if line.startswith(("+ ", "++ ")):  # A command that `set -x` echoes.
             return reading
-        batches = None if reading.frame else bars.batches_of(line)
-        is_counted, at = bool(batches or reading.frame), 0
+        batches = None if reading.frame else frames.batches_of(line)
+        brackets = brackets_of(line, counts_batches=bool(batches or reading.frame)) if "(" in line else Brackets.UNKNOWN
+        at = 0
         while ('"' in line or "'" in line or "{" in line) and (start := mappings.START.search(line, at)):
-            self._read_text(reading, line[at : start.start()], is_counted)
+            self._read_text(reading, line[at : start.start()], brackets)
             mapping = mappings.read_mapping(line, start.end(), self._names.wanted)
             for message in mapping.messages:
-                self._read_text(reading, message, is_counted)
+                self._read_text(reading, message, brackets)
             for name, found in mapping.values.items():
                 self._add(reading, name, found.number, found.unit)
             at = mapping.end
-        self._read_text(reading, line[at:], is_counted)
+        self._read_text(reading, line[at:], brackets)
         if reading.wanted or reading.others:
             self._place(reading, batches)
         return reading
@@ -93,7 +93,7 @@ class PrintedReader:
         line, frame = reading.line, reading.frame
         if reading.step is None and self._names.steps[0] == "step" and (found := _BOOSTING_ROUND.match(line)):
             reading.step = float(found[1] or found[2])
-        if frame and reading.epoch is None and reading.step is None and bars.counts_epochs(frame, line):
+        if frame and reading.epoch is None and reading.step is None and frames.counts_epochs(frame, line):
             if "epoch" in self._names.steps and frame.done is not None:
                 self._names.set_step(reading, "epoch", frame.done)
                 # Each count is an epoch of its own, and what is left standing from the one before is not new.
@@ -103,12 +103,12 @@ class PrintedReader:
         elif batches and (reading.step is None or self._names.steps != DEFAULT_STEPS):
             reading.finality = Finality.RUNNING
 
-    def _read_text(self, reading: Reading, text: str, is_counted: bool) -> None:
+    def _read_text(self, reading: Reading, text: str, brackets: Brackets) -> None:
         if not text:
             return
         if _NOISE_SIGN.search(text):
             text = _NOISE.sub(lambda noise: noise[0] if noise[0][:-1] in self._names.wanted else " | ", text)
-        pairs, end = self._pairs(text, is_counted)
+        pairs, end = self._pairs(text, brackets)
         if len({pair.name for pair in pairs}) < len(pairs):
             # In `train loss: 0.3, val loss: 0.4` neither is `loss`.
             counts = Counter(pair.name for pair in pairs)
@@ -117,16 +117,16 @@ class PrintedReader:
         has_steps = False
         for name, number, start, found in pairs:
             if name in wanted:
-                role = wording.role_of(text, start) if _ROLE_SIGN.search(lowered, 0, start) else Role.RESULT
+                role, topic = wording.role_of(lowered[max(0, start - 80) : start])
                 unit, is_averaged = (found.unit, found.is_averaged) if found else ("", False)
-                reading.wanted[name] = Value(number, unit, role, "", is_averaged)
+                reading.wanted[name] = Value(number, unit, role, topic, is_averaged)
             if name.lower() in steps:
                 has_steps = True
             elif name not in wanted and number is not None and _is_other_metric(name):
                 reading.others[name] = number
-        for name, reader in self._wordings.items():
+        for name, reader in self._wordings.items() if len(reading.wanted) < len(wanted) else ():
             is_sought = name not in reading.wanted and reader.key in lowered
-            if is_sought and (value := reader.find(text[:end], is_counted=is_counted)):
+            if is_sought and (value := reader.find(text[:end], brackets=brackets)):
                 reading.wanted[name] = value
         if has_steps or steps[0] in lowered or steps[-1] in lowered:
             self._read_steps(reading, text, end, pairs)
@@ -137,7 +137,9 @@ class PrintedReader:
         found = [(pair.start, pair.name, pair.number, 0) for pair in pairs if pair.name.lower() in steps]
         lowered = text.lower()
         if len(found) < sum(map(lowered.count, steps)):
-            spoken = self._step.finditer(text, 0, end)
+            spoken = list(self._step.finditer(text, 0, end))
+            totals = (float(each["total"]) for each in spoken if each["total"] and each["name"].lower() == steps[0])
+            reading.steps_total = next(totals, None)
             found += [
                 (each.start(), each["name"], float(each["number"].replace(",", "")), each.end()) for each in spoken
             ]
@@ -159,7 +161,7 @@ class PrintedReader:
         if name in self._names.wanted:
             reading.wanted[name] = Value(number, unit)
 
-    def _pairs(self, text: str, is_counted: bool) -> tuple[list[_Pair], int]:
+    def _pairs(self, text: str, brackets: Brackets) -> tuple[list[_Pair], int]:
         """The pairs, and where reading stopped."""
         pairs = []
         at = 0
@@ -171,7 +173,7 @@ class PrintedReader:
                     pairs.append(_Pair(name, float(bare), label.start(), None))
                 continue
             is_wanted = name in self._names.wanted and name.lower() not in self._names.steps
-            found = read_quantity(text, at, name, is_wanted=is_wanted, is_counted=is_counted)
+            found = read_quantity(text, at, name, is_wanted=is_wanted, brackets=brackets)
             if found and (found.number is not None or is_wanted):
                 if not found.is_whole or self._is_pair(label, at, found.end):
                     pairs.append(_Pair(name, found.number, label.start(), found))

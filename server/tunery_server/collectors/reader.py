@@ -114,7 +114,7 @@ class RunReader:
         if cursor.is_evaluating:
             reports, cursor.rest = self._all.read(state.evaluation, data, final=final, is_whole=is_whole)
             state.provisional -= _names(reports)
-            return [replace(report, finality=Finality.CLOSING) for report in reports]
+            return [replace(report, finality=Finality.UNJUDGED) for report in reports]
         reports, cursor.rest = self._training.read(state.log, data, final=final, is_whole=is_whole)
         if final and self._evaluated:
             state.evaluation = TextState()

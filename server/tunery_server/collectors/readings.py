@@ -20,8 +20,8 @@ class Role(enum.StrEnum):
     """What the words around a value make of it."""
 
     RESULT = enum.auto()
-    RECAP = enum.auto()
-    """`best acc`, `baseline acc`: it counts only while the program prints the metric in no other way."""
+    ASIDE = enum.auto()
+    """`best acc: 0.9`, `top-5 acc 0.9`: it counts only while the program prints the metric in no other way."""
     PART = enum.auto()
     """`Accuracy of plane`, a class's row in a table: it may be one of several."""
     CHECK = enum.auto()
@@ -36,7 +36,7 @@ class Value(NamedTuple):
     unit: str = ""
     role: Role = Role.RESULT
     topic: str = ""
-    """Which part it is."""
+    """Of a part or an aside, the words that tell it from others."""
     is_averaged: bool = False
     """Whether it is a running average, printed beside the latest batch's value."""
 
@@ -64,6 +64,20 @@ class Reading:
     """Whether the step may be only spoken of, as in `restored from the best epoch: 2`."""
     frame: Frame | None = None
     finality: Finality = Finality.PRINTED
+    steps_total: float | None = None
+    """As in `Step [50/100]`."""
+    labels: tuple[tuple[str, float], ...] = ()
+    """A fold or a seed that the line does not spell out, as in a table's column."""
+    is_matched: bool = False
+    """Whether one of the study's own patterns gave a value."""
+
+    @property
+    def has_step(self) -> bool:
+        return self.step is not None or self.epoch is not None
+
+    def set_aside(self, topic: str) -> None:
+        self.wanted = {name: value._replace(role=Role.ASIDE, topic=topic) for name, value in self.wanted.items()}
+        self.others = {}
 
 
 @dataclass(frozen=True)

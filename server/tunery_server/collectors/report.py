@@ -37,8 +37,8 @@ class Finality(enum.Enum):
     """It is, unless the program is known to print the metric several times a step."""
     RUNNING = enum.auto()
     """Its line counts the batches of an epoch, so more will follow."""
-    CLOSING = enum.auto()
-    """It is, and the training is over, so there is nothing left to stop."""
+    UNJUDGED = enum.auto()
+    """It is, but no stopping rule should see it: the training has not begun, or is over."""
 
 
 SUMMARY = -1

@@ -62,6 +62,19 @@ class Steps:
     step_spans_epochs: bool = False
     latest: float | None = None
     place: Place | None = None
+    subdivisions: int = 0
+    subdivided: float | None = None
+
+    @property
+    def has_advanced(self) -> bool:
+        return any(count.first is not None and count.highest > count.first for count in (self.step, self.epoch))
+
+    def subdivide(self) -> tuple[float, Place | None]:
+        """A step and a place after the latest, and before the next whole one: 3.5, 3.67, 3.75 and so on."""
+        self.subdivisions = self.subdivisions + 1 if self.subdivided == self.latest else 1
+        self.subdivided, fraction = self.latest, self.subdivisions / (self.subdivisions + 1)
+        place = self.place and self.place._replace(position=self.place.position + fraction / 2)
+        return (self.latest or 0) + fraction, place
 
     def goes_back(self, step: float | None, epoch: float | None) -> bool:
         if epoch is not None:
@@ -73,7 +86,7 @@ class Steps:
         count, value = (self.epoch, epoch) if self.epoch.last is not None else (self.step, step)
         return value is not None and count.last is not None and value <= count.last
 
-    def advance(self, step: float | None, epoch: float | None) -> bool:
+    def advance(self, step: float | None, epoch: float | None, total: float | None) -> bool:
         """Takes a line's counters. True if the program has started over, with no word of a fold."""
         starts_over = False
         if epoch is not None:
@@ -89,7 +102,7 @@ class Steps:
                 starts_over, self.restart = True, self.restart + 1
             elif is_announced and self.epoch.last is not None and self.epoch.last != self.epoch.first:
                 self.steps_an_epoch, self.step_spans_epochs = (highest if restarts else None), not restarts
-            self.latest, self.place = step + self.step.offset, self._place_of(step)
+            self.latest, self.place = step + self.step.offset, self._place_of(step, total)
         return starts_over
 
     def start_fold(self) -> None:
@@ -99,10 +112,10 @@ class Steps:
         if self.latest is not None:
             self.latest += 1  # A value that comes before the fold's first step must not replace the last fold's.
 
-    def _place_of(self, step: float) -> Place | None:
+    def _place_of(self, step: float, total: float | None) -> Place | None:
         """By the epoch, since a tuned batch size gives each trial another number of steps in one."""
         if self.epoch.last is None or self.step_spans_epochs:
             return Place(self.restart, step) if self.restart else None
-        # In the first epoch its length is not known, and any fraction that rises with the step will do.
-        length = self.steps_an_epoch or abs(step) + _HALFWAY_STEP
+        # In the first epoch its length may not be known, and then any fraction that rises with the step will do.
+        length = self.steps_an_epoch or total or abs(step) + _HALFWAY_STEP
         return Place(self.restart, self.epoch.last + min(step / length, 1) / 2)

@@ -22,16 +22,23 @@ CURRENCIES = "$\u20ac\u00a3\u00a5\u20b9"
 _PER = r"/(?:s|sec|second|min|h|it|iter|step|batch|epoch|sample|img|image|token)"
 UNIT = rf"""(?:
     [^\W\d_]{{1,20}}+{_PER}
-  | (?:[kKMGTP]i?[Bb]|[kKMGTP]?(?:FLOP[sS]?|M[aA][cC]s?|Hz|Wh?|J)|[bB]ytes|dB|x|m|{"|".join([*SECONDS, *MULTIPLES])})
+  | (?:[kKMGTP]i?[Bb]|[mg]b|[kKMGTP]?(?:FLOP[sS]?|M[aA][cC]s?|Hz|Wh?|J)|[bB]ytes
+      |dB|x|m|{"|".join([*SECONDS, *MULTIPLES])})
 )(?![\w/@-]|\.\w)"""
 """Any other word after a number is no part of it."""
 
+_UNIT_IN_NAME = re.compile(r"(?:_|[(\[])([^\W_]+)[)\]]?$")
 _OF_MEMORY = re.compile(r"(?i)mem|byte|(?<![a-z])v?ram|disk|size")
 _OF_TIME = re.compile(r"(?i)time|elapsed|duration|latency|took")
 
 
 def factor(unit: str, metric: str) -> tuple[float, str]:
     """What to multiply by, for seconds or for a plain count, and the unit that is left of the printed one."""
+    # `latency_ms: 12.5 ms` is in the unit of its name.
+    stated = _UNIT_IN_NAME.search(metric)
+    for table in (SECONDS, MULTIPLES):
+        if stated and stated[1] in table and unit in table:
+            return table[unit] / table[stated[1]], ""
     if unit == "B" and _OF_MEMORY.search(metric):
         return 1, "bytes"
     if unit == "m" and is_time(metric):
@@ -52,7 +59,7 @@ def differ(one: tuple[float, str], other: tuple[float, str]) -> bool:
         return _dimension(unit) != _dimension(other_unit)
     # Programs often leave a unit out of some lines. That is safe until the bare number could be on another scale.
     if unit == "%":
-        return 0 < abs(number) <= 1 and max(abs(one[0]), abs(other[0])) > 1
+        return 0 < abs(number) <= 1 and one[0] != other[0]
     return number != 0 and SECONDS.get(unit.partition("/")[0], 1) != 1
 
 

@@ -6,31 +6,49 @@ Only objectives and constraints are read this way: any word before a number woul
 import re
 from collections.abc import Iterator
 
-from tunery_server.collectors.numbers import Quantity, read_quantity
+from tunery_server.collectors import units
+from tunery_server.collectors.numbers import Brackets, Quantity, read_quantity
 from tunery_server.collectors.readings import Role, Value
 
 # The ranges are accents and vowel signs, which \w leaves out, and what invalid UTF-8 becomes.
 IN_NAME = r"[\w/.@\-\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e\ufffd]"
 WORD = re.compile(r"[^\W\d_]++")
-BEFORE_TRAINING = re.compile(r"sanity|before (?:any )?(?:training|fine.?tuning)|\b(?:untrained|initial|pre.train)\b")
 
-_CLAUSE = re.compile(r"(?:[^,;|(\[\d]|(?<=[a-z@-])\d)*+\Z")
-_RECAP = re.compile(
-    r"\b(?:best|highest|lowest|max|maximum|min|minimum|previous|prev|baseline|chance|majority|std|stddev)\b"
-    r"(?![ -](?:model|checkpoint|weights|params|parameters|estimator))"
+_HAS_VALUE = re.compile(r"[0-9]|(?i:nan|inf)")
+_MAY_QUALIFY = re.compile(
+    r"best|est|max|min|prev|baseline|chance|majority|std|dev|vari|class|sanity|before|untr|initial"
 )
+_SPLIT = r"(?:(?:train|val|test|dev|eval)\w*+ )?"
+_BEFORE_TRAINING = re.compile(
+    rf"(?:sanity|before (?:any )?(?:training|fine.?tuning)|\buntrained)(?!.*(?:after|final))|\binitial {_SPLIT}\Z"
+)
+_RECAP = re.compile(
+    rf"""(?<![=:\w-])(?<!new[ ])(?:
+        best|highest|lowest|max|maximum|minimum|(?<![\d(][ ])(?<!\d)min|previous|prev|baseline|chance|majority
+      | std|stddev|(?:deviation|variance|std)[ ](?:of|in)|per.class|class[ ]\w++
+    )\.?[ ]{_SPLIT.replace(" ", "[ ]")}\Z""",
+    re.VERBOSE,
+)
+_CLAUSE_END = re.compile(r"[,;|(\[]|(?<![a-z@-])\d")
 _NOT_A_RESULT = re.compile(
     r"\b(?:if|when|unless|until|once|while|whether|target|goal|threshold|expect\w*|desired|requir\w+|need\w*|want\w*"
     r"|should|must|will|would|could|may|aim\w*|hop\w+|above|below|than|least|paper|reported|published|weight\w*"
-    r"|scal\w+|us(?:e|es|ing)|default|set(?:ting)?[ ](?:the[ ])?$|time|every|per|no|not|e\.g)\b"
+    r"|scal\w+|us(?:e|es|ing)|default|set(?:ting)?[ ](?:the[ ])?$|time|every|per|not|e\.g)\b"
 )
 _SPACE = re.compile(r"""(?:["']?[ \t]*+(?:[|\u2502\u2503\u2551]|[-=]++>|-(?=[ ])|\u2192|\.{2,}+)[ \t]*+|[ \t]++)""")
 _BRACKETS = re.compile(r"[ ]?[(\[](?P<about>[^()\[\]]{1,40})[)\]][ ]*+[:=]?[ \t]*+")
-_VERB = re.compile(r"[ ](?:(?:score|value|rate)[ ])?(?:is|was|of|reached|equals)(?:[ ]*+:)?[ ]++")
-_SENTENCE = re.compile(
-    r"[ ](?P<about>(?:of|on|at|for|after|over|in|across|with|score|value)\b[^|;=]{0,80}?)"
-    r"(?:[ ]*+[:=]|[ ](?:is|was)\b:?|[ ]*+\|(?P<label>[^|:=\d]{1,40}+)[:=])[ \t]*+(?![^\W\d]++[ ])"
+_VERB = re.compile(
+    r"[ ](?:(?:score|value|rate)[ ])?(?:is[ ]now|is|was|of|reached|equals|(?:improved|rose|fell)[ ]to)(?:[ ]*+:)?[ ]++"
 )
+_SENTENCE = re.compile(
+    r"""[ ](?P<about>(?:of|on|at|for|after|over|in|across|with|score|value)\b(?:\w=[^\s,:]++,?|[^|;,=]){0,80}?)
+    (?:[ ]*+:|[ ]=|[ ](?:is|was)\b:?|[ ]*+\|(?P<label>[^|:=\d]{1,40}+)[:=])[ \t]*+(?![^\W\d]++[ ])""",
+    re.VERBOSE,
+)
+_SIGN = re.compile(r"[ ]*+[:=][ \t]*+")
+_WORD_BEFORE = re.compile(r"(?<![\w.%-])[^\W\d_][\w-]*+[ ]\Z")
+_IS_PROSE = re.compile(r"[ ](?:is|are|was|means|would|will|lower|higher|times|of|to|or|from|by|CI|confidence)\b")
+_COUNTED = re.compile(r"(?<!class )(?<!label )(?<![\w=.@-])\d++")
 _SHARE_BEFORE = re.compile(r"(?<![\w.])[0-9][0-9.]{0,20}+[ ]?%(?=[ ]\Z)")
 # What follows a value in a record: its end, a separator, a unit, or the next name and its own value.
 _RECORD_GOES_ON = re.compile(
@@ -39,6 +57,7 @@ _RECORD_GOES_ON = re.compile(
       | (?:[ ][^\s\d][^\s:=]*+){1,3}?(?:[ ]*+[:=]|[ ]++[-+]?\.?[0-9])""",
     re.VERBOSE,
 )
+_FIELD_END = re.compile(r"[ ]?[,|]|[ ]{2}|\s*+$")
 _SENTENCE_GOES_ON = re.compile(r"[ ](?:on|at|in|after|and|with|over|for|across)\b")
 _ANOTHER_NUMBER = re.compile(r"[ \t|\u2502\u2503\u2551]++(?P<number>[-+]?[0-9.]*[0-9])%?(?![^\s|\u2502\u2503\u2551])")
 _LINE_START = re.compile(r"(?:^|[|\u2502\u2503\u2551\t*\]:,;-]|[ ]{2}|\d)[ ]*+\Z")
@@ -46,33 +65,34 @@ _HELD_OUT = frozenset(("test", "testing", "val", "valid", "validation", "dev", "
 _OF_THE_WHOLE = frozenset(
     """a an the of on at for after over in across with this our all model net network classifier final overall total
     set data dataset score value rate mean average avg epoch epochs step steps iteration iterations iter round fold
-    folds seed run end samples images examples is was trained""".split()  # noqa: SIM905
+    folds seed run end samples images examples is was trained we it got has have reached achieved achieves obtained
+    and done current new improvement saved info""".split()  # noqa: SIM905
 )
-_COUNTERS = ("epoch", "step", "iteration", "fold", "batch", "size")
+_COUNTERS = ("epoch", "step", "iteration", "fold", "batch", "size", " in", "took", "time")
 
 
-def role_of(text: str, start: int) -> Role:
-    """By the words before a name, back to the last number or separator."""
-    before = text[max(0, start - 80) : start].lower()
-    if BEFORE_TRAINING.search(before):
-        return Role.CHECK
-    clause = _clause(before)
-    return Role.RECAP if _RECAP.search(clause) and "test" not in clause else Role.RESULT
+def role_of(before: str) -> tuple[Role, str]:
+    """Of a pair, by the text before its name, in lower case; with its topic."""
+    if not _MAY_QUALIFY.search(before):
+        return Role.RESULT, ""
+    if _BEFORE_TRAINING.search(before):
+        return Role.CHECK, ""
+    recap = _RECAP.search(before)
+    return (Role.ASIDE, recap[0].strip()) if recap and "test" not in recap[0] else (Role.RESULT, "")
 
 
-def about(words: str) -> tuple[Role, str]:
-    """Whether words such as `on the test set` or `of class 3` tell of the whole result, and if not, of which part."""
+def about(words: str, lesser: Role = Role.PART) -> tuple[Role, str]:
+    """Whether words such as `on the test set` or `of class 3` tell of the whole result; if not, with their topic."""
     lowered = words.lower()
     found = set(WORD.findall(lowered))
-    if BEFORE_TRAINING.search(lowered):
+    if _BEFORE_TRAINING.search(lowered):
         return Role.CHECK, ""
-    if found.isdisjoint(("class", "label", "category")) and (found & _HELD_OUT or found <= _OF_THE_WHOLE):
+    is_of_training = bool(found & {"train", "training"}) and found.isdisjoint(("after", "end"))
+    is_of_part = not found.isdisjoint(("class", "label", "category", "std", "deviation", "baseline"))
+    is_of_whole = found - {"training"} <= _OF_THE_WHOLE and not is_of_training
+    if not is_of_part and (is_of_whole or found & _HELD_OUT):
         return Role.RESULT, ""
-    if _RECAP.search(lowered) or (found & {"train", "training"} and "after" not in found and "end" not in found):
-        return Role.RECAP, ""
-    if found - {"training"} <= _OF_THE_WHOLE:
-        return Role.RESULT, ""
-    return Role.PART, " ".join(re.sub(r"(?:epoch|step|iter\w*)\W*+\d++", "", lowered).split())
+    return Role.ASIDE if is_of_training else lesser, " ".join(_COUNTED.sub("", lowered).split())
 
 
 class Wording:
@@ -87,58 +107,71 @@ class Wording:
         self.key = (field or name).lower()
         """A line that lacks this, in lower case, has no value."""
 
-    def find(self, text: str, *, is_counted: bool) -> Value | None:
-        found = list(self._values(text, self._spelled, 0, is_counted))
+    def find(self, text: str, *, brackets: Brackets) -> Value | None:
+        if not _HAS_VALUE.search(text):
+            return None
+        found = list(self._values(text, self._spelled, 0, brackets))
         if not found and self._parts and (head := self._parts[0].search(text)):
-            fields = self._values(text, self._parts[1], head.end(), is_counted, is_field=True)
+            fields = self._values(text, self._parts[1], head.end(), brackets, is_field=True)
             found = [each for each in fields if not each[0]][:1]
-        results = [each for each in found if each[1].role == Role.RESULT] or found
         # In `train loss 0.3, val loss 0.4` neither is `loss`.
-        if len({word for word, _ in results}) > 1:
-            results = [each for each in results if not each[0]]
-        return results[-1][1] if results else None
+        if len({word for word, _ in found}) > 1:
+            found = [each for each in found if not each[0]]
+        return found[-1][1] if found else None
 
     def _values(
-        self, text: str, name: re.Pattern[str], start: int, is_counted: bool, *, is_field: bool = False
+        self, text: str, name: re.Pattern[str], start: int, brackets: Brackets, *, is_field: bool = False
     ) -> Iterator[tuple[str, Value]]:
         """Each with the word before its name."""
         for _, found in zip(range(8), name.finditer(text, start), strict=False):
             before = text[max(0, found.start() - 80) : found.start()]
             if _NOT_A_RESULT.search(_clause(before.lower())):
                 continue
-            value = self._after(text, found.end(), bool(_LINE_START.search(before)), is_counted, is_field)
-            if value := value or self._before(text, found):
-                role = role_of(text, found.start())
-                word = re.search(r"(?<![\w.%])[^\W\d_]++[ ]\Z", before)
-                yield word[0] if word else "", value if role == Role.RESULT else value._replace(role=role)
+            word = _WORD_BEFORE.search(before)
+            value = self._after(text, found.end(), before, brackets, is_field) or self._before(text, found)
+            if value:
+                role, topic = role_of(before.lower())
+                yield word[0] if word else "", value if role == Role.RESULT else value._replace(role=role, topic=topic)
 
-    def _after(self, text: str, at: int, starts_field: bool, is_counted: bool, is_field: bool) -> Value | None:
+    def _after(self, text: str, at: int, before: str, brackets: Brackets, is_field: bool) -> Value | None:
         def quantity(lead: re.Match[str] | None) -> Quantity | None:
-            return lead and read_quantity(text, lead.end(), self._name, is_wanted=True, is_counted=is_counted)
+            return lead and read_quantity(text, lead.end(), self._name, is_wanted=True, brackets=brackets)
 
-        if is_field and (found := quantity(re.compile(r"[ ]*+[:=][ \t]*+").match(text, at))):
+        word = _WORD_BEFORE.search(before)
+        starts_field = bool(_LINE_START.search(before)) and not word
+        if is_field and (found := quantity(_SIGN.match(text, at))):
             return _value(found)
         if found := quantity(_SPACE.match(text, at)):
-            return _in_record(text, found, starts_field)
-        if (found := quantity(_VERB.match(text, at))) and _ends_sentence(text, found, starts_field):
-            return _value(found)
-        for lead in filter(None, (_BRACKETS.match(text, at), _SENTENCE.match(text, at))):
-            label, words = lead.groupdict().get("label"), lead["about"]
+            value = _in_record(text, found, starts_field)
+            is_plain = word is None or before.lower().endswith("new best ")
+            return value and _qualified(value, word[0] if word and not is_plain else "", Role.ASIDE)
+        for lead in filter(None, (_VERB.match(text, at), _BRACKETS.match(text, at), _SENTENCE.match(text, at))):
+            label, words = lead.groupdict().get("label"), lead.groupdict().get("about") or ""
             if words.lower().rstrip().endswith(_COUNTERS) or (label and self.key.split()[-1] not in label.lower()):
                 continue
-            if (found := quantity(lead)) and _ends_sentence(text, found, starts_field):
-                role, topic = about(words) if lead.re is _SENTENCE or not _is_unit(words) else (Role.RESULT, "")
-                return _value(found)._replace(role=role, topic=topic)
+            found = quantity(lead)
+            if not (found and _ends_sentence(text, found, starts_field)):
+                continue
+            if found.unit in units.SECONDS and not (starts_field or units.is_time(self._name)):
+                continue  # How long it took to work the metric out.
+            if lead.re is _BRACKETS:
+                return _qualified(_value(found), "" if _is_unit(words) else words, Role.ASIDE)
+            rest = text[found.end : found.end + 60] if _SENTENCE_GOES_ON.match(text, found.end) else ""
+            subject = _clause(before).rpartition(":")[2].rpartition("]")[2].rpartition(" - ")[2]
+            return _qualified(_value(found), f"{subject} {words} {rest}", Role.PART if starts_field else Role.ASIDE)
         return None
 
     def _before(self, text: str, name: re.Match[str]) -> Value | None:
         """`reached 93.5% accuracy`"""
         share = _SHARE_BEFORE.search(text, max(0, name.start() - 30), name.start())
-        ends = re.match(r"[.!]?\s*+$|,", text[name.end() :]) or _SENTENCE_GOES_ON.match(text, name.end())
-        if not (share and ends) or _NOT_A_RESULT.search(_clause(text[: share.start()][-80:].lower())):
+        rest = text[name.end() : name.end() + 60]
+        if not (share and (re.match(r"[.!]?\s*+$|,", rest) or _SENTENCE_GOES_ON.match(rest))):
             return None
-        found = read_quantity(text[: name.start()], share.start(), self._name, is_wanted=True)
-        return found and _value(found)._replace(role=role_of(text, share.start()))
+        subject = _clause(text[max(0, share.start() - 80) : share.start()].lower())
+        found = read_quantity(share[0], 0, self._name, is_wanted=True)
+        if found is None or _NOT_A_RESULT.search(subject):
+            return None
+        return _qualified(_value(found), f"{subject.rpartition(':')[2]} {rest.partition(',')[0]}", Role.ASIDE)
 
 
 def whole_word(name: str) -> re.Pattern[str]:
@@ -147,11 +180,16 @@ def whole_word(name: str) -> re.Pattern[str]:
 
 def _clause(before: str) -> str:
     """The words since the last number or separator."""
-    return found[0] if (found := _CLAUSE.search(before)) else ""
+    return _CLAUSE_END.split(before)[-1]
 
 
 def _is_unit(words: str) -> bool:
-    return len(words) <= 3 and words.lower() not in _HELD_OUT
+    return words == "%" or bool(re.fullmatch(units.UNIT, words, re.VERBOSE))
+
+
+def _qualified(value: Value, words: str, lesser: Role) -> Value:
+    role, topic = about(words, lesser)
+    return value._replace(role=role, topic=topic)
 
 
 def _value(found: Quantity) -> Value:
@@ -166,12 +204,12 @@ def _in_record(text: str, found: Quantity, starts_field: bool) -> Value | None:
         # A whole number after a fraction is the count of samples, as in scikit-learn's report.
         is_support = other["number"].isdigit() and not found.is_whole and not _ANOTHER_NUMBER.match(text, other.end())
         return _value(found) if is_support else Value(None)
-    if found.is_whole and not starts_field and not re.match(r"[ ]?[,|]|[ ]{2}", text[found.end : found.end + 2]):
+    if _IS_PROSE.match(text, found.end) or (not starts_field and "/" in text[max(0, found.end - 8) : found.end]):
         return None
-    is_prose = re.match(r"[ ](?:of|out|to|times|and|or|from|is|by|for|in|on|at)[ ]", text[found.end : found.end + 8])
-    if found.is_whole and is_prose:
-        return None
-    goes_on = _RECORD_GOES_ON.match(text, found.end) or _SENTENCE_GOES_ON.match(text, found.end)
+    if found.is_whole:
+        ends = _RECORD_GOES_ON if starts_field else _FIELD_END
+        return _value(found) if ends.match(text, found.end) else None
+    goes_on = starts_field or _RECORD_GOES_ON.match(text, found.end) or _SENTENCE_GOES_ON.match(text, found.end)
     return _value(found) if goes_on else None
 
 

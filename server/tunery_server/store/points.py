@@ -29,7 +29,7 @@ _PUT = {
 }
 
 
-def _peers(*, by_place: bool, with_metrics: bool) -> Prepared:
+def _peers(by: str, *, with_metrics: bool) -> Prepared:
     curve = (
         sa.select(points.c.value)
         .where(
@@ -44,15 +44,19 @@ def _peers(*, by_place: bool, with_metrics: bool) -> Prepared:
     restart = sa.bindparam("at_restart", type_=sa.Integer)
     latest = curve.where(points.c.step <= step).order_by(points.c.step.desc())
     # The step of a peer that has started over by then is another place, and so is one that it counted by the epoch.
-    is_same_place = (points.c.position.is_(None) if by_place else sa.true()) & (points.c.restart == restart)
+    is_same_place = (points.c.position.is_(None) if by != "step" else sa.true()) & (points.c.restart == restart)
     value = latest.with_only_columns(sa.case((is_same_place, points.c.value))).scalar_subquery()
     came_so_far = trials.c.step >= step
-    if by_place:
+    if by != "step":
         placed = curve.where(points.c.position.is_not(None))
         before = placed.where(points.c.restart == restart, points.c.position <= position)
         value = sa.func.coalesce(before.order_by(points.c.position.desc()).scalar_subquery(), value)  # type: ignore[assignment]
         beyond = placed.where(sa.tuple_(points.c.restart, points.c.position) >= sa.tuple_(restart, position))
         came_so_far = sa.case((placed.exists(), beyond.exists()), else_=came_so_far)
+    if by == "mean":
+        mean = curve.with_only_columns(sa.func.avg(points.c.value)).where(points.c.restart <= restart)
+        mean = mean.where(points.c.value.between(-_HUGE, _HUGE))
+        value = sa.case((curve.where(points.c.restart == restart).exists(), mean.scalar_subquery()))  # type: ignore[assignment]
     columns = (trials.c.number, value, came_so_far | (trials.c.state == TrialState.SUCCEEDED), trials.c.gave_step)
     return Prepared(
         sa.select(*columns, *[trials.c.metrics] * with_metrics)
@@ -68,7 +72,7 @@ def _peers(*, by_place: bool, with_metrics: bool) -> Prepared:
     )
 
 
-_PEERS = {(one, other): _peers(by_place=one, with_metrics=other) for one in (False, True) for other in (False, True)}
+_PEERS = {(by, need): _peers(by, with_metrics=need) for by in ("step", "place", "mean") for need in (False, True)}
 
 
 class Location(NamedTuple):
@@ -77,6 +81,8 @@ class Location(NamedTuple):
     step: float
     restart: int
     position: float | None
+    is_mean: bool = False
+    """Whether each peer is taken by the mean of its points so far, which are one a fold."""
 
 
 class Peer(NamedTuple):
@@ -149,7 +155,8 @@ def peers(
     """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN."""
     values = {"study": trial.study_id, "own": trial.number, "name": metric, "oldest": total - PEER_WINDOW}
     values |= {"at": at.step, "at_restart": at.restart, "at_position": at.position}
-    rows = _PEERS[at.position is not None, with_metrics](tx, values)
+    by = "mean" if at.is_mean else "step" if at.position is None else "place"
+    rows = _PEERS[by, with_metrics](tx, values)
     return {row[0]: Peer(*row[1:]) for row in rows if row[1] is not None}
 
 

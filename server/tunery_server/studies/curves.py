@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tunery_server.collectors import Report
-from tunery_server.collectors.report import SUMMARY, Place, quoted
+from tunery_server.collectors.report import SUMMARY, Finality, Place, quoted
 from tunery_server.store.points import PointKey, PointRecord, PointValue
 from tunery_server.store.records import TrialRecord, TrialState
 
@@ -47,6 +47,8 @@ class Series:
     unit: str = ""
     earlier_units: dict[str, float] = field(default_factory=dict)
     """By each unit that was printed before `step`, its largest value."""
+    settled: tuple[float, str] | None = None
+    """While `last` is a running value in mid-epoch: the step before's value, and its line."""
     is_replaced: bool = False
     """Whether the program prints it several times a step."""
     unjudged_since: tuple[int, float | None] | None = None
@@ -82,6 +84,10 @@ class Series:
             return [self.folds[str(SUMMARY)]]
         folds = [values for fold, values in self.folds.items() if fold != str(SUMMARY)]
         return folds if len(folds) > 1 else []
+
+    @property
+    def has_one_point_a_fold(self) -> bool:
+        return self.points > 1 and self.points == len(self.averaged_folds)
 
     def value(self, objective: Objective | None) -> float | None:
         def chosen(last: float | None, *others: float | None) -> float | None:
@@ -170,6 +176,7 @@ class Curves:
             series.is_replaced |= bool(report.line) and value != series.last
         else:
             fold_best = objective.best_of(*earlier) if objective else None
+            series.settled = None if series.last is None else (series.last, series.line)
             _settle_last(series, objective)
             if (restart := place.restart if place else 0) != series.restart:
                 # A metric with one point to a restart is measured once an epoch, and its training goes on.
@@ -177,6 +184,8 @@ class Curves:
                     series.before_training, series.training_best = series.points, None
                 series.restart, series.before_restart = restart, series.points
             series.points += 1
+        if report.finality != Finality.RUNNING or report.step is None:
+            series.settled = None
         series.step, series.last, series.stated, series.fold = step, value, None, report.fold
         series.position = place and (series.points - series.before_restart if report.step is None else place.position)
         series.unit = report.units.get(metric, "")
@@ -204,6 +213,14 @@ def set_values(trial: TrialRecord, objectives: Sequence[Objective], values: Mapp
         if objective.metric in values and objective.metric in trial.series:
             series = series_of(trial, objective.metric)
             series.stated = values[objective.metric]
+            _update(trial, objective, series)
+
+
+def drop_running_values(trial: TrialRecord, objectives: Sequence[Objective]) -> None:
+    """For a trial that was cut off. One batch's value says little, so the last whole step's counts."""
+    for objective in objectives:
+        if (series := series_of(trial, objective.metric)).settled:
+            (series.last, series.line), series.settled = series.settled, None
             _update(trial, objective, series)
 
 

@@ -64,7 +64,7 @@ class _Recording:
             series = self._curves[metric]
             if series.unjudged_since and report.step not in (None, series.step):
                 since, series.unjudged_since = series.unjudged_since, None
-                if report.finality != Finality.CLOSING and (reason := self._ask({metric: since}, report)):
+                if report.finality != Finality.UNJUDGED and (reason := self._ask({metric: since}, report)):
                     return reason
         return None
 
@@ -72,7 +72,7 @@ class _Recording:
         settled = {}
         for metric in self._watched:
             series = self._curves[metric]
-            if metric not in report.metrics or report.finality == Finality.CLOSING:
+            if metric not in report.metrics or report.finality == Finality.UNJUDGED:
                 continue
             if self._may_be_replaced(metric, report):
                 series.unjudged_since = series.unjudged_since or before[metric]

@@ -18,8 +18,9 @@ def why_unsure(
     """At a run's end: a value that could not be read, or a change of unit. `best` is the study's best other trial."""
     whole_curves = {objective.metric for objective in definition.objectives if objective.use_best}
     for metric in definition.wanted_metrics:
-        doubt = diagnosis.doubt(metrics, state, metric, needs_curve=metric in whole_curves)
-        if problem := doubt or unit_change(metric, series_of(trial, metric), best):
+        series = series_of(trial, metric)
+        unread = diagnosis.unread(metrics, state, metric, needs_curve=metric in whole_curves or bool(series.folds))
+        if problem := unread or unit_change(metric, series, best):
             return problem
     return ""
 

@@ -242,6 +242,7 @@ def _conclude(change: Change, run: RunRecord, trial: TrialRecord, outcome: Outco
         change.end_trial(trial, TrialState.SUCCEEDED, "; ".join(filter(None, (folds, sameness.warning(change, trial)))))
         return
     if counts_so_far and not unsure:
+        curves.drop_running_values(trial, objectives)
         trial.timed_out, limit = True, format_duration(to_seconds(spec.timeout))
         message = f"timed out after {limit}, and counts by its value so far"
         change.end_trial(trial, TrialState.STOPPED, "; ".join(filter(None, (message, folds))))

@@ -10,7 +10,7 @@ from tunery_server.collectors import Cursor
 from tunery_server.collectors.files import Piece
 from tunery_server.collectors.reader import FILE_SOURCES
 from tunery_server.store.records import TrialRecord
-from tunery_server.studies import curves, result_checks
+from tunery_server.studies import curves, result_checks, results
 from tunery_server.studies.curves import Curves
 from tunery_server.studies.definition import Definition
 
@@ -30,7 +30,7 @@ class SavedLog:
     """As a trial would have them."""
     message: str
     problem: str
-    """Why a trial with this output would fail."""
+    """Why a trial with this output would have no result."""
 
 
 def read(definition: Definition, chunks: Iterable[bytes]) -> SavedLog:
@@ -60,6 +60,7 @@ def read(definition: Definition, chunks: Iterable[bytes]) -> SavedLog:
     summary.save()
     problem = problem or result_checks.why_unsure(definition, spec, cursor.state, trial, None)
     problem = problem or result_checks.why_missing(definition, spec, cursor.state, trial)
+    problem = problem or results.why_infeasible(trial.metrics, definition.objectives) or ""
     return SavedLog(list(points.values()), trial.metrics, curves.about_folds(trial, definition.objectives), problem)
 
 

@@ -71,7 +71,9 @@ def _standings(
 ) -> list[Standing]:
     tx, bounds = change.tx, change.definition.bounds
     objectives = [objective for objective in change.definition.objectives if objective.metric in stopper.objectives]
-    at = points.Location(leading.step or 0, leading.restart, leading.position)
+    # With one value a fold, a trial is as good as its mean so far, and one hard fold says little.
+    is_mean = stopper.needs_peers and all(curves[each.metric].has_one_point_a_fold for each in objectives)
+    at = points.Location(leading.step or 0, leading.restart, leading.position, is_mean)
     found = [
         points.peers(tx, trial, change.study.total, objective.metric, at, with_metrics=bool(bounds))
         if stopper.needs_peers
@@ -95,5 +97,8 @@ def _standings(
         count = min(stopper.needs_recent, series.points - series.before_training)
         recent = points.latest_values(tx, trial, metric, count) if count else ()
         best = objective.best_of(series.training_best if series.before_training else series.earlier_best, series.last)
-        standings.append(Standing(metric, objective.maximize, series.last, best, values, rivals, recent))
+        latest = series.last
+        if is_mean:
+            latest = best = series.value(objective) or 0
+        standings.append(Standing(metric, objective.maximize, latest, best, values, rivals, recent))
     return standings

@@ -79,7 +79,7 @@ def _are_several(parts: Sequence[str], before: Sequence[str]) -> bool:
         if _HOLDS_OPTIONS.search(name) or (_OPTION.fullmatch(value) and not value.startswith("-" + SLOT)):
             return False
         if first.startswith("-"):
-            return bool(_OPTION.fullmatch(second))
+            return any(_OPTION.fullmatch(part) for part in parts[1:])
         is_flags_value = bool(flag) and flag not in _TAKES_ASSIGNMENTS
         return not is_flags_value and bool(_OPTION.fullmatch(second) or _ASSIGNMENT.fullmatch(second))
     if not before or _PYTHON.fullmatch(programs.name_of(before[-1])):

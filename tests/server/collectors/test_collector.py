@@ -102,7 +102,7 @@ LINES = {
     "acc:1": Report({"acc": 1}),
     "  eval_loss   =   0.25": Report({"eval_loss": 0.25}),
     "I0105 12:30:01.123456 77 train.py:12] acc=0.9": Report({"acc": 0.9}),
-    "Epoch [2/5], Step [100/600], Loss: 0.31": Report({"Loss": 0.31}, 100, Place(0, 2 + 100 / 1100 / 2)),
+    "Epoch [2/5], Step [100/600], Loss: 0.31": Report({"Loss": 0.31}, 100, Place(0, 2 + 100 / 600 / 2)),
     "train acc: 0.9, val acc: 0.8": Report({"train acc": 0.9, "val acc": 0.8}),
     "acc: 0.8 (best acc: 0.9)": Report({"acc": 0.8, "best acc": 0.9}),
     "acc=0.9, time per epoch: 12": Report({"acc": 0.9}),

@@ -34,6 +34,9 @@ epoch     train_loss  valid_loss  time
 1         0.32        0.27        00:04
 """
 TABLES = [
+    ("iter  loss  acc\n1     0.5   0.6\nsaving\n2     0.4   0.8\n", "acc", [(1, 0.6), (2, 0.8)]),
+    ("epoch  acc  cp  dur\n    1  0.5   +  0.1\n    2  0.4      0.1\n", "acc", [(1, 0.5), (2, 0.4)]),
+    ("epoch  loss  acc\n1      0.5   0.6\nConfusion matrix:\n50  2  1\n", "acc", [(1, 0.6)]),
     (box(20.5, 256) + box("1.03e+03", 512), "ep_rew_mean", [(256, 20.5), (512, 1030)]),
     (box(20.5, 256), "rollout/ep_rew_mean", [(256, 20.5)]),
     (

@@ -52,6 +52,12 @@ WHOLE = {
     "0.85 (-0.50)": 0.85,
     "0.85 (17)": 0.85,
     "2,410 (9.41 KB)": 2410,
+    "0.5 (3.2s)": 0.5,
+    "0.5 (1.2 GB)": 0.5,
+    "0.5 (120.5 it/s)": 0.5,
+    "-31.6 (26.8)": -31.6,
+    "9 out of 10": 0.9,
+    "0.8 G loss: 0.2": 0.8,
     "0.5 -> 0.4": 0.4,
     "0.5 min loss: 0.3": 0.5,
     "0.5 s: 3": 0.5,
@@ -70,6 +76,10 @@ AMBIGUOUS = [
     "2 x 10^-3",
     "0.9 (0.3)",
     "3xyz",
+    "120.5 (80.2)",
+    "**0.4**",
+    "USD 0.4",
+    "mean=0.4",
 ]
 
 
@@ -165,3 +175,24 @@ def test_a_metric_that_changes_its_unit_fails(texts):
 )
 def test_units_that_convert_are_one(texts, last):
     assert result("step=1 acc: {}\nstep=2 acc: {}".format(*texts)) == last
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("Mean acc: 3.7 (0.9)", 3.7),
+        ("Iter 200 acc 1.50 (0.25)", 0.25),
+        ("[7/9] acc: 0.90 (0.05)", 0.05),
+        ("Time 0.002 (0.009) acc 37.5 (19.3)", 19.3),
+    ],
+)
+def test_the_rest_of_the_line_says_what_a_bracket_holds(line, value):
+    assert result(line) == value
+
+
+def test_an_epochs_bracket_may_be_the_best_so_far():
+    assert result("epoch 2 acc: 0.80 (0.85)").startswith("cannot read")
+
+
+def test_a_name_that_states_its_unit_keeps_it():
+    assert [result(f"latency_ms: {text}", "latency_ms") for text in ("12.5 ms", "1.5 s")] == [12.5, 1500]

@@ -120,6 +120,15 @@ FOLDS = [
     "acc for fold 0: 2 %\nacc for fold 1: 4 %\n",
     "[CV 1/2] END C=1; acc=2\n[CV 2/2] END C=1; acc=4\n",
     "seed=42 acc=2\nseed=7 acc=4\n",
+    *(
+        f"{label.format(1)} acc: 2\n{label.format(2)} acc: 4\n"
+        for label in ("K-Fold {}", "{}-th fold", "Split {}", "Results of fold {}:")
+    ),
+    "acc: 2\nFold 1 done\nacc: 4\nFold 2 done\n",
+    "".join(f"epoch 1 acc: 9\nepoch 2 acc: {2 * fold}\nFold {fold} acc: {2 * fold}\n" for fold in (1, 2)),
+    "Fold 1\nFinal results\nacc: 2\nFold 2\nFinal results\nacc: 4\n",
+    "Fold 1 acc: 2\nFold 2 acc: 4\nBest fold: 2 acc: 4\n",
+    "fold   acc\n0      2.0\n1      4.0\n",
     "Fold 1 acc=2\nFold 2 acc=4\nFold 1 acc=2\nFold 2 acc=4\n",
 ]
 
@@ -135,7 +144,9 @@ def test_the_best_of_folds_is_the_mean_of_each_ones_best():
 
 
 @pytest.mark.parametrize("folds", FOLDS[:2] + FOLDS[4:7])
-@pytest.mark.parametrize("summary", ["Mean acc: 3.5", "acc: 3.5 \u00b1 1.0", "===== CV =====\nacc: 3.5"])
+@pytest.mark.parametrize(
+    "summary", ["Mean acc: 3.5", "Test acc: 3.5", "5-fold acc: 3.5", "acc: 3.5 \u00b1 1.0", "===== CV =====\nacc: 3.5"]
+)
 def test_the_programs_own_summary_takes_the_means_place(folds, summary):
     found = read(folds + summary, use="best")
     assert (found.metrics["acc"], found.message) == (3.5, "")
@@ -146,6 +157,7 @@ def test_the_programs_own_summary_takes_the_means_place(folds, summary):
     "log",
     [
         "fold: 0\nseed: 42\nepoch 1 acc=2\nepoch 2 acc=4\n",
+        "seed: 42\nepoch 1 acc=1\nepoch 2 acc=2\nEvaluating with seed 7: acc=4\n",
         "step=1 seed=11 acc=2\nstep=2 seed=12 acc=4\n",
         "seed 1\nepoch 1 acc=2\nseed 2\nepoch 2 acc=4\n",
         "Using 5-fold splits, run 3 epochs\nacc=2\nrun 4\nacc=4\n",
@@ -238,3 +250,25 @@ def test_richs_bar_gives_each_epoch_what_the_next_opens_with(width):
         progress.update(task, completed=9, shown=f"loss: 0.200{acc}")
     assert curve(log.getvalue()) == [(0, 0.5), (1, 0.7), (2, 0.9)]
     assert values(log.getvalue(), "loss") == [2.2, 1.2, 0.2]
+
+
+def test_a_training_on_all_the_data_after_the_folds_is_the_result():
+    assert result(FOLDS[1] + "Training on all the data\nEpoch 1 acc=5\nEpoch 2 acc=6\n") == 6
+
+
+def test_a_fold_that_cannot_be_read_is_not_left_out_of_the_mean():
+    assert "`Fold 2 acc: 0,9`" in result("Fold 1 acc: 0.8\nFold 2 acc: 0,9\nFold 3 acc: 0.7\n")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Epoch 1 iter 100 acc=0.5\nEpoch 1 iter 200 acc=0.9\nEpoch 1 iter 300 acc=0.7\n",
+        "Step 1: load\nStep 2: train\nacc=0.5\nacc=0.9\nacc=0.7\nStep 3: done\n",
+        "lr=0.1 step=10\nacc=0.5\nacc=0.9\nacc=0.7\n",
+        "Epoch 1 acc=0.5\nEpoch 2 acc=0.9\nTesting\nacc=0.7\n",
+        "".join(f"\rTraining: 50%|#| {n}/3 [00:01<00:01, 5it/s, acc={v}]" for n, v in enumerate((0.5, 0.9, 0.7), 1)),
+    ],
+)
+def test_measurements_that_share_a_step_are_all_points(log):
+    assert values(log.replace("acc", "val_acc"), "val_acc") == [0.5, 0.9, 0.7]

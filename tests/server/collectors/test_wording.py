@@ -124,3 +124,57 @@ def test_never_printed_quotes_the_nearest_line_and_a_pattern_that_reads_it(line,
 
 def test_never_printed_notices_another_spelling():
     assert "`Val Acc 0.9`; spell the metric as it is printed" in result("Val Acc 0.9", "val_acc")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Computing acc on test set, elapsed time: 3.21s",
+        "Evaluated acc on 10000 test images in: 3.2s",
+        "Computing acc 10/10",
+        "acc (std): 0.01",
+        "acc (top-5): 0.99",
+        "acc 95% CI: [0.88, 0.93]",
+        "A gain in acc of 0.03.",
+        "Random guessing gives an acc of 0.10",
+        "top-5 acc 0.99",
+        "Train acc 0.99",
+        "Class 1 acc: 0.83",
+        "Per-class acc:\n0.5",
+        "Standard deviation of acc: 0.02",
+        "Monitoring acc with factor=0.5",
+        "Plateau of acc at epoch 1, new lr: 0.0001",
+    ],
+)
+def test_a_later_line_about_something_else_leaves_the_result(line):
+    assert values(f"acc: 0.7\n{line}\n") == [0.7]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "time: 1.1 min acc: %s",
+        "New best! acc: %s",
+        "[best] acc=%s",
+        "pool=max acc=%s",
+        "initial lr=0.1 acc=%s",
+        "new best acc %s",
+        "acc %s <- new best!",
+        "acc %s -> saved",
+        "no improvement acc %s",
+        "acc\u00a0%s",
+        "acc is now %s",
+    ],
+)
+def test_remarks_around_a_result_do_not_hide_it(form):
+    assert values(f"Epoch 1 acc 0.5\nEpoch 2 {form % 0.8}\n") == [0.5, 0.8]
+
+
+@pytest.mark.parametrize("line", ["acc for alpha=0.5 is 3.21", "acc with lr=0.01, batch=32: 3.21"])
+def test_a_setting_in_a_sentence_is_not_its_value(line):
+    assert result(line) == 3.21
+
+
+@pytest.mark.parametrize("form", ["acc in episode {}: {}.0", "acc after {} updates: {}.0", "Game {} ended with acc {}"])
+def test_sentences_that_differ_in_a_count_make_a_curve(form):
+    assert values(f"{form.format(1, 20)}\n{form.format(2, 50)}") == [20, 50]

@@ -127,6 +127,31 @@ def test_a_trial_is_compared_with_the_same_place_in_its_peers(feed, program, rul
     assert [trial.state for trial in trials] == ["succeeded"] * 4 + ["stopped"]
 
 
+@pytest.mark.parametrize("rule", ["median", "asha"])
+def test_with_one_value_a_fold_a_trial_is_judged_by_its_mean_so_far(feed, rule):
+    curves = ([6] * 4, [6] * 4, [6] * 4, [1, 1, 9, 1], [9, 9, 1, 1] if rule == "asha" else [9, 9, 5, 1])
+    _, trials = feed(*(log("Fold {epoch} loss: {loss}", each) for each in curves), early_stopping=rule)
+    assert [trial.state for trial in trials[3:]] == ["succeeded", "stopped"]
+
+
+@on_sqlite
+def test_the_first_epoch_is_compared_by_how_much_of_it_is_done(feed):
+    def epoch(steps, gain):
+        return "".join(
+            f"Epoch [1/1], Step [{n}/{steps}], loss: {9 - 8 * n / steps - gain}\n" for n in range(1, steps + 1)
+        )
+
+    _, trials = feed(*[epoch(4, 0)] * 3, epoch(16, 0.1), early_stopping="median")
+    assert trials[3].state == "succeeded"
+
+
+@on_sqlite
+@pytest.mark.parametrize("before", ["baseline loss=50", "step 0: loss 50.0", "Sanity check\nloss=50"])
+def test_a_value_from_before_the_training_stops_nothing(feed, before):
+    _, [trial] = feed(f"{before}\nstep 1 loss=1\n", early_stopping={"name": "threshold", "settings": {"max": 10}})
+    assert (trial.state, trial.metrics["loss"]) == ("succeeded", 1)
+
+
 @on_sqlite
 def test_patience_starts_again_with_each_fold(feed):
     rule = {"name": "patience", "settings": {"reports": 2}}
@@ -223,3 +248,16 @@ def test_a_trial_that_runs_out_of_time_ranks_beside_those_that_finish(client):
     study = client.create_study(managed(script, 3, {"parallel": 3}, {"timeout": 2, "on_timeout": "stop"})).wait()
     assert [trial.state for trial in study.list_trials()] == ["succeeded", "stopped", "failed"]
     assert study.best_trial().number == 2
+
+
+@on_sqlite
+def test_a_value_that_the_timeout_cuts_short_is_not_the_result(client):
+    endings = [
+        "epoch 2 batch 1/100 loss: 0.01\\n",
+        "epoch 2 loss: 0.",
+        "\\rEpoch 2: 1%%| | 1/99 [00:01<00:09, 1it/s, loss=0.01]",
+    ]
+    cases = "".join(f"{number}) printf '{text}';; " for number, text in enumerate(endings, 1))
+    script = f"echo epoch 1 loss: 0.9; case $TUNERY_TRIAL in {cases} esac; sleep 600"
+    study = client.create_study(managed(script, 3, {"parallel": 3}, {"timeout": 2, "on_timeout": "stop"})).wait()
+    assert [trial.metrics["loss"] for trial in study.list_trials()] == [0.9] * 3
