@@ -12,6 +12,7 @@ AWKWARD = [
     *("a", "1", "a=", "a=1,", ":", "a.", "{", "{'a':", "{'a':1}", '"', "\\", "[", "(", "a=[", "a=tensor("),
     *("1%|", "1,000", "[00:00", ":1", "a\ufffd", "\x1b[", "\x1b]", "://"),
     *(" ", "step ", "a=1 ", "python ", ": 1 ", "INFO:", '  File "', ":1: Warning", "tunery-report: {", "a.b"),
+    *("accuracy ", "accuracy of ", "accuracy=1 (", "1.0 (1.0) ", "fold 1 ", "| accuracy ", "\u2501 1/2 "),
 ]
 
 

@@ -61,10 +61,11 @@ def _value(line: str, at: int, name: str, is_wanted: bool) -> Quantity | None:
     value = VALUE.match(line, at)
     if value and (value["call"] or _VALUE_END.match(line, value.end())):
         return read_quantity(line, at, name, is_wanted=False)
-    found = read_quantity(line, at, name, is_wanted=is_wanted) if is_wanted else None
-    if found and (text := _QUOTED.match(line, at)):
+    if not is_wanted:
+        return None
+    if text := _QUOTED.match(line, at):
         return read_whole(text[2], name, is_wanted=True)
-    return found and Quantity(None, "", at)
+    return read_quantity(line, at, name, is_wanted=True) and Quantity(None, "", at)
 
 
 def _unquote(word: str) -> str:

@@ -79,7 +79,9 @@ def _are_several(parts: Sequence[str], before: Sequence[str]) -> bool:
         if _HOLDS_OPTIONS.search(name) or (_OPTION.fullmatch(value) and not value.startswith("-" + SLOT)):
             return False
         if first.startswith("-"):
-            return any(_OPTION.fullmatch(part) for part in parts[1:])
+            # Further on, an option may be a word of a note, unless it is given a parameter.
+            later = (index for index, part in enumerate(parts[1:], 1) if _OPTION.fullmatch(part))
+            return any(index == 1 or SLOT in "".join(parts[index : index + 2]) for index in later)
         is_flags_value = bool(flag) and flag not in _TAKES_ASSIGNMENTS
         return not is_flags_value and bool(_OPTION.fullmatch(second) or _ASSIGNMENT.fullmatch(second))
     if not before or _PYTHON.fullmatch(programs.name_of(before[-1])):

@@ -17,6 +17,7 @@ def refusal(study, command):
     ("command", "fix"),
     [
         ([*TRAIN, "--tag=a --x={{ x }}"], '"--tag=a", "--x={{ x }}"'),
+        ([*TRAIN, "--sizes=1 2 --x {{ x }}"], '"--sizes=1", "2", "--x", "{{ x }}"'),
         ([*TRAIN, "--lr {{ lr * 2 }}"], '"--lr", "{{ lr * 2 }}"'),
         ([*TRAIN, "--verbose", "-a 1 -b {{ x }}"], '"-a", "1", "-b", "{{ x }}"'),
         ([*TRAIN, "lr={{ lr }} +model.n={{ n }}"], '"lr={{ lr }}", "+model.n={{ n }}"'),
