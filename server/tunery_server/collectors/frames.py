@@ -8,6 +8,7 @@ _TQDM = re.compile(
     r"(?<![\w.])(?:(?P<percent>\d{1,3})%[| ][^\[]{0,400}?)??"
     r"(?<![\w.])(?P<count>\d{1,15})(?:/(?P<total>\d{1,15}|\?)|[ ]?[a-z]{1,20}+)[ ]\[\d\d:\d\d[^\]]{0,40}?(?:/s|s/|/\?)"
 )
+_ELAPSED = re.compile(r" \[\d\d:")
 _PERCENT = re.compile(r"(?<![\d.])(?P<count>\d{1,3})%(?:\|[ \d#\u2588-\u258f]*+\||[ ][\u2501\u2500\u2578])")
 _KERAS = re.compile(r"\s*+(?P<count>\d{1,15})/(?P<total>\d{1,15}|Unknown)[ ](?:\[[=>. ]++\]|\u2501|\d\w*+ \S+/step)")
 _RICH = re.compile(
@@ -31,7 +32,7 @@ def frame_of(line: str) -> Frame | None:
     if ("\u2501" in line or "\u2022" in line) and (found := _RICH.search(line)):
         count, total = _counts(found)
         return Frame(count, 100 if found["percent"] else total, _title(line, found), is_sampled=True)
-    if " [" in line and (found := _TQDM.search(line)):
+    if _ELAPSED.search(line) and (found := _TQDM.search(line)):
         return Frame(*_counts(found), _title(line, found))
     if "%" in line and (found := _PERCENT.search(line)):
         return Frame(float(found["count"]), 100, _title(line, found))

@@ -12,10 +12,12 @@ from tunery_server.collectors.numbers import VALUE, Quantity, read_quantity, rea
 START = re.compile(r"""\{(?=[ ]*+(?:["']|\d++:))|^(?=\s*+(?:"[^"]*+"|'[^']*+')[ ]*+:)""")
 
 _TOKEN = re.compile(
-    r"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)(?P<colon>\s*+:\s*+)?|(?P<open>[\[({])|[\])}]"""
+    r"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)
+    (?:(?P<colon>\s*+:\s*+)(?P<plain>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+(?=[,}]|$))?)?
+    |(?P<open>[\[({])|[\])}]""",
+    re.VERBOSE,
 )
 _VALUE_END = re.compile(r"\s*+(?:[,}>]|$)")
-_PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+(?=[,}]|$)")
 _QUOTED = re.compile(r"""(["'])([^"']{1,100}+)\1""")
 _MESSAGE_KEYS = ("message", "msg", "event")
 
@@ -36,28 +38,30 @@ def read_mapping(line: str, start: int, wanted: Collection[str]) -> Mapping:
     key: tuple[str, ...] = ()
     value_start = -1
     for token in _TOKEN.finditer(line, start):
+        word, colon, plain, opening = token.groups()
         is_value = token.start() == value_start
-        if token["open"]:
-            nested = is_value and token["open"] == "{" and len("/".join(key)) < MAX_NAME_LENGTH
+        if opening:
+            nested = is_value and opening == "{" and len("/".join(key)) < MAX_NAME_LENGTH
             paths.append(key if nested else None)
-        elif not token["word"]:
+        elif not word:
             paths.pop()
             if not paths:
                 mapping.end = token.end()
                 break
-        elif token["colon"] and (path := paths[-1]) is not None:
-            key, value_start = (*path, _unquote(token["word"])), token.end()
-            name = ".".join(key) if ".".join(key) in wanted else "/".join(key)
-            if value := _value(line, value_start, name, name in wanted):
+        elif colon and (path := paths[-1]) is not None:
+            key, value_start = (*path, _unquote(word)), token.end()
+            name = ".".join(key) if path and ".".join(key) in wanted else "/".join(key)
+            value = (
+                Quantity(float(plain), "", value_start) if plain else _value(line, value_start, name, name in wanted)
+            )
+            if value:
                 mapping.values[name] = value
         elif is_value and len(key) == 1 and key[0] in _MESSAGE_KEYS:
-            mapping.messages.append(_unquote(token["word"]))
+            mapping.messages.append(_unquote(word))
     return mapping
 
 
 def _value(line: str, at: int, name: str, is_wanted: bool) -> Quantity | None:
-    if plain := _PLAIN.match(line, at):
-        return Quantity(float(plain[0]), "", plain.end())
     value = VALUE.match(line, at)
     if value and (value["call"] or _VALUE_END.match(line, value.end())):
         return read_quantity(line, at, name, is_wanted=False)

@@ -5,8 +5,10 @@ Every expression here is linear in the line's length: it starts only at the star
 
 import functools
 import math
+import operator
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tunery.program import MAX_NAME_LENGTH, is_metric_name
@@ -31,7 +33,7 @@ _NOISE = re.compile(
     """,
     re.VERBOSE,
 )
-_NOISE_SIGN = re.compile(r"[%\[\ufffd]|python|Namespace|://|[GORL]:|\.\.\.")
+_NOISE_SIGN = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|://|[GORL]:|\.\.\.")
 # Most values are a bare number before the next name or the line's end, and need no closer look.
 _BARE = r"(?P<bare>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+)(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")
@@ -40,6 +42,9 @@ _BOOSTING_ROUND = re.compile(r"\[([0-9]{1,15})\]\t|([0-9]{1,15}):\t")  # XGBoost
 _REFERS_BACK = re.compile(r"(?i:\b(?:best|from|since|restor|load|resum|revert|roll))")
 _WAS_BEST = re.compile(r"(?i: (?:was|is|had|has|gave|remains) (?:still )?(?:the )?(?:best|lowest|highest))")
 _IS_SETTING = re.compile(r"(?i:\b(?:per|every|until|max|total|num|bad|warm.?up|number of|patience) )\Z")
+
+_Counter = tuple[int, str, float | None, int]
+"""A step or an epoch on a line: where it starts, its name, its number, and where it ends unless it is a pair."""
 
 
 class _Pair(NamedTuple):
@@ -75,7 +80,8 @@ class PrintedReader:
         batches = None if reading.frame else frames.batches_of(line)
         brackets = brackets_of(line, counts_batches=bool(batches or reading.frame)) if "(" in line else Brackets.UNKNOWN
         at = 0
-        while ('"' in line or "'" in line or "{" in line) and (start := mappings.START.search(line, at)):
+        may_map = '"' in line or "'" in line or "{" in line
+        while may_map and at < len(line) and (start := mappings.START.search(line, at)):
             self._read_text(reading, line[at : start.start()], brackets)
             mapping = mappings.read_mapping(line, start.end(), self._names.wanted)
             for message in mapping.messages:
@@ -114,38 +120,37 @@ class PrintedReader:
             counts = Counter(pair.name for pair in pairs)
             pairs = [pair._replace(name=_full_name(text, pair)) if counts[pair.name] > 1 else pair for pair in pairs]
         lowered, wanted, steps = text.lower(), self._names.wanted, self._names.steps
-        has_steps = False
+        counters: list[_Counter] = []
         for name, number, start, found in pairs:
             if name in wanted:
                 role, topic = wording.role_of(lowered[max(0, start - 80) : start])
                 unit, is_averaged = (found.unit, found.is_averaged) if found else ("", False)
                 reading.wanted[name] = Value(number, unit, role, topic, is_averaged)
             if name.lower() in steps:
-                has_steps = True
+                counters.append((start, name, number, 0))
             elif name not in wanted and number is not None and _is_other_metric(name):
                 reading.others[name] = number
         for name, reader in self._wordings.items() if len(reading.wanted) < len(wanted) else ():
             is_sought = name not in reading.wanted and reader.key in lowered
             if is_sought and (value := reader.find(text[:end], brackets=brackets)):
                 reading.wanted[name] = value
-        if has_steps or steps[0] in lowered or steps[-1] in lowered:
-            self._read_steps(reading, text, end, pairs)
+        if len(counters) < sum(map(lowered.count, steps)):
+            counters = sorted([*self._spoken_counters(reading, text, end), *counters], key=operator.itemgetter(0))
+        if counters:
+            self._set_steps(reading, text, counters)
 
-    def _read_steps(self, reading: Reading, text: str, end: int, pairs: list[_Pair]) -> None:
+    def _spoken_counters(self, reading: Reading, text: str, end: int) -> Iterator[_Counter]:
+        """Those that need no sign, such as `Step [50/100]`."""
+        for found in self._step.finditer(text, 0, end):
+            name, number, total = found.groups()
+            if total and reading.steps_total is None and name.lower() == self._names.steps[0]:
+                reading.steps_total = float(total)
+            yield found.start(), name, float(number.replace(",", "")), found.end()
+
+    def _set_steps(self, reading: Reading, text: str, counters: list[_Counter]) -> None:
         """Of two on a line the first counts, as in `epoch 5: no gain since epoch 2`."""
-        steps = self._names.steps
-        found = [(pair.start, pair.name, pair.number, 0) for pair in pairs if pair.name.lower() in steps]
-        lowered = text.lower()
-        if len(found) < sum(map(lowered.count, steps)):
-            spoken = list(self._step.finditer(text, 0, end))
-            totals = (float(each["total"]) for each in spoken if each["total"] and each["name"].lower() == steps[0])
-            reading.steps_total = next(totals, None)
-            found += [
-                (each.start(), each["name"], float(each["number"].replace(",", "")), each.end()) for each in spoken
-            ]
-            found.sort(key=lambda each: (each[0], -each[3]))
         seen: set[str] = set()
-        for start, name, number, stop in found:
+        for start, name, number, stop in counters:
             if name.lower() in seen or number is None or not math.isfinite(number):
                 continue
             if start and _IS_SETTING.search(text, max(0, start - 12), start):
@@ -156,16 +161,21 @@ class PrintedReader:
             self._names.set_step(reading, name, number)
 
     def _add(self, reading: Reading, name: str, number: float | None, unit: str) -> None:
-        if self._names.is_known(name) or _is_other_metric(name, may_be_any_text=True):
-            self._names.sort_into(reading, {name: number})
         if name in self._names.wanted:
             reading.wanted[name] = Value(number, unit)
+        if number is None:
+            return
+        if name.lower() in self._names.steps:
+            if math.isfinite(number):
+                self._names.set_step(reading, name, number)
+        elif name not in self._names.wanted and _is_other_metric(name, may_be_any_text=True):
+            reading.others[name] = number
 
     def _pairs(self, text: str, brackets: Brackets) -> tuple[list[_Pair], int]:
         """The pairs, and where reading stopped."""
         pairs = []
         at = 0
-        while label := self._label.search(text, at):
+        while at < len(text) and (label := self._label.search(text, at)):
             name, sign, bare = label.group("name", "sign", "bare")
             at = label.end()
             if bare:
