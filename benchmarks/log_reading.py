@@ -34,7 +34,7 @@ if __name__ == "__main__":
         ("no metrics, one pattern", PLAIN, {"patterns": [r"score (?P<score>\S+)"]}),
         ("no metrics, source: push", PLAIN, {"source": "METRICS_SOURCE_PUSH"}),
     ]:
-        print(f"{name}: {1 / seconds(line * (10**6 // len(line)), **spec):.1f} MB/s")
+        print(f"{name}: {1 / seconds(line * (10**6 // len(line)), **spec):.2f} MB/s")
     growth = []
     for start in ("a=1 ", "a=1 step", 'a=1 {"a":', "a=1 b="):
         for unit in AWKWARD:

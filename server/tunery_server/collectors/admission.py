@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from tunery_server.collectors.readings import Role, Value
 from tunery_server.collectors.report import quoted
 
-_HELD_OUT = re.compile(r"(?i)val|test|dev")
+_HELD_OUT = re.compile(r"val|test|dev")
 _RANKS = {None: 0, Role.CHECK: 0, Role.ASIDE: 1, Role.PART: 2, Role.RESULT: 3}
 
 
@@ -61,7 +61,7 @@ class Admission:
                 self.unread_earlier = self.unread_earlier or self.unread_last
             self.unread_last = ""
         self.role, self.topic = role, value.topic
-        self.is_held_out = self.is_held_out or bool(_HELD_OUT.search(line))
+        self.is_held_out = self.is_held_out or bool(_HELD_OUT.search(line.lower()))
         if step != self.step:
             self.step, self.steps = step, self.steps + 1
         elif step is not None and value.number != self.value:

@@ -33,7 +33,7 @@ _NOISE = re.compile(
     """,
     re.VERBOSE,
 )
-_NOISE_SIGN = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|://|[GORL]:|\.\.\.")
+_NOISE_SIGN = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|:(?://|(?<=[GORL]:))|\.\.\.")
 # Most values are a bare number before the next name or the line's end, and need no closer look.
 _BARE = r"(?P<bare>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+)(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")

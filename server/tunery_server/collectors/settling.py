@@ -22,7 +22,7 @@ _CHECK_FOLLOWS = re.compile(r"(?:sanity[ _](?:check|val)\w*|before (?:any )?(?:t
 _EPOCH_IS_OVER = re.compile(r"epoch\W*+[\d/]++\W*+(?:is )?(?:done|finished|completed?|ended|took)")
 _SETTING_OR_STAGE = re.compile(r"""(?:epoch|step)["']?\s*+[:=]\s*+["']?(?:[5-9]|\d\d++)(?![/.])|step \d: \D++$""")
 _BEST_STEP = re.compile(r"\bbest\b[^,;|]*?(?:epoch|step|fold)\W*+\d")
-_ITERATION = re.compile(r"\b(?:iter|iteration|global.step|episode)\W{1,3}+(\d{1,15}+)(?![ ]?/)")
+_ITERATION = re.compile(r"(?:iter(?<!\witer)(?:ation)?|global.step|episode)\W{1,3}+(\d{1,15}+)(?![ ]?/)")
 
 
 @dataclass(slots=True)

@@ -33,6 +33,7 @@ PAIRS = (
 )
 _HEADINGS = (_sign(b"sanity"), _sign(b"before ", rb"(?:any |train|fine)"), _sign(b"best iteration"))
 _LABEL_GOES_ON = rb"""(?:[ _](?:id|no|n\xc2)|["' \t:=#\[(_-]*+[0-9\x1b])"""
+_ORDINAL_FOLD = _sign(b"fold", rb"(?<=[0-9tdh\]] fold)")
 _STEP_GOES_ON = rb"(?:[ \t:=#\[(]*+[0-9\x1b]|\([a-z]++\)|  |\t| *+[|\xe2])"  # A number, or another column.
 
 
@@ -42,10 +43,10 @@ def of_printed(names: Names) -> list[Sign]:
     steps = [
         _sign(name.encode(), _STEP_GOES_ON) if name.isascii() else _sign(b"", rb"[\x80-\xff]") for name in names.steps
     ]
-    labels = [_sign(word.encode(), _LABEL_GOES_ON) for word in folds.LABELS if word != "cv"]
+    labels = [_sign(word.encode(), _LABEL_GOES_ON) for word in folds.LABELS]
     wanted = [spelling(name.partition(" ")[2] or name.rpartition("/")[2] or name) for name in names.wanted]
     sections = [_sign(name.rpartition("/")[0].encode().lower() + b"/ ") for name in names.wanted if "/" in name]
-    return list(dict.fromkeys((*PAIRS, *steps, *labels, *_HEADINGS, *wanted, *sections)))
+    return list(dict.fromkeys((*PAIRS, *steps, *labels, _ORDINAL_FOLD, *_HEADINGS, *wanted, *sections)))
 
 
 def spelling(name: str) -> Sign:
