@@ -119,6 +119,7 @@ class TableReader:
         for names in heading.layouts if "." in line or not heading.has_fractions else ():
             for cells in (*splits, _aligned(heading, names, line)) if splits else ():
                 if reading := self._row(names, cells, line):
+                    reading.opens_table = not heading.has_rows
                     heading.has_rows, heading.has_fractions = True, "." in line
                     heading.counts_rows = bool(_COUNTER.fullmatch(cells[0])) and "." not in cells[0]
                     return reading

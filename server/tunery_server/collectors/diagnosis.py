@@ -22,8 +22,8 @@ def unread(spec: spec_pb2.MetricsSpec, state: ReaderState, metric: str, *, needs
         return ""
     for each in _admissions(state, metric):
         if line := each.unread_last or (each.unread_earlier if needs_curve else ""):
-            what = "which of several values is meant" if each.other_topic else "one number"
-            return f"cannot read `{metric}`: no telling {what} in the line `{line}`{_advice(spec, metric, line)}"
+            why = "it is printed in several senses, as" if each.other_topic else "its value is not one number"
+            return f"cannot read `{metric}`: {why} in the line `{line}`{_advice(spec, metric, line)}"
     return ""
 
 

@@ -19,7 +19,7 @@ LABELS = ("fold", "cv", "seed", "run", "split", "repeat")
 _ALWAYS_FOLDS = {"fold", "cv"}
 _LABEL = re.compile(
     rf"""(?<![\w/.@-])(?<!number[ ]of[ ])(?:k-?|cv_)?(?P<word>{"|".join(LABELS)})
-    (?:[ _](?:id|idx|no\.?|number|n\u00b0))?["']?(?P<sign>[ \t:=#\[(_-]{{0,6}}+)
+    (?:[ _](?:id|idx|no\.?|number|n\u00b0))?["']?(?P<sign>[ \t:=#\[({{<>*"'_-]{{0,8}}+)
     (?P<number>[0-9]{{1,12}}+(?:\.0\b)?)(?![\w%]|\.\w|-fold|[ ](?:fold|epoch|step|time)s)
     (?P<total>[ ]?/[ ]?[0-9]|[ ]of[ ][0-9])?""",
     re.VERBOSE,

@@ -4,6 +4,9 @@ import re
 
 from tunery_server.collectors.readings import Frame
 
+COUNTS_STEPS = "(steps)"
+"""The title of a bar that calls its batches steps, as PaddlePaddle's does. They are no steps of the training."""
+
 _TQDM = re.compile(
     r"(?<![\w.])(?:(?P<percent>\d{1,3})%[| ][^\[]{0,400}?)??"
     r"(?<![\w.])(?P<count>\d{1,15})(?:/(?P<total>\d{1,15}|\?)|[ ]?[a-z]{1,20}+)[ ]\[\d\d:\d\d[^\]]{0,40}?(?:/s|s/|/\?)"
@@ -11,6 +14,7 @@ _TQDM = re.compile(
 _ELAPSED = re.compile(r" \[\d\d:")
 _PERCENT = re.compile(r"(?<![\d.])(?P<count>\d{1,3})%(?:\|[ \d#\u2588-\u258f]*+\||[ ][\u2501\u2500\u2578])")
 _KERAS = re.compile(r"\s*+(?P<count>\d{1,15})/(?P<total>\d{1,15}|Unknown)[ ](?:\[[=>. ]++\]|\u2501|\d\w*+ \S+/step)")
+_PADDLE = re.compile(r"\s*+step ++(?P<count>\d{1,15})/(?P<total>\d{1,15}) (?:\[[=>. ]++\] )?- .*s/step")
 _RICH = re.compile(
     r"(?:(?<![\u2501\u2578\u257a])[\u2501\u2578\u257a]++[ ]++|(?<![\d/])(?=\d++/\S++[ ]++\d++:\d\d:\d\d \u2022))"
     r"(?P<count>\d{1,15})(?:/(?P<total>\d{1,15}|--)|(?P<percent>%))"
@@ -29,6 +33,8 @@ def frame_of(line: str) -> Frame | None:
         return None
     if found := _KERAS.match(line):
         return Frame(*_counts(found))
+    if found := _PADDLE.match(line):
+        return Frame(*_counts(found), COUNTS_STEPS)
     if ("\u2501" in line or "\u2022" in line) and (found := _RICH.search(line)):
         count, total = _counts(found)
         return Frame(count, 100 if found["percent"] else total, _title(line, found), is_sampled=True)

@@ -86,7 +86,7 @@ class Brackets(enum.Enum):
     LIKELY_AVERAGE = enum.auto()
     """It has a step."""
     DEVIATION = enum.auto()
-    """It speaks of a mean."""
+    """It speaks of a mean; or each pair adds up to 100, as an accuracy and its error do."""
     NO_AVERAGE = enum.auto()
     """It is an epoch's, so it may be a deviation or the best so far."""
 
@@ -95,9 +95,12 @@ def brackets_of(line: str, *, counts_batches: bool) -> Brackets:
     if counts_batches:
         return Brackets.AVERAGE
     pairs = [(float(outer), float(inner)) for outer, inner in _METER.findall(line)]
+    has_step = _COUNTS_STEPS.search(line)
+    if pairs and not has_step and all(math.isclose(sum(pair), 100, abs_tol=0.002) for pair in pairs):
+        return Brackets.DEVIATION
     if len(pairs) > 1 and any(inner > outer * _NEAR for outer, inner in pairs):
         return Brackets.AVERAGE
-    if _COUNTS_STEPS.search(line):
+    if has_step:
         return Brackets.LIKELY_AVERAGE
     if _OF_MEAN.search(line):
         return Brackets.DEVIATION

@@ -38,7 +38,7 @@ _NOISE_SIGN = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|:(?://|(?<=[GOR
 _BARE = r"(?P<bare>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+)(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")
 _EXCEPTION = ("Error", "Exception", "Warning")
-_BOOSTING_ROUND = re.compile(r"\[([0-9]{1,15})\]\t|([0-9]{1,15}):\t")  # XGBoost and LightGBM; CatBoost.
+_BOOSTING_ROUND = re.compile(r"[ ]*+(?:\[([0-9]{1,15})\]|([0-9]{1,15}):)\t")  # XGBoost and LightGBM; CatBoost.
 _REFERS_BACK = re.compile(r"(?i:\b(?:best|from|since|restor|load|resum|revert|roll))")
 _WAS_BEST = re.compile(r"(?i: (?:was|is|had|has|gave|remains) (?:still )?(?:the )?(?:best|lowest|highest))")
 _IS_SETTING = re.compile(r"(?i:\b(?:per|every|until|max|total|num|bad|warm.?up|number of|patience) )\Z")
@@ -99,6 +99,8 @@ class PrintedReader:
         line, frame = reading.line, reading.frame
         if reading.step is None and self._names.steps[0] == "step" and (found := _BOOSTING_ROUND.match(line)):
             reading.step = float(found[1] or found[2])
+        if frame and frame.title == frames.COUNTS_STEPS:
+            reading.step = None
         if frame and reading.epoch is None and reading.step is None and frames.counts_epochs(frame, line):
             if "epoch" in self._names.steps and frame.done is not None:
                 self._names.set_step(reading, "epoch", frame.done)

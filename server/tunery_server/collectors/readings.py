@@ -68,6 +68,8 @@ class Reading:
     """As in `Step [50/100]`."""
     labels: tuple[tuple[str, float], ...] = ()
     """A fold or a seed that the line does not spell out, as in a table's column."""
+    opens_table: bool = False
+    """Whether it is the first row under a heading."""
     is_matched: bool = False
     """Whether one of the study's own patterns gave a value."""
 

@@ -65,6 +65,8 @@ class Settler:
             self._question_step(reading, lowered)
         if may_announce or reading.labels or self.folds.labels:
             self.folds.take(reading, lowered, self.steps, has_values=bool(self.admissions))
+        if reading.opens_table:
+            self.steps.open_table(reading.epoch)
         is_first_step = self.steps.latest is None
         if reading.has_step and self.steps.advance(reading.step, reading.epoch, reading.steps_total):
             self.folds.note_restart()
@@ -127,7 +129,10 @@ class Settler:
     def _take_line(self, reading: Reading, lowered: str, stamp: Stamp, reports: list[Report]) -> None:
         results = [name for name, value in reading.wanted.items() if value.role is Role.RESULT]
         is_extra = bool(results) and stamp.step is not None and self._is_extra(reading, lowered, results, stamp)
-        if self.bars.current:
+        if bar := self.bars.current:
+            for name in results if bar.stamp == stamp and not is_extra else ():
+                if name in bar.wanted and name not in bar.carried:
+                    self.admissions.setdefault(name, Admission()).is_replaced = True
             settled = self.bars.take_line(reading, stamp, () if is_extra else {*results, *reading.others})
             self._report_bar(settled or (self.bars.settle() if is_extra else None), reports)
         if stamp.fold == SUMMARY:

@@ -32,7 +32,7 @@ PAIRS = (
     _sign(b"\xef", b"\xbc\x9a"),  # The wide colon.
 )
 _HEADINGS = (_sign(b"sanity"), _sign(b"before ", rb"(?:any |train|fine)"), _sign(b"best iteration"))
-_LABEL_GOES_ON = rb"""(?:[ _](?:id|no|n\xc2)|["' \t:=#\[(_-]*+[0-9\x1b])"""
+_LABEL_GOES_ON = rb"""(?:[ _](?:id|no|n\xc2)|["' \t:=#\[({<>*_-]*+[0-9\x1b])"""
 _ORDINAL_FOLD = _sign(b"fold", rb"(?<=[0-9tdh\]] fold)")
 _STEP_GOES_ON = rb"(?:[ \t:=#\[(]*+[0-9\x1b]|\([a-z]++\)|  |\t| *+[|\xe2])"  # A number, or another column.
 

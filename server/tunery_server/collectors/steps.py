@@ -105,6 +105,11 @@ class Steps:
             self.latest, self.place = step + self.step.offset, self._place_of(step, total)
         return starts_over
 
+    def open_table(self, epoch: float | None) -> None:
+        """One that repeats the only epoch so far is a second training's, as in fastai's `fine_tune`."""
+        if epoch is not None and epoch == self.epoch.last == self.epoch.first and not self.epoch.may_restart:
+            self.restart, self.epoch.may_restart = self.restart + 1, True
+
     def start_fold(self) -> None:
         self.restart += 1
         self.step.may_restart = self.epoch.may_restart = True

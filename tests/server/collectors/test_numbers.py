@@ -93,7 +93,7 @@ def test_a_value_is_read_whole(text, value):
 @pytest.mark.parametrize("form", ["acc: %s", "{'acc': '%s'}"])
 def test_an_earlier_value_does_not_stand_in_for_one_that_cannot_be_read(form, text):
     problem = result(f"acc: 0.5\n{form % text}\n")
-    assert problem.startswith(f"cannot read `acc`: no telling one number in the line `{form % text}`")
+    assert problem.startswith(f"cannot read `acc`: its value is not one number in the line `{form % text}`")
 
 
 @pytest.mark.parametrize(
@@ -196,3 +196,8 @@ def test_an_epochs_bracket_may_be_the_best_so_far():
 
 def test_a_name_that_states_its_unit_keeps_it():
     assert [result(f"latency_ms: {text}", "latency_ms") for text in ("12.5 ms", "1.5 s")] == [12.5, 1500]
+
+
+@pytest.mark.parametrize("accuracy", [74.558, 55.5, 20.25])
+def test_an_error_in_brackets_is_no_average(accuracy):
+    assert result(f" * Acc@1 {accuracy:.3f} ({100 - accuracy:.3f}) Acc@5 92.390 (7.610)", "Acc@1") == accuracy

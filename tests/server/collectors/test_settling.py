@@ -27,6 +27,7 @@ def lines(template, *ranges):
         lines("fold={} epoch={} acc={acc}", (0, 1, 2), (1, 2)),
         lines("Seed {} epoch {} acc={acc}", (42, 7), (0, 1, 2)),
         lines("fold {} epoch 10 acc={acc}", range(6)),
+        "epoch  acc\n0      1.0\nepoch  acc\n" + "".join(f"{epoch}      {epoch + 2}.0\n" for epoch in range(5)),
         lines('tunery-report: {{"step": {1}, "metrics": {{"acc": {acc}}}}}', "ab", (1, 2, 3)),
     ],
 )
@@ -122,7 +123,7 @@ FOLDS = [
     "seed=42 acc=2\nseed=7 acc=4\n",
     *(
         f"{label.format(1)} acc: 2\n{label.format(2)} acc: 4\n"
-        for label in ("K-Fold {}", "{}-th fold", "Split {}", "Results of fold {}:")
+        for label in ("K-Fold {}", "{}-th fold", "Split {}", "Fold {{{}}}", "fold--->  {}", "Results of fold {}:")
     ),
     "acc: 2\nFold 1 done\nacc: 4\nFold 2 done\n",
     "".join(f"epoch 1 acc: 9\nepoch 2 acc: {2 * fold}\nFold {fold} acc: {2 * fold}\n" for fold in (1, 2)),
@@ -215,6 +216,23 @@ def test_a_bar_that_is_drawn_again_does_not_outrank_the_print_before_it():
         drawn.set_postfix(acc=0.99)
         drawn.write("Test acc: 0.8", file=log)
     assert values(log.getvalue()) == [0.8]
+
+
+def test_a_print_outranks_the_bar_in_every_epoch():
+    epoch = "Epoch {0}\n\racc=0.99: 100%|#| 9/9 [00:01<00:00, 5it/s]\nTest set: acc: {acc}"
+    assert curve(lines(epoch, range(4))) == [(0, 1), (1, 2), (2, 3), (3, 4)]
+
+
+@pytest.mark.parametrize("drawing", ["[====] ", ""])
+def test_a_bar_that_calls_its_batches_steps_gives_the_epochs_last_value(drawing):
+    frames = [("5/9", 8), ("9/9", 9), ("2/2", "{acc}")]
+    epoch = "Epoch {}/2" + "".join(f"\nstep {count} {drawing}- acc: {acc} - 8ms/step" for count, acc in frames)
+    assert curve(lines(epoch, (1, 2))) == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("line", ["    {}:\tacc: {acc}", "  [{}]\tacc: {acc}"])
+def test_a_boosters_round_may_be_indented(line):
+    assert curve(lines(line, (0, 20))) == [(0, 1), (20, 2)]
 
 
 def lasting_bar(curve, validated):

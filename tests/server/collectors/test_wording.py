@@ -88,7 +88,7 @@ CLASSES = [
 @pytest.mark.parametrize("classes", CLASSES)
 def test_a_breakdown_by_class_is_not_the_result(classes):
     assert result(WHOLE + classes, "Accuracy") == result(classes + WHOLE, "Accuracy", use="best") == 54
-    assert "which of several values is meant" in result(classes, "Accuracy")
+    assert "it is printed in several senses" in result(classes, "Accuracy")
 
 
 def test_a_lone_later_value_about_something_else_is_not_passed_over():

@@ -8,7 +8,9 @@ from tests import outputs, rig
 def test_outputs_come_from_the_datastore_in_pieces(azure, start_manager, connect, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tunery_workers.azureml.outputs.PIECE_BYTES", 1 << 20)
     settings = {"kind": "azureml", **azure.settings(), "poll_interval": 0.02}
-    client = connect(start_manager({"workers": {"kept": settings, "bare": settings | {"datastore": None}}}))
+    # The stand-in's jobs share one disk, where the platform gives each a container.
+    without = settings | {"datastore": None, "output_root": str(tmp_path / "bare")}
+    client = connect(start_manager({"workers": {"kept": settings, "bare": without}}))
     script = 'cd "$TUNERY_OUTPUT_DIR"; mkdir a; head -c 2500000 /dev/urandom > a/model; : > empty; '
     script += 'ln -s "$TUNERY_OUTPUT_DIR/a/model" last; ln -s ../2 other; echo loss=1'
     study = client.create_study(rig.spec())
