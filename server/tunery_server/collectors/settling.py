@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from tunery_server.collectors import folds
+from tunery_server.collectors import boosters, folds
 from tunery_server.collectors.admission import Admission
 from tunery_server.collectors.bars import Bar, Bars
+from tunery_server.collectors.boosters import BestRound
 from tunery_server.collectors.folds import Folds
 from tunery_server.collectors.readings import Reading, Role
 from tunery_server.collectors.report import SUMMARY, Finality, Place, Report
@@ -16,8 +17,7 @@ MAX_CHECKS = 2
 """More values than this before the first step are a curve of their own, and no check before the training."""
 MAX_METRICS = 500
 
-_MAY_ANNOUNCE = re.compile(rf"{'|'.join(folds.LABELS)}|sanity|before|best iter")
-_BEST_ROUND_FOLLOWS = re.compile(r"best iteration(?: is)?:\s*$")
+_MAY_ANNOUNCE = re.compile("|".join((*folds.LABELS, *boosters.SIGNS, "sanity", "before")))
 _CHECK_FOLLOWS = re.compile(r"(?:sanity[ _](?:check|val)\w*|before (?:any )?(?:training|fine.?tuning))\W*+$")
 _EPOCH_IS_OVER = re.compile(r"epoch\W*+[\d/]++\W*+(?:is )?(?:done|finished|completed?|ended|took)")
 _SETTING_OR_STAGE = re.compile(r"""(?:epoch|step)["']?\s*+[:=]\s*+["']?(?:[5-9]|\d\d++)(?![/.])|step \d: \D++$""")
@@ -37,7 +37,7 @@ class Settler:
     """By metric, how many points it has had with no step and no fold."""
     checked: set[str] | None = None
     """Under a heading such as `Sanity check`: the metrics that have followed it."""
-    best_round_follows: bool = False
+    best_round: BestRound = field(default_factory=BestRound)
     epochs_follow_values: bool = False
     may_be_no_step: bool = False
     """Whether the latest step may be a setting, as `epoch: 100` is, or a stage, as in `Step 2: train`."""
@@ -47,7 +47,7 @@ class Settler:
     @property
     def needs_every_line(self) -> bool:
         """Whether a line with no number may matter now, such as the heading of the folds' summary."""
-        return self.checked is not None or self.best_round_follows or self.folds.is_numbered
+        return self.checked is not None or self.best_round.is_awaited or self.folds.is_numbered
 
     def has_value(self, metric: str) -> bool:
         return metric in self.admissions and self.admissions[metric].role is not None
@@ -88,14 +88,13 @@ class Settler:
 
     def _take_announced(self, reading: Reading, lowered: str, reports: list[Report]) -> bool:
         """For a line that the one before has announced. True if that is all there is to it."""
-        checked, is_best_round, names = self.checked, self.best_round_follows, {*reading.wanted, *reading.others}
+        checked, names = self.checked, {*reading.wanted, *reading.others}
         self.checked = set() if not (names or reading.frame) and _CHECK_FOLLOWS.search(lowered) else None
-        self.best_round_follows = bool(_BEST_ROUND_FOLLOWS.search(lowered))
-        if is_best_round and reading.step is not None and self.steps.goes_back(reading.step, None):
-            # A booster keeps its best round, so that is the result. Its point stands already.
-            place = self.steps.place and self.steps.place._replace(position=reading.step)
-            reading.finality = Finality.UNJUDGED
-            self._report(reading, Stamp(reading.step + self.steps.step.offset, place, self.folds.current), reports)
+        best = self.best_round.take(reading, lowered)
+        if best and best.step is not None and (best is not reading or self.steps.goes_back(best.step, None)):
+            place = self.steps.place and self.steps.place._replace(position=best.step)
+            best.finality = Finality.UNJUDGED
+            self._report(best, Stamp(best.step + self.steps.step.offset, place, self.folds.current), reports)
             return True
         if checked is None or not names or names & checked or reading.has_step or reading.is_matched:
             return False

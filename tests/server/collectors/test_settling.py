@@ -87,6 +87,20 @@ def test_a_boosters_best_round_is_its_result_and_no_further_point():
 
 
 @pytest.mark.parametrize(
+    ("metric", "ending", "value"),
+    [
+        ("test1", "\nShrink model to first 2 iterations.\n", 0.125),
+        ("test1", "\nShrink model to first 9 iterations.\n", 0.125),
+        ("test1", "", 0.5),
+        ("test", "\nShrink model to first 2 iterations.\n", 0.75),
+    ],
+)
+def test_catboosts_best_round_is_the_result_if_it_keeps_that_model(metric, ending, value):
+    rounds = "".join(f"{n}:\tlearn: 0.1\ttest: 0.75\ttest1: 0.5\tbest: 0.25 (0)\ttotal: 1ms\n" for n in range(3))
+    assert result(f"{rounds}\nbestTest = 0.125\nbestIteration = 1\n{ending}", metric) == value
+
+
+@pytest.mark.parametrize(
     "before",
     [
         "Sanity check\nacc=1.0",
