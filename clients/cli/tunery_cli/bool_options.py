@@ -96,13 +96,13 @@ def _sample_commands(spec: "StudySpec") -> Iterator[list[list[list[str]]]]:
         definition = Definition(spec, stored=True)
     except InvalidArgumentError:
         return
-    rng, launch = random.Random(0), definition.launch
+    rng = random.Random(0)
     points = [*definition.initial, *(definition.space.draw(rng) for _ in range(DRAWS))]
-    for each in filter(None, (launch, launch.evaluation, *launch.overridden.values()) if launch else ()):
+    for launch in definition.launches:
         trials = []
         for point in points:
             with suppress(InvalidArgumentError):
-                command = each.command.render(point)
+                command = launch.command.render(point)
                 trials.append(_commands(command.argv, command.env))
         yield trials
 

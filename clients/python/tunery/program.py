@@ -12,6 +12,7 @@ from typing import Any, SupportsFloat
 from tunery.errors import InvalidArgumentError, field_path
 
 MARKER = "tunery-report: "
+MAX_METRICS = 500
 MAX_NAME_LENGTH = 128
 _ATOMIC_WRITE = 4096  # Linux never mixes a write of this size to a pipe with another process's.
 

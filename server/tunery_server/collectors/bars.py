@@ -12,11 +12,10 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tunery.program import MAX_METRICS
 from tunery_server.collectors import frames
 from tunery_server.collectors.readings import Frame, Reading, Value
 from tunery_server.collectors.steps import Stamp
-
-MAX_METRICS = 500
 
 _OF_VALIDATION = re.compile(r"(?i)val|eval|test|dev")
 

@@ -115,9 +115,10 @@ class TableReader:
         heading = tables.heading
         if heading is None or _RULE.fullmatch(line):
             return None
-        splits = _splits(line) if _NUMERIC.search(line) else []
-        for names in heading.layouts if "." in line or not heading.has_fractions else ():
-            for cells in (*splits, _aligned(heading, names, line)) if splits else ():
+        splits = _splits(line)
+        may_be_row = _NUMERIC.search(line) and ("." in line or not heading.has_fractions)
+        for names in heading.layouts if may_be_row else ():
+            for cells in (*splits, _aligned(heading, names, line)):
                 if reading := self._row(names, cells, line):
                     reading.opens_table = not heading.has_rows
                     heading.has_rows, heading.has_fractions = True, "." in line
@@ -125,7 +126,7 @@ class TableReader:
                     return reading
         # The rows of a training come between its other output.
         is_lasting = heading.has_rows and (heading.counts_rows or self._step_columns(heading.layouts[0]))
-        is_other_heading = any(len(cells) == len(names) for cells in _splits(line) for names in heading.layouts)
+        is_other_heading = any(len(cells) == len(names) for cells in splits for names in heading.layouts)
         is_other_heading &= not any(map(str.isdigit, line)) and bool("  " in line.strip() or _BORDER.search(line))
         heading.lines_left -= not (is_frame or is_lasting)
         if is_other_heading or heading.lines_left <= 0 or (heading.has_rows and not is_lasting and not is_frame):

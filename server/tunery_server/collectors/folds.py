@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from tunery_server.collectors.readings import Reading
 from tunery_server.collectors.report import SUMMARY, CollectorError
 from tunery_server.collectors.steps import Steps
+from tunery_server.collectors.wording import WORD
 
 MAX_FOLDS = 1000
 MAX_PHRASES = 100
@@ -31,7 +32,6 @@ _SUMMING_UP = re.compile(
     r"\b(?:mean|average|avg|overall|cv|oof|final|across|total|summary|cross.validation|all (?:runs|folds|seeds))\b"
     r"|\u00b1|\+/-"
 )
-_WORD = re.compile(r"[^\W\d_]++")
 
 
 @dataclass(slots=True)
@@ -117,7 +117,7 @@ class Folds:
     def _take_labels(
         self, labels: dict[str, float], reading: Reading, lowered: str, steps: Steps, has_values: bool
     ) -> None:
-        phrase = " ".join(_WORD.findall(lowered)[:6])
+        phrase = " ".join(WORD.findall(lowered)[:6])
         is_fold, is_repeated = bool(labels.keys() & _ALWAYS_FOLDS), phrase in self.label_phrases
         if len(self.label_phrases) < MAX_PHRASES:
             self.label_phrases.add(phrase)

@@ -3,6 +3,7 @@
 import re
 
 from tunery_server.collectors.readings import Frame
+from tunery_server.collectors.wording import WORD
 
 COUNTS_STEPS = "(steps)"
 """The title of a bar that calls its batches steps, as PaddlePaddle's does. They are no steps of the training."""
@@ -24,7 +25,6 @@ _BATCHES = re.compile(
     r"|(?<![\d/])(?P<before>\d{1,15})/[ ]*+(?P<of>\d{1,15}) batches"
 )
 _OF_EPOCHS = re.compile(r"(?i:epoch|fold)[ :]*+\Z")
-_TITLE = re.compile(r"[^\W\d_]++")
 _VALIDATION = re.compile(r"val|eval|test")
 
 
@@ -69,5 +69,5 @@ def _counts(found: re.Match[str]) -> tuple[float, float | None]:
 
 
 def _title(line: str, found: re.Match[str]) -> str:
-    word = _TITLE.search(line, 0, found.start())
+    word = WORD.search(line, 0, found.start())
     return word[0].lower() if word else ""

@@ -6,15 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from tunery.program import MAX_NAME_LENGTH
-from tunery_server.collectors.numbers import VALUE, Quantity, read_quantity, read_whole
+from tunery_server.collectors.numbers import PLAIN, VALUE, Quantity, read_quantity, read_whole
 
 # An opening brace before a key, or a line that starts with a key, as in an object printed over several lines.
 START = re.compile(r"""\{(?=[ ]*+(?:["']|\d++:))|^(?=\s*+(?:"[^"]*+"|'[^']*+')[ ]*+:)""")
 
 _TOKEN = re.compile(
-    r"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)
-    (?:(?P<colon>\s*+:\s*+)(?P<plain>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+(?=[,}]|$))?)?
-    |(?P<open>[\[({])|[\])}]""",
+    rf"""(?P<word>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\w++)
+    (?:(?P<colon>\s*+:\s*+)(?P<plain>{PLAIN.pattern}(?=[,}}]|$))?)?
+    |(?P<open>[\[({{])|[\])}}]""",
     re.VERBOSE,
 )
 _VALUE_END = re.compile(r"\s*+(?:[,}>]|$)")

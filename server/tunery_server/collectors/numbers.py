@@ -57,7 +57,7 @@ _FRACTION = re.compile(
 )
 _CHANGE = re.compile(rf"{_NUMBER}%?[ ]*+(?:-+>|=>|\u2192)[ ]*+(?=[-.]?[0-9])", re.VERBOSE)
 _BRACKET = re.compile(r"[ ]{0,3}\([ ]*+(?P<named>(?i:avg|average|mean)[.:= ]*+)?(?=-?[0-9.]|nan|inf)")
-_PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+")
+PLAIN = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+")
 _SPACED_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3} [0-9]{3}(?![0-9/%])")
 _HAS_DIGITS = re.compile(
     rf"""(?:[\w.]{{1,30}}\(|[A-Z]{{1,3}}(?=[$ ])|mean[=:])?["'\[(<>~=*\u2248 ]{{0,20}}+"""
@@ -140,7 +140,7 @@ def read_quantity(
 def read_whole(text: str, metric: str = "", *, is_wanted: bool = False) -> Quantity | None:
     """The value that is all of `text`, but for the punctuation of a sentence. Without a digit, there is none."""
     text = text.strip()
-    if _PLAIN.fullmatch(text):
+    if PLAIN.fullmatch(text):
         return Quantity(float(text), "", len(text))
     found = read_quantity(text, 0, metric, is_wanted=is_wanted)
     if found and found.number is not None:

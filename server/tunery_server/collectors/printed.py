@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tunery.program import MAX_NAME_LENGTH, is_metric_name
 from tunery_server.collectors import frames, mappings, wording
-from tunery_server.collectors.numbers import Brackets, Quantity, brackets_of, read_quantity
+from tunery_server.collectors.numbers import PLAIN, Brackets, Quantity, brackets_of, read_quantity
 from tunery_server.collectors.readings import DEFAULT_STEPS, Frame, Names, Reading, Value
 from tunery_server.collectors.report import Finality
 from tunery_server.collectors.wording import IN_NAME, Wording
@@ -35,7 +35,7 @@ _NOISE = re.compile(
 )
 _NOISE_SIGN = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|:(?://|(?<=[GORL]:))|\.\.\.")
 # Most values are a bare number before the next name or the line's end, and need no closer look.
-_BARE = r"(?P<bare>-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+)(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
+_BARE = rf"(?P<bare>{PLAIN.pattern})(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")
 _EXCEPTION = ("Error", "Exception", "Warning")
 _BOOSTING_ROUND = re.compile(r"[ ]*+(?:\[([0-9]{1,15})\]|([0-9]{1,15}):)\t")  # XGBoost and LightGBM; CatBoost.

@@ -94,8 +94,8 @@ class Names:
     def is_known(self, name: str) -> bool:
         return name in self.wanted or name.lower() in self.steps
 
-    def reading(self, line: str, values: Mapping[str, float | None], finality: Finality = Finality.STATED) -> Reading:
-        reading = Reading(line, finality=finality)
+    def reading(self, line: str, values: Mapping[str, float | None]) -> Reading:
+        reading = Reading(line, finality=Finality.STATED)
         self.sort_into(reading, values)
         return reading
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tunery.program import MAX_METRICS
 from tunery_server.collectors import boosters, folds
 from tunery_server.collectors.admission import Admission
 from tunery_server.collectors.bars import Bar, Bars
@@ -15,7 +16,6 @@ from tunery_server.collectors.steps import Stamp, Steps
 
 MAX_CHECKS = 2
 """More values than this before the first step are a curve of their own, and no check before the training."""
-MAX_METRICS = 500
 
 _MAY_ANNOUNCE = re.compile("|".join((*folds.LABELS, *boosters.SIGNS, "sanity", "before")))
 _CHECK_FOLLOWS = re.compile(r"(?:sanity[ _](?:check|val)\w*|before (?:any )?(?:training|fine.?tuning))\W*+$")

@@ -4,6 +4,7 @@ It is stored with each piece of log, so that any manager can carry on. A field m
 change needs a migration of the column `runs.reader_state`.
 """
 
+import functools
 import json
 from dataclasses import dataclass, field
 from typing import Self
@@ -32,10 +33,13 @@ class ReaderState:
 
     @classmethod
     def load(cls, stored: str) -> Self:
-        return _STORED.validate_python(json.loads(stored or "{}"))  # type: ignore[return-value]
+        return _stored_form().validate_python(json.loads(stored or "{}"))  # type: ignore[return-value]
 
     def dump(self) -> str:
-        return _STORED.dump_json(self, exclude_defaults=True).decode()
+        return _stored_form().dump_json(self, exclude_defaults=True).decode()
 
 
-_STORED = pydantic.TypeAdapter(ReaderState)
+@functools.cache
+def _stored_form() -> pydantic.TypeAdapter[ReaderState]:
+    """It is slow to build, and most commands read no log."""
+    return pydantic.TypeAdapter(ReaderState)

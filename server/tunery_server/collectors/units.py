@@ -45,7 +45,7 @@ def factor(unit: str, metric: str) -> tuple[float, str]:
         return 60, "min"
     if unit in MULTIPLES:
         return MULTIPLES[unit], ""
-    return SECONDS.get(unit.partition("/")[0], 1), unit
+    return _scale(unit), unit
 
 
 def is_time(metric: str) -> bool:
@@ -60,12 +60,17 @@ def differ(one: tuple[float, str], other: tuple[float, str]) -> bool:
     # Programs often leave a unit out of some lines. That is safe until the bare number could be on another scale.
     if unit == "%":
         return 0 < abs(number) <= 1 and one[0] != other[0]
-    return number != 0 and SECONDS.get(unit.partition("/")[0], 1) != 1
+    return number != 0 and _scale(unit) != 1
 
 
 def describe(number: float, unit: str) -> str:
-    printed = number / SECONDS.get(unit.partition("/")[0], 1)
+    printed = number / _scale(unit)
     return f"{printed:.6g} {unit}" if unit else f"{printed:.6g} with no unit"
+
+
+def _scale(unit: str) -> float:
+    """What turns a time such as `ms` or `ms/step` into seconds; 1 for any other unit."""
+    return SECONDS.get(unit.partition("/")[0], 1)
 
 
 def _dimension(unit: str) -> str:

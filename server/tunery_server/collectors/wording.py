@@ -127,24 +127,22 @@ class Wording:
             before = text[max(0, found.start() - 80) : found.start()]
             if _NOT_A_RESULT.search(_clause(before.lower())):
                 continue
-            word = _WORD_BEFORE.search(before)
-            value = self._after(text, found.end(), before, brackets, is_field) or self._before(text, found)
+            word = neighbour[0] if (neighbour := _WORD_BEFORE.search(before)) else ""
+            value = self._after(text, found.end(), before, word, brackets, is_field) or self._before(text, found)
             if value:
                 role, topic = role_of(before.lower())
-                yield word[0] if word else "", value if role == Role.RESULT else value._replace(role=role, topic=topic)
+                yield word, value if role == Role.RESULT else value._replace(role=role, topic=topic)
 
-    def _after(self, text: str, at: int, before: str, brackets: Brackets, is_field: bool) -> Value | None:
+    def _after(self, text: str, at: int, before: str, word: str, brackets: Brackets, is_field: bool) -> Value | None:
         def quantity(lead: re.Match[str] | None) -> Quantity | None:
             return lead and read_quantity(text, lead.end(), self._name, is_wanted=True, brackets=brackets)
 
-        word = _WORD_BEFORE.search(before)
         starts_field = bool(_LINE_START.search(before)) and not word
         if is_field and (found := quantity(_SIGN.match(text, at))):
             return _value(found)
         if found := quantity(_SPACE.match(text, at)):
             value = _in_record(text, found, starts_field)
-            is_plain = word is None or before.lower().endswith("new best ")
-            return value and _qualified(value, word[0] if word and not is_plain else "", Role.ASIDE)
+            return value and _qualified(value, "" if before.lower().endswith("new best ") else word, Role.ASIDE)
         for lead in filter(None, (_VERB.match(text, at), _BRACKETS.match(text, at), _SENTENCE.match(text, at))):
             label, words = lead.groupdict().get("label"), lead.groupdict().get("about") or ""
             if words.lower().rstrip().endswith(_COUNTERS) or (label and self.key.split()[-1] not in label.lower()):

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
-from tunery_server.collectors.report import SUMMARY, Finality, Place, quoted
+from tunery_server.collectors.report import SUMMARY, Finality, quoted
 from tunery_server.store.points import PointKey, PointRecord, PointValue
 from tunery_server.store.records import TrialRecord, TrialState
-
-MAX_METRICS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +71,6 @@ class Series:
     def dump(self) -> list[Any]:
         rare = {name: value for name, default in _RARE_FIELDS if (value := getattr(self, name)) != default}
         return [self.points, self.step, self.last, self.earlier_best, *([rare] if rare else [])]
-
-    @property
-    def place(self) -> Place | None:
-        return None if self.position is None else Place(self.restart, self.position)
 
     @property
     def averaged_folds(self) -> list[tuple[float, float | None]]:

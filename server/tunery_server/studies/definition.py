@@ -115,9 +115,14 @@ class Definition:
         return list(dict.fromkeys([*(each.metric for each in self.objectives), *(each.metric for each in self.bounds)]))
 
     @property
+    def launches(self) -> list[Launch]:
+        """The study's own, its evaluation's, and those of the workers that override it."""
+        own = self.launch
+        return list(filter(None, (own, own.evaluation, *own.overridden.values()))) if own else []
+
+    @property
     def warnings(self) -> list[str]:
-        launches = (self.launch, self.launch.evaluation, *self.launch.overridden.values()) if self.launch else ()
-        manifests = [launch.manifest for launch in launches if launch and launch.manifest]
+        manifests = [launch.manifest for launch in self.launches if launch.manifest]
         return list(dict.fromkeys(warning for manifest in manifests for warning in manifest.warnings))
 
     def other_algorithm(self, spec: spec_pb2.Algorithm) -> Algorithm:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
+from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
 from tunery_server.store import directories
 from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
@@ -160,8 +161,8 @@ def _check_reports(trial: TrialRecord, reports: Sequence[Report]) -> None:
 
 def check_metrics(trial: TrialRecord, metrics: Mapping[str, float]) -> None:
     new = metrics.keys() - trial.metrics.keys()
-    if new and len(new) + len(trial.metrics) > curves.MAX_METRICS:
-        raise InvalidArgumentError(f"a trial may have {curves.MAX_METRICS} different metrics at most", "metrics")
+    if new and len(new) + len(trial.metrics) > MAX_METRICS:
+        raise InvalidArgumentError(f"a trial may have {MAX_METRICS} different metrics at most", "metrics")
     for name in new:
         check_name(name, field_path("metrics", name[:40]))
 

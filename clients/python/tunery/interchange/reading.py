@@ -15,12 +15,11 @@ from tunery.interchange import marks, parameters
 from tunery.interchange.conditions import Point, fitted, with_conditions
 from tunery.interchange.marks import Notes, named
 from tunery.interchange.parameters import Parameter
-from tunery.program import MAX_NAME_LENGTH
+from tunery.program import MAX_METRICS, MAX_NAME_LENGTH
 from tunery.snapshots import TrialState
 from tunery.values import canonical
 
 MAX_CONSTRAINTS = 16
-MAX_METRICS = 500
 
 _STATES = {
     OptunaState.COMPLETE: TrialState.SUCCEEDED,

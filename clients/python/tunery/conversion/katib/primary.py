@@ -38,7 +38,7 @@ def primary_containers(template: Field, manifest: dict[str, Any]) -> Iterator[di
 
 
 def _pods(tree: Any, labels: dict[str, str]) -> Iterator[_Pod]:
-    for item in _mappings(tree):
+    for item in mappings_in(tree):
         yield from _pods(item, labels)
     if not isinstance(tree, dict):
         return
@@ -48,15 +48,15 @@ def _pods(tree: Any, labels: dict[str, str]) -> Iterator[_Pod]:
     for key, value in tree.items():
         match key, value:
             case "containers", _:
-                yield _Pod(labels, [(each.get("name"), each) for each in _mappings(value)])
+                yield _Pod(labels, [(each.get("name"), each) for each in mappings_in(value)])
             case "container", dict():  # Argo
                 yield _Pod(labels, [("main", value)])
             case "steps", [dict(), *_]:  # Tekton
-                yield _Pod(labels, [(f"step-{each.get('name')}", each) for each in _mappings(value)])
+                yield _Pod(labels, [(f"step-{each.get('name')}", each) for each in mappings_in(value)])
             case "trainer", dict():  # TrainJob
                 yield _Pod(labels, [("node", value)])
             case "replicatedJobs", _:  # JobSet
-                for job in _mappings(value):
+                for job in mappings_in(value):
                     yield from _pods(job, labels | {"jobset.sigs.k8s.io/replicatedjob-name": str(job.get("name"))})
             case _, dict() if key.endswith("ReplicaSpecs"):  # Kubeflow's training operators
                 roles = {role.lower(): replica for role, replica in value.items()}
@@ -68,5 +68,5 @@ def _pods(tree: Any, labels: dict[str, str]) -> Iterator[_Pod]:
                 yield from _pods(value, labels)
 
 
-def _mappings(items: Any) -> list[dict[str, Any]]:
+def mappings_in(items: Any) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -9,7 +9,7 @@ from typing import Any
 
 from tunery.conversion.katib.fields import Field
 from tunery.conversion.katib.placeholders import Placeholders
-from tunery.conversion.katib.primary import primary_containers
+from tunery.conversion.katib.primary import mappings_in, primary_containers
 from tunery.document import MAX_BYTES
 
 _KEPT_SHELLS = (["sh", "-c"], ["bash", "-c"])
@@ -63,7 +63,7 @@ def _behind_entrypoint(template: Field, container: dict[str, Any], words: list[s
     if not words or _are_plain(words):
         return words
     line = " ".join(words).strip()
-    names = [each.get("name") for each in _env(container)]
+    names = [each.get("name") for each in mappings_in(container.get("env"))]
 
     def without_known(found: re.Match[str]) -> str:
         return "x" if found[1] and (found[1] in names or "envFrom" in container) else found[0]
@@ -100,7 +100,7 @@ def _are_plain(words: list[str]) -> bool:
 
 def _variables(template: Field, container: dict[str, Any]) -> dict[str, str]:
     variables: dict[str, str] = {}
-    for each in _env(container):
+    for each in mappings_in(container.get("env")):
         if isinstance(name := each.get("name"), str) and isinstance(value := each.get("value"), str):
             variables[name] = _expand(template, value, variables)
     return variables
@@ -132,10 +132,6 @@ def _split(line: str) -> list[str]:
         return shlex.split(line)
     except ValueError:
         return []
-
-
-def _env(container: dict[str, Any]) -> list[dict[str, Any]]:
-    return [each for each in env if isinstance(each, dict)] if isinstance(env := container.get("env"), list) else []
 
 
 def _is_texts(items: object) -> bool:
