@@ -9,9 +9,10 @@ from typing import Any
 from tunery.errors import InvalidArgumentError, hint
 from tunery.studyfile.yaml import pasting_slip
 from tunery_server.templates.command import MAX_BYTES as MAX_ARGUMENT
+from tunery_server.templates.config_file.editor import Editor
 from tunery_server.templates.config_file.tree import FIELD, MAX_DEPTH, ConfigSyntaxError, ConfigTree
 
-__all__ = ["FIELD", "MAX_BYTES", "check_name", "merged", "unmatched"]
+__all__ = ["FIELD", "MAX_BYTES", "check_name", "edited", "merged", "unmatched"]
 
 MAX_BYTES = 60_000
 """It travels in the job's command."""
@@ -22,6 +23,11 @@ _TREES = {
     ".toml": "toml_file:TomlTree",
 }
 """By name, so that only a study with such a file loads its library."""
+_EDITORS = {
+    **dict.fromkeys((".yaml", ".yml"), "yaml_editor:YamlEditor"),
+    ".json": "json_editor:JsonEditor",
+    ".toml": "toml_editor:TomlEditor",
+}
 _FACT = re.compile(r"\{\{ *trial\.(output_dir|number|study) *\}\}")
 
 
@@ -40,16 +46,24 @@ def merged(
     tree = _load(name, text)
     try:
         tree.fill_in(tree.root, lambda each: _FACT.sub(lambda found: str(facts[found[1]]), each))
-        # In the file's order, so that an anchor has its values before an alias of it gets a copy of its own.
-        for parameter in sorted(sorted(parameters), key=tree.position):
-            if parameter not in optional or tree.alternatives(parameter) is None:
-                tree.put(parameter, parameters[parameter])
+        _put_all(tree, parameters, optional)
         copy = tree.dump()
     except RecursionError:
         raise _too_deep(name) from None
     if len(copy.encode(errors="replace")) > MAX_ARGUMENT:
         raise InvalidArgumentError(f"a trial's copy of {name} may have {MAX_ARGUMENT:,} bytes at most", FIELD)
     return copy
+
+
+def edited(name: str, text: str, parameters: Mapping[str, Any], optional: Collection[str]) -> str:
+    """The values of `merged` in the file's own comments and layout. `{{ trial.number }}` and the like stay."""
+    tree = _load(name, text)
+    try:
+        _put_all(tree, parameters, optional)
+        editor: Editor = _resolve(_EDITORS, name)(text)
+        return editor.edited(tree)
+    except RecursionError:
+        raise _too_deep(name) from None
 
 
 def unmatched(name: str, text: str, parameters: Iterable[str]) -> list[str]:
@@ -63,8 +77,19 @@ def unmatched(name: str, text: str, parameters: Iterable[str]) -> list[str]:
     ]
 
 
+def _put_all(tree: ConfigTree, parameters: Mapping[str, Any], optional: Collection[str]) -> None:
+    # In the file's order, so that an anchor has its values before an alias of it gets a copy of its own.
+    for parameter in sorted(sorted(parameters), key=tree.position):
+        if parameter not in optional or tree.alternatives(parameter) is None:
+            tree.put(parameter, parameters[parameter])
+
+
+def _resolve(classes: Mapping[str, str], name: str) -> Any:
+    return pkgutil.resolve_name(f"{__name__}.{classes[PurePosixPath(name).suffix.lower()]}")
+
+
 def _load(name: str, text: str) -> ConfigTree:
-    kind = pkgutil.resolve_name(f"{__name__}.{_TREES[PurePosixPath(name).suffix.lower()]}")
+    kind = _resolve(_TREES, name)
     try:
         tree: ConfigTree = kind(text)
     except RecursionError:

@@ -2,8 +2,11 @@
 
 import json
 import re
+from typing import Any
 
 from tunery_server.templates.config_file.tree import ConfigSyntaxError, ConfigTree
+
+_STRING_OR_MANTISSA = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![\d.])(\d+)(?=e)')
 
 
 class JsonTree(ConfigTree):
@@ -17,10 +20,14 @@ class JsonTree(ConfigTree):
         self.check_depth(self.root)
 
     def dump(self) -> str:
-        text = json.dumps(self.root, indent=2, ensure_ascii=False) + "\n"
-        # The program may read it with PyYAML, which takes 1e-05 for text.
-        text = re.sub(r"(?m)(?<= )(-?\d+)(e[-+]\d+,?)$", r"\1.0\2", text)
-        return text.encode(errors="backslashreplace").decode()  # Half of a character exists only as an escape.
+        return json_text(self.root, "  ") + "\n"
+
+
+def json_text(value: Any, indent: str | None = None) -> str:
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    # The program may read it with PyYAML, which takes 1e-05 for text.
+    text = _STRING_OR_MANTISSA.sub(lambda found: f"{found[1]}.0" if found[1] else found[0], text)
+    return text.encode(errors="backslashreplace").decode()  # Half of a character exists only as an escape.
 
 
 def _cause(error: json.JSONDecodeError) -> str:

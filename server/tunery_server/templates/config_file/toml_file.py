@@ -14,8 +14,8 @@ import tomlkit
 from tunery.errors import InvalidArgumentError
 from tunery_server.templates.config_file.tree import FIELD, MAX_DEPTH, ConfigSyntaxError, ConfigTree
 
-_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
-_TOO_MANY_DOTS = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
+KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_TOO_MANY_DOTS = re.compile(rf"(?:^|[\[{{,])(?:{KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 
 
@@ -40,23 +40,23 @@ def _lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
     inner = {key: value for key, value in table.items() if isinstance(value, dict)}
     yield from (f"{_pair(key, value)}\n" for key, value in table.items() if key not in inner)
     for key, value in inner.items():
-        yield f"\n[{'.'.join(map(_key, (*path, key)))}]\n"
+        yield f"\n[{'.'.join(map(key_text, (*path, key)))}]\n"
         yield from _lines(value, (*path, key))
 
 
 def _pair(key: str, value: Any) -> str:
-    return f"{_key(key)} = {_value(value, key)}"
+    return f"{key_text(key)} = {value_text(value, key)}"
 
 
-def _key(key: str) -> str:
+def key_text(key: str) -> str:
     return tomlkit.key(key).as_string()
 
 
-def _value(value: Any, key: str) -> str:
+def value_text(value: Any, key: str) -> str:
     if value is None:
         raise InvalidArgumentError(f"TOML has no null, so `{key}` cannot be set to one", FIELD)
     if isinstance(value, list):
-        return f"[{', '.join(_value(each, key) for each in value)}]"
+        return f"[{', '.join(value_text(each, key) for each in value)}]"
     if isinstance(value, dict):
         return f"{{{', '.join(_pair(*each) for each in value.items())}}}"
     return str(tomlkit.item(value).as_string())

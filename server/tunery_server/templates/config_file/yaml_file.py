@@ -15,7 +15,7 @@ from ruamel.yaml.reader import ReaderError
 
 from tunery_server.templates.config_file.tree import MAX_DEPTH, ConfigSyntaxError, ConfigTree
 
-_TAG = "tag:yaml.org,2002:"
+TAG = "tag:yaml.org,2002:"
 _BARE_TEMPLATE = re.compile(r"[-:] +\{\{ *trial\.")
 _QUOTE_TEMPLATE = 'YAML takes a bare { for the start of a mapping; write it in quotes, as in "{{ trial.output_dir }}"'
 _CAUSES = {
@@ -45,7 +45,8 @@ class _Composer(Composer):
         """Unless quoted, `!!float 1e-3` and `!!str no` would lose their tags, which only YAML 1.2 can do without."""
         tag = self.parser.peek_event().tag
         node = super().compose_scalar_node(anchor)
-        if tag and tag.startswith(_TAG):
+        node.comment = None  # ruamel crashes on writing that of `- | # comment`.
+        if tag and tag.startswith(TAG):
             node.tag, node.style = tag, node.style or '"'
         return node
 
@@ -84,7 +85,7 @@ class YamlTree(ConfigTree):
         return bool(node.id == "sequence")
 
     def is_null(self, node: Any) -> bool:
-        return bool(node.tag == f"{_TAG}null")
+        return bool(node.tag == f"{TAG}null")
 
     def set(self, node: Any, key: str, value: Any) -> None:
         new = _node(value)
@@ -160,14 +161,14 @@ class YamlTree(ConfigTree):
 
 def _node(value: Any) -> Any:
     if isinstance(value, list):
-        return nodes.SequenceNode(f"{_TAG}seq", list(map(_node, value)), flow_style=True)
+        return nodes.SequenceNode(f"{TAG}seq", list(map(_node, value)), flow_style=True)
     if isinstance(value, dict):
-        return nodes.MappingNode(f"{_TAG}map", [(_node(key), _node(each)) for key, each in value.items()])
+        return nodes.MappingNode(f"{TAG}map", [(_node(key), _node(each)) for key, each in value.items()])
     if isinstance(value, str):
-        return nodes.ScalarNode(f"{_TAG}str", value, style='"')
+        return nodes.ScalarNode(f"{TAG}str", value, style='"')
     if isinstance(value, float):
-        return nodes.ScalarNode(f"{_TAG}float", _float_text(value))
-    return nodes.ScalarNode(_TAG + ("null" if value is None else type(value).__name__), json.dumps(value))
+        return nodes.ScalarNode(f"{TAG}float", _float_text(value))
+    return nodes.ScalarNode(TAG + ("null" if value is None else type(value).__name__), json.dumps(value))
 
 
 def _float_text(number: float) -> str:
