@@ -360,6 +360,13 @@ spec:
                     description: 'What becomes of a trial that is still running at `timeout`. Default: it fails. `fail`: It fails, and runs again if it has a retry left. `stop`: It is stopped, and ranks by its value so far beside the trials that succeeded. With no value yet, it fails.'
                     type: string
                     pattern: (?i)^(fail|stop)$
+                  in_place:
+                    description: 'Runs every trial in `directory` itself, on whatever that holds at the time. Default: each trial has a working folder of its own, with a snapshot of the code.'
+                    type: boolean
+                  shared:
+                    description: Files and folders in `directory` that all trials share and may write to, such as a download cache.
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
               metrics:
                 description: "How a run's metrics are collected. Default: from its output."
                 x-kubernetes-preserve-unknown-fields: true

@@ -46,6 +46,8 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TUNERY_HOME", str(folder))
+    # A study with no `directory` would otherwise pin the whole checkout.
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     yield folder
     if (folder / "jobs").exists():
         for process in psutil.process_iter():

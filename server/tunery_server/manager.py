@@ -26,7 +26,6 @@ from tunery_server.api.tls import ServerTls
 from tunery_server.config import Config
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool.registry import WorkerPool
-from tunery_server.execution.uploads import Directories
 from tunery_server.store import schema
 from tunery_server.store.engine.database import DATABASE_FILE, Database
 from tunery_server.studies.repository import Repository
@@ -73,8 +72,7 @@ class Manager:
             repository = Repository(
                 self.database, lease_grace=0 if embedded else min(RECONNECT_GRACE, config.settings.lease)
             )
-            directories = Directories(self.database, home, config.settings.max_directory_size)
-            pool = WorkerPool(config.workers, self.database, installation, home, directories)
+            pool = WorkerPool(config.workers, self.database, installation, home, config.settings.max_directory_size)
             pool.is_embedded = embedded
             parts.callback(pool.close)
             driver = Driver(repository, pool, config.settings, drives_all=not embedded)

@@ -74,13 +74,14 @@ def prelude(job: Job, parent_dir: str, own_dir: str) -> tuple[str, ...]:
     return "/bin/sh", "-c", _SCRIPT, "sh", job.name, parent_dir, own_dir, str(SILENCE)
 
 
+def copy_command(job: Job, output_dir: Callable[[str], str]) -> tuple[str, ...]:
+    """To run before a working folder is opened; nothing for a job with no parent. `output_dir` gives a key's path."""
+    return prelude(job, output_dir(job.parent), output_dir(job.outputs)) if job.parent else ()
+
+
 def with_copy(job: Job, output_dir: Callable[[str], str]) -> Job:
-    """The same job with no `parent`, whose command makes the copy first. `output_dir` gives the path of a key."""
-    if not job.parent:
-        return job
-    return replace(
-        job, command=(*prelude(job, output_dir(job.parent), output_dir(job.outputs)), *job.command), parent=""
-    )
+    """The same job with no `parent`, whose command makes the copy first."""
+    return replace(job, command=(*copy_command(job, output_dir), *job.command), parent="") if job.parent else job
 
 
 def complaint(log_end: bytes) -> tuple[JobState, str] | None:

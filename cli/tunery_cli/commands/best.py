@@ -1,35 +1,53 @@
 """`tunery best`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from tunery.errors import FailedPreconditionError
 from tunery_cli.options import Connect, format_option, with_manager
-from tunery_cli.output.outcomes import no_result
+from tunery_cli.output.outcomes import no_result, note_if_one_of_many
 from tunery_cli.output.terminal import note
+
+if TYPE_CHECKING:
+    from tunery import Trial
 
 
 @click.command()
 @click.argument("study")
-@format_option("table", "command")
+@format_option("table", "command", "config", "requirements")
 @with_manager
 def best(connect: Connect, study: str, form: str) -> None:
     """Show the best trial.
 
-    With several objectives, it shows the Pareto set. `--format command` prints the command that trains it again.
+    With several objectives, it shows the Pareto set. `--format command` prints the command that trains it again,
+    `config` its config file or else its parameters, and `requirements` the Python packages that it had.
     """
     from tunery_cli.output.trial_rows import print_trials
 
     found = connect().get_study(study)
     front = found.best_trials()
-    if form != "command":
-        print_trials(form, found.last_status, front)
-    else:
+    if form == "command":
         for trial in front:
             if not (command := trial.command()):
                 raise FailedPreconditionError(f"trial {trial.number} has no `command`: a client or a template ran it")
             click.echo(f"# trial {trial.number}\n{command}" if len(front) > 1 else command)
+    elif form not in ("config", "requirements"):
+        print_trials(form, found.last_status, front)
+    elif front:
+        note_if_one_of_many(found.last_status, front)
+        click.echo(front[0].config() if form == "config" else _requirements(front[0]), nl=False)
     if not front:
         note(no_result(found.last_status))
         sys.exit(1)
+
+
+def _requirements(trial: "Trial") -> str:
+    if not ((had := trial.environment()) and had.interpreter):
+        raise FailedPreconditionError(
+            f"trial {trial.number} has no record of packages: its command did not start Python"
+        )
+    where = f" in {had.image}" if had.image else f" on {had.host}"
+    lines = [f"# Python {had.python_version}, {had.interpreter}{where}", *map("==".join, had.packages.items())]
+    return "".join(f"{line}\n" for line in lines)

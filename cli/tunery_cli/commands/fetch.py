@@ -9,7 +9,7 @@ import click
 
 from tunery.errors import FailedPreconditionError
 from tunery_cli.options import TRIAL_NUMBER, Connect, format_option, with_manager
-from tunery_cli.output.outcomes import no_result
+from tunery_cli.output.outcomes import no_result, note_if_one_of_many
 from tunery_cli.output.terminal import note, printable, say
 
 if TYPE_CHECKING:
@@ -22,10 +22,18 @@ if TYPE_CHECKING:
 @click.argument("places", nargs=-1, metavar="FOLDER [PATH]...")
 @click.option("--list", "only_list", is_flag=True, help="List the outputs, or those at each PATH. It takes no FOLDER.")
 @click.option("--overwrite", is_flag=True, help="Replace files in FOLDER that differ.")
+@click.option("--code", is_flag=True, help="Copy the code that the trial ran, in place of its outputs.")
 @format_option()
 @with_manager
 def fetch(
-    connect: Connect, study: str, which: str, places: tuple[str, ...], only_list: bool, overwrite: bool, form: str
+    connect: Connect,
+    study: str,
+    which: str,
+    places: tuple[str, ...],
+    only_list: bool,
+    overwrite: bool,
+    code: bool,
+    form: str,
 ) -> None:
     """Copy a trial's outputs from its worker into a folder.
 
@@ -45,26 +53,31 @@ def fetch(
     trial = found.get_trial(number) if number else _best(found)
     with _progress(trial) as progress:
         if only_list:
-            outputs = trial.list_outputs(places)
+            outputs = trial.list_outputs(places, code=code)
         else:
-            outputs = trial.fetch(places[0], places[1:], overwrite=overwrite, progress=progress)
+            outputs = trial.fetch(places[0], places[1:], overwrite=overwrite, code=code, progress=progress)
     if only_list or form != "table":
         print_rows(form, [vars(each) for each in outputs], columns_of("path", "kind", "size", "update_time", "target"))
     elif outputs:
         sizes = [each.size for each in outputs if each.kind == "file"]
         count = f"{len(sizes):,} file{'s' * (len(sizes) != 1)}"
-        say(f"fetched {count} ({decimal(sum(sizes))}) of trial {trial.number} into {places[0]}")
+        what = f"the code of trial {trial.number} ({trial.code})" if code else f"trial {trial.number}"
+        say(f"fetched {count} ({decimal(sum(sizes))}) of {what} into {places[0]}")
     if not outputs:
-        note(f"trial {trial.number} has no outputs; a program keeps them by writing in $TUNERY_OUTPUT_DIR")
+        where = "its working folder or " if trial.code else ""
+        lacks = (
+            "pinned no file"
+            if code
+            else f"has no outputs; a program keeps them by writing in {where}$TUNERY_OUTPUT_DIR"
+        )
+        note(f"trial {trial.number} {lacks}")
         sys.exit(0 if only_list else 1)
 
 
 def _best(study: "Study") -> "Trial":
     if not (front := study.best_trials()):
         raise FailedPreconditionError(no_result(study.last_status))
-    if len(front) > 1:
-        first = study.last_status.objectives[0]
-        note(f"of the {len(front)} trials in the Pareto set, trial {front[0].number} is the best on `{first}`")
+    note_if_one_of_many(study.last_status, front)
     return front[0]
 
 

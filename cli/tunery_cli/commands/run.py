@@ -67,6 +67,8 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
 
 
 def _start_or_resume(applied: "Applied") -> None:
+    from tunery.replies import Code
+
     study = applied.study
     status, managed = study.last_status, study.last_status.spec.HasField("run")
     if applied.created:
@@ -76,10 +78,13 @@ def _start_or_resume(applied: "Applied") -> None:
         say(f"updated study `{study.name}`:")
     for change in applied.changes:
         say(f"  {change}")
+    snapshot = status.spec.run.snapshot
+    if snapshot.summary and (applied.created or any(each.startswith("run.directory") for each in applied.changes)):
+        say(f"pinned the code as {Code.of(snapshot.code)}: {snapshot.summary}")
     if status.state in ("paused", "stopped"):
         study.resume()
         status = study.last_status
-    # What was mended may be the program, of which the study's file shows nothing.
+    # What was mended may lie outside the study's folder, like a missing package.
     if managed and status.state == "failed" and status.limit != "max_duration" and (queued := study.retry(failed=True)):
         say(f"the study had failed; queued again: {trial_list(queued)}")
         status = study.last_status

@@ -39,3 +39,9 @@ def trial_list(numbers: list[int]) -> str:
 def no_result(status: "StudyStatus") -> str:
     within = " within the constraints" if status.spec.constraints else ""
     return f"no trial of study `{status.name}` has a result{within} yet"
+
+
+def note_if_one_of_many(status: "StudyStatus", front: "list[Trial]") -> None:
+    if len(front) > 1:
+        first = status.objectives[0]
+        note(f"of the {len(front)} trials in the Pareto set, trial {front[0].number} is the best on `{first}`")

@@ -20,8 +20,10 @@ from tunery.program import parameters, report
 if TYPE_CHECKING:
     from tunery.client import Client, connect
     from tunery.replies import (
+        Code,
         Completion,
         Curve,
+        Environment,
         MetricPoint,
         Output,
         Preview,
@@ -39,8 +41,10 @@ __all__ = [
     "AbortedError",
     "AlreadyExistsError",
     "Client",
+    "Code",
     "Completion",
     "Curve",
+    "Environment",
     "FailedPreconditionError",
     "InvalidArgumentError",
     "MetricPoint",

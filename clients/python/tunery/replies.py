@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from tunery.v1 import resources_pb2 as pb
+from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import StudySpec
 from tunery.values import decode_map
 
@@ -119,6 +120,40 @@ class StudyStatus:
         return {state: count for state, count in counts.items() if count and state != "total"}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Code:
+    """Which code a trial ran."""
+
+    digest: str
+    commit: str | None
+    """None outside a git checkout, and so is `dirty`."""
+    dirty: bool | None
+
+    @classmethod
+    def of(cls, code: spec_pb2.Code) -> "Code | None":
+        dirty = code.dirty if code.commit else None
+        return cls(digest=code.digest, commit=code.commit or None, dirty=dirty) if code.digest else None
+
+    def __getitem__(self, name: str) -> Any:
+        """`code["digest"]` is `code.digest`, as in JSON."""
+        return vars(self)[name]
+
+    def __str__(self) -> str:
+        in_git = f", commit {self.commit[:12]}{' with changes' * bool(self.dirty)}" if self.commit else ""
+        return self.digest[:12] + in_git
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """Where a run took place. The last three are empty unless its program was Python."""
+
+    host: str
+    image: str
+    interpreter: str
+    python_version: str
+    packages: dict[str, str] = field(repr=False)
+
+
 class TrialStatus:
     """The fields of the proto's `Trial`. `tunery.Trial` adds the calls, which keep them up to date."""
 
@@ -155,6 +190,11 @@ class TrialStatus:
 
     def __contains__(self, name: str) -> bool:
         return name in self.parameters
+
+    @property
+    def code(self) -> Code | None:
+        """None unless its latest run had pinned code."""
+        return Code.of(self._proto.code)
 
     @property
     def create_time(self) -> datetime:

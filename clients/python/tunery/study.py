@@ -66,6 +66,7 @@ class Study:
         self.last_status = StudyStatus.of(study)
         """What the manager said last."""
         self._warned_leases: set[int] = set()
+        self._warned_at = 0
 
     def __repr__(self) -> str:
         return f"Study({self.name!r})"
@@ -298,12 +299,23 @@ class Study:
     def best_trial(self) -> Trial | None:
         """None while no trial has a result. With several objectives, the best on the first."""
         reply = self._connection.call("ListBestTrials", pb.ListBestTrialsRequest(study=self.name, page_size=1))
+        self._warn_once(reply.warnings)
         return self._trial(reply.trials[0]) if reply.trials else None
 
     def best_trials(self) -> list[Trial]:
         """The Pareto set, best on the first objective first."""
-        request = pb.ListBestTrialsRequest(study=self.name)
-        return Trials(map(self._trial, self._connection.pages("ListBestTrials", request, "trials")))
+        request = pb.ListBestTrialsRequest(study=self.name, page_size=1000)
+        first = self._connection.call("ListBestTrials", request)
+        self._warn_once(first.warnings)
+        request.page_token = first.next_page_token
+        rest = self._connection.pages("ListBestTrials", request, "trials") if request.page_token else ()
+        return Trials(map(self._trial, (*first.trials, *rest)))
+
+    def _warn_once(self, warnings: list[str]) -> None:
+        """For each revision, since a loop may ask for the best after every trial."""
+        if warnings and self._warned_at != self.last_status.revision:
+            self._warned_at = self.last_status.revision
+            warn(warnings)
 
     def curves(self, trials: Iterable[int], metric: str = "", *, max_points: int = 500) -> list[Curve]:
         """A metric in each run of the trials of these numbers, thinned by the manager. Default: the first objective."""
@@ -393,7 +405,7 @@ class Study:
             return []
         if "run.directory" in paths:
             send_directory(self._connection, spec.run)
-            paths.append("run.directory_digest")
+            paths += ["run.directory_digest", "run.snapshot"]
         reply = self._call(
             "UpdateStudy", pb.UpdateStudyRequest(spec=spec, update_mask=FieldMask(paths=paths), revision=revision)
         )

@@ -13,7 +13,7 @@ from tunery.analysis import notebook
 from tunery.artifacts import download
 from tunery.artifacts.upload import send_directory
 from tunery.errors import InvalidArgumentError, hint
-from tunery.replies import Curve, MetricPoint, Output, TrialState, TrialStatus
+from tunery.replies import Curve, Environment, MetricPoint, Output, TrialState, TrialStatus
 from tunery.transport.connection import Connection
 from tunery.transport.leases import LEASE_RENEWER, Lease
 from tunery.v1 import manager_pb2 as pb
@@ -177,9 +177,27 @@ class Trial(TrialStatus):
         return next(reversed(thinned_curves(self._connection, self.study, [self.number], name, max_points)), None)
 
     def command(self) -> str:
-        """For sh: runs the trial again by hand, with a new output folder. Empty if the trial has no command."""
+        """For sh: runs the trial's own code again by hand, in new folders. Empty if the trial has no command."""
         request = pb.GetCommandRequest(study=self.study, trial=self.number)
         return str(self._connection.call("GetCommand", request).command)
+
+    def config(self) -> str:
+        """The config file that it ran with, with its parameters in it; or else just those, as YAML."""
+        request = pb.GetConfigRequest(study=self.study, trial=self.number)
+        return str(self._connection.call("GetConfig", request).text)
+
+    def environment(self) -> Environment | None:
+        """Of its latest run on a worker."""
+        if not (runs := self._call("GetTrial", pb.GetTrialRequest()).runs):
+            return None
+        python = runs[-1].python
+        return Environment(
+            host=runs[-1].host,
+            image=runs[-1].image,
+            interpreter=python.interpreter,
+            python_version=python.version,
+            packages=dict(sorted(python.packages.items())),
+        )
 
     def replicas(self) -> list[str]:
         """Those of a distributed trial's latest run; first the one whose metrics are read."""
@@ -207,23 +225,30 @@ class Trial(TrialStatus):
         paths: str | Iterable[str] = (),
         *,
         overwrite: bool = False,
+        code: bool = False,
         progress: download.Progress | None = None,
     ) -> list[Output]:
         """Copies the trial's outputs, or those at these paths or globs, from its worker. Returns what it copied.
 
         A transfer that fails writes nothing, and so does one that would change a file, unless `overwrite` is set.
+        With `code`, it copies the code that the trial ran instead.
         """
         target = Path(os.path.expanduser(folder))
-        return download.fetch(self._connection, self._outputs_request(paths), target, overwrite, progress)
+        request = self._outputs_request(paths, code)
+        if not os.path.lexists(target):
+            request.new_folder = os.path.realpath(target).encode(errors="replace").decode()
+        return download.fetch(self._connection, request, target, overwrite, progress)
 
-    def list_outputs(self, paths: str | Iterable[str] = ()) -> list[Output]:
+    def list_outputs(self, paths: str | Iterable[str] = (), *, code: bool = False) -> list[Output]:
         """What `fetch` would copy."""
-        return download.list_outputs(self._connection, self._outputs_request(paths))
+        return download.list_outputs(self._connection, self._outputs_request(paths, code))
 
-    def _outputs_request(self, paths: str | Iterable[str]) -> pb.FetchOutputsRequest:
+    def _outputs_request(self, paths: str | Iterable[str], code: bool) -> pb.FetchOutputsRequest:
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         texts = [checked_text(str(each), "paths") for each in given]
-        return pb.FetchOutputsRequest(study=self.study, study_uid=self._study_uid, trial=self.number, paths=texts)
+        return pb.FetchOutputsRequest(
+            study=self.study, study_uid=self._study_uid, trial=self.number, paths=texts, code=code
+        )
 
     def _bind_to_run(self, lease: float | None) -> Self:
         """Binds this object to its run, so that its writes are refused once the trial has gone to another."""

@@ -34,6 +34,7 @@ class Collected:
     log: bytes = b""
     """What to store: the job's output, less the wrapper's lines."""
     reports: list[Report] = field(default_factory=list)
+    notes: list[relay.Note] = field(default_factory=list)
     problem: str = ""
     """Why the trial must fail."""
 
@@ -74,11 +75,11 @@ class RunReader:
         Once its trial `has_failed`, nothing more is collected.
         """
         state = cursor.state
-        parts: list[relay.LogPart] = [data]
-        if self._files or self._evaluated:
-            parts, state.held = relay.split(job, state.held + data, final=final)
-            parts = [part for part in parts if part != b""]
-        found = Collected(log=b"".join(map(_shown, parts)))
+        parts, state.held = relay.split(job, state.held + data, final=final)
+        found = Collected(
+            log=b"".join(map(_shown, parts)), notes=[each for each in parts if isinstance(each, relay.Note)]
+        )
+        parts = [part for part in parts if part != b"" and not isinstance(part, relay.Note)]
         if has_failed:
             return found
         try:

@@ -30,6 +30,12 @@ class ReaderState:
     """The end of the log, where that may be the start of one of the relay's lines."""
     provisional: set[str] = field(default_factory=set)
     """The objectives that were evaluated during the training, and not yet after it."""
+    unused: set[str] = field(default_factory=set)
+    """The links to shared data that its latest job did not follow."""
+    changed: str = ""
+    """What changed in the shared data while it ran."""
+    is_rewritten: bool = False
+    """Whether that is a file which was there before."""
 
     @classmethod
     def load(cls, stored: str) -> Self:

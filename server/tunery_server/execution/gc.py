@@ -10,6 +10,7 @@ from tunery_server.execution.threads import in_thread
 from tunery_server.store import pareto_front, studies, trials
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Holder, StudyState, TrialRecord
+from tunery_server.studies import lifecycle
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.results import ranking
 from tunery_server.studies.spec.definition import Definition
@@ -30,7 +31,8 @@ def trim_outputs(
         definition = repository.definition(tx, study)
         if not definition.spec.run.HasField("keep_outputs"):
             return
-        surplus = _surplus(trials.with_outputs(tx, study_id), set(pareto_front.numbers(tx, study_id)), definition)
+        kept = [trial for trial in trials.with_outputs(tx, study_id) if not lifecycle.may_run_again(study, trial)]
+        surplus = _surplus(kept, set(pareto_front.numbers(tx, study_id)), definition)
     slow = set()
     for trial in surplus:
         # One that is in trouble is left for a later pass, so that it delays no other.
@@ -56,7 +58,9 @@ def _surplus(kept: Sequence[TrialRecord], front: set[int], definition: Definitio
         return trial.number not in front, trial.loss is None, bool(trial.violation), result
 
     done = [trial for trial in kept if trial.ended and trial.holder != Holder.WORKER]
-    return sorted(done, key=best_first)[definition.spec.run.keep_outputs :]
+    surplus = sorted(done, key=best_first)[definition.spec.run.keep_outputs :]
+    # No member of a Pareto set is better than another, so all stay, however many they are.
+    return [trial for trial in surplus if trial.number not in front or len(definition.objectives) == 1]
 
 
 def release_environments(repository: Repository, pool: WorkerPool, study_id: int) -> bool:

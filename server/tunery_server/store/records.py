@@ -209,6 +209,8 @@ class TrialRecord(Record):
     abandoned: bool = False
     suggested: dict[str, Any] = field(default_factory=dict)
     """Its first parameters, once they have been corrected."""
+    code: dict[str, Any] = field(default_factory=dict)
+    """The fields of the proto's `Code`, for its latest run."""
     client_id: str = ""
     lease: float | None = None
     lease_expiry: float | None = None
@@ -278,6 +280,13 @@ class RunRecord(LogRecord):
     cancel: Final[str] = Cancel.NO
     machine: str = ""
     gpus: list[str] = field(default_factory=list)
+    hostname: str = ""
+    """As its job gave it."""
+    image: str = ""
+    environment: str = ""
+    """The digest of its Python environment."""
+    large_folders: list[str] = field(default_factory=list)
+    """Those that its program made in its working folder."""
     url: str = ""
     message: str = ""
     exit_code: int | None = None

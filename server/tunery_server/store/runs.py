@@ -75,6 +75,14 @@ def managed(tx: Transaction, study_id: int) -> list[tuple[str, str]]:
     return [(worker, cancel) for worker, cancel in tx.execute(_MANAGED, {"study": study_id})]
 
 
+def latest_large_folders(tx: Transaction, study_id: int, other_than: int, limit: int) -> list[list[str]]:
+    """Of the latest runs that made any, but for those of one trial."""
+    statement = sa.select(runs.c.large_folders).where(
+        runs.c.study_id == study_id, runs.c.trial != other_than, runs.c.large_folders != []
+    )
+    return list(tx.scalars(statement.order_by(runs.c.trial.desc()).limit(limit)))
+
+
 def workers_used(tx: Transaction, study_id: int) -> set[str]:
     return set(tx.scalars(sa.select(runs.c.worker).where(runs.c.study_id == study_id, runs.c.attempted).distinct()))
 

@@ -26,6 +26,7 @@ _IN_NEED = (
     .order_by(studies.c.jobs, studies.c.update_time, studies.c.id)
 )
 _SET_APPLIED = Upsert(applied_specs, "spec")
+_ADD_FETCH_FOLDER = Upsert(tables.fetch_folders)
 _SET_EARLIER = Upsert(earlier_results, "results")
 _PURGE_BATCH = 20
 
@@ -94,6 +95,15 @@ def set_applied_spec(tx: Transaction, study_id: int, data: bytes) -> None:
     _SET_APPLIED(tx, [{"study_id": study_id, "spec": data}])
 
 
+def fetch_folders(tx: Transaction, study_id: int) -> list[str]:
+    """The folders inside the study's own that were made to hold its trials' outputs."""
+    return list(tx.scalars(sa.select(tables.fetch_folders.c.path).filter_by(study_id=study_id)))
+
+
+def add_fetch_folder(tx: Transaction, study_id: int, path: str) -> None:
+    _ADD_FETCH_FOLDER(tx, [{"study_id": study_id, "path": path}])
+
+
 def earlier(tx: Transaction, study_id: int) -> dict[str, Any]:
     """By the name of each study that this one was ever warm-started from, the results copied from it."""
     statement = sa.select(earlier_results.c.source, earlier_results.c.results)
@@ -115,7 +125,14 @@ def purge_some(tx: Transaction, study_id: int) -> bool:
     trials = tables.trials
     first = tx.scalar(sa.select(sa.func.min(trials.c.number)).where(trials.c.study_id == study_id))
     if first is None:
-        for table in specs, applied_specs, earlier_results, tables.directory_uses:
+        for table in (
+            specs,
+            applied_specs,
+            earlier_results,
+            tables.directory_uses,
+            tables.environments,
+            tables.fetch_folders,
+        ):
             tx.execute(sa.delete(table).where(table.c.study_id == study_id))
         tx.execute(sa.delete(studies).where(studies.c.id == study_id))
         return True

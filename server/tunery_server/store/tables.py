@@ -90,6 +90,14 @@ applied_specs = sa.Table(
     *_required(sa.LargeBinary, "spec"),
 )
 
+fetch_folders = sa.Table(
+    "fetch_folders",
+    metadata,
+    *_required(sa.Integer, "study_id"),
+    *_required(sa.Text, "path"),
+    sa.PrimaryKeyConstraint("study_id", "path"),
+)
+
 earlier_results = sa.Table(
     "earlier_results",
     metadata,
@@ -106,7 +114,7 @@ trials = sa.Table(
     *_required(sa.BigInteger, "version"),
     *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
     *_required(sa.Text, "note"),
-    *_required(Json, "parameters", "metrics", "series", "notes", "suggested"),
+    *_required(Json, "parameters", "metrics", "series", "notes", "suggested", "code"),
     *_optional(sa.Integer, "parent"),
     *_required(sa.LargeBinary, "point"),
     *_required(sa.Boolean, "gave_step", "abandoned", "timed_out"),
@@ -140,16 +148,25 @@ runs = sa.Table(
     metadata,
     *_required(sa.Integer, "study_id", "trial", "number", "revision"),
     *_required(sa.Text, "worker", "host", "job", "state", "cancel", "message", "log_cursor"),
-    *_required(sa.Text, "machine", "url", "stage", "reader_state"),
+    *_required(sa.Text, "machine", "url", "stage", "reader_state", "hostname", "image", "environment"),
     *_required(sa.Boolean, "client_launched", "has_slot", "open", "attempted"),
     *_required(sa.BigInteger, "log_size", "log_stored"),
     *_required(sa.LargeBinary, "log_rest", "log_end"),
-    *_required(Json, "replicas", "gpus"),
+    *_required(Json, "replicas", "gpus", "large_folders"),
     *_optional(sa.Integer, "exit_code"),
     *_required(sa.Double, "create_time"),
     *_optional(sa.Double, "start_time", "end_time", "training_start"),
     sa.PrimaryKeyConstraint("study_id", "trial", "number"),
     sa.Index("runs_by_open", "open", "worker"),
+)
+
+environments = sa.Table(
+    "environments",
+    metadata,
+    *_required(sa.Integer, "study_id"),
+    *_required(sa.Text, "digest", "interpreter", "version"),
+    *_required(Json, "packages"),
+    sa.PrimaryKeyConstraint("study_id", "digest"),
 )
 
 replica_logs = sa.Table(

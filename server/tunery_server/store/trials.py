@@ -94,3 +94,11 @@ def best(tx: Transaction, study_id: int, limit: int | None = None) -> list[Trial
 
 def with_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:
     return _select(tx, _ALL.where(trials.c.outputs.is_not(None)), study_id)
+
+
+def results_by_revision(tx: Transaction, study_id: int) -> dict[int, int]:
+    """How many of the results that workers gave come from each revision."""
+    ranked = sa.select(trials.c.revision, sa.func.count()).where(
+        _IN_STUDY, trials.c.loss.is_not(None), trials.c.worker != ""
+    )
+    return dict(tx.execute(ranked.group_by(trials.c.revision), {"study": study_id}).all())

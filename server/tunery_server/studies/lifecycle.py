@@ -1,7 +1,7 @@
 """Pauses, resumes, stops and deletes studies."""
 
 from tunery_server.store import runs
-from tunery_server.store.records import Cancel, StudyState, TrialState
+from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
@@ -20,11 +20,17 @@ def pause(transaction: StudyTransaction, *, interrupt: bool) -> list[int]:
     return sorted(interrupted)
 
 
+def may_run_again(study: StudyRecord, trial: TrialRecord) -> bool:
+    """Whether `stop` has cut it short, so that `resume` can run it again."""
+    is_cut_short = f"{trial.message};".startswith(f"{cut_short(study.message)};")
+    return is_cut_short and (study.state, trial.state) == (StudyState.STOPPED, TrialState.STOPPED)
+
+
 def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
     study = transaction.study
     if rerun and study.state == StudyState.STOPPED:
         for trial in transaction.in_states(TrialState.STOPPED):
-            if trial.message == cut_short(study.message) and transaction.definition.space.contains(trial.parameters):
+            if may_run_again(study, trial) and transaction.definition.space.contains(trial.parameters):
                 transaction.start_over(trial, "interrupted; waiting to run again")
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.

@@ -145,6 +145,7 @@ class StudyTransaction:
         trial.holder, trial.revision = holder, self.study.revision
         trial.lease = trial.lease_expiry = trial.start_time = None
         trial.client_id = trial.worker = trial.url = trial.message = ""
+        trial.code = {}
         curves.start_afresh(trial, self.definition.objectives)
 
     def renew_lease(self, trial: TrialRecord) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tunery.errors import AbortedError, AlreadyExistsError, FailedPreconditionError
-from tunery.v1.spec_pb2 import StudySpec
+from tunery.v1.spec_pb2 import RunSpec, Snapshot, StudySpec
 from tunery_server.store import directories, points, studies
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
@@ -18,7 +18,7 @@ from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
 from tunery_server.studies import warm_start
 from tunery_server.studies.repository import Repository, Request, default_seed
 from tunery_server.studies.results import curves, ranking
-from tunery_server.studies.spec import diff
+from tunery_server.studies.spec import diff, metrics_section
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
@@ -41,6 +41,7 @@ class _Stored:
     study: StudyRecord
     definition: Definition
     applied: StudySpec
+    fetch_folders: list[str]
 
 
 class _Overtaken(Exception):
@@ -54,17 +55,20 @@ class Editor:
         self,
         repository: Repository,
         check: Callable[[Definition], list[str]],
+        pin: Callable[[RunSpec, RunSpec, list[str]], tuple[Snapshot | None, list[str]]],
         name: str,
         permit: Callable[[StudySpec], None],
     ) -> None:
         """`check` refuses what this manager cannot run, and returns warnings.
 
+        `pin` takes a `run` section, the one before it and the study's fetch folders; it gives a snapshot and warnings.
         `name` owns the studies that are made, and `permit` refuses a spec that this caller may not have.
         """
         self._name = name
         self._permit = permit
         self._repository = repository
         self._check = check
+        self._pin = pin
 
     def create(self, spec: StudySpec, source: str, request: Request | None, reply: Callable[[Edit], T]) -> T:
         self._permit(spec)
@@ -73,12 +77,16 @@ class Editor:
         def step(stored: _Stored | None) -> T:
             if stored is None:
                 return self._insert(wanted, source, request, reply)
-            if differences := diff.describe(stored.definition.spec, wanted.spec):
+            current = stored.definition.spec
+            if differences := diff.describe(current, _as_far_as_given(wanted.spec, current)):
                 raise AlreadyExistsError(
                     f"study `{spec.name}` exists, and differs ({'; '.join(differences[:10])}); "
                     "update it, or choose another name"
                 )
-            return self._revise(stored, stored.definition.spec, request, reply)
+            code = ["run.directory_digest", "run.snapshot"] if current.HasField("run") else []
+            is_pinned = current.run.HasField("snapshot")
+            new = diff.merged(current, wanted.spec, code) if is_pinned else current
+            return self._revise(stored, new, request, reply, is_applied=is_pinned)
 
         return self._until_done(spec.name, request, step)
 
@@ -92,21 +100,23 @@ class Editor:
             if stored is None:
                 return self._insert(wanted, source, request, reply)
             current, foreign = stored.definition.spec, stored.study.source != source
-            if foreign and not take_over and (stored.study.source or current != wanted.spec):
+            if foreign and not take_over and (stored.study.source or current != _as_far_as_given(wanted.spec, current)):
                 origin = f"from a file in {stored.study.source}" if stored.study.source else "by a program"
                 raise FailedPreconditionError(
                     f"study `{spec.name}` exists, and was made {origin}; "
                     "give this one another name (--name), or change that one to match it (--update)"
                 )
             paths = diff.differing_paths(stored.applied, wanted.spec)
-            new = wanted.spec if foreign else diff.merged(current, wanted.spec, paths)
+            new = diff.merged(current, wanted.spec, StudySpec.DESCRIPTOR.fields_by_name if foreign else paths)
+            if foreign and current.run.in_place and new.HasField("run") and not new.run.HasField("in_place"):
+                new.run.in_place = True
 
             def note_file(edit: Edit) -> T:
                 edit.transaction.study.source = source
                 studies.set_applied_spec(edit.transaction.sql, stored.study.id, wanted.spec.SerializeToString())
                 return reply(edit)
 
-            return self._revise(stored, new, request, note_file, always_check=True)
+            return self._revise(stored, new, request, note_file, is_applied=True)
 
         return self._until_done(spec.name, request, step)
 
@@ -145,14 +155,17 @@ class Editor:
                     study, _ = found or self._repository.find(tx, name)
                     self._repository.refuse_stranger(study, request)
                     applied = StudySpec.FromString(studies.applied_spec(tx, study.id))
-                    stored = _Stored(study, self._repository.definition(tx, study), applied)
+                    stored = _Stored(
+                        study, self._repository.definition(tx, study), applied, studies.fetch_folders(tx, study.id)
+                    )
             try:
                 return step(stored)
             except _Overtaken:
                 continue
 
     def _insert(self, definition: Definition, source: str, request: Request | None, reply: Callable[[Edit], T]) -> T:
-        warnings = self._check(definition)
+        applied = definition.spec.SerializeToString()
+        definition, warnings = self._pinned_and_checked(definition, None)
         name = definition.spec.name
 
         def make(tx: Transaction) -> int:
@@ -166,7 +179,7 @@ class Editor:
             _define(transaction, definition)
             warm_start.prepare(transaction)
             flow.note_exhaustion(transaction)
-            studies.set_applied_spec(transaction.sql, transaction.study.id, definition.spec.SerializeToString())
+            studies.set_applied_spec(transaction.sql, transaction.study.id, applied)
             return reply(Edit(transaction, created=True, warnings=warnings))
 
     def _revise(
@@ -176,14 +189,20 @@ class Editor:
         request: Request | None,
         reply: Callable[[Edit], T],
         *,
-        always_check: bool = False,
+        is_applied: bool = False,
     ) -> T:
         self._permit(spec)
         old = stored.definition
-        new = old if spec == old.spec else Definition(spec, default_seed(stored.study.uid), previous=old.spec)
+        seed, takes_snapshot = default_seed(stored.study.uid), is_applied or diff.needs_new_snapshot(old.spec, spec)
+        if not takes_snapshot:
+            spec = _with_snapshot(spec, old.spec.run.snapshot if old.spec.run.HasField("snapshot") else None)
+        new = old if spec == old.spec else Definition(spec, seed, previous=old.spec)
         diff.check_update(old.spec, new.spec, is_mending=bool(stored.study.failed and not stored.study.has_result))
-        # A budget can be raised through a manager that lacks the study's workers.
-        warnings = self._check(new) if always_check or new.spec.run != old.spec.run else []
+        if takes_snapshot:
+            new, warnings = self._pinned_and_checked(new, stored)
+        else:
+            # A budget can be raised through a manager that lacks the study's workers.
+            warnings = self._check(new) if _needs_check(old.spec, new.spec) else []
         with self._repository.transaction(old.spec.name, request) as transaction:
             if (transaction.study.uid, transaction.study.revision) != (stored.study.uid, stored.study.revision):
                 raise _Overtaken
@@ -194,10 +213,40 @@ class Editor:
                 _change_course(edit, old, new)
             return reply(edit)
 
+    def _pinned_and_checked(self, new: Definition, stored: _Stored | None) -> tuple[Definition, list[str]]:
+        before = (stored.definition.spec.run, stored.fetch_folders) if stored else (RunSpec(), [])
+        snapshot, about_code = self._pin(new.spec.run, *before)
+        if (spec := _with_snapshot(new.spec, snapshot)) != new.spec:
+            new = Definition(spec, default_seed(stored.study.uid) if stored else 0, previous=new.spec)
+        return new, self._check(new) + about_code
+
+
+def _with_snapshot(given: StudySpec, snapshot: Snapshot | None) -> StudySpec:
+    spec = StudySpec()
+    spec.CopyFrom(given)
+    if spec.HasField("run"):
+        spec.run.ClearField("snapshot")
+        if snapshot:
+            spec.run.snapshot.CopyFrom(snapshot)
+    return spec
+
+
+def _as_far_as_given(wanted: StudySpec, current: StudySpec) -> StudySpec:
+    """`wanted`, with the study's own pinned code, and its `in_place` unless `wanted` names that."""
+    kept = [] if wanted.run.HasField("in_place") else ["run.in_place"]
+    if current.run.HasField("snapshot"):
+        kept.append("run.directory_digest")
+    return diff.merged(wanted, current, [*kept, "run.snapshot"] if wanted.HasField("run") else [])
+
+
+def _needs_check(old: StudySpec, new: StudySpec) -> bool:
+    is_newly_common = (old.metrics, old.budget.parallel) != (new.metrics, new.budget.parallel)
+    return new.run != old.run or (is_newly_common and metrics_section.is_common_to_trials(new.metrics, new.run))
+
 
 def _define(transaction: StudyTransaction, definition: Definition) -> None:
     transaction.redefine(definition)
-    if digest := definition.spec.run.directory_digest:
+    if digest := definition.spec.run.snapshot.archive or definition.spec.run.directory_digest:
         directories.use(transaction.sql, digest, transaction.study.id)
 
 

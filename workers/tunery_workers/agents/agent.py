@@ -19,7 +19,7 @@ from tunery.transport.backoff import Backoff
 from tunery.transport.connection import Connection
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.agents import transfers
-from tunery_workers.interface import Job, JobState, JobStatus, RefusedError, WorkerContext, WorkerError
+from tunery_workers.interface import Job, JobState, JobStatus, RefusedError, WorkerContext, WorkerError, WorkingFolder
 from tunery_workers.local import LocalSettings, LocalWorker
 
 log = logging.getLogger(__name__)
@@ -178,6 +178,9 @@ class Agent:
             outputs=order.outputs,
             directory=self._download_directory(order, connection) if order.directory_digest else None,
             workdir=order.workdir,
+            parent=order.parent,
+            probe=tuple(order.probe),
+            working_folder=_working_folder(order.working_folder) if order.HasField("working_folder") else None,
             gpus=tuple(order.gpus),
             timeout=order.timeout or None,
         )
@@ -192,3 +195,9 @@ class Agent:
                 connection.download("DownloadDirectory", request, archive)
                 unpack(archive, target, MAX_DIRECTORY)
         return target
+
+
+def _working_folder(given: pb.AgentWorkingFolder) -> WorkingFolder:
+    return WorkingFolder(
+        root=given.root, inner=given.inner, outputs=given.outputs, shared=tuple(given.shared), mark=given.mark
+    )

@@ -110,9 +110,17 @@ class Hub:
             outputs=job.outputs,
             directory_digest=directory_digest,
             workdir=job.workdir,
+            parent=job.parent,
+            probe=job.probe,
             gpus=job.gpus,
             timeout=job.timeout or 0,
         )
+        if own := job.working_folder:
+            order.working_folder.CopyFrom(
+                pb.AgentWorkingFolder(
+                    root=own.root, inner=own.inner, outputs=own.outputs, shared=own.shared, mark=own.mark
+                )
+            )
         with self._changed:
             if tracked := self._agents.get(job.machine):
                 tracked.jobs.setdefault(job.name, _TrackedJob(order=order))

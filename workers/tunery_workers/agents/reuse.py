@@ -17,6 +17,7 @@ from tunery_workers import parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.interface import (
     Board,
+    CodeLimit,
     Job,
     JobState,
     JobStatus,
@@ -75,7 +76,7 @@ class ReuseWorker(Worker[WorkerSettings]):
             raise SettingsError("`reuse` needs `manager_address`, at which its jobs reach the manager")
         self.agent_hub = self._hub = Hub(context.notify)
         self._token = token
-        for flag in ("takes_replicas", "takes_templates", "takes_over", "has_namespaces"):
+        for flag in ("takes_replicas", "takes_templates", "takes_over", "has_namespaces", "unpacks_for_each_job"):
             setattr(self, flag, getattr(kind, flag))
         self._environments: dict[str, _Environment] = {}
         self._final_statuses: dict[str, JobStatus] = {}
@@ -197,6 +198,15 @@ class ReuseWorker(Worker[WorkerSettings]):
 
     def machines_share_outputs(self) -> bool:
         return True
+
+    def path_in_job(self, folder: Path) -> str | None:
+        return self.inner.path_in_job(folder)
+
+    def code_limit(self) -> CodeLimit | None:
+        return self.inner.code_limit()
+
+    def image_of(self, job: Job) -> str:
+        return self.inner.image_of(job)
 
     def why_no_parents(self) -> str:
         return self.inner.why_no_parents()

@@ -14,10 +14,10 @@ from typing import Any
 import pydantic
 
 from tunery.errors import NotFoundError
-from tunery_workers import parents
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.agents.transfers import AgentReader
 from tunery_workers.interface import (
+    CodeLimit,
     Job,
     JobState,
     JobStatus,
@@ -44,7 +44,7 @@ class AgentSettings(WorkerSettings):
 
 class AgentWorker(Worker[AgentSettings]):
     settings_type = AgentSettings
-    machines_may_join = True
+    machines_may_join = makes_working_folders = True
     people_start_agents = True
 
     def __init__(self, settings: AgentSettings, context: WorkerContext) -> None:
@@ -68,7 +68,6 @@ class AgentWorker(Worker[AgentSettings]):
         if reason := self.is_away(job.machine):
             raise PendingError(reason)
         private = read_secrets(self.settings.secrets, job.secrets) | dict(job.private_env)
-        job = parents.with_copy(job, partial(self.output_dir_on, job.machine))
         if not self._hub.start(job, private, self._pack(job)):
             self._hub.give_up(job.name, JobStatus(state=JobState.LOST, message=f"the agent {job.machine} is gone"))
 
@@ -109,6 +108,12 @@ class AgentWorker(Worker[AgentSettings]):
     def output_location(self, outputs: str, machine: str = "") -> str:
         return f"{machine}:{self.output_dir_on(machine, outputs)}"
 
+    def code_limit(self) -> CodeLimit:
+        return CodeLimit(self.settings.max_directory_size, "raise the worker's `max_directory_size`")
+
+    def image_of(self, job: Job) -> str:
+        return ""
+
     def why_no_parents(self) -> str:
         return ""
 
@@ -138,7 +143,6 @@ class AgentWorker(Worker[AgentSettings]):
         (folder := self._archives / job.outputs.partition("/")[0]).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             with open(draft := Path(scratch, "archive"), "wb") as file:
-                way_out = "raise the worker's `max_directory_size`"
-                digest = code_archive.pack(job.directory, file, self.settings.max_directory_size, way_out)
+                digest = code_archive.pack(job.directory, file, *self.code_limit())
             os.replace(draft, folder / digest)
         return digest

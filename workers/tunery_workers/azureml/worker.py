@@ -10,7 +10,7 @@ from tunery_workers.azureml import code, request
 from tunery_workers.azureml.job import AzureMlJob
 from tunery_workers.azureml.logs import BlobLog
 from tunery_workers.azureml.settings import AzureMlSettings
-from tunery_workers.interface import Job, RefusedError, Resources, WorkerContext
+from tunery_workers.interface import CodeLimit, Job, RefusedError, Resources, WorkerContext
 from tunery_workers.polling.job import ListedJob
 from tunery_workers.polling.worker import Listing, PollingWorker
 from tunery_workers.reading import OutputReader
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class AzureMlWorker(PollingWorker[AzureMlSettings, AzureMlJob]):
     settings_type = AzureMlSettings
-    unlists_removed_jobs = True
+    unlists_removed_jobs = unpacks_for_each_job = True
 
     def __init__(self, settings: AzureMlSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
@@ -44,6 +44,12 @@ class AzureMlWorker(PollingWorker[AzureMlSettings, AzureMlJob]):
 
     def render(self, job: Job) -> dict[str, Any]:
         return request.render(job, self.settings, self.context)
+
+    def code_limit(self) -> CodeLimit:
+        return CodeLimit(self.settings.directory_limit, "raise the worker's `directory_limit`")
+
+    def image_of(self, job: Job) -> str:
+        return job.image or self.settings.image or self.settings.environment or ""
 
     def verify(self, job: Job) -> None:
         self._workspace.verify()

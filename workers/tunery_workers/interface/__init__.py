@@ -1,10 +1,11 @@
 """What the manager asks of a platform. A worker knows no SQL and no study: only jobs."""
 
 from tunery_workers.errors import PendingError, RefusedError, SettingsError, WorkerError
-from tunery_workers.interface.capabilities import AgentHub, Board, Machine
+from tunery_workers.interface.capabilities import AgentHub, Board, CodeLimit, Machine
 from tunery_workers.interface.jobs import (
     MAX_CHUNK,
     MAX_UNSTORED,
+    WORKING_SUFFIX,
     Job,
     JobState,
     JobStatus,
@@ -12,6 +13,7 @@ from tunery_workers.interface.jobs import (
     Replicas,
     Resources,
     Template,
+    WorkingFolder,
 )
 from tunery_workers.interface.settings import WorkerContext, WorkerSettings
 from tunery_workers.interface.worker import SettingsT, Worker
@@ -19,8 +21,10 @@ from tunery_workers.interface.worker import SettingsT, Worker
 __all__ = [
     "MAX_CHUNK",
     "MAX_UNSTORED",
+    "WORKING_SUFFIX",
     "AgentHub",
     "Board",
+    "CodeLimit",
     "Job",
     "JobState",
     "JobStatus",
@@ -37,4 +41,5 @@ __all__ = [
     "WorkerContext",
     "WorkerError",
     "WorkerSettings",
+    "WorkingFolder",
 ]

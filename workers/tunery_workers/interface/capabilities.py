@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from tunery.errors import NotFoundError
 from tunery.v1 import manager_pb2 as pb
@@ -59,6 +59,44 @@ class MachineCapability(_HasOutputDir):
     def output_dir_on(self, machine: str, outputs: str) -> str:
         """As `output_dir`, where that depends on the machine. It may contact the machine."""
         return self.output_dir(outputs)
+
+
+class CodeLimit(NamedTuple):
+    size: int
+    """In bytes."""
+    way_out: str
+    """What else a person can do about a folder that is larger, as in "raise the worker's `max_directory_size`"."""
+
+
+class CodeCapability:
+    """How a job gets at its code. By default the manager wraps the command in a script that makes a working folder.
+
+    Threads: any thread may call these, and they contact no platform.
+    """
+
+    makes_working_folders: ClassVar[bool] = False
+    """Whether it opens and closes `Job.working_folder` itself, beside the outputs, where it outlasts a killed job.
+
+    It then reads and deletes the folders whose keys end in `WORKING_SUFFIX`, too.
+    """
+    unpacks_for_each_job: ClassVar[bool] = False
+    """Whether each job starts in a copy of `Job.directory` that no other job sees."""
+
+    def path_in_job(self, folder: Path) -> str | None:
+        """Where a job sees this folder of the manager's disk, so that the data in it need not travel. None if not."""
+        return None
+
+    def code_limit(self) -> CodeLimit | None:
+        """How large `Job.directory` may be. None leaves that to the manager's `max_directory_size`."""
+        return None
+
+    def lent_python(self) -> str:
+        """A folder that it adds to the end of a job's PATH, so that `python` is found. Empty if it adds none."""
+        return ""
+
+    def image_of(self, job: Job) -> str:
+        """The container image that the job runs in, for the record. Empty if it has none."""
+        return job.image
 
 
 class OutputCapability(_HasOutputDir):

@@ -10,6 +10,8 @@ MAX_CHUNK = 256 << 10
 """The most bytes that one read of a log gives."""
 MAX_UNSTORED = 16 << 20
 """The manager never reads further than this past what it has stored of a log."""
+WORKING_SUFFIX = ".work"
+"""After the key of an output folder, it gives the key of `WorkingFolder.root`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,28 @@ class Template:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WorkingFolder:
+    """A trial's own copy of its code, with its data. The paths are as the job sees them."""
+
+    root: str
+    """Holds it, and the folders above it that `..` reaches. Empty where the job starts in a copy of its own."""
+    inner: str
+    """Its path from `root`."""
+    outputs: str
+    """The output folder, to which closing moves what the program wrote."""
+    data: str = ""
+    """The study's folder, if the job sees it. The snapshot says what to bring from there."""
+    shared: tuple[str, ...] = ()
+    """Paths in it that all trials share: in `data`, or else beside the output folder."""
+    mark: str = ""
+    """The first word of the lines that closing prints for the manager."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.root}/{self.inner}" if self.root else self.inner
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """One run of one trial, with every template already filled in."""
 
@@ -55,6 +79,13 @@ class Job:
 
     Both are only for a kind that `takes_templates` or `takes_replicas`. For any other they are part of `command`.
     """
+    working_folder: WorkingFolder | None = None
+    """To open before the program, which runs there, and to close however that ends."""
+    probe: tuple[str, ...] = ()
+    """A command to run before the program, with its variables and in the study's folder, for its output alone.
+
+    These two are only for a kind that `makes_working_folders`. For any other they are part of `wrapper` or `prelude`.
+    """
     env: Mapping[str, str] = field(default_factory=dict)
     private_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """More variables, whose values `render` must not show and `submit` must not leave on disk."""
@@ -68,7 +99,7 @@ class Job:
     parent: str = ""
     """The key of a folder of the same study, with a copy of which its own starts. Unless `why_no_parents`."""
     directory: Path | None = None
-    """The program's folder, on the manager's disk."""
+    """The program's folder, on the manager's disk: a snapshot that never changes, unless the study runs `in_place`."""
     image: str = ""
     resources: Resources = Resources()
     timeout: float | None = None

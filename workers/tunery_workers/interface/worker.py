@@ -12,6 +12,7 @@ SettingsT = TypeVar("SettingsT", bound=WorkerSettings)
 
 class Worker(
     capabilities.MachineCapability,
+    capabilities.CodeCapability,
     capabilities.OutputCapability,
     capabilities.ParentCapability,
     capabilities.SecretCapability,

@@ -6,14 +6,26 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from tunery.errors import hint
-from tunery_workers.interface import Board, Job, JobStatus, LogChunk, RefusedError, Worker, WorkerContext, WorkerError
+from tunery_workers.interface import (
+    Board,
+    CodeLimit,
+    Job,
+    JobStatus,
+    LogChunk,
+    RefusedError,
+    Template,
+    Worker,
+    WorkerContext,
+    WorkerError,
+)
 from tunery_workers.kubernetes import kinds
 from tunery_workers.kubernetes.client.api import KubernetesApi, as_refusal
 from tunery_workers.kubernetes.client.credentials import ClusterCredentials
 from tunery_workers.kubernetes.context_guard import ContextGuard
 from tunery_workers.kubernetes.lifecycle import JobLifecycle
 from tunery_workers.kubernetes.logs.secret_values import SecretValues
-from tunery_workers.kubernetes.manifests import scripts, volumes
+from tunery_workers.kubernetes.manifests import code_archive, scripts, volumes
+from tunery_workers.kubernetes.manifests.pod_spec import main_container, pod_templates
 from tunery_workers.kubernetes.objects.labels import digest
 from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS
 from tunery_workers.kubernetes.outputs.folders import OutputFolders
@@ -30,7 +42,7 @@ from tunery_workers.reading import OutputReader
 
 class KubernetesWorker(Worker[KubernetesSettings]):
     settings_type = KubernetesSettings
-    takes_templates = takes_over = has_namespaces = True
+    takes_templates = takes_over = has_namespaces = unpacks_for_each_job = True
     kind: ClassVar[kinds.WorkloadKind] = kinds.BatchJob()
 
     def __init__(self, settings: KubernetesSettings, context: WorkerContext) -> None:
@@ -48,6 +60,14 @@ class KubernetesWorker(Worker[KubernetesSettings]):
 
     def render(self, job: Job) -> dict[str, Any]:
         return self._submission(job).manifest
+
+    def code_limit(self) -> CodeLimit:
+        return CodeLimit(code_archive.MAX_UNPACKED, code_archive.ADVICE)
+
+    def image_of(self, job: Job) -> str:
+        given = job.template or Template()
+        own = (main_container(pod["spec"], given.container).get("image") for pod in pod_templates(given.manifest))
+        return next(own, "") or job.image or self.settings.image
 
     def verify(self, job: Job) -> None:
         submission = self._submission(job)

@@ -54,6 +54,9 @@ class LaunchScript:
             untar = f"{UNTAR} {quote(archive)}"
         return self._require(f"cd {quote(folder)} && {untar}")
 
+    def run(self, *command: str) -> Self:
+        return self._require(quote(*command))
+
     def export(self, variables: Mapping[str, str]) -> Self:
         """The names are not quoted; see `checks.check_exportable`."""
         return self.add(*(f"export {name}={quote(value)}" for name, value in variables.items()))
@@ -71,7 +74,7 @@ class LaunchScript:
         return self.add(f"exec {quote(*command or [PROGRAM])}")
 
     def text(self) -> str:
-        """It exits if a folder cannot be made, entered or unpacked."""
+        """It exits if a folder cannot be made, entered or unpacked, or if what it has to `run` fails."""
         return "\n".join(line.text + line.on_failure for line in self._lines)
 
     def subshell(self) -> str:

@@ -27,12 +27,11 @@ def inheritable(
 
 
 def program_environment(
-    job: Job, inherited: Mapping[str, str], secrets: Mapping[str, str], directory: Path, python_folder: Path
+    job: Job, inherited: Mapping[str, str], secrets: Mapping[str, str], python_folder: Path
 ) -> dict[str, str]:
     env = {
         **inherited,
         **UNATTENDED,
-        "PWD": str(directory),
         **job.env,
         **gpus.variables(job.gpus, inherited),
         **secrets,

@@ -22,7 +22,6 @@ class JobFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._started: float | None = None
-        self._pid: int | None = None
         self._ended: JobStatus | None = None
         self._dying: set[psutil.Process] = set()
         self._given_back = 0
@@ -34,8 +33,7 @@ class JobFolder:
         # The lock comes first: once it is free, the supervisor has written all that it ever will.
         supervised = self._is_locked()
         if self._started is None and (record := self._read("started")):
-            started, pid = record.split()
-            self._started, self._pid = float(started), int(pid)
+            self._started = float(record.split()[0])
         if supervised and self._started is None:
             return JobStatus(state=JobState.WAITING, message="starting")
         if supervised:
@@ -74,7 +72,9 @@ class JobFolder:
     def _finish_unsupervised(self) -> str:
         """Does what a dead supervisor could not. Returns the result, once nothing of the job is running."""
         if mark := self._read("mark"):
-            found = find_orphans(mark, self._pid, self._started)
+            # Read only now, since each step of the job has a process of its own.
+            started, pid = self._read("started").split()[-2:] or ("0", "0")
+            found = find_orphans(mark, int(pid), float(started))
             # One that forked as it was killed leaves a child, so only a search that finds nothing new is the last.
             anything_new = found - self._dying
             self._dying |= found

@@ -11,7 +11,7 @@ START_TOLERANCE = 2.0
 """Seconds. Linux gives the time of its boot, and so of a process's start, to the second."""
 
 
-def find_orphans(mark: str, pid: int | None, started: float | None) -> set[psutil.Process]:
+def find_orphans(mark: str, pid: int, started: float) -> set[psutil.Process]:
     """The program and whatever carries the job's mark, with all that share a session with them or are below them."""
     found: list[psutil.Process] = []
     sessions: dict[psutil.Process, int] = {}
@@ -23,7 +23,7 @@ def find_orphans(mark: str, pid: int | None, started: float | None) -> set[psuti
             if session == os.getsid(0):
                 continue
             sessions[process] = session
-            is_program = candidate == pid and abs(process.create_time() - (started or 0)) < START_TOLERANCE
+            is_program = candidate == pid and abs(process.create_time() - started) < START_TOLERANCE
             if is_program or process.environ().get(MARK_VARIABLE) == mark:
                 found.append(process)
     others = sessions.keys() - found

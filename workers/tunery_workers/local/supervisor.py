@@ -5,7 +5,7 @@ It keeps the job's folder, which appears whole and already locked:
     lock     locked for as long as this process lives
     mark     the value of MARK_VARIABLE in the program's environment
     log      the program's output, with its secrets masked
-    started  `TIME PID`, once the program runs
+    started  `TIME STEP_TIME PID`: when the job began, and the step that runs now
     cancel   made by the worker, to ask for the end
     result   `REASON CODE DETAIL`, once the whole tree is gone and the log is complete
 
@@ -25,6 +25,10 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections.abc import Callable
+    from typing import Any
+
+    from tunery_workers.local.working_folder import OwnFolder
 else:
     import _signal as signal
 
@@ -107,7 +111,7 @@ def execute(command: list[bytes], directory: bytes, env: dict[bytes, bytes]) -> 
     problem = f"command not found: {name}"
     for path in found:
         try:
-            os.execve(path, command, env)
+            os.execve(path, command, env | {b"PWD": directory})
         except PermissionError:
             problem = f"command is not executable: {name}"
         except FileNotFoundError:
@@ -119,8 +123,38 @@ def execute(command: list[bytes], directory: bytes, env: dict[bytes, bytes]) -> 
     return problem
 
 
-def start(command: list[bytes], directory: bytes, env: dict[bytes, bytes], output: int) -> tuple[int, str]:
-    """Returns the child's id, and why it could not become the program, if so."""
+def prepare(
+    started: int, folder: "OwnFolder | None", probe: list[bytes], directory: bytes, env: dict[bytes, bytes]
+) -> str:
+    """Opens the working folder and runs the probe, side by side, since each takes as long as the rest of a start."""
+    # With no exec, this child would hold the job's lock if the supervisor were killed.
+    os.closerange(3, max(started + 1, 256))
+    study_folder = os.fsencode(folder.data) if folder and folder.data else directory
+    if probe and (probing := os.fork()) == 0:
+        execute(probe, study_folder, env)
+        os._exit(0)
+    problem = folder.open(os.fsdecode(directory)) if folder else ""
+    if probe:
+        os.waitpid(probing, 0)
+    os.write(2, os.fsencode(problem))
+    os._exit(bool(problem))
+
+
+def load_working_folder(fields: "dict[str, Any]") -> "OwnFolder":
+    """By its path, since importing the package would take far longer than the rest of a start."""
+    if TYPE_CHECKING:
+        from tunery_workers.local import working_folder
+    else:
+        sys.path.append(os.path.dirname(__file__))
+        import working_folder
+    return working_folder.OwnFolder(**fields)
+
+
+def start(action: "Callable[[int], str]", output: int) -> tuple[int, str]:
+    """Returns the child's id, and why it could not start, if so.
+
+    The child's `action` returns that reason. It has started once it closes the descriptor that it is given, as by exec.
+    """
     reader, writer = os.pipe()
     # Not posix_spawn: glibc's leaves two signals ignored in the child.
     if (pid := os.fork()) == 0:
@@ -128,10 +162,11 @@ def start(command: list[bytes], directory: bytes, env: dict[bytes, bytes], outpu
             os.setpgid(0, 0)  # So that a script's `kill 0` spares the supervisor.
             os.dup2(output, 1)
             os.dup2(output, 2)
+            signal.set_wakeup_fd(-1)
             for number in signal.valid_signals():
-                if signal.getsignal(number) == signal.SIG_IGN:
+                if signal.getsignal(number) not in (signal.SIG_DFL, None):
                     signal.signal(number, signal.SIG_DFL)
-            os.write(writer, os.fsencode(execute(command, directory, env)))
+            os.write(writer, os.fsencode(action(writer)))
         finally:
             os._exit(127)
     os.close(writer)
@@ -199,24 +234,51 @@ class Supervisor:
         """The first reason to end, and its detail."""
 
     def run(
-        self, command: list[bytes], directory: bytes, env: dict[bytes, bytes], timeout: float | None, grace: float
+        self,
+        copy_of_parent: list[bytes],
+        probe: list[bytes],
+        command: list[bytes],
+        directory: bytes,
+        working_folder: "dict[str, Any] | None",
+        env: dict[bytes, bytes],
+        timeout: float | None,
+        grace: float,
     ) -> None:
-        started = time.time()
-        self.pid, problem = start(command, directory, env, self.terminal)
-        if problem:
-            self.end("unstartable", problem)
-            os.waitpid(self.pid, 0)
-        else:
-            write_record(f"{self.folder}/started", f"{started} {self.pid}")
-            self.watch(timeout)
+        started, clock = time.time(), time.monotonic()
+        own = load_working_folder(working_folder) if working_folder else None
+
+        def step(action: "Callable[[int], str]") -> bool:
+            """Runs it in a child, as the job. True if the next step may follow."""
+            self.code = self.end_reason = None
+            self.pid, problem = start(action, self.terminal)
+            if problem:
+                self.end("unstartable", problem)
+                os.waitpid(self.pid, 0)
+                return False
+            if os.path.exists(record := f"{self.folder}/started"):
+                os.unlink(record)  # ext4 would wait for the disk before it let a rename replace a file.
+            write_record(record, f"{started} {time.time()} {self.pid}")
+            self.watch(clock, timeout)
             self.stop_tree(grace)
+            return self.has_succeeded()
+
+        is_ready = not copy_of_parent or step(lambda _: execute(copy_of_parent, b"/", env))
+        if is_ready and (own or probe):
+            is_ready = step(lambda started: prepare(started, own, probe, directory, env))
+        if is_ready:
+            step(lambda _: execute(command, os.fsencode(own.path) if own else directory, env))
         for _ in range(4096):  # Bounded, in case a process outside the tree was handed the terminal.
             if not self.copy_output():
                 break
+        if own:
+            self.write_log(self.masker.apply(os.fsencode(own.close())))
         self.write_log(self.masker.apply(b"", final=True))
         assert self.end_reason is not None
         reason, detail = ("cancelled", "") if self.cancelled() else self.end_reason
         write_record(f"{self.folder}/result", f"{reason} {'-' if self.code is None else self.code} {detail}")
+
+    def has_succeeded(self) -> bool:
+        return self.end_reason == ("exited", "") and self.code == 0 and not self.cancelled()
 
     def end(self, reason: str, detail: str = "") -> None:
         self.end_reason = self.end_reason or (reason, detail)
@@ -225,8 +287,7 @@ class Supervisor:
         # A job whose folder was deleted could never be seen or stopped again.
         return os.path.exists(f"{self.folder}/cancel") or os.fstat(self.lock).st_nlink == 0
 
-    def watch(self, timeout: float | None) -> None:
-        started = time.monotonic()
+    def watch(self, started: float, timeout: float | None) -> None:
         while self.end_reason is None:
             self.wait()
             self.reap()

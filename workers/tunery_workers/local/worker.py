@@ -1,6 +1,7 @@
 """Runs each job under a supervisor process of its own, and learns of it from the job's folder."""
 
 import contextlib
+import dataclasses
 import marshal
 import os
 import shutil
@@ -17,6 +18,7 @@ import pydantic
 
 from tunery_workers import parents
 from tunery_workers.interface import (
+    WORKING_SUFFIX,
     Job,
     JobStatus,
     LogChunk,
@@ -61,7 +63,7 @@ class LocalWorker(Worker[LocalSettings]):
     """Runs jobs as processes of the manager's own user, on its machine."""
 
     settings_type = LocalSettings
-    on_manager_host = True
+    on_manager_host = makes_working_folders = True
 
     def __init__(self, settings: LocalSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
@@ -96,6 +98,7 @@ class LocalWorker(Worker[LocalSettings]):
             "name": job.name,
             "command": list(job.command),
             "directory": str(_directory(job)),
+            **({"working_folder": job.working_folder.path} if job.working_folder else {}),
             "env": {**job.env, **dict.fromkeys([*job.secrets, *job.private_env], "***")},
             "output_dir": self.output_dir(job.outputs),
             "timeout": job.timeout,
@@ -112,10 +115,13 @@ class LocalWorker(Worker[LocalSettings]):
             directory = _directory(job)
             inherited = inheritable(os.environ, self.settings.secrets, self.context.withheld)
             secrets = read_secrets(self.settings.secrets, job.secrets)
-            env = program_environment(job, inherited, secrets, directory, own_python_folder(self._home))
+            env = program_environment(job, inherited, secrets, own_python_folder(self._home))
             request = {
-                "command": [os.fsencode(argument) for argument in parents.with_copy(job, self.output_dir).command],
+                "copy_of_parent": list(map(os.fsencode, parents.copy_command(job, self.output_dir))),
+                "probe": list(map(os.fsencode, job.probe)),
+                "command": list(map(os.fsencode, job.command)),
                 "directory": os.fsencode(directory),
+                "working_folder": job.working_folder and dataclasses.asdict(job.working_folder),
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
@@ -161,6 +167,15 @@ class LocalWorker(Worker[LocalSettings]):
     def output_folder(self, outputs: str) -> Path:
         return output_path(self._outputs, outputs)
 
+    def path_in_job(self, folder: Path) -> str:
+        return str(folder)
+
+    def lent_python(self) -> str:
+        return str(own_python_folder(self._home))
+
+    def image_of(self, job: Job) -> str:
+        return ""
+
     def why_no_parents(self) -> str:
         return ""
 
@@ -172,6 +187,8 @@ class LocalWorker(Worker[LocalSettings]):
     def delete_outputs(self, outputs: str) -> None:
         with _system_errors(f"delete the outputs of {outputs}"):
             delete_output(self._outputs, outputs)
+            if "/" in outputs:
+                delete_output(self._outputs, outputs + WORKING_SUFFIX)
 
     def secret_values(self) -> list[str]:
         return known_values(self.settings.secrets)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tunery_workers.interface import Job, RefusedError, WorkerContext
+from tunery_workers.interface import CodeLimit, Job, RefusedError, WorkerContext
 from tunery_workers.local.outputs import delete_output, output_path
 from tunery_workers.polling.settings import SharedFolderSettings
 from tunery_workers.polling.shared_folders import CodeSource, SharedFolders, using
@@ -66,6 +66,15 @@ class SharedFolderWorker(PollingWorker[SettingsT, JobT]):
         if folder := self.output_folder(outputs):
             return str(folder)
         return self.output_dir(outputs) if self._folders.keeps_outputs else None
+
+    def path_in_job(self, folder: Path) -> str | None:
+        return self._folders.path_in_job(folder)
+
+    def code_limit(self) -> CodeLimit:
+        return self._folders.code_limit
+
+    def image_of(self, job: Job) -> str:
+        return self._with_defaults(job).image
 
     def why_no_parents(self) -> str:
         return "" if self._folders.keeps_outputs else "here they end with their job; give the worker a `shared` folder"

@@ -8,15 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tunery.artifacts.archive import IGNORE_FILE, unpack
-from tunery_workers.interface import Job, RefusedError, SettingsError, WorkerError
+from tunery.artifacts.archive import unpack
+from tunery.artifacts.ignore import IGNORE_FILE
+from tunery_workers.interface import CodeLimit, Job, RefusedError, SettingsError, WorkerError
 from tunery_workers.launch import code_archive
 from tunery_workers.polling.settings import Share
 
 MAX_CARRIED = 48 << 10
 """Compressed. Twice in base64, it still fits in the 100 KB that a web server takes by default."""
-MAX_CARRIED_UNPACKED = 4 << 20
-MAX_COPIED = 1 << 30
+_CARRIED = CodeLimit(4 << 20, "give the worker a `shared` folder, or put the code in the image")
+_COPIED = CodeLimit(1 << 30, "move the study to a `shared` folder")
 SCRATCH = "/tmp/tunery"
 
 
@@ -38,6 +39,7 @@ class SharedFolders:
         self._share = next((each for each in shares if folder and self.folder.is_relative_to(each.job)), None)
         self.local = self._share.manager / self.folder.relative_to(self._share.job) if self._share else None
         """The same folder as the manager sees it, if it does."""
+        self.code_limit = _COPIED if self.local else _CARRIED
 
     def make(self, path: Path, *, is_file: bool = False) -> None:
         """What is new is as open as the shared folder, since a job may run as another user."""
@@ -57,19 +59,24 @@ class SharedFolders:
         if self._share and not self._share.manager.is_dir():
             raise SettingsError(f"{self._share.manager}, in `shared`, is not a folder on the manager's machine")
 
+    def path_in_job(self, folder: Path) -> str | None:
+        for share in self._shares:
+            if (path := folder.resolve()).is_relative_to(root := share.manager.resolve()):
+                return str(PurePosixPath(share.job, path.relative_to(root)))
+        return None
+
     def code(self, job: Job, *, copy: bool) -> CodeSource:
         """Has no effect unless `copy`."""
         if job.workdir or job.directory is None:
             return CodeSource(job.workdir)
-        for share in self._shares:
-            if (path := job.directory.resolve()).is_relative_to(root := share.manager.resolve()):
-                return CodeSource(str(PurePosixPath(share.job, path.relative_to(root))))
+        if path := self.path_in_job(job.directory):
+            return CodeSource(path)
         if self.local is None:
             return CodeSource(archive=_carried(job.directory))
         with using(self.local), tempfile.TemporaryFile() as archive:
-            name = code_archive.pack(job.directory, archive, MAX_COPIED)[:20]
+            name = code_archive.pack(job.directory, archive, *_COPIED)[:20]
             if copy and not (target := self.local / "code" / name).is_dir():
-                unpack(archive, target, MAX_COPIED)
+                unpack(archive, target, _COPIED.size)
         return CodeSource(str(self.folder / "code" / name))
 
 
@@ -83,12 +90,11 @@ def using(path: Path | None) -> Iterator[None]:
 
 
 def _carried(folder: Path) -> bytes:
-    advice = "give the worker a `shared` folder, or put the code in the image"
-    code_archive.pack(folder, archive := io.BytesIO(), MAX_CARRIED_UNPACKED, advice)
+    code_archive.pack(folder, archive := io.BytesIO(), *_CARRIED)
     if (size := archive.tell()) > MAX_CARRIED:
         raise RefusedError(
             f"the folder packs to {size:,} bytes, and {MAX_CARRIED:,} can travel with a job; "
-            f"name what trials do not need in {IGNORE_FILE}, or {advice}",
+            f"name what trials do not need in {IGNORE_FILE}, or {_CARRIED.way_out}",
             "directory",
         )
     return archive.getvalue()

@@ -7,7 +7,16 @@ import urllib.parse
 import uuid
 
 from tunery_workers import parents
-from tunery_workers.interface import MAX_CHUNK, Job, JobStatus, Machine, SettingsError, WorkerContext, WorkerError
+from tunery_workers.interface import (
+    MAX_CHUNK,
+    WORKING_SUFFIX,
+    Job,
+    JobStatus,
+    Machine,
+    SettingsError,
+    WorkerContext,
+    WorkerError,
+)
 from tunery_workers.launch import gpus
 from tunery_workers.ssh import launch, probe, status
 from tunery_workers.ssh.connection import HostConnection
@@ -73,8 +82,8 @@ class Host:
         root = await self.root()
         found = await self._probe()[0]
         variables = {**found, **job.env, **gpus.variables(job.gpus, found), **secrets, **job.private_env}
-        job = parents.with_copy(job, lambda key: f"{root}/outputs/{key}")
-        script = launch.script(job, launch.from_home(self.connection.home, directory), variables)
+        copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
+        script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
         limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
         await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)
         self.jobs.setdefault(job.name, status.STARTING)
@@ -102,7 +111,7 @@ class Host:
         root = await self.root()
         study, _, trial = key.partition("/")
         outputs, code = f"{root}/outputs/{key}", f"{root}/directories/{study}"
-        paths = shlex.join([outputs] if trial else [outputs, code])
+        paths = shlex.join([outputs, outputs + WORKING_SUFFIX] if trial else [outputs, code])
         # A link is removed and never followed. A copy of a read-only data set is read-only too.
         unlock = f"find {paths} -type d ! -perm -700 -exec chmod u+rwx {{}} \\; 2>/dev/null"
         guard = f"test -h {shlex.quote(f'{root}/outputs/{study}')} || " if trial else ""

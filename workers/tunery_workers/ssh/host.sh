@@ -4,6 +4,7 @@
 #   started  `TIME PID STAMP` of its program
 #   pipe     takes the program's output to the log
 #   log      the program's output
+#   after    a command to run once the program's whole tree is gone
 #   cancel   asks for the end
 #   result   `REASON DETAIL`, once the whole tree is gone and the log is complete
 
@@ -103,7 +104,7 @@ supervise() {
     exec 3<&0 </dev/null >/dev/null 2>&1
     : >>"$job/log" || { record "$job/result" "unwritable"; exit; }
     open_output
-    detach sh -s "$mark" <&3 3<&- >&4 2>&4 4>&- &
+    detach sh -s "$mark" "$job/after" <&3 3<&- >&4 2>&4 4>&- &
     program=$!
     exec 3<&- 4>&-
     stamp_of "$program"
@@ -142,6 +143,7 @@ finish() {
     fi
     # This outweighs a clean exit: the result may be in the part that was lost.
     drain || [ "$1" != exited ] || set -- unwritable
+    [ ! -e "$job/after" ] || sh "$job/after" >>"$job/log" 2>&1
     [ ! -e "$job/cancel" ] || set -- cancelled
     record "$job/result" "$1 $2"
     exit

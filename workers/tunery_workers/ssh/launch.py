@@ -2,23 +2,35 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tunery_workers.interface import Job
+from tunery_workers.launch import working_folder
 from tunery_workers.launch.checks import check_exportable, check_job
-from tunery_workers.launch.script import PROGRAM, LaunchScript, Unquoted
+from tunery_workers.launch.script import PROGRAM, LaunchScript, Unquoted, quote
 from tunery_workers.launch.variables import LIVE_OUTPUT
 
+_NO_INPUT = Unquoted("</dev/null")
 # stdbuf keeps C's stdio from holding lines back.
 _LINE_BUFFERED = Unquoted('${tunery_stdbuf:+"$tunery_stdbuf" -oL --}')
 
 
-def script(job: Job, directory: str, variables: Mapping[str, str]) -> str:
+def script(job: Job, directory: str, variables: Mapping[str, str], copy_of_parent: Sequence[str] = ()) -> str:
+    """It takes the job's mark, and the file in which to leave what the supervisor is to run last."""
     lines = LaunchScript().export({"TUNERY_JOB_MARK": Unquoted('"$1"')}).enter(directory, exit_code=126)
     # Found first, since the job's variables may include a PATH that lacks it.
     lines.add("tunery_stdbuf=$(command -v stdbuf)")
-    lines.export({**LIVE_OUTPUT, **variables}).set_program(*job.command).check_program()
-    lines.exec(_LINE_BUFFERED, PROGRAM, Unquoted("</dev/null"))
+    lines.export({**LIVE_OUTPUT, **variables})
+    folder = job.working_folder
+    if copy_of_parent:
+        lines.run(*copy_of_parent, _NO_INPUT)
+    if job.probe:
+        lines.add(f"(cd {quote((folder and folder.data) or '.')} && exec {quote(*job.probe, _NO_INPUT)}) &")
+    if folder:
+        lines.run("printf", "%s", quote(*working_folder.command("close", folder)), Unquoted('>"$2"'))
+        lines.run(*working_folder.command("open", folder), _NO_INPUT).enter(folder.path, exit_code=126)
+    lines.add("wait").set_program(*job.command).check_program()
+    lines.exec(_LINE_BUFFERED, PROGRAM, _NO_INPUT)
     # The braces have sh read all of it before it runs any.
     return "{\n" + lines.text() + "\n}\n"
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from tunery_workers.interface import WorkerError
+from tunery_workers.interface import CodeLimit, WorkerError
 from tunery_workers.launch import code_archive
 from tunery_workers.launch.script import UNTAR
 from tunery_workers.ssh.host import Host
@@ -20,15 +20,15 @@ MAX_FINGERPRINTED = 20_000
 
 
 class DirectoryUploader:
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
+    def __init__(self, limit: CodeLimit) -> None:
+        self._limit = limit
         self._versions: dict[Path, tuple[str | None, str]] = {}
         self._locks: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def pack(self, folder: Path, out: BinaryIO) -> str:
         """Returns the content's version."""
         fingerprint = _fingerprint(folder)
-        version = code_archive.pack(folder, out, self._max_bytes, "raise the worker's `max_directory_size`")[:32]
+        version = code_archive.pack(folder, out, *self._limit)[:32]
         self._versions[folder] = fingerprint, version
         return version
 

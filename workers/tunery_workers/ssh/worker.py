@@ -4,9 +4,11 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tunery_workers.interface import (
+    CodeLimit,
     Job,
     JobStatus,
     LogChunk,
@@ -39,12 +41,13 @@ class SshWorker(Worker[SshSettings]):
     """Runs jobs as processes on a list of hosts."""
 
     settings_type = SshSettings
+    makes_working_folders = True
 
     def __init__(self, settings: SshSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
         self._hosts = {entry.name: Host(entry, settings, context) for entry in settings.hosts}
         self._poller = HostPoller(list(self._hosts.values()), context.notify)
-        self._uploader = DirectoryUploader(settings.max_directory_size)
+        self._uploader = DirectoryUploader(self.code_limit())
         self._uploads: dict[str, asyncio.Task[str]] = {}
         self._starts: dict[str, asyncio.Task[None]] = {}
         self._host_wait = HOST_WAIT_SECONDS if len(self._hosts) > 1 else settings.timeout + HOST_WAIT_SECONDS
@@ -63,13 +66,14 @@ class SshWorker(Worker[SshSettings]):
             "hosts": [job.machine] if job.machine else list(self._hosts),
             "command": list(job.command),
             "directory": self._folder_on_host(job) or f"a copy of {job.directory}",
+            **({"working_folder": job.working_folder.path} if job.working_folder else {}),
             "env": {**self.settings.env, **job.env, **gpus.variables(job.gpus, self.settings.env), **hidden},
             "output_dir": self.output_dir(job.outputs),
             "timeout": job.timeout,
         }
 
     def verify(self, job: Job) -> None:
-        if job.directory and not self._folder_on_host(job):
+        if job.directory and not (job.workdir or self.settings.shared_storage):
             with open(os.devnull, "wb") as nowhere:
                 self._uploader.pack(job.directory, nowhere)
         self._loop.call(self._verify())
@@ -119,6 +123,15 @@ class SshWorker(Worker[SshSettings]):
     def machines_share_outputs(self) -> bool:
         return self.settings.shared_folder
 
+    def path_in_job(self, folder: Path) -> str | None:
+        return str(folder.absolute()) if self.settings.shared_storage else None
+
+    def code_limit(self) -> CodeLimit:
+        return CodeLimit(self.settings.max_directory_size, "raise the worker's `max_directory_size`")
+
+    def image_of(self, job: Job) -> str:
+        return ""
+
     def why_no_parents(self) -> str:
         return ""
 
@@ -152,7 +165,7 @@ class SshWorker(Worker[SshSettings]):
         """Where the program runs; None where that is a copy of its directory."""
         if job.workdir or not job.directory:
             return job.workdir or "~"
-        return str(job.directory.absolute()) if self.settings.shared_storage else None
+        return None if job.working_folder else self.path_in_job(job.directory)
 
     async def _verify(self) -> None:
         for host in self._hosts.values():

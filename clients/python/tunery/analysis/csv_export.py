@@ -1,6 +1,7 @@
 """Rows as CSV, for the command line and the dashboard alike."""
 
 import csv
+import dataclasses
 import itertools
 import json
 import math
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Final, TextIO
 
-from tunery.replies import TRIAL_STATES
+from tunery.replies import TRIAL_STATES, Code
 from tunery.v1 import resources_pb2 as pb
 from tunery.v1.spec_pb2 import StudySpec
 from tunery.values import as_text, decode_map
@@ -44,6 +45,7 @@ def trial_row(trial: pb.Trial) -> Row:
         "abandoned": trial.abandoned,
         "note": trial.note,
         "suggested_parameters": decode_map(trial.suggested_parameters),
+        "code": dataclasses.asdict(code) if (code := Code.of(trial.code)) else None,
     }
 
 

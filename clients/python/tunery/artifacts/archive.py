@@ -7,25 +7,20 @@ import gzip
 import hashlib
 import io
 import os
-import re
 import socket
 import stat
 import tarfile
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
+from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
 from tunery.errors import InvalidArgumentError
 from tunery.home import home
 
-if TYPE_CHECKING:
-    from pathspec import RegexPattern
-
-IGNORE_FILE = ".tuneryignore"
 MAX_ENTRIES = 100_000
 MAX_PATH_BYTES = 1024
 
@@ -51,7 +46,22 @@ def pack(folder: str | os.PathLike[str], out: BinaryIO, max_bytes: int) -> str:
     if not identity(folder):
         raise _refusal(f"{os.fspath(folder)} is not a folder")
     root = Path(folder).resolve()
-    members = _members(root, max_bytes)
+    return _write(root, _members(root, max_bytes), out, {})
+
+
+def packed_names(root: Path, max_bytes: int, is_left_out: Callable[[str], bool]) -> list[str]:
+    """The paths that `pack` would take, less those that are left out, which do not count toward the limits."""
+    return [member.name for member in _members(root, max_bytes, is_left_out)]
+
+
+def pack_chosen(root: Path, names: Iterable[str], added: Mapping[str, bytes], out: BinaryIO) -> str:
+    """As `pack`, of these paths alone, and with files `added` that the folder does not have."""
+    private = Path(os.path.realpath(home()))
+    members = (_member(root / name, root, private) for name in sorted(names, key=lambda name: name.split("/")))
+    return _write(root, filter(None, members), out, added)
+
+
+def _write(root: Path, members: Iterable[tarfile.TarInfo], out: BinaryIO, added: Mapping[str, bytes]) -> str:
     hashed = _HashingWriter(out)
     with (
         gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=hashed, mtime=0) as zipped,
@@ -59,6 +69,9 @@ def pack(folder: str | os.PathLike[str], out: BinaryIO, max_bytes: int) -> str:
     ):
         for member in members:
             _add(archive, member, root / member.name)
+        for name, content in added.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
     return hashed.digest.hexdigest()
 
 
@@ -71,7 +84,7 @@ def would_pack(folder: Path, file: Path) -> bool:
 
 def check_archive(file: BinaryIO, max_bytes: int) -> None:
     """Reads `file` from its start, and raises InvalidArgumentError where `unpack` would."""
-    for _ in _checked_members(file, max_bytes):
+    for _ in read_members(file, max_bytes):
         pass
 
 
@@ -82,7 +95,7 @@ def unpack(file: BinaryIO, target: Path, max_bytes: int) -> None:
     with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=target.parent) as scratch:
         staged = Path(scratch, "content")
         staged.mkdir()
-        for archive, member in _checked_members(file, max_bytes):
+        for archive, member in read_members(file, max_bytes):
             # Files get the present time: zip, and so building a wheel, refuses one from 1970.
             archive.extract(member.replace(mtime=None, deep=False), staged, filter="data")  # type: ignore[arg-type]
         try:
@@ -108,68 +121,24 @@ def _amount(count: float) -> str:
     return f"{count:.1f} GiB"
 
 
-@dataclass(frozen=True)
-class _IgnoreFile:
-    path: Path
-    rules: list[tuple[RegexPattern, bool]]
-    """Each pattern and whether it is for folders only, last line first."""
-
-
-def _with_ignore_file(folder: Path, outer: tuple[_IgnoreFile, ...]) -> tuple[_IgnoreFile, ...]:
-    """The ignore files that apply in a folder, nearest first. Git's count only where there is none of ours."""
-    path = folder / IGNORE_FILE
-    if not path.is_file() and all(file.path.name != IGNORE_FILE for file in outer):
-        path = folder / ".gitignore"
-    if not path.is_file():
-        return outer
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise _refusal(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    return (_IgnoreFile(path, list(_rules(reversed(lines)))), *outer)
-
-
-def _rules(lines: Iterable[str]) -> Iterator[tuple[RegexPattern, bool]]:
-    from pathspec import GitIgnoreSpec
-
-    for line in lines:
-        folders_only = line.rstrip().endswith("/")
-        # `data/**` is spelled out, so that its match reaches the entry's own name.
-        text = re.sub(r"/\*\*\s*$", "/**/*", line.rstrip()[:-1] if folders_only else line)
-        with contextlib.suppress(ValueError, re.error):  # As in git, a malformed pattern matches nothing.
-            yield from ((pattern, folders_only) for pattern in GitIgnoreSpec.from_lines([text]).patterns)
-
-
-def _is_ignored(path: Path, is_folder: bool, files: tuple[_IgnoreFile, ...]) -> bool:
-    for file in files:
-        name = path.relative_to(file.path.parent).as_posix()
-        for pattern, folders_only in file.rules:
-            found = pattern.match_file(name) if is_folder or not folders_only else None
-            # pathspec also matches all that is under a matching folder, so `/*` would defeat a later `!src/`.
-            # Git, like the walk here, has already decided on the folder.
-            if found and not found.match[0].endswith("/"):
-                return bool(pattern.include)
-    return False
-
-
 def _walk(root: Path) -> Iterator[tarfile.TarInfo]:
     private = Path(os.path.realpath(home()))
     if (private_identity := identity(private)) == identity(root):
         raise _refusal(f"{root} is TUNERY_HOME, which holds the token and is never sent; use another folder")
-    pending: list[tuple[Path, tuple[_IgnoreFile, ...]]] = [(root, ())]
+    pending: list[tuple[Path, IgnoreRules]] = [(root, IgnoreRules())]
     while pending:
         folder, outer = pending.pop()
-        ignore_files = _with_ignore_file(folder, outer)
+        rules = outer.inside(folder)
         for path in folder.iterdir():
             is_folder = os.path.isdir(path)
-            if path.name in _NEVER_PACKED or _is_ignored(path, is_folder, ignore_files):
+            if path.name in _NEVER_PACKED or rules.ignores(path, is_folder):
                 continue
             if is_folder and (identity(path) == private_identity or os.path.isfile(path / "pyvenv.cfg")):
                 continue
             if member := _member(path, root, private):
                 yield member
                 if member.isdir():
-                    pending.append((path, ignore_files))
+                    pending.append((path, rules))
 
 
 def _member(path: Path, root: Path, private: Path) -> tarfile.TarInfo | None:
@@ -198,13 +167,15 @@ def _member(path: Path, root: Path, private: Path) -> tarfile.TarInfo | None:
     return member
 
 
-def _members(root: Path, max_bytes: int) -> list[tarfile.TarInfo]:
+def _members(root: Path, max_bytes: int, is_left_out: Callable[[str], bool] = lambda _: False) -> list[tarfile.TarInfo]:
     """What to pack, in order. No file's content is read."""
     members = []
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     try:
         for member in _walk(root):
+            if not member.isdir() and is_left_out(member.name):
+                continue
             members.append(member)
             top, slash, _ = member.name.partition("/")
             sizes[top + slash] += member.size
@@ -266,7 +237,8 @@ class _BoundedGzip(gzip.GzipFile):
         return super().read(size)
 
 
-def _checked_members(file: BinaryIO, max_bytes: int) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+def read_members(file: BinaryIO, max_bytes: int) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    """From the start of `file`. Raises InvalidArgumentError at the first that is not safe to unpack."""
     file.seek(0)
     total = 0
     is_folder: dict[PurePosixPath, bool] = {PurePosixPath(): True}

@@ -13,7 +13,7 @@ OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
 TEXT_FORMS = dict.fromkeys(("RunSpec.command", "Override.command", "MetricsSpec.command"), "shell_command")
 """A list that may be one string instead, and the field that the string goes to."""
 
-NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job"}
+NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job", "RunSpec.snapshot"}
 
 SHORTHANDS = {"Algorithm": "name", "EarlyStopping": "name", "MetricsSpec": "source"}
 """A section that may be one word, and the field that the word goes to."""
@@ -30,6 +30,7 @@ ONE_OR_MANY = {
     "RunSpec.workers",
     "RunSpec.secrets",
     "RunSpec.setup",
+    "RunSpec.shared",
     "Override.setup",
     "MetricsSpec.patterns",
 }
@@ -110,5 +111,5 @@ def sections(message: Descriptor = StudySpec.DESCRIPTOR, path: str = "") -> Iter
     for field in message.fields:
         entry = map_value(field)
         inner = (entry or field).message_type
-        if inner and inner.file is message.file:
+        if inner and inner.file is message.file and name_of(field) not in NOT_IN_FILES:
             yield from sections(inner, f"{path}.{field.name}{'.NAME' if entry else ''}".lstrip("."))

@@ -13,7 +13,7 @@ from tunery.v1.spec_pb2 import StudySpec
 
 
 def to_dict(spec: StudySpec) -> dict[str, Any]:
-    """`tunery.loader.load` reads the result back to an equal spec, less `run.directory_digest`."""
+    """`tunery.loader.load` reads the result back to an equal spec, less what no file has."""
     form: dict[str, Any] = _WRITER.message(spec.DESCRIPTOR)(spec)
     return form
 

@@ -1988,21 +1988,27 @@ class ListBestTrialsResponse(_message.Message):
 
     TRIALS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
     def trials(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Trial]:
         """One page. Empty while no trial has a result."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """On the first page: why the results that were ranked may not compare, as when the code has changed between them."""
+
     def __init__(
         self,
         *,
         trials: _abc.Iterable[_resources_pb2.Trial] | None = ...,
         next_page_token: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2307,6 +2313,58 @@ class GetCommandResponse(_message.Message):
 Global___GetCommandResponse: _TypeAlias = GetCommandResponse  # noqa: Y015
 
 @_typing.final
+class GetConfigRequest(_message.Message):
+    """The request of GetConfig."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    trial: _builtins.int
+    """The trial's number."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        trial: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetConfigRequest: _TypeAlias = GetConfigRequest  # noqa: Y015
+
+@_typing.final
+class GetConfigResponse(_message.Message):
+    """The reply of GetConfig."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The file's path in the study's folder: `run.config`. Empty if the study has none."""
+    text: _builtins.str
+    """The file, with its comments. Where there is none, the trial's parameters as YAML."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetConfigResponse: _TypeAlias = GetConfigResponse  # noqa: Y015
+
+@_typing.final
 class OpenDashboardRequest(_message.Message):
     """The request of OpenDashboard."""
 
@@ -2536,6 +2594,8 @@ class FetchOutputsRequest(_message.Message):
     PATHS_FIELD_NUMBER: _builtins.int
     LIST_ONLY_FIELD_NUMBER: _builtins.int
     STUDY_UID_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    NEW_FOLDER_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -2544,6 +2604,12 @@ class FetchOutputsRequest(_message.Message):
     """Sends no archive."""
     study_uid: _builtins.str
     """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
+    code: _builtins.bool
+    """Sends the snapshot that the trial ran, in place of its outputs."""
+    new_folder: _builtins.str
+    """The absolute path of the folder that the caller has made for them, if it has. Where that lies in the study's
+    `directory`, the study's later snapshots do not take what is in it for code.
+    """
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these files and folders, and what their links point to. Each is a path from the output folder, or a glob with
@@ -2558,10 +2624,12 @@ class FetchOutputsRequest(_message.Message):
         paths: _abc.Iterable[_builtins.str] | None = ...,
         list_only: _builtins.bool = ...,
         study_uid: _builtins.str = ...,
+        code: _builtins.bool = ...,
+        new_folder: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["list_only", b"list_only", "paths", b"paths", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "list_only", b"list_only", "new_folder", b"new_folder", "paths", b"paths", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3270,6 +3338,9 @@ class AgentJob(_message.Message):
     WORKDIR_FIELD_NUMBER: _builtins.int
     GPUS_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
+    PROBE_FIELD_NUMBER: _builtins.int
+    WORKING_FOLDER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name, which is never used twice."""
     outputs: _builtins.str
@@ -3280,6 +3351,8 @@ class AgentJob(_message.Message):
     """Or a folder that the agent has. With neither, it runs in the agent's own."""
     timeout: _builtins.float
     """Seconds that the program may run. 0 for no limit."""
+    parent: _builtins.str
+    """The key of the output folder with a copy of which its own starts, if any."""
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program and its arguments."""
@@ -3296,6 +3369,14 @@ class AgentJob(_message.Message):
     def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The GPUs that are its own."""
 
+    @_builtins.property
+    def probe(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A command to run before the program, which says in the log what it runs on."""
+
+    @_builtins.property
+    def working_folder(self) -> Global___AgentWorkingFolder:
+        """If set, the program runs in a copy of its folder, and what it writes there joins its outputs."""
+
     def __init__(
         self,
         *,
@@ -3308,14 +3389,57 @@ class AgentJob(_message.Message):
         workdir: _builtins.str = ...,
         gpus: _abc.Iterable[_builtins.str] | None = ...,
         timeout: _builtins.float = ...,
+        parent: _builtins.str = ...,
+        probe: _abc.Iterable[_builtins.str] | None = ...,
+        working_folder: Global___AgentWorkingFolder | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["working_folder", b"working_folder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "directory_digest", b"directory_digest", "env", b"env", "gpus", b"gpus", "name", b"name", "outputs", b"outputs", "private_env", b"private_env", "timeout", b"timeout", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "directory_digest", b"directory_digest", "env", b"env", "gpus", b"gpus", "name", b"name", "outputs", b"outputs", "parent", b"parent", "private_env", b"private_env", "probe", b"probe", "timeout", b"timeout", "workdir", b"workdir", "working_folder", b"working_folder"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AgentJob: _TypeAlias = AgentJob  # noqa: Y015
+
+@_typing.final
+class AgentWorkingFolder(_message.Message):
+    """A trial's own folder on an agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROOT_FIELD_NUMBER: _builtins.int
+    INNER_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    SHARED_FIELD_NUMBER: _builtins.int
+    MARK_FIELD_NUMBER: _builtins.int
+    root: _builtins.str
+    """The folder that holds it, beside the output folder."""
+    inner: _builtins.str
+    """Its path from `root`."""
+    outputs: _builtins.str
+    """The output folder's path."""
+    mark: _builtins.str
+    """The first word of the log's lines that are for the manager."""
+    @_builtins.property
+    def shared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The paths in it that the study's trials share."""
+
+    def __init__(
+        self,
+        *,
+        root: _builtins.str = ...,
+        inner: _builtins.str = ...,
+        outputs: _builtins.str = ...,
+        shared: _abc.Iterable[_builtins.str] | None = ...,
+        mark: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inner", b"inner", "mark", b"mark", "outputs", b"outputs", "root", b"root", "shared", b"shared"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentWorkingFolder: _TypeAlias = AgentWorkingFolder  # noqa: Y015
 
 @_typing.final
 class DownloadDirectoryRequest(_message.Message):

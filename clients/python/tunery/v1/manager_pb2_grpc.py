@@ -190,6 +190,11 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.GetCommandRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.GetCommandResponse.FromString,
                 _registered_method=True)
+        self.GetConfig = channel.unary_unary(
+                '/tunery.v1.ManagerService/GetConfig',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.GetConfigRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.GetConfigResponse.FromString,
+                _registered_method=True)
         self.StreamLogs = channel.unary_stream(
                 '/tunery.v1.ManagerService/StreamLogs',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.StreamLogsRequest.SerializeToString,
@@ -490,6 +495,13 @@ class ManagerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetConfig(self, request, context):
+        """Returns the config file that a trial's snapshot holds, with the trial's parameters in it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StreamLogs(self, request, context):
         """Sends what a trial's runs printed, in order.
         """
@@ -739,6 +751,11 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.GetCommand,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.GetCommandRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.GetCommandResponse.SerializeToString,
+            ),
+            'GetConfig': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetConfig,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.GetConfigRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.GetConfigResponse.SerializeToString,
             ),
             'StreamLogs': grpc.unary_stream_rpc_method_handler(
                     servicer.StreamLogs,
@@ -1605,6 +1622,33 @@ class ManagerService:
             '/tunery.v1.ManagerService/GetCommand',
             tunery_dot_v1_dot_manager__pb2.GetCommandRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.GetCommandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetConfig(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/GetConfig',
+            tunery_dot_v1_dot_manager__pb2.GetConfigRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.GetConfigResponse.FromString,
             options,
             channel_credentials,
             insecure,

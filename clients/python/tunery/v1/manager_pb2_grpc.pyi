@@ -122,6 +122,8 @@ class ManagerServiceStub:
     """Estimates how much each parameter matters to a metric."""
     GetCommand: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]
     """Returns the command that runs a trial again by hand."""
+    GetConfig: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]
+    """Returns the config file that a trial's snapshot holds, with the trial's parameters in it."""
     StreamLogs: _grpc.UnaryStreamMultiCallable[_manager_pb2.StreamLogsRequest, _manager_pb2.StreamLogsResponse]
     """Sends what a trial's runs printed, in order."""
     FetchOutputs: _grpc.UnaryStreamMultiCallable[_manager_pb2.FetchOutputsRequest, _manager_pb2.FetchOutputsResponse]
@@ -252,6 +254,8 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Estimates how much each parameter matters to a metric."""
     GetCommand: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]  # type: ignore[assignment]
     """Returns the command that runs a trial again by hand."""
+    GetConfig: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]  # type: ignore[assignment]
+    """Returns the config file that a trial's snapshot holds, with the trial's parameters in it."""
     StreamLogs: _aio.UnaryStreamMultiCallable[_manager_pb2.StreamLogsRequest, _manager_pb2.StreamLogsResponse]  # type: ignore[assignment]
     """Sends what a trial's runs printed, in order."""
     FetchOutputs: _aio.UnaryStreamMultiCallable[_manager_pb2.FetchOutputsRequest, _manager_pb2.FetchOutputsResponse]  # type: ignore[assignment]
@@ -553,6 +557,14 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.GetCommandResponse, _abc.Awaitable[_manager_pb2.GetCommandResponse]]:
         """Returns the command that runs a trial again by hand."""
+
+    @_abc_1.abstractmethod
+    def GetConfig(
+        self,
+        request: _manager_pb2.GetConfigRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.GetConfigResponse, _abc.Awaitable[_manager_pb2.GetConfigResponse]]:
+        """Returns the config file that a trial's snapshot holds, with the trial's parameters in it."""
 
     @_abc_1.abstractmethod
     def StreamLogs(

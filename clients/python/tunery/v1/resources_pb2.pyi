@@ -385,6 +385,7 @@ class Trial(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     ABANDONED_FIELD_NUMBER: _builtins.int
     SUGGESTED_PARAMETERS_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -445,6 +446,10 @@ class Trial(_message.Message):
     def suggested_parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its first parameters, if `parameters` has been corrected to what was really used. Otherwise empty."""
 
+    @_builtins.property
+    def code(self) -> _spec_pb2.Code:
+        """The code of its latest run. Not set where that was not pinned, as when a client ran it."""
+
     def __init__(
         self,
         *,
@@ -472,10 +477,11 @@ class Trial(_message.Message):
         note: _builtins.str = ...,
         abandoned: _builtins.bool = ...,
         suggested_parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
+        code: _spec_pb2.Code | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -522,6 +528,9 @@ class Run(_message.Message):
     GPUS_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
     RESULT_LINES_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    PYTHON_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 within the trial. Attempts by clients take numbers too."""
     worker: _builtins.str
@@ -538,6 +547,10 @@ class Run(_message.Message):
     """The host, agent or environment that the manager chose for it."""
     evaluation: _builtins.bool
     """Whether its training has ended well, so that what follows, and how it ends, is the evaluation's doing."""
+    host: _builtins.str
+    """The name of the machine, or of the container, that ran it. Empty where that is not known."""
+    image: _builtins.str
+    """Its container image. Empty if it had none."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the program started."""
@@ -558,6 +571,10 @@ class Run(_message.Message):
     def result_lines(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Of a trial's latest run: by objective, the line of output that its value was read from."""
 
+    @_builtins.property
+    def python(self) -> Global___PythonEnvironment:
+        """What a Python program ran under. Not set for any other."""
+
     def __init__(
         self,
         *,
@@ -574,16 +591,71 @@ class Run(_message.Message):
         gpus: _abc.Iterable[_builtins.str] | None = ...,
         evaluation: _builtins.bool = ...,
         result_lines: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        host: _builtins.str = ...,
+        image: _builtins.str = ...,
+        python: Global___PythonEnvironment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "python", b"python", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "evaluation", b"evaluation", "exit_code", b"exit_code", "gpus", b"gpus", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "replicas", b"replicas", "result_lines", b"result_lines", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "evaluation", b"evaluation", "exit_code", b"exit_code", "gpus", b"gpus", "host", b"host", "image", b"image", "job", b"job", "machine", b"machine", "message", b"message", "number", b"number", "python", b"python", "replicas", b"replicas", "result_lines", b"result_lines", "start_time", b"start_time", "url", b"url", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class PythonEnvironment(_message.Message):
+    """An interpreter and its packages."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class PackagesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    INTERPRETER_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    PACKAGES_FIELD_NUMBER: _builtins.int
+    interpreter: _builtins.str
+    """The interpreter's path, on the run's host."""
+    version: _builtins.str
+    """Such as `3.12.1`."""
+    @_builtins.property
+    def packages(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Their versions, by name."""
+
+    def __init__(
+        self,
+        *,
+        interpreter: _builtins.str = ...,
+        version: _builtins.str = ...,
+        packages: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interpreter", b"interpreter", "packages", b"packages", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PythonEnvironment: _TypeAlias = PythonEnvironment  # noqa: Y015
 
 @_typing.final
 class Report(_message.Message):

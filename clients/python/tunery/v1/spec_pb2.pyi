@@ -768,6 +768,9 @@ class RunSpec(_message.Message):
     SETUP_FIELD_NUMBER: _builtins.int
     NNI_FIELD_NUMBER: _builtins.int
     ON_TIMEOUT_FIELD_NUMBER: _builtins.int
+    IN_PLACE_FIELD_NUMBER: _builtins.int
+    SHARED_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -798,6 +801,10 @@ class RunSpec(_message.Message):
     """Gives the program a module `nni`, whose calls get the trial's parameters and report its metrics."""
     on_timeout: Global___OnTimeout.ValueType
     """What becomes of a trial that is still running at `timeout`. Default: it fails."""
+    in_place: _builtins.bool
+    """Runs every trial in `directory` itself, on whatever that holds at the time. Default: each trial has a working folder
+    of its own, with a snapshot of the code.
+    """
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The workers that may run it, in order of preference. Default: `local`."""
@@ -840,6 +847,16 @@ class RunSpec(_message.Message):
     def setup(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Lines for bash, or else sh, that run before the command and in its shell, such as `conda activate ml`."""
 
+    @_builtins.property
+    def shared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files and folders in `directory` that all trials share and may write to, such as a download cache."""
+
+    @_builtins.property
+    def snapshot(self) -> Global___Snapshot:
+        """The code that trials run. The manager sets it; a client that uploads `directory` may give `code.commit` and
+        `code.dirty`. Not part of a study file.
+        """
+
     def __init__(
         self,
         *,
@@ -865,17 +882,24 @@ class RunSpec(_message.Message):
         setup: _abc.Iterable[_builtins.str] | None = ...,
         nni: _builtins.bool | None = ...,
         on_timeout: Global___OnTimeout.ValueType = ...,
+        in_place: _builtins.bool | None = ...,
+        shared: _abc.Iterable[_builtins.str] | None = ...,
+        snapshot: Global___Snapshot | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "in_place", b"in_place", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "on_timeout", b"on_timeout", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shell_command", b"shell_command", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "in_place", b"in_place", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "on_timeout", b"on_timeout", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shared", b"shared", "shell_command", b"shell_command", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__in_place: _TypeAlias = _typing.Literal["in_place"]  # noqa: Y015
+    _WhichOneofArgType__in_place: _TypeAlias = _typing.Literal["_in_place", b"_in_place"]  # noqa: Y015
     _WhichOneofReturnType__keep_outputs: _TypeAlias = _typing.Literal["keep_outputs"]  # noqa: Y015
     _WhichOneofArgType__keep_outputs: _TypeAlias = _typing.Literal["_keep_outputs", b"_keep_outputs"]  # noqa: Y015
     _WhichOneofReturnType__nni: _TypeAlias = _typing.Literal["nni"]  # noqa: Y015
     _WhichOneofArgType__nni: _TypeAlias = _typing.Literal["_nni", b"_nni"]  # noqa: Y015
     _WhichOneofReturnType__retries: _TypeAlias = _typing.Literal["retries"]  # noqa: Y015
     _WhichOneofArgType__retries: _TypeAlias = _typing.Literal["_retries", b"_retries"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__in_place) -> _WhichOneofReturnType__in_place | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__keep_outputs) -> _WhichOneofReturnType__keep_outputs | None: ...
     @_typing.overload
@@ -884,6 +908,74 @@ class RunSpec(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
 
 Global___RunSpec: _TypeAlias = RunSpec  # noqa: Y015
+
+@_typing.final
+class Snapshot(_message.Message):
+    """A study's folder as it was when the study was last applied."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    ARCHIVE_FIELD_NUMBER: _builtins.int
+    DATA_FOLDER_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    archive: _builtins.str
+    """The digest under which the manager keeps its archive."""
+    data_folder: _builtins.str
+    """The folder on the manager's disk in which trials find what it leaves out, such as data. Empty if there is none."""
+    summary: _builtins.str
+    """For a person: how much it holds, and what trials read in `data_folder`."""
+    @_builtins.property
+    def code(self) -> Global___Code:
+        """Which code it holds."""
+
+    def __init__(
+        self,
+        *,
+        code: Global___Code | None = ...,
+        archive: _builtins.str = ...,
+        data_folder: _builtins.str = ...,
+        summary: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["code", b"code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive", b"archive", "code", b"code", "data_folder", b"data_folder", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Snapshot: _TypeAlias = Snapshot  # noqa: Y015
+
+@_typing.final
+class Code(_message.Message):
+    """Which code a trial ran."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGEST_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    DIRTY_FIELD_NUMBER: _builtins.int
+    digest: _builtins.str
+    """The SHA-256, in hex, of the snapshot's files. Study files, logs and notes do not count."""
+    commit: _builtins.str
+    """Git's HEAD, if the folder was in a checkout."""
+    dirty: _builtins.bool
+    """Whether the folder differed from that commit. Not set outside a checkout."""
+    def __init__(
+        self,
+        *,
+        digest: _builtins.str = ...,
+        commit: _builtins.str = ...,
+        dirty: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dirty", b"_dirty", "dirty", b"dirty"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dirty", b"_dirty", "commit", b"commit", "digest", b"digest", "dirty", b"dirty"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__dirty: _TypeAlias = _typing.Literal["dirty"]  # noqa: Y015
+    _WhichOneofArgType__dirty: _TypeAlias = _typing.Literal["_dirty", b"_dirty"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dirty) -> _WhichOneofReturnType__dirty | None: ...
+
+Global___Code: _TypeAlias = Code  # noqa: Y015
 
 @_typing.final
 class Override(_message.Message):

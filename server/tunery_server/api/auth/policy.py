@@ -59,6 +59,7 @@ NEEDED = {
     "GetCurves": Right.READ,
     "GetImportance": Right.READ,
     "GetCommand": Right.READ,
+    "GetConfig": Right.READ,
     "StreamLogs": Right.READ,
     # It reads files on a worker, and may start a Pod there.
     "FetchOutputs": Right.OWN,

@@ -2,14 +2,15 @@
 
 from tunery.errors import InvalidArgumentError, PermissionDeniedError
 from tunery.v1 import manager_pb2 as pb
-from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.api.methods.call import Call
 from tunery_server.execution.jobs import prelude, rerun
 from tunery_server.execution.pool.registry import WorkerPool
-from tunery_server.store import points, runs, trials
+from tunery_server.store import environments, points, runs, trials
+from tunery_server.store.records import TrialRecord
 from tunery_server.studies.importance import Importances
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.trials.run_names import folder_name
+from tunery_server.templates import config_file
 
 MAX_TRIALS = 200
 DEFAULT_POINTS = 500
@@ -46,21 +47,45 @@ class AnalysisMethods:
         return pb.GetImportanceResponse(importance=estimate.shares, trials=estimate.trials, message=estimate.message)
 
     def GetCommand(self, request: pb.GetCommandRequest, call: Call) -> pb.GetCommandResponse:
+        again = self._rerun(request.study, request.trial, call)[1]
+        return pb.GetCommandResponse(command=rerun.command(again) if again else "")
+
+    def GetConfig(self, request: pb.GetConfigRequest, call: Call) -> pb.GetConfigResponse:
+        trial, again = self._rerun(request.study, request.trial, call)
+        if not (again and (name := again.launch.spec.config)):
+            return pb.GetConfigResponse(text=config_file.as_yaml(trial.parameters))
+        text = config_file.edited(name, again.config, trial.parameters, again.launch.named)
+        return pb.GetConfigResponse(name=name, text=text)
+
+    def _rerun(self, name: str, number: int, call: Call) -> tuple[TrialRecord, rerun.Rerun | None]:
+        """With what its latest run had, unless a client ran it."""
         with self._repository.database.read() as tx:
-            study, trial = self._repository.find_trial(tx, request.study, request.trial)
+            study, trial = self._repository.find_trial(tx, name, number)
             run = runs.find(tx, study.id, trial.number, trial.run)
             definition = self._repository.definition(tx, study, run.revision if run else 0)
             parent = trials.find(tx, study.id, trial.parent) if trial.parent else None
+            python = environments.find(tx, study.id, run.environment) if run and not run.image else None
         if trial.run_spec is None and (definition.launch is None or (run and run.client_launched)):
-            return pb.GetCommandResponse()
+            return trial, None
         name, launch = definition.spec.name, definition.launch_for(trial.run_spec)
-        launch = launch.on(run.worker if run else launch.spec.workers[0])
-        if launch.spec.config and call.caller.confined_to not in ("", study.owner):
-            raise PermissionDeniedError(f"the command holds the file {launch.spec.config}, which is `{study.owner}`'s")
-        if launch.spec.config and not (launch.spec.directory_digest or call.caller.is_trusted):
-            call.caller.check_run(launch.spec)
-        copy = self._pool.directories.path(launch.spec, folder_name(name, study.uid))
-        folder = launch.spec.workdir or launch.spec.directory or str(copy or "")
-        with self._pool.directories.borrowed(launch.spec if launch.spec.config else RunSpec()) as at_hand:
-            config = prelude.read_config(launch.spec, at_hand)
-        return pb.GetCommandResponse(command=rerun.command(name, study.uid, trial, launch, folder, config, parent))
+        launch = launch.on(worker := run.worker if run else launch.spec.workers[0])
+        spec, member, directories = launch.spec, self._pool.members.get(worker), self._pool.directories
+        if spec.config and call.caller.confined_to not in ("", study.owner):
+            raise PermissionDeniedError(f"the command holds the file {spec.config}, which is `{study.owner}`'s")
+        if spec.config and not (spec.directory_digest or call.caller.is_trusted):
+            call.caller.check_run(spec)
+        # A trial that has not run yet would be pinned too.
+        is_pinned = bool(trial.code) if run else spec.HasField("snapshot") and not spec.workdir
+        folder = directories.unpack(spec, folder_name(name, study.uid)) if spec.config or is_pinned else None
+        return trial, rerun.Rerun(
+            study=name,
+            uid=study.uid,
+            trial=trial,
+            parent=parent,
+            launch=launch,
+            folder=folder or directories.path(spec, folder_name(name, study.uid)),
+            is_pinned=is_pinned,
+            config=prelude.read_config(spec, folder),
+            interpreter=python.interpreter if python else "",
+            lent_python=member.worker.lent_python() if member else "",
+        )

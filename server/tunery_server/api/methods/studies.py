@@ -76,6 +76,8 @@ class StudyMethods:
     def PreviewStudy(self, request: pb.PreviewStudyRequest, call: Call) -> pb.PreviewStudyResponse:
         call.caller.check_spec(request.spec)
         run = request.spec.run
+        if run.HasField("snapshot"):
+            run.ClearField("snapshot")
         if run.directory_digest and not self._pool.directories.has(run.directory_digest, call.caller.confined_to):
             run.directory_digest = _NEVER_UPLOADED
         preview = preflight.preview_study(self._pool, definition := Definition(request.spec))
@@ -144,7 +146,7 @@ class StudyMethods:
         def check(definition: Definition) -> list[str]:
             return definition.warnings + preflight.check_study(self._pool, definition)
 
-        return Editor(self._repository, check, call.caller.name, permit)
+        return Editor(self._repository, check, self._pool.pin, call.caller.name, permit)
 
     def _trim_outputs(self, study: Study) -> list[str]:
         """Returns warnings. A study with a job is left to its driver, which trims whenever one ends."""

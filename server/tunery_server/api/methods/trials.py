@@ -9,6 +9,7 @@ from tunery.studyfile.durations import to_seconds
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.v1.resources_pb2 import TRIAL_STATE_UNSPECIFIED
+from tunery.v1.spec_pb2 import RunSpec, Snapshot
 from tunery.values import decode_map
 from tunery_server.api.methods import pagination, views
 from tunery_server.api.methods.call import Call, answer, check_queue, check_reopening
@@ -17,12 +18,13 @@ from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool import preflight
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.scheduling import start_trials
-from tunery_server.store import pareto_front, points, runs
+from tunery_server.store import environments, pareto_front, points, runs
 from tunery_server.store import trials as stored_trials
 from tunery_server.store.records import UNFINISHED, TrialRecord, TrialState
-from tunery_server.studies import leases
+from tunery_server.studies import comparability, leases
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.results.curves import result_lines
+from tunery_server.studies.spec import run_section
 from tunery_server.studies.spec.validation import check_duration
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
@@ -128,12 +130,31 @@ class TrialMethods:
         call.caller.check_run(launch.spec)
         if call.caller.confined_to:
             self._pool.directories.check_upload(launch.spec, call.caller.confined_to)
+        if snapshot := self._snapshot_for(launch.spec, request.spec, definition.spec.run):
+            launch = definition.launch_for(
+                run_section.merged(launch.spec, RunSpec(snapshot=snapshot)).SerializeToString()
+            )
         preflight.check_launch(self._pool, definition, launch, trial.parameters)
         with self._repository.transaction(request.study, call.request, uid=study.uid) as transaction:
             trial = lifecycle.queue_for_worker(transaction, request.trial, request.run, launch)
             reply = answer(transaction, pb.RunTrialResponse(trial=views.trial(transaction.study, trial)))
         self._driver.drive_trial(trial)
         return reply
+
+    def _snapshot_for(self, run: RunSpec, given: RunSpec, own: RunSpec) -> Snapshot | None:
+        """The study's, unless the call has named another folder, or what a snapshot depends on."""
+        changed = {field.name for field, value in given.ListFields() if value != getattr(own, field.name)}
+        is_same = not given.directory and changed <= {
+            "command",
+            "shell_command",
+            "env",
+            "timeout",
+            "retries",
+            "resources",
+        }
+        if is_same and own.HasField("snapshot"):
+            return own.snapshot
+        return self._pool.pin(run_section.merged(run, RunSpec(snapshot=given.snapshot)), RunSpec())[0]
 
     def RegisterRun(self, request: pb.RegisterRunRequest, call: Call) -> pb.RegisterRunResponse:
         with self._repository.database.read() as tx:
@@ -232,7 +253,10 @@ class TrialMethods:
     def GetTrial(self, request: pb.GetTrialRequest, call: Call) -> pb.GetTrialResponse:
         with self._repository.database.read() as tx:
             study, trial = self._repository.find_trial(tx, request.study, request.trial, request.study_uid)
-            on_workers = list(map(views.run, runs.of_trial(tx, study.id, trial.number)))
+            on_workers = [
+                views.run(run, environments.find(tx, study.id, run.environment))
+                for run in runs.of_trial(tx, study.id, trial.number)
+            ]
             if on_workers and on_workers[-1].number == trial.run:
                 on_workers[-1].result_lines.update(
                     result_lines(trial, self._repository.definition(tx, study).objectives)
@@ -257,9 +281,10 @@ class TrialMethods:
             study, _ = self._repository.find(tx, request.study)
             numbers = pareto_front.numbers(tx, study.id, offset, size + 1)
             found = stored_trials.numbered(tx, study.id, numbers)
+            warnings = [] if offset else comparability.warnings(self._repository, tx, study)
         page, last = pagination.fill(found, size, lambda trial: views.trial(study, trial))
         return pb.ListBestTrialsResponse(
-            trials=page, next_page_token=pagination.encode(offset + len(page)) if last else ""
+            trials=page, next_page_token=pagination.encode(offset + len(page)) if last else "", warnings=warnings
         )
 
     def GetMetrics(self, request: pb.GetMetricsRequest, call: Call) -> pb.GetMetricsResponse:

@@ -7,8 +7,9 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tunery.v1 import resources_pb2 as pb
-from tunery.v1.spec_pb2 import StudySpec
+from tunery.v1.spec_pb2 import Code, StudySpec
 from tunery.values import fill_map
+from tunery_server.store.environments import PythonEnvironment
 from tunery_server.store.points import PointRecord
 from tunery_server.store.records import Holder, RunRecord, Stage, StudyRecord, TrialRecord, TrialState
 from tunery_server.studies.spec.definition import Definition
@@ -87,12 +88,14 @@ def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
         end_time=_time(record.end_time),
     )
     fill_map(view.parameters, record.parameters)
+    if record.code:
+        view.code.CopyFrom(Code(**record.code))
     if record.suggested:
         fill_map(view.suggested_parameters, record.suggested)
     return view
 
 
-def run(record: RunRecord) -> pb.Run:
+def run(record: RunRecord, python: PythonEnvironment | None) -> pb.Run:
     return pb.Run(
         number=record.number,
         worker=record.worker,
@@ -103,6 +106,9 @@ def run(record: RunRecord) -> pb.Run:
         url=record.url,
         machine=record.machine,
         gpus=record.gpus,
+        host=record.hostname or record.host,
+        image=record.image,
+        python=pb.PythonEnvironment(**python._asdict()) if python else None,
         evaluation=Stage(record.stage).has_trained,
         start_time=_time(record.training_start or record.start_time),
         end_time=_time(record.end_time),

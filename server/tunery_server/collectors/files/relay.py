@@ -2,16 +2,14 @@
 
 import base64
 import binascii
-import functools
 import hashlib
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import NamedTuple
 
 from tunery_server.collectors.files.reader import FileChunk
+from tunery_workers.launch.packaged import packaged_script
 
 MAX_LINE = 1 << 16
 
@@ -35,22 +33,50 @@ class EvaluationLine(NamedTuple):
     line: bytes
 
 
-LogPart = bytes | FileChunk | StageLine | EvaluationLine
+class Note(NamedTuple):
+    """What one of the job's other scripts tells the manager."""
+
+    kind: str
+    """`host`, `python`, `unused` for a link to data that was not followed, or `made` for a large folder."""
+    text: str
+
+
+LogPart = bytes | FileChunk | StageLine | EvaluationLine | Note
 """Bytes are the program's own output."""
 
 
 def wrapper(
-    job: str, *, files: FileLocation | None = None, evaluate: Sequence[str] = (), every: float = 0, after: bool = False
+    job: str,
+    *,
+    files: FileLocation | None = None,
+    also: FileLocation | None = None,
+    evaluate: Sequence[str] = (),
+    every: float = 0,
+    after: bool = False,
 ) -> tuple[str, ...]:
-    """The arguments to put before a command. `evaluate` runs `every` so many seconds, or `after` it, or both."""
+    """The arguments to put before a command. `evaluate` runs `every` so many seconds, or `after` it, or both.
+
+    The `files` may `also` be in a second place. Of two with one name, the newer counts.
+    """
+    second = (also.root, also.pattern or "") if also else ("", "")
     where = ("file" if files.pattern else "events", files.root, files.pattern or "") if files else ("", "", "")
     when = (f"{every:.3f}".rstrip("0").rstrip(".") if every else "", "after" * after)
-    return "/bin/sh", "-c", _script(), "tunery", _mark(job), *where, *when, shlex.join(evaluate)
+    return (
+        "/bin/sh",
+        "-c",
+        packaged_script(__package__, "relay.sh"),
+        "tunery",
+        mark(job),
+        *where,
+        *second,
+        *when,
+        shlex.join(evaluate),
+    )
 
 
 def split(job: str, data: bytes, *, final: bool) -> tuple[list[LogPart], bytes]:
     """The program's own output and the wrapper's lines, in order, and what to put before the next data."""
-    opening = f"[{_mark(job)} ".encode()
+    opening = f"[{mark(job)} ".encode()
     parts: list[LogPart] = []
     at = 0
     while (start := data.find(opening, at)) >= 0:
@@ -72,6 +98,8 @@ def _read_line(line: bytes) -> list[LogPart]:
             return [StageLine(stage == b"evaluating")]
         case [b"evaluation"]:
             return [EvaluationLine(body[1:] + b"\n")]
+        case [b"host" | b"python" | b"unused" | b"made" as kind]:
+            return [Note(kind.decode(), body[1:].decode(errors="replace"))]
         case [b"file", name, offset] if offset.isdigit() and len(offset) < 20:
             try:
                 path, data = (base64.b64decode(each, validate=True) for each in (name, body[1:]))
@@ -81,11 +109,6 @@ def _read_line(line: bytes) -> list[LogPart]:
     return []
 
 
-@functools.cache
-def _script() -> str:
-    """Without its comments and indents, since it travels in each job's command."""
-    return re.sub(r"(?m)^ *#.*\n|^ +", "", resources.files(__package__).joinpath("relay.sh").read_text())
-
-
-def _mark(job: str) -> str:
+def mark(job: str) -> str:
+    """The first word of each line that is for the manager."""
     return "tunery-relay-" + hashlib.sha256(job.encode()).hexdigest()[:8]

@@ -1,21 +1,23 @@
 # Runs a program. Beside it, relays its metric files through the log and runs the study's evaluation.
 # The names are odd so as not to change a variable that the job exports.
-t_mark=$1 t_kind=$2 t_root=$3 t_pattern=$4 t_every=$5 t_after=$6 t_evaluate=$7
-shift 7
+t_mark=$1 t_kind=$2 t_root=$3 t_pattern=$4 t_root2=$5 t_pattern2=$6 t_every=$7 t_after=$8 t_evaluate=$9
+shift 9
 IFS='
 '
 PATH=$PATH:/usr/bin:/bin
 set -f
 
 t_list() (
-    cd "$t_root" || exit
+    cd "$1" || exit
     [ "$t_kind" = file ] || exec find . -type f -name '*tfevents*'
     set +f
-    for t_name in ./$t_pattern; do [ ! -f "$t_name" ] || printf '%s\n' "$t_name"; done
+    for t_name in ./$2; do [ ! -f "$t_name" ] || printf '%s\n' "$t_name"; done
 )
-t_each() {
-    [ -z "$t_kind" ] || for t_name in $(t_list); do
-        t_file=$t_root/$t_name t_name=$(printf %s "${t_name#./}" | base64 | tr -d '\n')
+t_each() { t_each_in "$1" "$t_root" "$t_pattern" "$t_root2"; t_each_in "$1" "$t_root2" "$t_pattern2" "$t_root"; }
+t_each_in() {
+    [ -z "$2" ] || for t_name in $(t_list "$2" "$3"); do
+        [ -z "$4" ] || [ ! "$4/$t_name" -nt "$2/$t_name" ] || continue
+        t_file=$2/$t_name t_name=$(printf %s "${t_name#./}" | base64 | tr -d '\n')
         t_key=$(printf %s "$t_name" | tr +/= _0_)
         t_size=$(wc -c <"$t_file") && t_size=$(($t_size + 0)) && "$1"
     done 2>/dev/null

@@ -42,12 +42,13 @@ export async function call(method, request = {}, signal) {
   return parse(await (await send("POST", `v1/${method}`, request, signal)).text());
 }
 
-export async function list(method, request, field, signal) {
+export async function list(method, request, field, signal, onPage = () => {}) {
   const items = [];
   let page_token = "";
   do {
     const reply = await call(method, { ...request, page_size: 1000, page_token }, signal);
     items.push(...reply[field]);
+    onPage(reply);
     page_token = reply.next_page_token;
   } while (page_token);
   return items;

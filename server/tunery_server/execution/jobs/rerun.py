@@ -1,23 +1,50 @@
 """The sh command that runs a trial again by hand. Pure."""
 
+import posixpath
 import secrets
+from dataclasses import dataclass
+from pathlib import Path
 
-from tunery_server.execution.jobs import prelude
+from tunery_server.execution.jobs import pinned_paths, prelude, provenance
 from tunery_server.store.records import TrialRecord
 from tunery_server.studies.spec.definition import Launch
 from tunery_workers.launch.script import LaunchScript, Unquoted, quote
+from tunery_workers.local.working_folder import DATA_SCRIPT
 
 _OUTPUTS = Unquoted('"$TUNERY_OUTPUT_DIR"')
 _NEXT_LINE = Unquoted("\\\n   ")
+_BRING_BACK = """\
+{{ (cd {0}/.tunery-written && find . -type f) 2>/dev/null | while IFS= read -r each; do
+    mkdir -p "${{each%/*}}" && cp -RL {0}/"$each" "${{each%/*}}/"; done; }}"""
+"""What a parent wrote by a relative path, from its outputs."""
 
 
-def command(
-    study: str, uid: str, trial: TrialRecord, launch: Launch, folder: str, config: str, parent: TrialRecord | None
-) -> str:
+@dataclass(frozen=True, kw_only=True)
+class Rerun:
+    study: str
+    uid: str
+    trial: TrialRecord
+    parent: TrialRecord | None
+    launch: Launch
+    folder: Path | None
+    """On the manager's disk: the trial's snapshot, or else where it ran."""
+    is_pinned: bool
+    config: str
+    """The text of the config file that it had."""
+    interpreter: str = ""
+    """The Python that it had, if it ran in no container."""
+    lent_python: str = ""
+    """The folder that the manager put last in its PATH."""
+
+
+def command(rerun: Rerun) -> str:
     """Empty where only a template says what runs."""
+    trial, launch, parent = rerun.trial, rerun.launch, rerun.parent
     # The folder is made only when the command runs, so a name that no value holds stands in for it until then.
     stand_in = f"/outputs-{secrets.token_hex(16)}"
-    site = prelude.Site(study=study, study_uid=uid, number=trial.number, output_dir=stand_in, config=config)
+    site = prelude.Site(
+        study=rerun.study, study_uid=rerun.uid, number=trial.number, output_dir=stand_in, config=rerun.config
+    )
     rendered = launch.command.render(trial.parameters, **site.facts(launch.spec))
     if not rendered.argv:
         return ""
@@ -32,7 +59,9 @@ def command(
     )
     if spec.image:
         script.add(quote(":", f"its image is {spec.image}"))
-    if folder:
+    if rerun.is_pinned:
+        _lay_out(script, rerun)
+    elif folder := spec.workdir or spec.directory or str(rerun.folder or ""):
         script.enter(folder)
     script.add("TUNERY_OUTPUT_DIR=$(mktemp -d)", "export TUNERY_OUTPUT_DIR", 'echo "outputs: $TUNERY_OUTPUT_DIR" >&2')
     if parent:
@@ -43,7 +72,43 @@ def command(
             where = parent.outputs or "no longer kept"
             script.add(quote("echo", f"it starts without the outputs of its parent ({where})") + " >&2")
     script.export({name: word(value) for name, value in env.items() if name not in spec.secrets})
-    program = [word(each) for each in rendered.argv]
+    if path := _path_with_python(rerun):
+        script.export({"PATH": path})
+    data = spec.snapshot.data_folder if rerun.is_pinned else ""
+    program = [word(each) for each in pinned_paths.relative_programs(rendered.argv, data, rerun.folder)]
+    interpreter = provenance.interpreter_of(rendered.argv)
+    if interpreter and spec.directory and pinned_paths.may_import_from(data, rerun.folder, env.get("PYTHONPATH", "")):
+        program = [*map(word, provenance.probe("", interpreter, (".", data))), _NEXT_LINE, *program]
     if before := prelude.build_prelude(launch, site, trial.parameters, rendered):
         program = [*map(word, before), _NEXT_LINE, *program]
     return script.exec(*program).subshell()
+
+
+def _lay_out(script: LaunchScript, rerun: Rerun) -> None:
+    """Enters a new folder that holds the trial's code, from the manager's disk or else through the manager."""
+    spec, snapshot = rerun.launch.spec, rerun.folder
+    data = spec.snapshot.data_folder
+    name = posixpath.basename(data or spec.directory) or "code"
+    script.enter(Unquoted('"$(mktemp -d)"'))
+    if data:
+        # So that `../data` leads where it did.
+        neighbours = f"ln -s {quote(posixpath.dirname(data))}/* . 2>/dev/null; rm -f {quote(f'./{name}')}"
+        script.add(f"{{ {neighbours}; }}")
+    script.make_folder(f"./{name}").enter(f"./{name}").add('echo "working folder: $PWD" >&2')
+    fetch = quote("tunery", "fetch", "--code", "--", rerun.study, str(rerun.trial.number), ".")
+    script.add(f"if [ -d {quote(str(snapshot))} ]; then cp -RP {quote(f'{snapshot}/.')} .; else {fetch} >&2; fi")
+    if rerun.parent and rerun.parent.outputs and rerun.parent.outputs.startswith("/"):
+        script.add(_BRING_BACK.format(quote(rerun.parent.outputs)))
+    if data:
+        script.add(f"{{ [ ! -f {DATA_SCRIPT} ] || sh {DATA_SCRIPT} {quote(data)}; }}")
+    for path in spec.shared if data else ():
+        link = quote("ln", "-s", f"{data}/{path}", f"./{path}")
+        script.add(
+            f"{{ [ -e {quote(f'./{path}')} ] || {{ mkdir -p {quote(posixpath.dirname(f'./{path}'))} && {link}; }}; }}"
+        )
+
+
+def _path_with_python(rerun: Rerun) -> Unquoted | None:
+    first = [quote(posixpath.dirname(rerun.interpreter))] if rerun.interpreter else []
+    last = [quote(rerun.lent_python)] if rerun.lent_python and not first else []
+    return Unquoted(":".join([*first, '"$PATH"', *last])) if first or last else None

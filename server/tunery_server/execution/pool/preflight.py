@@ -1,6 +1,7 @@
 """Checks whether this manager's workers can run a study, before it is created or changed."""
 
 import random
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,14 +12,18 @@ from typing import Any
 
 from tunery.artifacts import archive
 from tunery.errors import InvalidArgumentError, field_path, hint
-from tunery_server.execution.jobs import metric_access, prelude
+from tunery.v1.spec_pb2 import RunSpec
+from tunery_server.execution.jobs import metric_access, prelude, working_folder
+from tunery_server.execution.jobs.builder import JobOrder
 from tunery_server.execution.jobs.lineage import Parent
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.pool.registry import WorkerPool
+from tunery_server.execution.snapshots import pinning
 from tunery_server.execution.threads import in_thread
 from tunery_server.search import Point
 from tunery_server.studies.spec import metrics_section
 from tunery_server.studies.spec.definition import Definition, Launch
+from tunery_server.studies.trials import run_names
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerError
 
@@ -102,26 +107,37 @@ def _try_worker(
 ) -> tuple[Any, list[str]]:
     """Returns the request, and warnings. A platform that is away leaves both as they are."""
     launch = launch.on(member.name)
-    spec, is_sent = launch.spec, not (member.host or launch.spec.workdir)
+    spec = launch.spec
+    _check_metrics_path(member, definition, launch)
     if spec.config and not (spec.directory or spec.directory_digest):
         raise RefusedError("the file is read from the study's `directory`, and it has none", "config")
     with ExitStack() as loans:
-        folder = loans.enter_context(pool.directories.borrowed(spec)) if is_sent or spec.config else None
+        is_read = spec.config or not (member.host or spec.workdir)
+        folder = loans.enter_context(pool.directories.borrowed(spec)) if is_read else _own_folder(spec)
         config = prelude.read_config(spec, folder)
-        make = partial(pool.job, member, definition, parameters=parameters, run=_EXAMPLE, config=config)
-        job = replace(make(launch), directory=folder) if is_sent else make(launch)
+        name = run_names.job_name(definition.spec.name, _EXAMPLE.study_uid, _EXAMPLE.trial, _EXAMPLE.run)
+        order = JobOrder(
+            definition=definition,
+            launch=launch,
+            parameters=parameters,
+            run=_EXAMPLE,
+            name=name,
+            folder=folder,
+            config=config,
+        )
+        job = pool.job(member, order)
         if job.directory and not member.host:
-            _check_no_credential(pool, job.directory)
+            pinning.check_no_credential(pool.directories.secret_files, partial(archive.would_pack, job.directory))
         warnings, request = member.worker.check(job), member.worker.render(job)
         if spec.config and folder:
             warnings += prelude.config_warnings(launch, config, definition.spec.parameters)
         if definition.algorithm.has_parents:
-            job = replace(make(launch, parent=Parent(0, member.name)), directory=job.directory)
+            job = pool.job(member, replace(order, parent=Parent(0, member.name)))
             member.worker.check(job)
         try:
             member.worker.verify(job)
             if launch.evaluation and metric_access.evaluates_apart(member.worker, launch):
-                _try_evaluation(member, lambda each: replace(make(each), directory=job.directory), launch.evaluation)
+                _try_evaluation(member, lambda each: pool.job(member, replace(order, launch=each)), launch.evaluation)
         except (RefusedError, SettingsError):
             raise
         except WorkerError as error:
@@ -129,11 +145,28 @@ def _try_worker(
     return request, warnings
 
 
-def _check_no_credential(pool: WorkerPool, folder: Path) -> None:
-    for path in pool.secret_files:
-        if archive.would_pack(folder, path):
-            advice = f"move it, or name it in {archive.IGNORE_FILE}"
-            raise RefusedError(f"{path} holds a credential, and would travel with each job; {advice}", "directory")
+def _own_folder(spec: RunSpec) -> Path | None:
+    """For a worker that need not look inside."""
+    return Path(spec.directory) if spec.directory else None
+
+
+def _check_metrics_path(member: PoolMember, definition: Definition, launch: Launch) -> None:
+    worker, machines = member.worker, member.worker.machines()
+    if not metrics_section.is_common_to_trials(launch.metrics, launch.spec):
+        return
+    if min(definition.spec.budget.parallel, member.slots or sys.maxsize) == 1:
+        return
+    folder = working_folder.data_folder(launch.spec)
+    is_in_folder = not launch.metrics.path.startswith("/") or launch.metrics.path.startswith(f"{folder}/")
+    shares_folder = bool(folder and is_in_folder and worker.path_in_job(Path(folder)))
+    shares_disk = machines is not None and (
+        worker.machines_may_join or worker.machines_share_outputs() or any(each.slots != 1 for each in machines)
+    )
+    if shares_folder or shares_disk:
+        advice = "put `{{ trial.number }}` in it, and have the program write there"
+        if not launch.spec.in_place:
+            advice = f"give the relative path that the program writes to, such as logs/*/metrics.csv; or {advice}"
+        raise RefusedError(f"trials that run at once would read each other's metrics here; {advice}", "metrics.path")
 
 
 def _unchecked(worker: str, reason: str) -> str:

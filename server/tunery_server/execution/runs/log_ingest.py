@@ -1,22 +1,30 @@
 """Stores what a job has printed and written since the last pass, together with its state."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from tunery.errors import NotFoundError
 from tunery_server.collectors import Collected, Cursor, ReaderState
+from tunery_server.collectors.files.relay import Note
 from tunery_server.collectors.mask import Mask
+from tunery_server.execution.jobs import provenance
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.runs.log_reader import MaskedChunk, read_masked
 from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction
+from tunery_server.execution.snapshots.shared_data import Change
+from tunery_server.store import environments
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import UNFINISHED, OpenRun, Stage, TrialState
+from tunery_server.store.engine.database import Transaction
+from tunery_server.store.records import UNFINISHED, OpenRun, RunRecord, Stage, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, StageLogged, phase_of
 from tunery_server.studies.transaction import one_line
 from tunery_server.studies.trials import run_logs, runs
 from tunery_workers import JobState, JobStatus, PendingError, WorkerError
+
+MOST_LARGE_FOLDERS = 20
 
 
 class LogIngester:
@@ -27,7 +35,15 @@ class LogIngester:
         self._log_limit = log_limit
 
     def ingest(self, run: OpenRun, tracked: TrackedRun, status: JobStatus, mask: Mask, fence: int) -> None:
-        """Ends the run once its job has ended and its log is read to the end."""
+        """Ends the run once its job has ended, its log is read to the end, and the shared data is checked."""
+        is_read = self._ingest(run, tracked, status, mask, fence)
+        if is_read and tracked.data and tracked.cursor and not tracked.data.is_done:
+            # The job's last lines say which of the data it has not touched.
+            tracked.data.start(status.started or run.start_time, tracked.cursor[0].state.unused)
+            tracked.has_more_log = tracked.data.is_done
+
+    def _ingest(self, run: OpenRun, tracked: TrackedRun, status: JobStatus, mask: Mask, fence: int) -> bool:
+        """True if the job has ended, and there is no more to read."""
         status = replace(status, message=mask.text(status.message))
         if run.stage == Stage.EVALUATION_JOB:
             status = replace(status, replicas=(), culprit="")  # The run's replicas are the training's.
@@ -39,11 +55,12 @@ class LogIngester:
         pieces, marks, more_files = files.read(old_marks, job_ended=ended) if files else ([], old_marks, False)
         tracked.has_more_log = chunk.more or more_files
         tracked.reads_behind = tracked.reads_behind + 1 if tracked.has_more_log else 0
-        finished = ended and not tracked.has_more_log
+        is_read = ended and not tracked.has_more_log
+        finished = is_read and (tracked.data is None or tracked.data.is_done)
         has_read = chunk.cursor != run.log_cursor or marks != old_marks
         if not (finished or has_read or _has_changed(run, tracked, status, message)):
             tracked.cursor = cursor, stored_state
-            return
+            return is_read
         # Outside any transaction, since it can take time.
         cursor.state.marks = marks
         collected = tracked.reader.read(
@@ -56,11 +73,14 @@ class LogIngester:
             has_failed=run.trial_state == TrialState.FAILED,
             mask=mask,
         )
+        cursor.state.unused |= {note.text for note in collected.notes if note.kind == "unused"}
+        if finished and tracked.data:
+            _note_change(cursor.state, tracked.data.change())
         state = cursor.state.dump()
         with run_transaction(self._repository, run, fence) as (transaction, record):
             stored = (record.job, record.log_cursor, record.log_rest, record.reader_state)
             if stored != (run.job, run.log_cursor, stored_rest, stored_state) or phase_of(record) not in LIVE:
-                return
+                return False
             record.log_cursor, record.log_rest, record.reader_state = chunk.cursor, cursor.rest, state
             run_state_machine.apply(record, StageLogged(cursor.is_evaluating))
             runs.observe(transaction, record, running=running, message=message, started=status.started)
@@ -68,6 +88,7 @@ class LogIngester:
             runs.note_url(transaction, record, status.url)
             run_logs.add(transaction, record, collected.log, self._log_limit)
             runs.add_reports(transaction, record, collected.reports)
+            _store_notes(transaction.sql, record, collected.notes)
             if collected.problem:
                 runs.give_up(transaction, record, collected.problem)
             if finished:
@@ -76,6 +97,7 @@ class LogIngester:
         tracked.replicas, tracked.url, tracked.cursor = status.replicas, status.url, (cursor, state)
         if finished:
             self._note_end(run, status)
+        return is_read
 
     def _read_logs(
         self, run: OpenRun, tracked: TrackedRun, status: JobStatus, mask: Mask, fence: int
@@ -136,6 +158,23 @@ class LogIngester:
                     runs.give_up(transaction, record, f"{name}: {collected.problem}")
         tracked.replica_logs[name] = known
         return chunk.more
+
+
+def _note_change(state: ReaderState, change: Change | None) -> None:
+    state.unused = set()
+    if change and not state.is_rewritten:
+        state.changed, state.is_rewritten = change.path.encode(errors="replace").decode(), change.is_rewritten
+
+
+def _store_notes(tx: Transaction, run: RunRecord, notes: Sequence[Note]) -> None:
+    """A run's host and environment are its training's."""
+    for kind, text in notes:
+        if kind == "host" and run.stage != Stage.EVALUATION_JOB:
+            run.hostname = one_line(text)
+        elif kind == "python" and not run.environment and (environment := provenance.read_environment(text)):
+            run.environment = environments.add(tx, run.study_id, environment)
+        elif kind == "made" and len(run.large_folders) < MOST_LARGE_FOLDERS:
+            run.large_folders = sorted({*run.large_folders, one_line(text)})
 
 
 def _has_changed(run: OpenRun, tracked: TrackedRun, status: JobStatus, message: str) -> bool:

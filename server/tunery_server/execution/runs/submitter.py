@@ -6,6 +6,7 @@ from tunery.errors import InvalidArgumentError
 from tunery_server.collectors import ReaderState
 from tunery_server.collectors.reader import EVALUATION_NOTICE
 from tunery_server.execution.jobs import lineage, metric_access, prelude
+from tunery_server.execution.jobs.builder import JobOrder
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction
@@ -49,11 +50,19 @@ class Submitter:
         folder = self._pool.directories.unpack(
             launch.spec, run_names.folder_name(definition.spec.name, grant.study_uid)
         )
-        config = prelude.read_config(launch.spec, folder)
-        job = self._pool.job(
-            self._member, definition, launch, tracked.parameters, grant, machine, tracked.parent, config=config
+        order = JobOrder(
+            definition=definition,
+            launch=launch,
+            parameters=tracked.parameters,
+            run=grant,
+            name=run.job,
+            machine=machine,
+            parent=tracked.parent,
+            folder=folder,
+            config=prelude.read_config(launch.spec, folder),
         )
-        return replace(job, name=run.job, gpus=tuple(run.gpus[: job.resources.gpu]))
+        job = self._pool.job(self._member, order)
+        return replace(job, gpus=tuple(run.gpus[: job.resources.gpu]))
 
     def _begin(self, run: OpenRun, tracked: TrackedRun, launch: Launch, job: Job, fence: int) -> bool:
         """False if the job is no longer wanted. It comes last, to leave a deposed driver little time to submit."""
@@ -63,6 +72,8 @@ class Submitter:
             if not run_state_machine.apply(record, begun):
                 return False
             record.machine = job.machine
+            if run.stage != Stage.EVALUATION_JOB:
+                record.image = self._member.worker.image_of(job)
             if marks is not None and (state := ReaderState.load(record.reader_state)).marks is None:
                 record.reader_state = replace(state, marks=marks).dump()
             if run.stage == Stage.EVALUATION_JOB and not record.log_end.endswith(EVALUATION_NOTICE):

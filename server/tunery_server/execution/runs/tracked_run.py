@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from tunery.transport.backoff import Backoff
 from tunery_server.collectors import Cursor, RunReader
 from tunery_server.execution.jobs import lineage, metric_access
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.pool.registry import WorkerPool
+from tunery_server.execution.runs.data_watch import DataWatch
 from tunery_server.execution.runs.poller import backoff_for
 from tunery_server.search import Point
 from tunery_server.store.records import Holder, OpenRun, ReplicaLogRecord, RunRecord, Stage
@@ -29,6 +32,8 @@ class TrackedRun:
     """None for a run that had ended by the time it was first seen."""
     reader: RunReader
     files: metric_access.SharedFiles | None
+    data: DataWatch | None
+    """For a run whose working folder has links into the study's folder."""
     parameters: Point
     parent: lineage.Parent | None
     grant: RunGrant
@@ -54,12 +59,16 @@ def track(repository: Repository, pool: WorkerPool, member: PoolMember, run: Ope
         study, trial = repository.find_trial(tx, run.study_id, run.trial)
         definition = repository.definition(tx, study, run.revision)
         parent = lineage.parent_of(tx, trial)
-    launch = files = None
+    launch = files = data = None
     # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
     if trial.holder == Holder.WORKER and trial.run == run.number:
         launch = definition.launch_for(trial.run_spec).on(run.worker)
         outputs = run_names.outputs_key(definition.spec.name, study.uid, run.trial)
-        files = metric_access.shared(member.worker, launch.metrics, outputs, run.trial, bool(parent and parent.worker))
+        files = metric_access.shared(member.worker, launch, outputs, run.trial, bool(parent and parent.worker))
+        spec = launch.spec
+        if trial.code and spec.snapshot.data_folder and member.worker.path_in_job(Path(spec.snapshot.data_folder)):
+            unpack = partial(pool.directories.unpack, spec, run_names.folder_name(definition.spec.name, study.uid))
+            data = DataWatch(spec, run.trial, unpack, pool.directories.private)
         if run.stage == Stage.EVALUATION_JOB:
             launch, parent = launch.evaluation, None
     grant = RunGrant(study.uid, run.trial, run.number)
@@ -68,6 +77,7 @@ def track(repository: Repository, pool: WorkerPool, member: PoolMember, run: Ope
         launch=launch,
         reader=definition.reader_on(definition.run_spec_for(trial.run_spec), run.worker),
         files=files,
+        data=data,
         parameters=trial.parameters,
         parent=parent,
         grant=grant,

@@ -11,6 +11,7 @@ from tunery_server.store.records import RunRecord, TrialRecord
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import SlotRegained
+from tunery_server.studies.spec.run_section import is_pinned, specialised
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.suggest.proposer import Proposals
 from tunery_server.studies.transaction import StudyTransaction
@@ -69,6 +70,8 @@ def start_run(
         gpus=gpus,
         may_move=placement.is_hybrid(spec.workers) or bool(machine),
     )
+    if spec.HasField("snapshot") and is_pinned(specialised(spec, member.name), member.worker.on_manager_host):
+        trial.code = {field.name: value for field, value in spec.snapshot.code.ListFields()}
     member.gpu_queue.leave(transaction.study.id)
 
 

@@ -13,7 +13,7 @@ from tunery_server.search import Algorithm, Space, Task, make_algorithm, make_st
 from tunery_server.search.algorithm import AlgorithmInfo
 from tunery_server.search.registry import Missing
 from tunery_server.studies.results.constraints import read_bounds
-from tunery_server.studies.spec import metrics_section, validation
+from tunery_server.studies.spec import diff, metrics_section, validation
 from tunery_server.studies.spec.run_section import merged, specialised
 from tunery_server.templates import CommandTemplate, ManifestTemplate, read_rules
 
@@ -165,13 +165,15 @@ class Definition:
         return RunReader(metrics, [each.metric for each in self.objectives], [each.metric for each in self.bounds])
 
     def overridden_launch(self, overrides: RunSpec) -> Launch:
-        """The study's `run` section, with each field that `overrides` has in place of its own."""
+        """The study's `run` section, with each field that `overrides` has in place of its own. It has no snapshot."""
         if overrides.HasField("keep_outputs"):
             raise InvalidArgumentError(
                 "ranks all of a study's trials, so only the study can set it", "run.keep_outputs"
             )
         validation.refuse_job(overrides)
-        launch = self._launch(merged(self.spec.run, overrides))
+        run = merged(self.spec.run, overrides)
+        run.ClearField("snapshot")
+        launch = self._launch(run)
         self._check_items(StudySpec(run=overrides), self.spec)
         return launch
 
@@ -184,7 +186,8 @@ class Definition:
     def runs_like(self, other: "Definition") -> bool:
         """Whether a failure under one says anything about the other."""
         same_names = {o.metric for o in self.objectives} == {o.metric for o in other.objectives}
-        return same_names and self.spec.run == other.spec.run and self.spec.metrics == other.spec.metrics
+        is_same_program = diff.same_program(self.spec.run, other.spec.run)
+        return same_names and is_same_program and self.spec.metrics == other.spec.metrics
 
     def _check_items(self, spec: StudySpec, previous: StudySpec) -> None:
         accepted = validation.list_commands(previous).values()

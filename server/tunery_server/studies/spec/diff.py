@@ -7,8 +7,9 @@ from google.protobuf.message import Message
 
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.studyfile.writer import to_dict
-from tunery.v1.spec_pb2 import ParameterType, StudySpec
+from tunery.v1.spec_pb2 import ParameterType, RunSpec, StudySpec
 from tunery.values import canonical
+from tunery_server.studies.spec import run_section
 
 # Sections whose fields change one by one. The others are replaced whole.
 _SECTIONS = ("budget", "run", "metrics")
@@ -20,7 +21,8 @@ _AFFECT_RESULTS = {
     "run.config",
     "run.setup",
     "run.directory",
-    "run.directory_digest",
+    "run.in_place",
+    "run.shared",
     "run.image",
     "run.replicas",
     "run.template",
@@ -88,14 +90,32 @@ def check_update(old: StudySpec, new: StudySpec, *, is_mending: bool) -> None:
 
 
 def affects_results(old: StudySpec, new: StudySpec) -> bool:
-    return not _AFFECT_RESULTS.isdisjoint(differing_paths(old, new))
+    return _code(old.run) != _code(new.run) or not _AFFECT_RESULTS.isdisjoint(differing_paths(old, new))
+
+
+def needs_new_snapshot(old: StudySpec, new: StudySpec) -> bool:
+    """For an update. One that changes neither what runs nor where keeps the code that is pinned."""
+    paths = {path for path in differing_paths(old, new) if path.startswith("run")}
+    return not paths.isdisjoint({*_AFFECT_RESULTS, "run.workers", "run.directory_digest"})
+
+
+def same_program(old: RunSpec, new: RunSpec) -> bool:
+    """Whether two `run` sections are equal, but for what their folders hold besides code."""
+    sections = [run_section.merged(run, RunSpec(), without=("snapshot", "directory_digest")) for run in (old, new)]
+    return sections[0] == sections[1] and _code(old) == _code(new)
+
+
+def _code(run: RunSpec) -> str:
+    return run.snapshot.code.digest or run.directory_digest
 
 
 def describe(old: StudySpec, new: StudySpec) -> list[str]:
     """What differs, a line each, in the words of a study file."""
     lines = list(_describe((), to_dict(old), to_dict(new)))
-    if old.run.directory_digest != new.run.directory_digest:
+    if _code(old.run) != _code(new.run):
         lines.append("run.directory: its content changed")
+    elif old.run.snapshot != new.run.snapshot:
+        lines.append("run.directory: files other than its code changed")
     return lines
 
 

@@ -53,6 +53,21 @@ def file_location(metrics: MetricsSpec, output_dir: str, trial: int) -> FileLoca
     return FileLocation("/" if path.startswith("/") else output_dir, path.lstrip("/"))
 
 
+def in_working_folder(metrics: MetricsSpec, directory: str, working_folder: str, trial: int) -> FileLocation | None:
+    """Where else a program with a working folder may write them. It takes that folder for `directory`."""
+    inside = MetricsSpec(source=metrics.source, path=metrics.path.removeprefix(f"{directory}/" if directory else ""))
+    return None if inside.path.startswith("/") else file_location(inside, working_folder, trial)
+
+
+def is_common_to_trials(metrics: MetricsSpec, run: RunSpec) -> bool:
+    """Whether trials that have one disk would read the same files."""
+    return (metrics.path.startswith("/") or is_shared(metrics, run)) and not _NUMBER.search(metrics.path)
+
+
+def is_shared(metrics: MetricsSpec, run: RunSpec) -> bool:
+    return not run.in_place and any(f"{metrics.path}/".startswith(f"{path}/") for path in run.shared)
+
+
 def has_own_container(metrics: MetricsSpec) -> bool:
     return bool(metrics.image) or metrics.HasField("template") or metrics.HasField("resources")
 
@@ -92,7 +107,7 @@ def _normal_path(given: str, *, is_file: bool) -> str:
             r"\{[{%]|\$|^~", _NUMBER.sub("", path)
         ),
         "write `/` between folders, not `\\`": "\\" in path,
-        "must not hold `..`; a relative path starts in the trial's output folder": ".." in path.split("/"),
+        "must not hold `..`; a relative path starts in the trial's own folders": ".." in path.split("/"),
         "name the file, such as `path: metrics.csv`": is_file and posixpath.basename(path) in ("", "."),
         "`*` matches within one name, so write one for each folder in place of `**`": is_file and "**" in path,
         "is a folder, which is searched at any depth; remove the `*`": not is_file and "*" in path,

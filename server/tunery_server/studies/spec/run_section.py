@@ -26,3 +26,12 @@ def merged(base: RunSpec, changes: Message, *, without: Collection[str] = ()) ->
 def specialised(run: RunSpec, worker: str) -> RunSpec:
     """A `run` section as it is on one worker."""
     return merged(run, run.overrides[worker], without=["overrides"]) if worker in run.overrides else run
+
+
+def is_pinned(run: RunSpec, on_manager_host: bool) -> bool:
+    """Whether its trials run a snapshot, each in a working folder of its own. `run` is as it is on one worker.
+
+    With no `directory`, a worker on the manager's machine has the manager's own folder, and any other has none.
+    """
+    has_folder = run.directory or run.directory_digest or on_manager_host
+    return bool(has_folder and (run.command or run.shell_command)) and not (run.in_place or run.workdir or run.job)

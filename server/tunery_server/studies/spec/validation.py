@@ -1,6 +1,7 @@
 """Checks the sections of a spec, and fills in their defaults. Each error names the field to mend."""
 
 import math
+import posixpath
 import random
 import re
 from pathlib import PurePosixPath
@@ -188,5 +189,10 @@ def check_run(run: RunSpec) -> None:
         raise InvalidArgumentError(f"must be an absolute path, not {run.directory!r}", "run.directory")
     if run.workdir and ("\0" in run.workdir or not PurePosixPath(run.workdir).is_absolute()):
         raise InvalidArgumentError(f"must be an absolute path on the worker, not {run.workdir!r}", "run.workdir")
+    for index, path in enumerate(run.shared):
+        run.shared[index] = normal = posixpath.normpath(path)
+        if normal.partition("/")[0] in ("", ".", "..", "~") or "\\" in path or "*" in path or not path.isprintable():
+            problem = "must be one file or folder inside `directory`, such as data or data/cache"
+            raise InvalidArgumentError(problem, field_path("run", "shared", index))
     if not re.fullmatch(r"([0-9a-f]{64})?", run.directory_digest):
         raise InvalidArgumentError("must be a digest from UploadDirectory", "run.directory_digest")

@@ -147,8 +147,8 @@ def queue_for_worker(transaction: StudyTransaction, number: int, run: int, launc
             trial.run -= 1
     trial.run_spec = launch.spec.SerializeToString(deterministic=True)
     transaction.queue(trial, f"waiting for a slot on {', '.join(launch.spec.workers)}")
-    if launch.spec.directory_digest:
-        directories.use(transaction.sql, launch.spec.directory_digest, trial.study_id)
+    if digest := launch.spec.snapshot.archive or launch.spec.directory_digest:
+        directories.use(transaction.sql, digest, trial.study_id)
     return trial
 
 

@@ -27,7 +27,7 @@ from tunery_server.studies.run_state_machine import (
     phase_of,
 )
 from tunery_server.studies.transaction import StudyTransaction, one_line
-from tunery_server.studies.trials import run_logs, run_names, run_outcomes
+from tunery_server.studies.trials import run_logs, run_names, run_outcomes, shared_files
 from tunery_server.studies.trials.reports import record_output
 
 
@@ -137,6 +137,7 @@ def end(transaction: StudyTransaction, run: RunRecord, outcome: Outcome) -> None
     run.start_time = outcome.started or run.start_time
     trial.start_time = trial.start_time or run.start_time
     run_outcomes.conclude(transaction, run, outcome, log_ends.get(outcome.culprit, b""))
+    shared_files.conclude(transaction, run, trial)
     if transaction.definition.run_spec_for(trial.run_spec).job:
         # Only a client knows how to launch this trial again.
         trial.run_spec = None

@@ -12,7 +12,7 @@ from tunery_server.templates.command import MAX_BYTES as MAX_ARGUMENT
 from tunery_server.templates.config_file.editor import Editor
 from tunery_server.templates.config_file.tree import FIELD, MAX_DEPTH, ConfigSyntaxError, ConfigTree
 
-__all__ = ["FIELD", "MAX_BYTES", "check_name", "edited", "merged", "unmatched"]
+__all__ = ["FIELD", "MAX_BYTES", "as_yaml", "check_name", "edited", "merged", "unmatched"]
 
 MAX_BYTES = 60_000
 """It travels in the job's command."""
@@ -28,6 +28,7 @@ _EDITORS = {
     ".json": "json_editor:JsonEditor",
     ".toml": "toml_editor:TomlEditor",
 }
+_NEEDLESS_QUOTES = re.compile(r'(?mi)^"(?!(?:y|n|yes|no|on|off|true|false|null)")([a-z_][\w.-]*)":', re.ASCII)
 _FACT = re.compile(r"\{\{ *trial\.(output_dir|number|study) *\}\}")
 
 
@@ -64,6 +65,14 @@ def edited(name: str, text: str, parameters: Mapping[str, Any], optional: Collec
         return editor.edited(tree)
     except RecursionError:
         raise _too_deep(name) from None
+
+
+def as_yaml(parameters: Mapping[str, Any]) -> str:
+    """For a study with no config file. Each name is one key, dots and all."""
+    tree = _load("parameters.yaml", "")
+    for name in sorted(parameters):
+        tree.set(tree.root, name, parameters[name])
+    return _NEEDLESS_QUOTES.sub(r"\1:", tree.dump())
 
 
 def unmatched(name: str, text: str, parameters: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tunery.artifacts import archive
+from tunery.artifacts.ignore import IGNORE_FILE
 from tunery_workers.interface import RefusedError
 from tunery_workers.kubernetes.manifests.scripts import ARCHIVE_KEY
 from tunery_workers.kubernetes.objects.fields import Json
@@ -37,7 +37,7 @@ def pack(folder: Path, owner: str, study: str) -> CodeArchive:
     if packed.tell() > MAX_PACKED:
         raise RefusedError(
             f"the folder packs to {packed.tell() / 1e6:.1f} MB, and a job can carry {MAX_PACKED / 1e6:g} MB; "
-            f"name what trials do not need in its {archive.IGNORE_FILE}, or {ADVICE}",
+            f"name what trials do not need in its {IGNORE_FILE}, or {ADVICE}",
             "directory",
         )
     return CodeArchive(f"{study}-{digest(owner + content)}", packed.getvalue())

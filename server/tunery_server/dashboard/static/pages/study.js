@@ -10,7 +10,7 @@ import { slices } from "../plots/slices.js";
 import { timeline } from "../plots/timeline.js";
 import { studyButtons } from "../study/actions.js";
 import { controls } from "../study/controls.js";
-import { driverNotice, failure } from "../study/notices.js";
+import { driverNotice, failure, rankingNotices } from "../study/notices.js";
 import { select } from "../study/selection.js";
 import { tiles } from "../study/summary.js";
 import { trialTable } from "../study/trials.js";
@@ -66,7 +66,7 @@ function layOut(root, signal, feed, tab) {
     fill(buttons, studyButtons(feed));
     const owned = study.owner !== caller.name && `owned by ${study.owner}`;
     fill(about, [study.spec.description, study.spec.owner, owned].filter(Boolean).join(" · "));
-    fill(notice, driverNotice(feed));
+    fill(notice, driverNotice(feed), rankingNotices(feed));
     fill(summary, tiles(feed));
     const isNew = asked || drawn !== `${version} ${loaded}`;
     drawn = `${version} ${loaded}`;

@@ -45,7 +45,15 @@ function metricFacts({ spec }, trial) {
   return Object.keys(trial.metrics).length ? facts(metricsOf(spec, [trial]).map(row)) : empty("None reported");
 }
 
-const details = (trial) =>
+const codeOf = ({ digest, commit, dirty }) =>
+  [digest.slice(0, 12), commit && `commit ${commit.slice(0, 12)}${dirty ? " with changes" : ""}`].filter(Boolean).join(", ");
+
+function pythonOf({ interpreter, version, packages }) {
+  const lines = Object.entries(packages).map((each) => each.join("=="));
+  return h("details", h("summary", `${version}, ${lines.length} packages`), h("pre.code", [interpreter, ...lines.sort()].join("\n")));
+}
+
+const details = (trial, run) =>
   facts([
     ["Started", moment(trial.start_time)],
     ["Duration", duration(elapsed(trial))],
@@ -54,6 +62,10 @@ const details = (trial) =>
     ["Note", trial.note],
     ["Starts from", trial.parent && h("a", { href: trialPath(trial.study, trial.parent) }, `trial ${trial.parent}`)],
     ["Worker", trial.worker],
+    ["Host", run?.host],
+    ["Image", run?.image],
+    ["Code", trial.code && codeOf(trial.code)],
+    ["Python", run?.python && pythonOf(run.python)],
     ["Client", trial.client_id],
     ["Job", jobLink(trial.url)],
     ["Outputs", trial.outputs],
@@ -113,7 +125,7 @@ export function trialPage(root, signal, feed, number) {
     fill(notice, driverNotice(feed));
     fill(parameters, parameterFacts(study, trial));
     fill(metrics, metricFacts(study, trial));
-    fill(about, details(trial));
+    fill(about, details(trial, loaded.runs.at(-1)));
     runs.update(RUN_COLUMNS, loaded.runs);
     runsCard.hidden = !loaded.runs.length;
     if (!page.isConnected) root.replaceChildren(page);

@@ -13,6 +13,8 @@ export class Feed extends EventTarget {
   loaded = false;
   /** The numbers of the best trials, as the manager names them. */
   best = new Set();
+  /** Why the results may not compare. */
+  warnings = [];
   /** Rises when there is something new to plot. */
   version = 0;
   /** Rises when a trial ends, or one that has ended is corrected. */
@@ -84,9 +86,8 @@ export class Feed extends EventTarget {
     if (study.spec.objectives.length === 1) {
       this.best = new Set([study.best_trial].filter(Boolean));
       this.loaded ||= !more;
-    } else if (!more) {
-      this.#loadFront();
     }
+    if (!more && (study.spec.objectives.length > 1 || study.revision > 1)) this.#loadFront();
     this.#announce();
   }
 
@@ -94,8 +95,12 @@ export class Feed extends EventTarget {
     if (!this.#frontIsStale || this.#loadingFront || this.#closing.signal.aborted) return;
     [this.#frontIsStale, this.#loadingFront] = [false, true];
     try {
-      const front = await list("ListBestTrials", { study: this.name }, "trials", this.#closing.signal);
-      this.best = new Set(front.map((trial) => trial.number));
+      const warnings = [];
+      const note = (reply) => warnings.push(...reply.warnings);
+      const front = await list("ListBestTrials", { study: this.name }, "trials", this.#closing.signal, note);
+      this.warnings = warnings;
+      // With one objective the study itself names the best, and sooner.
+      if (this.study.spec.objectives.length > 1) this.best = new Set(front.map((trial) => trial.number));
       this.loaded = true;
       this.version++;
       this.#announce();

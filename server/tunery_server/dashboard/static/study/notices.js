@@ -1,4 +1,4 @@
-// Why a study cannot be shown, or does not move.
+// Why a study cannot be shown, does not move, or ranks results that may not compare.
 
 import { drive, mayChange } from "../api.js";
 import { h } from "../dom.js";
@@ -12,6 +12,9 @@ export function failure(error) {
   const title = error.code === "NOT_FOUND" ? "Not found" : "This cannot be shown";
   return h("section.card", empty(title, error.message, h("br"), h("a", { href: "#/" }, "See the studies")));
 }
+
+export const rankingNotices = (feed) =>
+  feed.warnings.map((text) => h(".notice", h("span", `${text[0].toUpperCase()}${text.slice(1)}.`)));
 
 export function driverNotice(feed) {
   const { needs_driver, driver, spec } = feed.study;

@@ -1,0 +1,1 @@
+"""Pins a study's code, and leaves its data where it is."""

@@ -1,0 +1,47 @@
+"""What code an archive holds, file by file."""
+
+import hashlib
+import io
+import json
+import stat
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
+from typing import BinaryIO, NamedTuple
+
+from tunery.artifacts.archive import read_members
+from tunery_server.execution.snapshots import file_kinds
+from tunery_server.execution.snapshots.survey import MAX_PINNED_FILE
+from tunery_server.execution.uploads import ANY_SIZE
+from tunery_workers.local.working_folder import DATA_SCRIPT
+
+
+class Contents(NamedTuple):
+    code: dict[str, str]
+    """By path, a digest of each file that can change a result."""
+    files: int
+    size: int
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.code, sort_keys=True).encode()).hexdigest()
+
+
+def read_contents(archive: BinaryIO, named: Collection[str]) -> Contents:
+    """A log or a note counts as code if it is `named` in the `run` section."""
+    code, sizes = {}, []
+    for tar, member in read_members(archive, ANY_SIZE):
+        path = PurePosixPath(member.name).as_posix()
+        if member.issym():
+            code[path] = f"link to {member.linkname}"
+        elif path != DATA_SCRIPT and isinstance(file := tar.extractfile(member), io.BufferedReader):
+            sizes.append(member.size)
+            start = file.read(MAX_PINNED_FILE)
+            if path in named or not file_kinds.is_incidental(path, lambda: start):  # noqa: B023
+                digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()  # noqa: B023
+                code[path] = digest + "x" * bool(member.mode & stat.S_IXUSR)
+    return Contents(code, len(sizes), sum(sizes))
+
+
+def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Programs first."""
+    paths = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
+    return sorted(paths, key=lambda path: (not file_kinds.is_program(path), path))

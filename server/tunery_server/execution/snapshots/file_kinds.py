@@ -1,0 +1,65 @@
+"""Tells from a file's name, and little else, what part it plays in a project. Pure."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+_PROGRAMS = r"py[ix]?|pxd|sh|bash|r|jl|lua|pl|rb|m|[cm]?js|ts|go|rs|java|scala|kt|c|cc|cpp|cuh?|h|hpp|f90"
+_SETTINGS = r"ya?ml|toml|cfg|ini|gin|jsonnet|libsonnet"
+_PROGRAM = re.compile(rf"\.({_PROGRAMS})$", re.IGNORECASE)
+_SOURCE = re.compile(rf"\.({_PROGRAMS}|{_SETTINGS})$", re.IGNORECASE)
+_LOG = re.compile(r"\.(log|out|err)$")
+_NOTE = re.compile(r"\.(md|ipynb)$|(^|/)(\.(git|tunery)ignore|\.DS_Store)$|\.sw[op]$|~$")
+_CREDENTIAL = re.compile(
+    r"(^|[._-])(secrets?|credentials?|token|passwords?|api.?keys?|kaggle|kubeconfig|service.?account)([._-]|$)"
+    r"|^id_(rsa|dsa|ecdsa|ed25519)|\.(pem|key|p12|pfx|env)$",
+    re.IGNORECASE,
+)
+_MODEL = re.compile(
+    r"\.(pth?|ckpt|safetensors|keras|ubj|cbm|joblib|onnx)$|check_?point|ckpt|model|weights|best|last|output|result",
+    re.IGNORECASE,
+)
+_ONE_RUNS_FOLDER = re.compile(r"(^|/)(version_\d+|[^/]*\d{4}-?\d\d-?\d\d[^/]*)/")
+_STUDY_KEYS = {"parameters", "run"}
+
+
+def is_program(path: str) -> bool:
+    return bool(_PROGRAM.search(path))
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
+def is_log(path: str) -> bool:
+    return bool(_LOG.search(path))
+
+
+def may_hold_a_secret(path: str) -> bool:
+    name = PurePosixPath(path).name
+    if is_program(name):
+        return PurePosixPath(name).stem.lower() in ("secret", "secrets", "credentials")
+    return bool(_CREDENTIAL.search(name))
+
+
+def may_be_saved_again(path: str) -> bool:
+    """Whether it looks like a model that an earlier run left, at a path that the next would use too."""
+    return bool(_MODEL.search(path)) and not _ONE_RUNS_FOLDER.search(path)
+
+
+def is_incidental(path: str, read: Callable[[], bytes]) -> bool:
+    """Whether it is a log, a note or a study file. These change all the time, and change no result."""
+    if path.lower().endswith((".yaml", ".yml", ".json")):
+        keys = _top_keys(read())
+        return keys >= _STUDY_KEYS and not keys.isdisjoint(("objective", "objectives"))
+    return is_log(path) or bool(_NOTE.search(path))
+
+
+def _top_keys(content: bytes) -> set[str]:
+    if b"objective" not in content:
+        return set()
+    with suppress(ValueError, TypeError, RecursionError):
+        return set(json.loads(content))
+    return set(re.findall(r"(?m)^(\w+) *:", content.decode("utf-8-sig", errors="replace")))
