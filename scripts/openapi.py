@@ -97,7 +97,7 @@ class ApiSchema(JsonSchema):
 
     def message(self, message):
         name = message.name
-        if message.file is StudySpec.DESCRIPTOR.file:
+        if message.file is StudySpec.DESCRIPTOR.file and message.name != "Code":  # A trial has that, and no file.
             self._schemas[name] = {"description": COMMENTS[name], **self._part_of_a_file(message)}
         elif name not in OWN_FORMS:
             self.messages.add(name)

@@ -92,6 +92,15 @@ def write_study(folder, study, name="study.json"):
     return str(folder / name)
 
 
+def write_files(folder, texts):
+    """Returns the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
 def cli(*arguments, code=0, **options):
     done = subprocess.run([TUNERY, *map(str, arguments)], capture_output=True, text=True, timeout=150, **options)
     assert done.returncode == code, done.stdout + done.stderr

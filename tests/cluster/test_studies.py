@@ -107,6 +107,18 @@ def test_keep_outputs_and_delete_reach_a_shared_claim(client_of, volume):
     until(lambda: not folder.exists())
 
 
+def test_what_is_written_by_a_relative_path_is_kept_on_the_claim(client_of, cluster, volume, tmp_path):
+    project = rig.write_files(tmp_path / "project", {"train.sh": "", "state": "before\n", "metrics.log": "loss=9\n"})
+    script = "echo x >> state; [ $(wc -l < state) = 3 ] && echo loss=1 > metrics.log"
+    run, metrics = {"directory": str(project), "retries": 1}, {"source": "file", "path": "metrics.log"}
+    done = client_of(storage={"claim": volume[0]}).create_study(study(script, run=run, metrics=metrics)).wait()
+    trial = done.best_trial()
+    assert (trial.run_number, [point.value for point in trial.metric_log()]) == (2, [1])
+    kept = {path.name: path.read_text() for path in folder_of(trial, volume).iterdir() if path.is_file()}
+    assert kept == {"state": "before\nx\nx\n", "metrics.log": "loss=1\n"}
+    assert (trial.environment().image, trial.environment().host[:2]) == (cluster.image, "s-")
+
+
 def test_a_job_that_a_client_made_is_followed_and_removed(client_of, own_cluster):
     def launch(name, script):
         container = {"name": "main", "image": own_cluster.image, "command": ["sh", "-c", script]}

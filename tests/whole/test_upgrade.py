@@ -4,13 +4,14 @@ import compileall
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import tunery
-from tests.rig import ROOT, cli, gated, managed, missing, open_gate, python, starts, until
+from tests.rig import ROOT, cli, gated, managed, missing, on_sqlite, open_gate, python, starts, until, write_study
 from tests.whole.released_home import command, describe
 
 RELEASES = [line for line in (ROOT / "releases").read_text().splitlines() if line and not line.startswith("#")]
@@ -18,6 +19,7 @@ FOLDERS = ("clients/cli", "clients/controller", "clients/python", "migrations", 
 PACKAGES = ("tunery", "tunery_cli", "tunery_migrations", "tunery_server", "tunery_workers")
 CLOCKS = ("/active_time", "/update_time")
 """They move on whenever a manager looks after an active study."""
+COLLECTORS = ("evaluation", "file", "tensorboard")
 SOURCES = {
     "printed": ("", {}),
     "file": ('> "$TUNERY_OUTPUT_DIR/m.log"', {"source": "file", "path": "m.log"}),
@@ -72,6 +74,33 @@ def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve,
     for file in ("restored.db", "imported.db"):
         with tunery.connect(serve("--db", tmp_path / file).address) as client:
             assert [point.value for point in client.get_study("printed").get_trial(1).metric_log()][:2] == [3, 2]
+
+
+def test_a_stored_study_keeps_running_in_place_until_its_file_says_otherwise(released, database, tmp_path):
+    def run(trials, env=None, **run):
+        study = managed("echo x >> count; echo loss=1", trials, run=run)
+        cli("run", write_study(tmp_path / "project", study), env=(env or os.environ) | {"TUNERY_DB": database})
+        return len((tmp_path / "project/count").read_text().split())
+
+    assert [run(1, released), run(2), run(3, in_place=False)] == [1, 2, 2]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "file", ["config/study.yaml", "pbt/study.yaml", *(f"collectors/{each}.yaml" for each in COLLECTORS)]
+)
+@on_sqlite
+def test_the_releases_examples_run_unchanged(release, file, client, tmp_path, monkeypatch):
+    archive = subprocess.run(["git", "archive", release, "examples"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        missing(f"the checkout lacks the release {release}")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    study = client.apply_study(tmp_path / "examples" / file, pause=True).study
+    study.update(budget={"max_trials": 5 if "pbt" in file else 2})
+    study.resume()
+    assert {trial.state for trial in study.wait().list_trials()} <= {"succeeded", "stopped"}
+    assert study.best_trial().code
 
 
 def differences(then, now, path=""):

@@ -15,6 +15,7 @@ from tunery.artifacts.upload import send_directory
 from tunery.errors import InvalidArgumentError, hint
 from tunery.replies import Curve, Environment, MetricPoint, Output, TrialState, TrialStatus
 from tunery.transport.connection import Connection
+from tunery.transport.endpoints import EmbeddedEndpoint
 from tunery.transport.leases import LEASE_RENEWER, Lease
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
@@ -178,7 +179,9 @@ class Trial(TrialStatus):
 
     def command(self) -> str:
         """For sh: runs the trial's own code again by hand, in new folders. Empty if the trial has no command."""
-        request = pb.GetCommandRequest(study=self.study, trial=self.number)
+        endpoint = self._connection.endpoint
+        address = "" if isinstance(endpoint, EmbeddedEndpoint) else str(endpoint.address)
+        request = pb.GetCommandRequest(study=self.study, trial=self.number, address=address)
         return str(self._connection.call("GetCommand", request).command)
 
     def config(self) -> str:

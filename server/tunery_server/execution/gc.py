@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
+from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.execution.jobs import reuse_group
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.threads import in_thread
-from tunery_server.store import pareto_front, studies, trials
+from tunery_server.store import directories, pareto_front, studies, trials
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Holder, StudyState, TrialRecord
 from tunery_server.studies import lifecycle
@@ -82,6 +83,9 @@ def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
         study, _ = repository.find(tx, study_id)
         folder = run_names.folder_name(repository.definition(tx, study).spec.name, study.uid)
         workers = stored_runs.workers_used(tx, study_id)
+        sections = [StudySpec.FromString(spec).run for spec in studies.all_specs(tx, study_id)]
+    # An upload stays for a day, for whoever knows its digest. Nobody knows that of a snapshot which a manager took.
+    snapshots = {run.snapshot.archive for run in sections} - {run.directory_digest for run in sections} - {""}
     for name in workers & pool.members.keys():
         pool.members[name].worker.delete_outputs(folder)
     pool.directories.remove(folder)
@@ -89,4 +93,6 @@ def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
     while not gone:
         with repository.database.write() as tx:
             gone = studies.purge_some(tx, study_id)
+            for digest in snapshots if gone else ():
+                directories.remove_if_unused(tx, digest)
     repository.announce(study)

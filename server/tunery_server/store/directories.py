@@ -1,4 +1,4 @@
-"""Uploaded folders: archives in numbered chunks, under their SHA-256."""
+"""Uploaded folders and snapshots: archives in numbered chunks, under their SHA-256."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from tunery_server.store.engine.database import Transaction, Upsert
+from tunery.errors import UnavailableError
+from tunery_server.store.engine.database import Transaction, Upsert, lock
 from tunery_server.store.tables import directories, directory_chunks, directory_uploaders, directory_uses, studies
 
 _TOUCH = Upsert(directories, "time")
@@ -46,7 +47,10 @@ def is_sound(tx: Transaction, digest: str) -> bool:
 
 
 def use(tx: Transaction, digest: str, study_id: int) -> None:
-    """Keeps the archive for as long as the study."""
+    """Keeps the archive for as long as the study. Another study's deletion may just have taken it."""
+    lock(tx, f"directory {digest}")
+    if not exists(tx, digest):
+        raise UnavailableError("the study's code was removed while it was being stored; try again")
     _USE(tx, [{"digest": digest, "study_id": study_id}])
 
 
@@ -65,6 +69,12 @@ def belongs_to(tx: Transaction, digest: str, owner: str) -> bool:
 def unused(tx: Transaction, before: float) -> list[str]:
     used = sa.exists().where(directory_uses.c.digest == directories.c.digest)
     return list(tx.scalars(sa.select(directories.c.digest).where(directories.c.time < before, ~used)))
+
+
+def remove_if_unused(tx: Transaction, digest: str) -> None:
+    lock(tx, f"directory {digest}")
+    if not tx.scalar(sa.select(sa.exists().where(directory_uses.c.digest == digest))):
+        remove(tx, digest)
 
 
 def remove(tx: Transaction, digest: str) -> None:

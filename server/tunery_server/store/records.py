@@ -320,6 +320,7 @@ class OpenRun:
     cancel: str
     has_slot: bool
     log_cursor: str
+    create_time: float
     start_time: float | None
     trial_state: str
     trial_message: str

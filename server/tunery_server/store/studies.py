@@ -81,6 +81,10 @@ def spec(tx: Transaction, study_id: int, revision: int) -> bytes | None:
     return data
 
 
+def all_specs(tx: Transaction, study_id: int) -> list[bytes]:
+    return list(tx.scalars(sa.select(specs.c.spec).where(specs.c.study_id == study_id)))
+
+
 def add_spec(tx: Transaction, study_id: int, revision: int, data: bytes, now: float) -> None:
     tx.execute(sa.insert(specs).values(study_id=study_id, revision=revision, spec=data, create_time=now))
 

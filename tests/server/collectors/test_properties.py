@@ -66,7 +66,7 @@ def relayed(log, cuts):
     return found, shown, last.problem
 
 
-OPENING = f"[{relay._mark('job')} ".encode()
+OPENING = f"[{relay.mark('job')} ".encode()
 
 
 @few

@@ -1,6 +1,9 @@
+import os
+import subprocess
+
 import pytest
 
-from tests.rig import managed, on_sqlite, write_study
+from tests.rig import TUNERY, managed, on_sqlite, write_files, write_study
 from tunery import InvalidArgumentError
 from tunery.artifacts import archive
 from tunery_server.api.methods import workers
@@ -17,8 +20,8 @@ def uploads(monkeypatch):
 
 
 @on_sqlite
-def test_on_the_same_host_trials_run_in_place(client, tmp_path):
-    client.create_study(write_study(tmp_path, managed("touch was-here; echo loss=1"))).wait()
+def test_on_the_same_host_nothing_is_uploaded_for_a_study_in_place(client, tmp_path):
+    client.create_study(write_study(tmp_path, managed("touch was-here; echo loss=1", run={"in_place": True}))).wait()
     assert (tmp_path / "was-here").exists()
 
 
@@ -36,6 +39,16 @@ def test_a_folder_travels_once_for_each_version_less_what_is_ignored(client, tmp
     assert "train.sh" in study.get_trial(1).logs()
     assert "data.bin" not in study.get_trial(1).logs()
     assert not (tmp_path / "was-here").exists()
+
+
+@on_sqlite
+def test_an_uploaded_winner_runs_again_on_another_machine(client, home, tmp_path, uploads):
+    write_files(tmp_path, {"train.sh": "echo loss=1"})
+    script = client.create_study(write_study(tmp_path, managed("sh train.sh"))).wait().best_trial().command()
+    write_files(tmp_path, {"train.sh": "echo loss=2"})
+    env = os.environ | {"PATH": f"{os.path.dirname(TUNERY)}:/usr/bin:/bin", "TMPDIR": str(tmp_path)}
+    elsewhere = script.replace(f"{home}/directories", "/absent")
+    assert subprocess.run(["sh", "-c", elsewhere], env=env, capture_output=True).stdout == b"loss=1\n"
 
 
 @on_sqlite

@@ -60,7 +60,9 @@ def on(worker, command, trials=1, parallel=1, **run):
 
 def test_one_job_runs_trial_after_trial_and_goes_with_its_study(site, connect, home, tmp_path):
     (tmp_path / "data").write_text("loss=1\n")
-    script = f"{WHOSE}; cat data; touch $TUNERY_OUTPUT_DIR/model; "
+    # The script that keeps its working folder stands between the trial and its supervisor.
+    script = "PARENT=$(cut -d' ' -f4 /proc/$PPID/stat); " + WHOSE.replace("PPID", "PARENT")
+    script += "; cat data; [ ! -e model ] && touch model; "
     script += "[ $TUNERY_TRIAL != 3 ] || { echo 'KeyError: 3'; exit 7; }"
     trials = connect(site()).create_study(on("far", script, 8, 2, directory=str(tmp_path))).wait().list_trials()
     assert len({trial.metrics["agent"] for trial in trials}) <= 2

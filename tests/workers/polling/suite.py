@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import traceback
+from pathlib import Path
 
 import pydantic
 import pytest
@@ -308,3 +309,19 @@ class SharedFolderBehaviour:
         assert not [
             path for path in home.rglob("*") if path.is_file() and platform.secret.encode() in path.read_bytes()
         ]
+
+    def test_trials_on_a_shared_folder_each_have_their_own_files(self, platform, start_manager, connect, tmp_path):
+        settings = platform.settings()
+        project = rig.write_files(Path(settings["shared"][0]["manager"], "project"), {"metrics.log": "loss=9\n"})
+        rig.write_files(project, {".gitignore": "data\n", "data": "1"})
+        script = "echo x >> state; [ $(wc -l < state) = 2 ] && echo loss=$(($TUNERY_TRIAL * $(cat data))) > metrics.log"
+        run, metrics = (
+            {"workers": ["far"], "directory": str(project), "retries": 1},
+            {"source": "file", "path": "*.log"},
+        )
+        client = connect(start_manager({"workers": {"far": {"kind": self.kind, **settings}}}))
+        study = client.create_study(rig.managed(script, 2, {"parallel": 2}, run, metrics=metrics)).wait()
+        assert [[point.value for point in trial.metric_log()] for trial in study.list_trials()] == [[1], [2]]
+        assert [each.path for each in study.best_trial().list_outputs()] == ["metrics.log", "state"]
+        assert study.best_trial().environment().image == settings["image"]
+        assert sorted(os.listdir(project)) == [".gitignore", "data", "metrics.log"]

@@ -161,7 +161,7 @@ t_save_work() (
     cd "$t_work" || exit
     set --
     for entry in * .[!.]*; do ! t_is_folder "$entry" || set -- "$@" "./$entry"; done
-    [ $# = 0 ] || du -sk "$@" | while read -r size name; do
+    [ $# = 0 ] || [ -z "$t_mark" ] || du -sk "$@" | while read -r size name; do
         [ "$size" -lt 10240 ] || printf '[%s made] %s\n' "$t_mark" "${name#./}"
     done
     # A link by the working folder's full path would lead nowhere once that is gone.
@@ -180,7 +180,7 @@ t_save_work() (
 t_keep_apart() { ! t_has_entries "$1" || { mkdir -p "$t_outputs/$2" && t_merge all "$1" "$t_outputs/$2"; }; }
 
 t_save() {
-    [ -z "$t_data" ] || ! cd "$t_work" 2>/dev/null ||
+    [ -z "$t_data" ] || [ -z "$t_mark" ] || ! cd "$t_work" 2>/dev/null ||
         find "$t_state/test" . -type l ! -anewer "$t_state/old" -exec printf "[$t_mark unused] %s\n" {} + 2>/dev/null
     cd "$t_root" && { t_remove_laid_out || :; } || return
     if [ -d "$t_work" ]; then

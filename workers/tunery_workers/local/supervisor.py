@@ -25,7 +25,7 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from tunery_workers.local.working_folder import OwnFolder
@@ -235,14 +235,14 @@ class Supervisor:
 
     def run(
         self,
-        copy_of_parent: list[bytes],
-        probe: list[bytes],
         command: list[bytes],
         directory: bytes,
-        working_folder: "dict[str, Any] | None",
         env: dict[bytes, bytes],
         timeout: float | None,
         grace: float,
+        copy_of_parent: "Sequence[bytes]" = (),
+        probe: "Sequence[bytes]" = (),
+        working_folder: "dict[str, Any] | None" = None,
     ) -> None:
         started, clock = time.time(), time.monotonic()
         own = load_working_folder(working_folder) if working_folder else None
@@ -262,9 +262,9 @@ class Supervisor:
             self.stop_tree(grace)
             return self.has_succeeded()
 
-        is_ready = not copy_of_parent or step(lambda _: execute(copy_of_parent, b"/", env))
+        is_ready = not copy_of_parent or step(lambda _: execute([*copy_of_parent], b"/", env))
         if is_ready and (own or probe):
-            is_ready = step(lambda started: prepare(started, own, probe, directory, env))
+            is_ready = step(lambda started: prepare(started, own, [*probe], directory, env))
         if is_ready:
             step(lambda _: execute(command, os.fsencode(own.path) if own else directory, env))
         for _ in range(4096):  # Bounded, in case a process outside the tree was handed the terminal.

@@ -2272,19 +2272,23 @@ class GetCommandRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
     """The trial's number."""
+    address: _builtins.str
+    """The manager's address, for the `tunery fetch` by which the command gets the trial's code on another machine."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         trial: _builtins.int = ...,
+        address: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "study", b"study", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,7 @@
 """The methods of `ManagerService` that help a person make sense of a study."""
 
+from dataclasses import replace
+
 from tunery.errors import InvalidArgumentError, PermissionDeniedError
 from tunery.v1 import manager_pb2 as pb
 from tunery_server.api.methods.call import Call
@@ -48,7 +50,7 @@ class AnalysisMethods:
 
     def GetCommand(self, request: pb.GetCommandRequest, call: Call) -> pb.GetCommandResponse:
         again = self._rerun(request.study, request.trial, call)[1]
-        return pb.GetCommandResponse(command=rerun.command(again) if again else "")
+        return pb.GetCommandResponse(command=rerun.command(replace(again, address=request.address)) if again else "")
 
     def GetConfig(self, request: pb.GetConfigRequest, call: Call) -> pb.GetConfigResponse:
         trial, again = self._rerun(request.study, request.trial, call)

@@ -5,18 +5,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from tunery_server.execution.jobs import pinned_paths, prelude, provenance
+from tunery_server.execution.jobs import pinned_paths, prelude, provenance, working_folder
 from tunery_server.store.records import TrialRecord
 from tunery_server.studies.spec.definition import Launch
-from tunery_workers.launch.script import LaunchScript, Unquoted, quote
-from tunery_workers.local.working_folder import DATA_SCRIPT
+from tunery_workers.launch.script import PROGRAM, LaunchScript, Unquoted, quote
+from tunery_workers.launch.working_folder import SCRIPT
 
 _OUTPUTS = Unquoted('"$TUNERY_OUTPUT_DIR"')
 _NEXT_LINE = Unquoted("\\\n   ")
-_BRING_BACK = """\
-{{ (cd {0}/.tunery-written && find . -type f) 2>/dev/null | while IFS= read -r each; do
-    mkdir -p "${{each%/*}}" && cp -RL {0}/"$each" "${{each%/*}}/"; done; }}"""
-"""What a parent wrote by a relative path, from its outputs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +31,8 @@ class Rerun:
     """The Python that it had, if it ran in no container."""
     lent_python: str = ""
     """The folder that the manager put last in its PATH."""
+    address: str = ""
+    """At which whoever asks has reached the manager."""
 
 
 def command(rerun: Rerun) -> str:
@@ -59,9 +57,7 @@ def command(rerun: Rerun) -> str:
     )
     if spec.image:
         script.add(quote(":", f"its image is {spec.image}"))
-    if rerun.is_pinned:
-        _lay_out(script, rerun)
-    elif folder := spec.workdir or spec.directory or str(rerun.folder or ""):
+    if not rerun.is_pinned and (folder := spec.workdir or spec.directory or str(rerun.folder or "")):
         script.enter(folder)
     script.add("TUNERY_OUTPUT_DIR=$(mktemp -d)", "export TUNERY_OUTPUT_DIR", 'echo "outputs: $TUNERY_OUTPUT_DIR" >&2')
     if parent:
@@ -71,6 +67,8 @@ def command(rerun: Rerun) -> str:
         elif parent.worker:
             where = parent.outputs or "no longer kept"
             script.add(quote("echo", f"it starts without the outputs of its parent ({where})") + " >&2")
+    if rerun.is_pinned:
+        script.add(_enter_code(rerun))
     script.export({name: word(value) for name, value in env.items() if name not in spec.secrets})
     if path := _path_with_python(rerun):
         script.export({"PATH": path})
@@ -81,31 +79,24 @@ def command(rerun: Rerun) -> str:
         program = [*map(word, provenance.probe("", interpreter, (".", data))), _NEXT_LINE, *program]
     if before := prelude.build_prelude(launch, site, trial.parameters, rendered):
         program = [*map(word, before), _NEXT_LINE, *program]
-    return script.exec(*program).subshell()
+    return script.exec(*[PROGRAM] * rerun.is_pinned, *program).subshell()
 
 
-def _lay_out(script: LaunchScript, rerun: Rerun) -> None:
-    """Enters a new folder that holds the trial's code, from the manager's disk or else through the manager."""
-    spec, snapshot = rerun.launch.spec, rerun.folder
+def _enter_code(rerun: Rerun) -> str:
+    """On the manager's machine, it leaves in `$@` the script that gives the program a working folder like a trial's.
+
+    Anywhere else the study's data is out of reach, and the code alone is fetched.
+    """
+    spec, snapshot = rerun.launch.spec, quote(str(rerun.folder))
     data = spec.snapshot.data_folder
-    name = posixpath.basename(data or spec.directory) or "code"
-    script.enter(Unquoted('"$(mktemp -d)"'))
-    if data:
-        # So that `../data` leads where it did.
-        neighbours = f"ln -s {quote(posixpath.dirname(data))}/* . 2>/dev/null; rm -f {quote(f'./{name}')}"
-        script.add(f"{{ {neighbours}; }}")
-    script.make_folder(f"./{name}").enter(f"./{name}").add('echo "working folder: $PWD" >&2')
-    fetch = quote("tunery", "fetch", "--code", "--", rerun.study, str(rerun.trial.number), ".")
-    script.add(f"if [ -d {quote(str(snapshot))} ]; then cp -RP {quote(f'{snapshot}/.')} .; else {fetch} >&2; fi")
-    if rerun.parent and rerun.parent.outputs and rerun.parent.outputs.startswith("/"):
-        script.add(_BRING_BACK.format(quote(rerun.parent.outputs)))
-    if data:
-        script.add(f"{{ [ ! -f {DATA_SCRIPT} ] || sh {DATA_SCRIPT} {quote(data)}; }}")
-    for path in spec.shared if data else ():
-        link = quote("ln", "-s", f"{data}/{path}", f"./{path}")
-        script.add(
-            f"{{ [ -e {quote(f'./{path}')} ] || {{ mkdir -p {quote(posixpath.dirname(f'./{path}'))} && {link}; }}; }}"
-        )
+    places = (working_folder.inner_path(data, spec), _OUTPUTS, data, "", "\n".join(spec.shared))
+    around = quote("sh", str(SCRIPT), "run", "", Unquoted('"$TUNERY_OUTPUT_DIR.work"'), *places)
+    address = ("--address", rerun.address) if rerun.address else ()
+    fetch = quote("tunery", "fetch", "--code", *address, "--", rerun.study, str(rerun.trial.number), ".")
+    return (
+        f"if [ -d {snapshot} ]; then\n    cd {snapshot} &&\n    set -- {around}\n"
+        f'  else\n    cd "$(mktemp -d)" && echo "working folder: $PWD" >&2 && {fetch} >&2 && set --\n  fi'
+    )
 
 
 def _path_with_python(rerun: Rerun) -> Unquoted | None:

@@ -38,8 +38,9 @@ class LogIngester:
         """Ends the run once its job has ended, its log is read to the end, and the shared data is checked."""
         is_read = self._ingest(run, tracked, status, mask, fence)
         if is_read and tracked.data and tracked.cursor and not tracked.data.is_done:
-            # The job's last lines say which of the data it has not touched.
-            tracked.data.start(status.started or run.start_time, tracked.cursor[0].state.unused)
+            # A host may give its start in whole seconds. The job's last lines say which data it has not touched.
+            started = status.started or run.start_time
+            tracked.data.start(started and max(started, run.create_time), tracked.cursor[0].state.unused)
             tracked.has_more_log = tracked.data.is_done
 
     def _ingest(self, run: OpenRun, tracked: TrackedRun, status: JobStatus, mask: Mask, fence: int) -> bool:

@@ -20,6 +20,7 @@ MAX_LISTED = 20_000
 """Entries in all. Folders that come after these are linked."""
 DATA_SET_ENTRIES = 500
 """A folder with more than this, and little source code, is a data set."""
+SAMPLE = 30
 MAX_OTHER_ENTRIES = 1000
 """Besides source code, how many entries a working folder is made of."""
 FOLDER_COST = 10
@@ -173,8 +174,7 @@ class _Lister:
             with os.scandir(self._root / path) as listing:
                 entries = list(itertools.islice(listing, DATA_SET_ENTRIES + 1))
                 if len(entries) > DATA_SET_ENTRIES:
-                    sources = sum(file_kinds.is_source(each.name) for each in entries) if may_pin else 0
-                    if not is_needed and 2 * sources < len(entries):
+                    if not (is_needed or (may_pin and _is_mostly_source(entries))):
                         return None
                     entries += listing if is_needed else itertools.islice(listing, MAX_LISTED)
         except OSError:
@@ -240,6 +240,18 @@ class _Lister:
             with suppress(OSError):
                 names.update(map(bytes.decode, _IMPORT.findall(script.read_bytes())))
         return names
+
+
+def _is_mostly_source(entries: list[os.DirEntry[str]]) -> bool:
+    """By a sample, in which a folder counts if its first few entries have any."""
+
+    def is_source(entry: os.DirEntry[str]) -> bool:
+        if not entry.is_dir(follow_symlinks=False):
+            return file_kinds.is_source(entry.name)
+        with os.scandir(entry) as inside:
+            return any(file_kinds.is_source(each.name) for each in itertools.islice(inside, SAMPLE))
+
+    return 2 * sum(map(is_source, entries[:SAMPLE])) >= SAMPLE
 
 
 def _link_the_costliest(top: _Folder) -> None:

@@ -41,7 +41,8 @@ EVERYONE = READERS | {"none", "revoked", "trial", "agent", "other agent", "start
 ALLOWED = {
     method: roles
     for roles, methods in [
-        (READERS, "ListStudies WatchStudy ListTrials ListBestTrials GetMetrics GetCurves GetImportance GetCommand"),
+        (READERS, "ListStudies WatchStudy ListTrials ListBestTrials GetMetrics GetCurves GetImportance"),
+        (READERS, "GetCommand GetConfig"),
         (READERS, "StreamLogs OpenDashboard ListWorkers"),
         (READERS | {"trial"}, "GetStudy GetTrial"),
         (USERS, "PreviewStudy CheckDirectory UploadDirectory"),
@@ -332,6 +333,8 @@ def test_a_user_keeps_to_their_workers_and_off_the_managers_machine(manager, cli
         bob.RunTrial(study="bobs", trial=1, spec=borrowed.run)
     with refused("PERMISSION_DENIED", "c.yaml"):
         bob.GetCommand(study="s", trial=1)
+    with refused("PERMISSION_DENIED"):
+        bob.GetConfig(study="s", trial=1)
     same = connect(manager, token=bob_token).create_study(managed("true", name="same", run=far))
     assert same.last_status.spec.run.directory_digest == digest
 

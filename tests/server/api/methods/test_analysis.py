@@ -89,7 +89,7 @@ def test_the_command_gives_a_program_what_its_trial_was_given(start_manager, con
     (folder / "a=b.py").write_text(
         "import json, os, sys\n"
         "names = 'V', 'KEY', 'TUNERY_PARAMETERS', 'TUNERY_STUDY', 'TUNERY_TRIAL'\n"
-        "seen = json.dumps([os.getcwd(), sys.argv, [os.environ[name] for name in names]])\n"
+        "seen = json.dumps([os.path.basename(os.getcwd()), sys.argv, [os.environ[name] for name in names]])\n"
         "out = os.environ['TUNERY_OUTPUT_DIR']\n"
         "open(out + '/seen', 'x').write(seen.replace(out, 'OUT'))\n"
         "print('loss=1')\n"
