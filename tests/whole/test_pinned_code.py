@@ -226,6 +226,14 @@ def test_a_large_model_that_is_fetched_into_the_folder_fails_no_trial(apply, pro
     assert losses(apply(command, 4).study) == [1, 1, 1, 1]
 
 
+@here_and_by_ssh
+def test_a_change_at_the_end_of_a_large_pinned_file_is_a_change_of_code(apply, project):
+    for ending in "12":
+        write_files(project, {"table.csv": "1" * 3_000_000 + ending})
+        warnings = apply("echo loss=1").warnings
+    assert "the code has changed: table.csv" in warnings
+
+
 @everywhere
 def test_a_retry_and_a_child_find_what_was_written_and_keep_outputs_removes_it(apply, client):
     script = "echo x >> state; [ $(wc -l < state) != 1 ] && echo loss=$(wc -l < state)"

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+import sys
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
@@ -418,3 +419,19 @@ def sign_out(visit, token):
     visit.page.get_by_label("Token").fill(f" {token} ")
     visit.press("Sign in")
     visit.numbers(2, 1)
+
+
+@rig.on_sqlite
+def test_a_ranking_over_changed_code_says_so_and_a_trial_shows_what_it_ran(client, page, tmp_path):
+    for trials in 1, 2:
+        project = rig.write_files(tmp_path / "project", {"train.py": f"print('loss={trials}')"})
+        file = rig.write_study(project, rig.managed([sys.executable, "train.py"], trials))
+        study = client.apply_study(file).study.wait()
+    visit = Visit(page, client.dashboard_url())
+    page.goto(client.dashboard_url("s", sign_in=True))
+    expect(visit(".notice")).to_contain_text("This ranking mixes revisions")
+    visit.go("#/studies/s/trials/1")
+    for text in study.get_trial(1).code.digest[:12], sys.version.split()[0], f"pytest=={pytest.__version__}":
+        expect(visit("main")).to_contain_text(text)
+    expect(visit("main")).to_contain_text("tunery fetch --code")
+    visit.check()

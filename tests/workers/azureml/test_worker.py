@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests import rig
 from tunery_workers import JobState, RefusedError, SettingsError, WorkerError
 from tunery_workers.azureml.job import AzureMlJob
 
@@ -213,3 +214,13 @@ def test_check_refuses_a_job_with_no_image_or_too_large_a_directory(bench_with, 
         with pytest.raises(RefusedError) as refusal:
             bench.worker.check(each)
         assert refusal.value.setting == setting
+
+
+@rig.on_sqlite
+def test_what_is_written_by_a_relative_path_is_kept_in_the_datastore(azure, start_manager, connect, tmp_path):
+    client = connect(
+        start_manager({"workers": {"far": {"kind": "azureml", **azure.settings(), "poll_interval": 0.05}}})
+    )
+    project = rig.write_files(tmp_path / "project", {"train.sh": "echo loss=1 | tee model"})
+    study = client.create_study(rig.managed(["sh", "train.sh"], run={"workers": ["far"], "directory": str(project)}))
+    assert [each.path for each in study.wait().best_trial().list_outputs()] == ["model"]

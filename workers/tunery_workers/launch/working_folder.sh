@@ -160,7 +160,9 @@ t_remove_empty() { find . -depth -type d ! -name . -exec rmdir {} + 2>/dev/null;
 t_save_work() (
     cd "$t_work" || exit
     set --
-    for entry in * .[!.]*; do ! t_is_folder "$entry" || set -- "$@" "./$entry"; done
+    for entry in * .[!.]*; do
+        ! t_is_folder "$entry" || { set -- "$@" "./$entry" && [ -w "$entry" ]; } || chmod u+rwx "./$entry"
+    done
     [ $# = 0 ] || [ -z "$t_mark" ] || du -sk "$@" | while read -r size name; do
         [ "$size" -lt 10240 ] || printf '[%s made] %s\n' "$t_mark" "${name#./}"
     done

@@ -194,7 +194,9 @@ class OwnFolder:
                     # It would lead nowhere once the working folder is gone.
                     os.unlink(entry)
                     os.symlink(os.path.relpath(target, folder), entry)
-            elif entry.name != STATE and os.access(entry, os.R_OK | os.W_OK | os.X_OK):
+            elif entry.name != STATE:
+                if not os.access(entry, os.R_OK | os.W_OK | os.X_OK):  # It could not be moved.
+                    os.chmod(entry, entry.stat().st_mode | stat.S_IRWXU)
                 unused += self.prune(entry.path, laid_out)
                 remove_if_empty(entry.path)
         return unused

@@ -5,12 +5,12 @@ import io
 import json
 import stat
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from tunery.artifacts.archive import read_members
 from tunery_server.execution.snapshots import file_kinds
-from tunery_server.execution.snapshots.survey import MAX_PINNED_FILE
 from tunery_server.execution.uploads import ANY_SIZE
 from tunery_workers.local.working_folder import DATA_SCRIPT
 
@@ -34,9 +34,9 @@ def read_contents(archive: BinaryIO, named: Collection[str]) -> Contents:
             code[path] = f"link to {member.linkname}"
         elif path != DATA_SCRIPT and isinstance(file := tar.extractfile(member), io.BufferedReader):
             sizes.append(member.size)
-            start = file.read(MAX_PINNED_FILE)
-            if path in named or not file_kinds.is_incidental(path, lambda: start):  # noqa: B023
-                digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()  # noqa: B023
+            start = file.read(file_kinds.START_BYTES)
+            if path in named or not file_kinds.is_incidental(path, start):
+                digest = hashlib.file_digest(file, partial(hashlib.sha256, start)).hexdigest()
                 code[path] = digest + "x" * bool(member.mode & stat.S_IXUSR)
     return Contents(code, len(sizes), sum(sizes))
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
+
+START_BYTES = 1 << 18
 
 _PROGRAMS = r"py[ix]?|pxd|sh|bash|r|jl|lua|pl|rb|m|[cm]?js|ts|go|rs|java|scala|kt|c|cc|cpp|cuh?|h|hpp|f90"
 _SETTINGS = r"ya?ml|toml|cfg|ini|gin|jsonnet|libsonnet"
@@ -49,10 +50,13 @@ def may_be_saved_again(path: str) -> bool:
     return bool(_MODEL.search(path)) and not _ONE_RUNS_FOLDER.search(path)
 
 
-def is_incidental(path: str, read: Callable[[], bytes]) -> bool:
-    """Whether it is a log, a note or a study file. These change all the time, and change no result."""
+def is_incidental(path: str, start: bytes) -> bool:
+    """Whether it is a log, a note or a study file. These change all the time, and change no result.
+
+    `start` is its first `START_BYTES`.
+    """
     if path.lower().endswith((".yaml", ".yml", ".json")):
-        keys = _top_keys(read())
+        keys = _top_keys(start)
         return keys >= _STUDY_KEYS and not keys.isdisjoint(("objective", "objectives"))
     return is_log(path) or bool(_NOTE.search(path))
 

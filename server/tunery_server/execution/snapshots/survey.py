@@ -203,14 +203,16 @@ class _Lister:
         target = Path(entry).resolve() if entry.is_symlink() else None
         if target and target.is_relative_to(self._root):
             folder.inner_links[path] = target.relative_to(self._root).as_posix()
-        elif entry.is_dir() or not os.access(entry, os.R_OK):
+        # A program that is linked to may find its libraries by where it really is.
+        elif entry.is_dir() or not os.access(entry, os.R_OK) or (target and os.access(entry, os.X_OK)):
             folder.linked.append(path)
         else:
             status, is_required = entry.stat(), path in self._wishes.required
             is_left_out = file_kinds.may_hold_a_secret(path) or self._wishes.is_output(path)
             may_pin = is_kept and status.st_size <= MAX_PINNED_FILE and not is_left_out
             if may_pin and path not in self._wishes.named:
-                may_pin = not file_kinds.is_incidental(path, Path(entry).read_bytes)
+                with open(entry, "rb") as file:
+                    may_pin = not file_kinds.is_incidental(path, file.read(file_kinds.START_BYTES))
             may_pin = (may_pin or is_required) and not target
             is_code = may_pin and (is_required or file_kinds.is_source(path))
             folder.files.append(_File(path, status.st_size, may_pin, is_code))
