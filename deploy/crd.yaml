@@ -364,7 +364,7 @@ spec:
                     description: 'Runs every trial in `directory` itself, on whatever that holds at the time. Default: each trial has a working folder of its own, with a snapshot of the code.'
                     type: boolean
                   shared:
-                    description: Files and folders in `directory` that all trials share and may write to, such as a download cache.
+                    description: Files and folders, by their paths from `directory`, that all trials share and may write to, such as a download cache.
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
               metrics:

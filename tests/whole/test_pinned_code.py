@@ -166,6 +166,7 @@ def test_a_budget_a_log_and_fetched_outputs_are_no_change_of_code(apply, project
     study = apply(["sh", "train.sh"]).study.wait()
     assert apply(["sh", "train.sh"]).changes == []
     study.best_trial().fetch(project / "model")
+    study.best_trial().fetch(project / "source", code=True)
     write_files(project, {"run.log": "...", "NOTES.md": "so far"})
     assert apply(["sh", "train.sh"], 2).warnings == []
     assert len({trial.code for trial in study.wait().list_trials()}) == 1
@@ -263,7 +264,7 @@ def test_data_is_reached_and_not_copied_whether_ignored_or_not(apply, project, h
     write_files(project, {".gitignore": "ignored/\n", "../tables/t": "1"})
     (project / "elsewhere").symlink_to(project.parent / "tables")
     sparse(project / "corpus.bin", 50 << 30)
-    paths = ["corpus.bin", "images/599", "ignored/599", "elsewhere/t", "../tables/t"]
+    paths = ["corpus.bin", "images/599", "ignored/599", "elsewhere/t"]
     checks = " && ".join(f"[ {path} -ef {project}/{path} ]" for path in paths)
     study = apply(f"{checks} && echo loss=$TUNERY_TRIAL", 2).study
     assert [(trial.state, trial.message) for trial in study.wait().list_trials()] == [("succeeded", "")] * 2
@@ -281,11 +282,14 @@ def test_data_is_reached_and_not_copied_whether_ignored_or_not(apply, project, h
         ("echo x >> corpus.bin", "failed", "corpus.bin, which all trials share, was rewritten"),
         ("echo x > images/7", "failed", "images/7, which all trials share, was rewritten"),
         ("echo x > images/cache", "succeeded", "images/cache changed while it ran"),
+        ("echo x > images/new; mv images/new images/model.pt", "failed", "images/model.pt, which all trials share"),
+        ("echo x > ../tables/7", "failed", "../tables/7, which all trials share, was rewritten"),
         ("rm images/7", "succeeded", "images changed while it ran"),
     ],
 )
 def test_a_change_to_shared_data_does_not_pass_in_silence(apply, project, change, state, said):
-    for path in write_files(project, {f"images/{number}": "1" for number in range(600)}).glob("**/*"):
+    write_files(project, {f"{top}/{number}": "1" for number in range(600) for top in ("images", "../tables")})
+    for path in project.parent.glob("**/*"):
         os.utime(path, (1e9, 1e9))
     sparse(project / "corpus.bin", 2 << 30)
     os.utime(project / "corpus.bin", (1e9, 1e9))
@@ -354,10 +358,12 @@ def test_a_study_with_no_directory_has_the_managers_folder(client, project, monk
     assert (outputs_of(trial), os.listdir(project)) == (["model"], ["train.sh"])
 
 
-def test_the_projects_own_code_is_pinned_also_by_its_full_path_and_on_pythonpath(apply, project, tmp_path):
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_the_projects_own_code_is_pinned_also_by_its_full_path_and_on_pythonpath(apply, project, tmp_path, is_wrapped):
     program = f"import os; os.system({waiting(tmp_path, 1)!r}); import mine; print('loss=%d' % (mine.a + 10))"
-    write_files(project, {"bin/train.py": program, "src/mine/__init__.py": "a = 1"})
-    study = apply([sys.executable, f"{project}/bin/train.py"], 2, run={"env": {"PYTHONPATH": f"{project}/src"}}).study
+    write_files(project, {"bin/train.py": program, "src/mine/__init__.py": "a = 1", "run.sh": "python3 bin/train.py"})
+    command = ["sh", "run.sh"] if is_wrapped else [sys.executable, f"{project}/bin/train.py"]
+    study = apply(command, 2, run={"env": {"PYTHONPATH": f"{project}/src"}}).study
     until(lambda: rig.starts(tmp_path))
     write_files(project, {"bin/train.py": program.replace("10", "20"), "src/mine/__init__.py": "a = 2"})
     rig.open_gate(tmp_path)
@@ -427,3 +433,45 @@ def test_keep_outputs_keeps_the_checkpoint_of_a_trial_that_stop_cut_short(apply,
     study.resume(rerun=True)
     assert losses(study) == [1, 2]
     assert [bool(trial.outputs) for trial in study.list_trials()] == [True, False]
+
+
+@where_data_is_seen
+def test_what_trials_write_beside_the_studys_folder_is_their_own(apply, project, tmp_path):
+    script = f"echo $TUNERY_TRIAL > ../models/model.pt; {meeting(tmp_path)}; echo loss=$(cat ../models/model.pt)"
+    write_files(project, {"train.sh": script, "../models/model.pt": "mine"})
+    study = apply(["sh", "train.sh"], 2, 2).study
+    assert (losses(study), (project / "../models/model.pt").read_text()) == ([1, 2], "mine")
+    assert [path.rpartition("/models/")[2] for path in outputs_of(study.best_trial())] == ["model.pt"]
+
+
+def test_code_that_names_its_folder_by_the_full_path_gets_a_warning(apply, project):
+    write_files(project, {"train.py": f"save('{project}/model.pt')"})
+    (warning,) = apply("echo loss=1").warnings
+    assert warning.startswith("the study's folder is named by its full path in train.py")
+
+
+@everywhere
+def test_a_mended_file_replaces_the_failed_runs_copy_but_its_checkpoint_stays(apply, project):
+    script = "echo x >> checkpoint.pt; k=$(cat k); echo $k > k; [ $k != 0 ] && echo loss=$(wc -l < checkpoint.pt)"
+    write_files(project, {"k": "0", "checkpoint.pt": ""})
+    assert losses(apply(script).study) == ["exit code 1"]
+    write_files(project, {"k": "1", "checkpoint.pt": "by\nhand\n"})
+    assert losses(apply(script).study) == [2]
+
+
+@everywhere
+@pytest.mark.parametrize("ignored", ["", "*.csv"])
+def test_rows_from_a_run_by_hand_are_not_the_trials(apply, project, ignored):
+    write_files(project, {"log.csv": "step,loss\n1,0.01\n", ".gitignore": ignored})
+    script = "[ -e log.csv ] || echo step,loss > log.csv; echo 2,0.5 >> log.csv"
+    trial = apply(script, metrics={"source": "file", "path": "log.csv"}).study.wait().best_trial()
+    assert [point.value for point in trial.metric_log()] == [0.5]
+
+
+@pytest.mark.parametrize("worker", ["ssh"], indirect=True)
+def test_credentials_do_not_travel_in_a_snapshot_unless_asked_for(apply, project):
+    write_files(project, {".env": "KEY=1", "credentials.json": "", "ca.pem": "", ".tuneryignore": "!ca.pem"})
+    applied = apply("echo loss=1")
+    assert applied.warnings[0].startswith("these look like credentials, and stay behind: .env, credentials.json;")
+    pinned = applied.study.wait().best_trial().list_outputs(code=True)
+    assert [each.path for each in pinned] == [".tuneryignore", "ca.pem", "study.json"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -138,6 +139,22 @@ def test_an_opening_that_was_cut_off_leaves_no_outputs(tmp_path, way):
     assert files(trial.outputs.parent) == {"1/checkpoint": "1"}
 
 
+@pytest.mark.parametrize("age", [0, 7, 3600])
+def test_a_file_that_a_later_run_only_reads_or_renames_is_kept(trial, age):
+    trial.run("printf trained > model.json; printf last > last")
+    for name in "model.json", "last":
+        os.utime(trial.outputs / name, (time.time() - age,) * 2)
+    trial.run('[ "$(cat model.json)" = trained ]; mv last lib/a.py')
+    assert files(trial.outputs).items() >= {"model.json": "trained", "lib/a.py": "last"}.items()
+
+
+def test_an_omitted_file_is_absent_and_a_superseded_one_is_the_codes(trial):
+    trial.run("printf own | tee model.json lib/a.py > $OUT/train.py")
+    trial.settings |= {"omitted": (".env", AWKWARD), "superseded": ("lib/a.py", "train.py")}
+    assert trial.run("ls -A | wc -l | tr -d ' '; cat model.json lib/a.py; echo").startswith("6\nowna\n")
+    assert files(trial.outputs) == {"model.json": "own", "train.py": "own"}
+
+
 def test_a_link_by_the_full_path_still_leads_to_its_file(trial):
     trial.run('printf 1 > logs/epoch-3; mkdir a; ln -s "$PWD/logs/epoch-3" a/last')
     assert (trial.outputs / "a/last").read_text() == "1"
@@ -145,10 +162,13 @@ def test_a_link_by_the_full_path_still_leads_to_its_file(trial):
 
 @pytest.mark.parametrize("sees_the_folder", [True, False])
 def test_what_is_named_as_shared_is_shared_and_is_no_output(trial, sees_the_folder):
-    trial.settings = {"data": str(trial.data) * sees_the_folder, "shared": ("cache", "lib", "images/cache", "a/b.db")}
-    script = "for f in cache/f lib/f images/cache/f a/b.db; do printf x >> $f; cat $f; done; echo"
+    trial.settings = {
+        "data": str(trial.data) * sees_the_folder,
+        "shared": ("cache", "lib", "images/cache", "a/b.db", "v1.0/", "../up"),
+    }
+    script = "for f in cache/f lib/f images/cache/f a/b.db v1.0/f ../up/f; do printf x >> $f; cat $f; done; echo"
     trial.run(script)
-    assert trial.run(script).startswith("xx" * 4 + "\n")
+    assert trial.run(script).startswith("xx" * 6 + "\n")
     assert files(trial.outputs) == {}
     assert ((trial.data / "cache/f").exists(), (trial.data / "images/1").exists()) == (sees_the_folder, True)
     assert os.listdir(trial.code / "lib") == ["a.py"]

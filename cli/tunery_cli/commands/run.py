@@ -119,6 +119,8 @@ def _print_summary(study: "Study") -> None:
     for trial in front[:MOST_BEST]:
         say(f"best: trial {trial.number}, {pairs({name: trial.metrics[name] for name in status.objectives})}")
         say(f"  {pairs(trial.parameters)}")
+        if trial.state == "succeeded" and trial.message:
+            say(f"  {trial.message}")
     if len(front) > MOST_BEST:
         say(f"and {len(front) - MOST_BEST} more: {command_line('best', study.name, *manager_arguments())}")
     if len(front) == 1 and front[0].outputs:

@@ -13,11 +13,20 @@ def warnings(repository: Repository, tx: Transaction, study: StudyRecord) -> lis
     if study.revision == 1 or not study.best_trial:
         return []
     counts = trials.results_by_revision(tx, study.id)
-    specs = [repository.definition(tx, study, revision).spec for revision in counts]
-    if not any(diff.affects_results(specs[0], other) for other in specs[1:]):
+    specs = {revision: repository.definition(tx, study, revision).spec for revision in sorted(counts)}
+    groups: list[list[int]] = []
+    for revision, spec in specs.items():
+        if not groups or diff.affects_results(specs[groups[-1][0]], spec):
+            groups.append([])
+        groups[-1].append(revision)
+    if len(groups) < 2:
         return []
-    revisions = [f"{revision} ({count} trial{'s' * (count != 1)})" for revision, count in sorted(counts.items())]
-    listed = ", ".join(revisions if len(revisions) <= MOST_NAMED else ["...", *revisions[-MOST_NAMED:]])
+
+    def describe(group: list[int]) -> str:
+        count = sum(map(counts.__getitem__, group))
+        return f"{group[0]}{f' to {group[-1]}' * (len(group) > 1)} ({count} trial{'s' * (count != 1)})"
+
+    listed = ", ".join(["..."] * (len(groups) > MOST_NAMED) + list(map(describe, groups[-MOST_NAMED:])))
     _, best = repository.find_trial(tx, study.id, study.best_trial)
     return [
         f"this ranking mixes revisions whose code or command differs, so their results may not compare: {listed}; "

@@ -199,5 +199,11 @@ class Agent:
 
 def _working_folder(given: pb.AgentWorkingFolder) -> WorkingFolder:
     return WorkingFolder(
-        root=given.root, inner=given.inner, outputs=given.outputs, shared=tuple(given.shared), mark=given.mark
+        root=given.root,
+        inner=given.inner,
+        outputs=given.outputs,
+        shared=tuple(given.shared),
+        omitted=tuple(given.omitted),
+        superseded=tuple(given.superseded),
+        mark=given.mark,
     )

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
@@ -115,12 +115,9 @@ class Hub:
             gpus=job.gpus,
             timeout=job.timeout or 0,
         )
-        if own := job.working_folder:
-            order.working_folder.CopyFrom(
-                pb.AgentWorkingFolder(
-                    root=own.root, inner=own.inner, outputs=own.outputs, shared=own.shared, mark=own.mark
-                )
-            )
+        if job.working_folder:
+            fields = {name: value for name, value in asdict(job.working_folder).items() if name != "data"}
+            order.working_folder.CopyFrom(pb.AgentWorkingFolder(**fields))
         with self._changed:
             if tracked := self._agents.get(job.machine):
                 tracked.jobs.setdefault(job.name, _TrackedJob(order=order))

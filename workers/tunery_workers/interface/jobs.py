@@ -55,7 +55,11 @@ class WorkingFolder:
     data: str = ""
     """The study's folder, if the job sees it. The snapshot says what to bring from there."""
     shared: tuple[str, ...] = ()
-    """Paths in it that all trials share: in `data`, or else beside the output folder."""
+    """Paths in it that all trials share: in `data`, or else beside the output folder. A folder's may end in `/`."""
+    omitted: tuple[str, ...] = ()
+    """Files of the code or the data that the program is not to find."""
+    superseded: tuple[str, ...] = ()
+    """Files of the code that replace what an earlier run wrote under their names."""
     mark: str = ""
     """The first word of the lines that closing prints for the manager."""
 

@@ -3,9 +3,8 @@
 # Opening lays out the code and the data, and brings back what earlier runs wrote. Closing removes what was laid out and
 # has not changed, and moves the rest to the output folder. Either may be cut off at any point, and run again.
 #
-#   STATE/list               what was laid out
-#   STATE/old, high          its dates, so that any other is the program's doing. Data is older than code, for `make`.
-#   STATE/low                just before `high`, where the folder also has the program's files of an earlier run
+#   STATE/list               what was laid out, with the inodes, which tell it from what has taken its name since
+#   STATE/old, high          its dates, so that a later one is the program's doing. Data is older than code, for `make`.
 #   STATE/ready              from here on, the folder may hold something of the program's
 #   OUTPUTS/.tunery-written  an empty file for each entry of the output folder that came from the working folder
 #
@@ -14,6 +13,8 @@
 t_mode=$1 t_mark=$2 t_root=${3:-$PWD} t_inner=$4 t_outputs=$5 t_data=$6 t_common=$7 t_shared=$8
 t_code=${3:+$PWD} t_work=$t_root/$t_inner t_state=$t_root/.working-folder t_written=$t_outputs/.tunery-written
 shift 8
+t_omitted=$1 t_superseded=$2
+shift 2
 
 t_exists() { [ -e "$1" ] || [ -L "$1" ]; }
 t_is_folder() { [ -d "$1" ] && [ ! -L "$1" ]; }
@@ -73,16 +74,18 @@ t_link_shared() (
 '
     set -f
     for name in $t_shared; do
-        target=${t_data:-$t_common}/$name
+        given=$name name=${name%/} inner=${name%/}
+        while [ -z "$t_data" ] && [ "$inner" != "${inner#../}" ]; do inner=${inner#../}; done
+        target=${t_data:-$t_common}/$inner
         if [ -z "$t_data$t_common" ]; then
             continue
-        elif [ -z "$t_data" ] && [ -e "$t_code/$name" ]; then
+        elif [ -z "$t_data" ] && [ "$inner" = "$name" ] && [ -e "$t_code/$name" ]; then
             # The first trial of each snapshot makes the copy that all use. It appears whole.
             target=$t_common/${t_code##*/}/$name draft=$t_common/.new-$t_mark
             [ -e "$target" ] || { mkdir -p "${target%/*}" "$draft" && cp -RP "$t_code/$name" "$draft/" &&
                 { [ -e "$target" ] || mv "$draft/${name##*/}" "${target%/*}/" || [ -e "$target" ]; } && rm -rf "$draft"; } || exit
         elif [ ! -e "$target" ]; then
-            case ${name##*/} in ?*.*) mkdir -p "${target%/*}" ;; *) mkdir -p "$target" ;; esac || exit
+            case ${given##*/} in ?*.*) mkdir -p "${target%/*}" ;; *) mkdir -p "$target" ;; esac || exit
         fi
         link=$t_work/$name
         # Inside a linked folder it is shared already, and removing it would remove the real one.
@@ -104,8 +107,29 @@ ${entry##*/}
     [ $# = 0 ] || cp -RP "$@" "$t_work/"
 )
 
-t_date() { TZ=UTC0 touch -t "$(TZ=UTC0:00:$1 date +%Y%m%d%H%M.%S)" "$t_state/$2"; }
-t_list() { find . -name .working-folder -prune -o -print -type f -newer "$t_state/$1" -exec touch -r "$t_state/high" {} +; }
+t_with_inodes() { find . -name .working-folder -prune -o "$@" -exec ls -di {} + | sed 's/^ *//'; }
+t_list() {
+    find . -name .working-folder -prune -o -type f -newer "$t_state/$1" -exec touch -r "$t_state/high" {} + &&
+        t_with_inodes ! -type d >"$t_state/list"
+}
+
+# What an earlier run wrote must not hide the new version of a file that the study's code has changed.
+t_drop_superseded() (
+    IFS='
+'
+    set -f
+    for path in $t_superseded; do
+        mark=$t_written/$path
+        until [ -e "$mark" ] || [ "$mark" = "$t_written" ]; do mark=${mark%/*}; done
+        [ ! -f "$mark" ] || [ -L "$t_outputs${mark#"$t_written"}" ] || rm -f "$t_outputs/$path"
+    done
+)
+t_omit() (
+    IFS='
+'
+    set -f
+    cd "$t_work" && for path in $t_omitted; do set -- "$@" "./$path"; done && rm -f "$@"
+)
 
 t_lay_out_data() {
     (set -- "$t_data" && . "$t_code/.tunery-data") || return
@@ -116,23 +140,26 @@ t_lay_out_data() {
 }
 
 t_open() (
-    PATH=$PATH:/usr/bin:/bin t_move=mv t_has_run=
+    export PATH="$PATH:/usr/bin:/bin" QUOTING_STYLE=literal
+    t_move=mv t_has_run=
     [ ! -d "$t_state" ] || t_close >/dev/null || exit
     mkdir -p "$t_work" "$t_state" "$t_outputs" && cd "$t_work" && TZ=UTC0 touch -t 200001010000 "$t_state/old" || exit
     for each in "$t_written" "$t_outputs/working-folder" "$t_outputs/above-working-folder"; do
         [ ! -d "$each" ] || t_has_run=yes
     done
-    { [ "$t_mode$t_has_run" != openyes ] || t_date 10 low; } && t_date 05 high || exit
+    TZ=UTC0 touch -t "$(TZ=UTC0:00:05 date +%Y%m%d%H%M.%S)" "$t_state/high" || exit
+    [ -z "$t_superseded" ] || t_drop_superseded
     [ -z "$t_data" ] || [ ! -f "$t_code/.tunery-data" ] || t_lay_out_data || exit
-    { [ -z "$t_code" ] || t_copy_code; } && { [ -z "$t_shared" ] || t_link_shared; } || exit
-    { [ ! -e .tunery-data ] || rm -f .tunery-data; } && cd "$t_root" && t_list old >"$t_state/list" || exit
+    { [ -z "$t_code" ] || t_copy_code; } && { [ -z "$t_omitted" ] || t_omit; } || exit
+    { [ ! -e .tunery-data ] || rm -f .tunery-data; } && { [ -z "$t_shared" ] || t_link_shared; } || exit
+    cd "$t_root" && t_list old || exit
     if [ "$t_mode" = open ]; then
         true >"$t_state/ready" && { [ -z "$t_has_run" ] || { t_bring_back && rm -rf "$t_written"; }; }
     else
         # A container's folder is lost with it, so the outputs keep their copy until there is a newer one. What is
         # brought back counts as laid out, or a replica that leaves it alone would save it over another's.
         t_move='cp -RPp'
-        { [ -z "$t_has_run" ] || { t_bring_back && t_list high >"$t_state/list"; }; } && true >"$t_state/ready"
+        { [ -z "$t_has_run" ] || { t_bring_back && t_list high; }; } && true >"$t_state/ready"
     fi
 )
 
@@ -148,11 +175,8 @@ t_has_entries() {
 }
 
 t_remove_laid_out() {
-    low=$t_state/low
-    [ -e "$low" ] || low=$t_state/old
-    find . -name __pycache__ -type d -prune -exec rm -rf {} + -o \( -type l -o -type f \( ! -newer "$t_state/old" -o \
-        -newer "$low" ! -newer "$t_state/high" \) \) -print | LC_ALL=C grep -aFxf "$t_state/list" | tr '\n' '\0' |
-        xargs -0 rm -f
+    t_with_inodes -name __pycache__ -type d -prune -exec rm -rf {} + -o ! -type d \( -type l -o ! -newer "$t_state/high" \) |
+        LC_ALL=C grep -aFxf "$t_state/list" | sed 's/^[0-9]* //' | tr '\n' '\0' | xargs -0 rm -f
     t_remove_empty
 }
 t_remove_empty() { find . -depth -type d ! -name . -exec rmdir {} + 2>/dev/null; }
@@ -193,7 +217,8 @@ t_save() {
 }
 
 t_close() (
-    PATH=$PATH:/usr/bin:/bin t_move=mv
+    export PATH="$PATH:/usr/bin:/bin" QUOTING_STYLE=literal
+    t_move=mv
     [ ! -e "$t_state/ready" ] || t_save || { echo "[tunery: not all that it wrote could be moved to its outputs]"; exit 1; }
     cd / && exec rm -rf "$t_state/ready" "$t_state" ${t_code:+"$t_root"}
 )

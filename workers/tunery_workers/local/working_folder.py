@@ -29,12 +29,25 @@ COLLIDING, ABOVE = "working-folder", "above-working-folder"
 MOST_NEIGHBOURS, MOST_FURTHER_UP = 5000, 100
 LARGE_BYTES = 10 << 20
 
+Paths = tuple[str, ...]
+
 
 class OwnFolder:
     """Takes the fields of `interface.WorkingFolder`."""
 
-    def __init__(self, root: str, inner: str, outputs: str, data: str, shared: tuple[str, ...], mark: str) -> None:
+    def __init__(
+        self,
+        root: str,
+        inner: str,
+        outputs: str,
+        data: str,
+        shared: Paths,
+        omitted: Paths,
+        superseded: Paths,
+        mark: str,
+    ) -> None:
         self.root, self.outputs, self.data, self.shared, self.mark = root, outputs, data, shared, mark
+        self.superseded, self.left_out = superseded, {DATA_SCRIPT, *omitted, *(path.rstrip("/") for path in shared)}
         self.path = f"{root}/{inner}"
         self.laid_out: dict[str, int] = {}
         """By path from the root, the date that each was given."""
@@ -72,7 +85,7 @@ class OwnFolder:
     def copy_code(self, code: str, inner: str, date: int) -> None:
         for entry in entries(code + inner):
             path = f"{inner}/{entry.name}"
-            if path[1:] == DATA_SCRIPT or path[1:] in self.shared:
+            if path[1:] in self.left_out:
                 continue
             if entry.is_symlink():
                 self.link(os.readlink(entry), self.path + path)
@@ -89,8 +102,8 @@ class OwnFolder:
             os.makedirs(f"{self.path}/{path}", exist_ok=True)
         for paths in copied, linked + unwatched:
             for path in paths:
-                source, target = f"{self.data}/{path}", f"{self.path}/{path}"
-                if os.path.exists(source) and not os.path.lexists(target):
+                source, target = (os.path.normpath(f"{top}/{path}") for top in (self.data, self.path))
+                if path not in self.left_out and os.path.exists(source) and not os.path.lexists(target):
                     self.copy(source, target, OLD_TIME) if paths is copied else self.link(source, target)
         # Following a link changes its access time, where the file system keeps that. This one tells whether it does.
         self.link("old", test := f"{self.root}/{STATE}/test")
@@ -100,23 +113,22 @@ class OwnFolder:
         """Lets `../data` lead where it does from the study's folder."""
         real, here, most = self.data, self.path, MOST_NEIGHBOURS
         while here != self.root:
-            here, own = os.path.split(here)
-            real = os.path.dirname(real)
+            here, real = os.path.dirname(here), os.path.dirname(real)
             is_wanted = (real != "/" or most == MOST_NEIGHBOURS) and os.access(real, os.R_OK)
             names = os.listdir(real) if is_wanted else []
-            for name in names if len(names) <= most else ():
-                if name not in (own, STATE):
-                    self.link(os.path.join(real, name), f"{here}/{name}")
+            for name in set(names).difference(os.listdir(here)) if len(names) <= most else ():
+                self.link(os.path.join(real, name), f"{here}/{name}")
             most = MOST_FURTHER_UP
 
-    def link_shared(self, code: str, path: str) -> None:
-        common, link = f"{os.path.dirname(self.outputs)}/shared", f"{self.path}/{path}"
-        target = f"{self.data or common}/{path}"
-        if not self.data and os.path.exists(f"{code}/{path}"):
+    def link_shared(self, code: str, given: str) -> None:
+        path, common = given.rstrip("/"), f"{os.path.dirname(self.outputs)}/shared"
+        link = os.path.normpath(f"{self.path}/{path}")
+        target = os.path.normpath(f"{self.data}/{path}") if self.data else common + os.path.normpath(f"/{path}")
+        if not (self.data or path.startswith("../")) and os.path.exists(f"{code}/{path}"):
             target = f"{common}/{os.path.basename(code)}/{path}"
             copy_once(f"{code}/{path}", target, f"{common}/.new-{self.mark}")
         elif not os.path.exists(target):
-            is_file = "." in os.path.basename(path)[1:]
+            is_file = "." in os.path.basename(given)[1:]
             os.makedirs(os.path.dirname(target) if is_file else target, exist_ok=True)
         os.makedirs(os.path.dirname(link), exist_ok=True)
         # Inside a linked folder it is shared already.
@@ -147,6 +159,13 @@ class OwnFolder:
 
     def bring_back(self) -> None:
         if is_folder(marks := f"{self.outputs}/{WRITTEN}"):
+            for path in self.superseded:
+                mark = path
+                while mark and not os.path.exists(f"{marks}/{mark}"):
+                    mark = os.path.dirname(mark)
+                is_written = os.path.isfile(f"{marks}/{mark}") and not os.path.islink(f"{self.outputs}/{mark}")
+                if is_written and os.path.isfile(f"{self.outputs}/{path}"):
+                    os.unlink(f"{self.outputs}/{path}")
             move_marked(self.outputs, self.path, marks)
             remove(marks)
         for name, target in (COLLIDING, self.path), (ABOVE, self.root):

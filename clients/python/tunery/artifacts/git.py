@@ -11,17 +11,22 @@ PATIENCE = 10
 
 def git_state(folder: str | os.PathLike[str]) -> Code:
     """The commit, and whether anything in the folder differs from it or is untracked. Empty outside a checkout."""
-    status = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal", "-z", "."]
+    options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal", "-z")
+    head, *others = _git(folder, "status", *options, ".") or [b""]
+    if not (commit := head.removeprefix(b"# branch.oid ")).isalnum():
+        return Code()
+    return Code(commit=commit.decode(), dirty=any(not line.startswith(b"# ") for line in others))
+
+
+def tracked_files(folder: str | os.PathLike[str]) -> list[str]:
+    """By their paths from the folder. Empty outside a checkout."""
+    return list(map(os.fsdecode, _git(folder, "ls-files", "-z")))
+
+
+def _git(folder: str | os.PathLike[str], *arguments: str) -> list[bytes]:
+    """It changes nothing in the checkout, and runs none of its hooks."""
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
     with suppress(OSError, subprocess.SubprocessError):
-        answer = subprocess.run(
-            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *status],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PATIENCE,
-            check=True,
-        )
-        head, *others = answer.stdout.rstrip(b"\0").split(b"\0")
-        if (commit := head.removeprefix(b"# branch.oid ")).isalnum():
-            return Code(commit=commit.decode(), dirty=any(not line.startswith(b"# ") for line in others))
-    return Code()
+        done = subprocess.run(command, cwd=folder, input=b"", capture_output=True, timeout=PATIENCE, check=True)
+        return done.stdout.split(b"\0")[:-1]
+    return []

@@ -43,6 +43,14 @@ class IgnoreRules:
         return IgnoreRules((_IgnoreFile(path, list(_patterns(reversed(lines)))), *self.files))
 
     def ignores(self, path: Path, is_folder: bool) -> bool:
+        return bool(self._verdict(path, is_folder))
+
+    def asks_for(self, file: Path) -> bool:
+        """Whether a line with `!` in a `.tuneryignore` names it."""
+        own = IgnoreRules(tuple(each for each in self.files if each.path.name == IGNORE_FILE))
+        return own._verdict(file, False) is False
+
+    def _verdict(self, path: Path, is_folder: bool) -> bool | None:
         for file in self.files:
             name = path.relative_to(file.path.parent).as_posix()
             for pattern, folders_only in file.patterns:
@@ -51,7 +59,7 @@ class IgnoreRules:
                 # Git, like the caller's walk, has already decided on the folder.
                 if found and not found.match[0].endswith("/"):
                     return bool(pattern.include)
-        return False
+        return None
 
 
 def _patterns(lines: Iterable[str]) -> Iterator[tuple[RegexPattern, bool]]:

@@ -3416,6 +3416,8 @@ class AgentWorkingFolder(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
     MARK_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
+    SUPERSEDED_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     """The folder that holds it, beside the output folder."""
     inner: _builtins.str
@@ -3428,6 +3430,14 @@ class AgentWorkingFolder(_message.Message):
     def shared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The paths in it that the study's trials share."""
 
+    @_builtins.property
+    def omitted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files of the code that the program is not to find."""
+
+    @_builtins.property
+    def superseded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files of the code that replace what an earlier run wrote under their names."""
+
     def __init__(
         self,
         *,
@@ -3436,10 +3446,12 @@ class AgentWorkingFolder(_message.Message):
         outputs: _builtins.str = ...,
         shared: _abc.Iterable[_builtins.str] | None = ...,
         mark: _builtins.str = ...,
+        omitted: _abc.Iterable[_builtins.str] | None = ...,
+        superseded: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inner", b"inner", "mark", b"mark", "outputs", b"outputs", "root", b"root", "shared", b"shared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inner", b"inner", "mark", b"mark", "omitted", b"omitted", "outputs", b"outputs", "root", b"root", "shared", b"shared", "superseded", b"superseded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

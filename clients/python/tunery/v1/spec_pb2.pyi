@@ -849,7 +849,7 @@ class RunSpec(_message.Message):
 
     @_builtins.property
     def shared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Files and folders in `directory` that all trials share and may write to, such as a download cache."""
+        """Files and folders, by their paths from `directory`, that all trials share and may write to, such as a download cache."""
 
     @_builtins.property
     def snapshot(self) -> Global___Snapshot:

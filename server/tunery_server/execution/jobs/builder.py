@@ -40,6 +40,8 @@ class JobOrder:
     """The snapshot, or the folder of a study that runs in place, on the manager's disk."""
     config: str = ""
     """The text of the study's config file."""
+    superseded: tuple[str, ...] = ()
+    """The files that have changed since the code of the run before, or of the parent."""
 
 
 def make_job(worker: Worker[Any], order: JobOrder) -> Job:
@@ -106,6 +108,8 @@ def make_job(worker: Worker[Any], order: JobOrder) -> Job:
     if not (is_templated or spec.job):
         job = _with_probe(worker, job, spec, folder)
     if folder:
+        omitted = working_folder.old_metric_files(launch, order.folder, run.trial)
+        folder = replace(folder, omitted=omitted, superseded=order.superseded)
         job = _with_working_folder(worker, job, folder)
     return job if worker.takes_templates or worker.takes_replicas else wrapped(job)
 
@@ -135,6 +139,9 @@ def _with_probe(worker: Worker[Any], job: Job, spec: spec_pb2.RunSpec, folder: W
     if interpreter and (spec.setup or is_own):
         folders = (folder.path, folder.data) if folder and folder.data else ("", "")
         return replace(job, prelude=(*job.prelude, *provenance.probe(job.name, interpreter, folders)))
+    if folder and is_own:
+        # Whatever the program is, the Python that it starts is most likely this one.
+        job = replace(job, prelude=(*job.prelude, *provenance.probe("", ["python3"], (folder.path, folder.data))))
     probe = provenance.probe(job.name, interpreter)
     if not worker.makes_working_folders:
         return replace(job, wrapper=(*probe, *job.wrapper))
@@ -147,7 +154,7 @@ def _with_working_folder(worker: Worker[Any], job: Job, folder: WorkingFolder) -
         has_venv = folder.data and "uv" in " ".join(job.command).split() and os.path.isdir(f"{folder.data}/.venv")
         return replace(job, working_folder=folder, env=({"UV_NO_SYNC": "1"} if has_venv else {}) | dict(job.env))
     # A container's own folder needs no script where nothing would keep its files, or a template may not run in it.
-    if not folder.root and (job.template or worker.output_location(job.outputs) is None):
+    if not folder.root and (job.template or not (folder.omitted or worker.output_location(job.outputs))):
         return job
     wrapper = command_around("run", folder)
     if worker.takes_replicas:

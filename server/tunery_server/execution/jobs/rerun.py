@@ -74,8 +74,8 @@ def command(rerun: Rerun) -> str:
         script.export({"PATH": path})
     data = spec.snapshot.data_folder if rerun.is_pinned else ""
     program = [word(each) for each in pinned_paths.relative_programs(rendered.argv, data, rerun.folder)]
-    interpreter = provenance.interpreter_of(rendered.argv)
-    if interpreter and spec.directory and pinned_paths.may_import_from(data, rerun.folder, env.get("PYTHONPATH", "")):
+    interpreter = provenance.interpreter_of(rendered.argv) or ("python3",)
+    if spec.directory and pinned_paths.may_import_from(data, rerun.folder, env.get("PYTHONPATH", "")):
         program = [*map(word, provenance.probe("", interpreter, (".", data))), _NEXT_LINE, *program]
     if before := prelude.build_prelude(launch, site, trial.parameters, rendered):
         program = [*map(word, before), _NEXT_LINE, *program]
@@ -89,7 +89,9 @@ def _enter_code(rerun: Rerun) -> str:
     """
     spec, snapshot = rerun.launch.spec, quote(str(rerun.folder))
     data = spec.snapshot.data_folder
-    places = (working_folder.inner_path(data, spec), _OUTPUTS, data, "", "\n".join(spec.shared))
+    omitted = working_folder.old_metric_files(rerun.launch, rerun.folder, rerun.trial.number)
+    lists = "\n".join(spec.shared), "\n".join(omitted), ""
+    places = (working_folder.inner_path(data, spec), _OUTPUTS, data, "", *lists)
     around = quote("sh", str(SCRIPT), "run", "", Unquoted('"$TUNERY_OUTPUT_DIR.work"'), *places)
     address = ("--address", rerun.address) if rerun.address else ()
     fetch = quote("tunery", "fetch", "--code", *address, "--", rerun.study, str(rerun.trial.number), ".")

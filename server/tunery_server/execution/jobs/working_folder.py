@@ -1,16 +1,20 @@
 """Decides where a job's working folder lies, and what it is made of."""
 
+import glob
 import os
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tunery.v1.spec_pb2 import RunSpec
+from tunery.v1.spec_pb2 import METRICS_SOURCE_FILE, RunSpec
 from tunery_server.collectors.files import relay
+from tunery_server.studies.spec import metrics_section
+from tunery_server.studies.spec.definition import Launch
+from tunery_server.studies.spec.run_section import LEVELS_ABOVE
 from tunery_workers import Worker
 from tunery_workers.interface import WORKING_SUFFIX, WorkingFolder
+from tunery_workers.local.working_folder import DATA_SCRIPT, read_layout
 
-LEVELS = 3
-"""How many of the folders above the study's a program can reach by `..`."""
+MOST_OMITTED = 300
 
 
 def data_folder(run: RunSpec) -> str:
@@ -22,8 +26,8 @@ def data_folder(run: RunSpec) -> str:
 
 def inner_path(data: str, run: RunSpec) -> str:
     """It ends as the study's folder does, for a program that goes by its name."""
-    names = PurePosixPath(data).parts[1:][-LEVELS:] if data else PurePosixPath(run.directory).parts[1:][-1:]
-    return "/".join(names) or "code"
+    names = PurePosixPath(data).parts[1:] if data else PurePosixPath(run.directory).parts[1:][-1:]
+    return "/".join([*["_"] * LEVELS_ABOVE, *names][-LEVELS_ABOVE:])
 
 
 def locate(worker: Worker[Any], run: RunSpec, job: str, output_dir: str, machine: str) -> WorkingFolder:
@@ -36,3 +40,17 @@ def locate(worker: Worker[Any], run: RunSpec, job: str, output_dir: str, machine
     return WorkingFolder(
         root=root, inner=inner, outputs=output_dir, data=data, shared=tuple(run.shared), mark=relay.mark(job)
     )
+
+
+def old_metric_files(launch: Launch, snapshot: Path | None, trial: int) -> tuple[str, ...]:
+    """Those that came with the code. A program that appends to one would pass its rows off as the trial's own."""
+    run = launch.spec
+    if launch.metrics.source != METRICS_SOURCE_FILE or not (snapshot and run.HasField("snapshot")):
+        return ()
+    if not (where := metrics_section.in_working_folder(launch.metrics, run.directory, ".", trial)):
+        return ()
+    paths = [path for path in glob.glob(where.pattern or "", root_dir=snapshot) if (snapshot / path).is_file()]
+    if run.snapshot.data_folder and (snapshot / DATA_SCRIPT).exists():
+        _, copied, linked, _ = read_layout(str(snapshot))
+        paths += (path for path in (*copied, *linked) if PurePosixPath("/", path).match(f"/{where.pattern}"))
+    return tuple(sorted(path for path in paths if path.isprintable() and path != run.config)[:MOST_OMITTED])

@@ -10,6 +10,8 @@ from tunery_server.execution.jobs.builder import JobOrder
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction
+from tunery_server.execution.snapshots import contents, file_kinds
+from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import OpenRun, Stage
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import Repository
@@ -17,6 +19,8 @@ from tunery_server.studies.run_state_machine import EndReason, Outcome, SubmitBe
 from tunery_server.studies.spec.definition import Launch
 from tunery_server.studies.trials import run_logs, run_names, runs
 from tunery_workers import Job, RefusedError
+
+MOST_SUPERSEDED = 300
 
 
 class Submitter:
@@ -60,9 +64,25 @@ class Submitter:
             parent=tracked.parent,
             folder=folder,
             config=prelude.read_config(launch.spec, folder),
+            superseded=self._superseded(run, launch),
         )
         job = self._pool.job(self._member, order)
         return replace(job, gpus=tuple(run.gpus[: job.resources.gpu]))
+
+    def _superseded(self, run: OpenRun, launch: Launch) -> tuple[str, ...]:
+        """A trial's own checkpoint still outweighs one that has changed in the study's folder."""
+        if run.revision == 1 or run.stage == Stage.EVALUATION_JOB or not launch.spec.HasField("snapshot"):
+            return ()
+        with self._repository.database.read() as tx:
+            study, trial = self._repository.find_trial(tx, run.study_id, run.trial)
+            sources = (stored_runs.of_trial(tx, study.id, number) for number in (trial.parent, trial.number) if number)
+            before = [each for found in sources for each in found if each.job != run.job and each.start_time]
+            old = self._repository.definition(tx, study, before[-1].revision).spec.run.snapshot if before else None
+        if old is None or old.code.digest in ("", launch.spec.snapshot.code.digest):
+            return ()
+        changed = contents.changed_files(self._pool.directories, old.archive, launch.spec.snapshot.archive)
+        paths = [path for path in changed if path.isprintable() and not file_kinds.may_be_saved_again(path)]
+        return tuple(paths[:MOST_SUPERSEDED])
 
     def _begin(self, run: OpenRun, tracked: TrackedRun, launch: Launch, job: Job, fence: int) -> bool:
         """False if the job is no longer wanted. It comes last, to leave a deposed driver little time to submit."""

@@ -4,14 +4,15 @@ import hashlib
 import io
 import json
 import stat
-from collections.abc import Collection, Mapping
+import tempfile
+from collections.abc import Collection
 from functools import partial
 from pathlib import PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from tunery.artifacts.archive import read_members
 from tunery_server.execution.snapshots import file_kinds
-from tunery_server.execution.uploads import ANY_SIZE
+from tunery_server.execution.uploads import ANY_SIZE, Directories
 from tunery_workers.local.working_folder import DATA_SCRIPT
 
 
@@ -41,7 +42,13 @@ def read_contents(archive: BinaryIO, named: Collection[str]) -> Contents:
     return Contents(code, len(sizes), sum(sizes))
 
 
-def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """Programs first."""
-    paths = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
+def changed_files(directories: Directories, old: str, new: str, named: Collection[str] = ()) -> list[str]:
+    """Between two stored archives. Programs come first."""
+
+    def code_of(digest: str) -> dict[str, str]:
+        with tempfile.TemporaryFile() as archive:
+            directories.read(digest, archive)
+            return read_contents(archive, named).code
+
+    paths = {path for path, _ in code_of(old).items() ^ code_of(new).items()}
     return sorted(paths, key=lambda path: (not file_kinds.is_program(path), path))

@@ -14,14 +14,16 @@ _SOURCE = re.compile(rf"\.({_PROGRAMS}|{_SETTINGS})$", re.IGNORECASE)
 _LOG = re.compile(r"\.(log|out|err)$")
 _NOTE = re.compile(r"\.(md|ipynb)$|(^|/)(\.(git|tunery)ignore|\.DS_Store)$|\.sw[op]$|~$")
 _CREDENTIAL = re.compile(
-    r"(^|[._-])(secrets?|credentials?|token|passwords?|api.?keys?|kaggle|kubeconfig|service.?account)([._-]|$)"
-    r"|^id_(rsa|dsa|ecdsa|ed25519)|\.(pem|key|p12|pfx|env)$",
+    r"(^|[._-])(secrets?|credentials?|token|api.?keys?|kaggle|kubeconfig|service.?account)(\.\w+)?$"
+    r"|^id_(rsa|dsa|ecdsa|ed25519)$|\.(pem|key|p12|pfx|env|netrc)$|^\.env\.(?!example|sample|template)",
     re.IGNORECASE,
 )
-_MODEL = re.compile(
-    r"\.(pth?|ckpt|safetensors|keras|ubj|cbm|joblib|onnx)$|check_?point|ckpt|model|weights|best|last|output|result",
-    re.IGNORECASE,
-)
+_WORD = r"(?<![a-z])({})s?(?![a-z])"
+_MODEL_FORMAT = re.compile(r"\.(pth?|ckpt|safetensors|keras|ubj|cbm|joblib|onnx)$")
+_DATA_FORMAT = re.compile(r"\.(parquet|csv|tsv|jsonl|arrow|feather|tfrecords?|tar|t?gz|zip|mdb|txt|png|jpe?g)$")
+_MODEL_WORD = re.compile(_WORD.format("check_?point|ckpt|model|weight|best|last|booster|xgb|lgbm?"))
+_INPUT_WORD = re.compile(_WORD.format("data|dataset|train|val|valid|test|pretrained|feature|embedding|cache"))
+_OUTPUT_WORD = re.compile(_WORD.format("check_?point|ckpt|model|weight|out|output|result|log|run|sample|wandb|mlrun"))
 _ONE_RUNS_FOLDER = re.compile(r"(^|/)(version_\d+|[^/]*\d{4}-?\d\d-?\d\d[^/]*)/")
 _STUDY_KEYS = {"parameters", "run"}
 
@@ -47,7 +49,15 @@ def may_hold_a_secret(path: str) -> bool:
 
 def may_be_saved_again(path: str) -> bool:
     """Whether it looks like a model that an earlier run left, at a path that the next would use too."""
-    return bool(_MODEL.search(path)) and not _ONE_RUNS_FOLDER.search(path)
+    path = path.lower()
+    if _ONE_RUNS_FOLDER.search(path) or _DATA_FORMAT.search(path):
+        return False
+    looks_saved = _MODEL_FORMAT.search(path) or _MODEL_WORD.search(path)
+    return bool(_MODEL_WORD.search(PurePosixPath(path).name) or (looks_saved and not _INPUT_WORD.search(path)))
+
+
+def is_for_outputs(folder: str) -> bool:
+    return bool(_OUTPUT_WORD.search(PurePosixPath(folder).name.lower())) and not _INPUT_WORD.search(folder.lower())
 
 
 def is_incidental(path: str, start: bytes) -> bool:

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 from rich.filesize import decimal
 
 from tunery.artifacts import archive
-from tunery.artifacts.git import git_state
-from tunery.artifacts.ignore import IGNORE_FILE
+from tunery.artifacts.git import git_state, tracked_files
+from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
 from tunery.errors import InvalidArgumentError
 from tunery.v1.spec_pb2 import Code, Override, RunSpec, Snapshot
 from tunery_server.execution.snapshots import data_script, file_kinds
-from tunery_server.execution.snapshots.contents import Contents, differing, read_contents
-from tunery_server.execution.snapshots.survey import MAX_OTHER_ENTRIES, Layout, Wishes, survey
+from tunery_server.execution.snapshots.contents import Contents, changed_files, read_contents
+from tunery_server.execution.snapshots.survey import MAX_OTHER_ENTRIES, Layout, Wishes, names_in_use, survey
 from tunery_server.execution.uploads import Directories
 from tunery_server.studies.spec.run_section import is_pinned, specialised
 from tunery_workers import RefusedError, Worker, WorkerError
@@ -38,27 +38,25 @@ def pin(
     if not users:
         return None, []
     root = Path(run.directory or ".").resolve()
-    named = _named_paths(run, root)
+    named, warnings = _named_paths(run, root), list[str]()
     with tempfile.TemporaryFile() as packed:
         if run.directory_digest:
             layout, digest = None, run.directory_digest
             directories.read(digest, packed)
         else:
-            layout, digest = _pack(run, root, named, fetched, users, directories, packed)
+            layout, digest = _pack(run, root, named, fetched, users, directories, packed, warnings)
         data = str(root) if layout else ""
         if (digest, data) == (old.snapshot.archive, old.snapshot.data_folder):
-            return old.snapshot, []
+            return old.snapshot, warnings
         contents = read_contents(packed, named)
         if not run.directory_digest:
             directories.keep(packed)
     code = _given_code(run) if run.directory_digest else git_state(root)
     code.digest = contents.digest()
     snapshot = Snapshot(code=code, archive=digest, data_folder=data, summary=_summary(contents, layout))
-    warnings = _about_layout(root, layout, snapshot) if layout else []
+    warnings += _about_layout(root, layout, snapshot) if layout else []
     if old.snapshot.archive and old.snapshot.code.digest != code.digest:
-        with tempfile.TemporaryFile() as before:
-            directories.read(old.snapshot.archive, before)
-            changed = differing(read_contents(before, named).code, contents.code)
+        changed = changed_files(directories, old.snapshot.archive, digest, named)
         warnings += [f"the code has changed: {_some(changed)}"] if changed else []
     return snapshot, warnings
 
@@ -71,23 +69,35 @@ def _pack(
     workers: Mapping[str, Worker[Any]],
     directories: Directories,
     out: BinaryIO,
+    warnings: list[str],
 ) -> tuple[Layout | None, str]:
-    """The layout, where some worker sees the folder, and the archive's digest."""
+    """The layout, where some worker sees the folder, and the archive's digest. It adds to `warnings`."""
     config = _config_paths(root, run.config)
-    outputs = tuple(f"{path}/" for path in fetched if not any(f"{each}/".startswith(f"{path}/") for each in named))
+    imports = names_in_use(root, ()) if fetched else set()
+    outputs = [path for path in fetched if not any(f"{each}/".startswith(f"{path}/") for each in named)]
 
     def is_output(path: str) -> bool:
-        return path.startswith(outputs) and not file_kinds.is_program(path)
+        is_imported = file_kinds.is_program(path) and path.partition("/")[0] in imports
+        return any(path.startswith(f"{each}/") for each in outputs) and not is_imported
 
     remote = {name: each for name, each in workers.items() if each.path_in_job(root) is None}
-    travelling = {*_what_travels(root, remote, directories, is_output), *config} if remote else None
+    travelling = None
+    if remote:
+        names = _what_travels(root, remote, directories, is_output)
+        withheld = _credentials(root, names)
+        travelling = {*names, *config}.difference(withheld)
+        if withheld:
+            advice = f"use `run.secrets`, or write `!NAME` in {IGNORE_FILE} to send and store one"
+            warnings.append(f"these look like credentials, and stay behind: {_some(withheld)}; {advice}")
     if travelling is not None and len(remote) == len(workers):
         return None, archive.pack_chosen(root, travelling, {}, out)
     programs = [path for path in named if file_kinds.is_program(path) and (root / path).is_file()]
     wishes = Wishes(
         named=named,
         required=[*config, *(path for path in programs if _is_real(root, path))],
-        shared=run.shared,
+        tracked=[] if (root / IGNORE_FILE).exists() else list(filter(file_kinds.is_source, tracked_files(root))),
+        commands="\n".join(_texts(run)),
+        shared=[path.rstrip("/") for path in run.shared],
         private=directories.private,
         travelling=travelling,
         is_output=is_output,
@@ -121,6 +131,13 @@ def _what_travels(
     return [each for each in names if root / each not in directories.private]
 
 
+def _credentials(root: Path, names: Sequence[str]) -> list[str]:
+    """A snapshot is stored, backed up and exported, so these are in it only by their owner's word."""
+    found = [path for path in names if file_kinds.may_hold_a_secret(path) and (root / path).is_file()]
+    rules = IgnoreRules().inside(root)
+    return [path for path in found if not rules.asks_for(root / path)]
+
+
 def _config_paths(root: Path, config: str) -> list[str]:
     """The config file is pinned even if it is ignored. Where a link leads to it, so is its real name."""
     real = (root / config).resolve()
@@ -135,11 +152,14 @@ def _is_real(root: Path, path: str) -> bool:
     return (root / path).parent == (root / path).parent.resolve()
 
 
+def _texts(run: RunSpec) -> list[str]:
+    sections: list[RunSpec | Override] = [run, *run.overrides.values()]
+    return [text for each in sections for text in (*each.command, each.shell_command, *each.setup, *each.env.values())]
+
+
 def _named_paths(run: RunSpec, root: Path) -> set[str]:
     """Every word of its commands that could be a path in the folder."""
-    sections: list[RunSpec | Override] = [run, *run.overrides.values()]
-    texts = [text for each in sections for text in (*each.command, each.shell_command, *each.setup)]
-    words = {word for text in texts for word in (text, *re.split(r"""[\s=;&|<>()'"]+""", text))}
+    words = {word for text in _texts(run) for word in (text, *re.split(r"""[\s=;&|<>()'"]+""", text))}
     words |= {f"{word.replace('.', '/')}.py" for word in words if re.fullmatch(r"[\w.]+", word)}  # For `python -m`.
     paths = {posixpath.normpath(word.removeprefix(f"{root}/")) for word in words if 0 < len(word) < 200}
     return {path for path in paths if not path.startswith(("/", "..")) and "\0" not in path}
@@ -153,8 +173,10 @@ def _given_code(run: RunSpec) -> Code:
 def _summary(contents: Contents, layout: Layout | None) -> str:
     summary = f"{contents.files:,} file{'s' * (contents.files != 1)} ({decimal(contents.size)})"
     if layout and layout.linked:
-        tops = sorted({top + slash for top, slash, _ in (path.partition("/") for path in layout.linked)})
+        tops = sorted({re.sub(r"^((?:\.\./)*[^/]+/).*", r"\1", path) for path in layout.linked})
         summary += f"; trials read these where they are: {_some(tops)}"
+    if layout and layout.large_copies:
+        summary += f"; each gets a copy of {_some(layout.large_copies)}"
     return summary
 
 
@@ -167,6 +189,15 @@ def _about_layout(root: Path, layout: Layout, snapshot: Snapshot) -> list[str]:
         )
         pinned = f"{_some(tops) or 'nothing'}, in all {snapshot.summary}"
         warnings.append(f"{_text(str(root))} {why}, so only part of it is pinned: {pinned}")
+    if layout.unpinned_code:
+        warnings.append(
+            f"this code is ignored, so it is not pinned, and trials see each edit: {_some(layout.unpinned_code)}"
+        )
+    if layout.with_full_path:
+        warnings.append(
+            f"the study's folder is named by its full path in {_some(layout.with_full_path)}; "
+            "what trials reach that way is not pinned, and what they write there they share"
+        )
     if len(layout.linked) > 2 * MAX_OTHER_ENTRIES:
         warnings.append(
             f"each trial needs {len(layout.linked):,} links, which is slow; keep data in a folder that holds no code"

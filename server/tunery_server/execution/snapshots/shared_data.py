@@ -22,7 +22,7 @@ SHARE_OF_RUN = 0.05
 class Change:
     path: str
     is_rewritten: bool
-    """A file that was there has other content now. Otherwise a folder has gained or lost something, as a cache does."""
+    """A file has other content now, or a model was saved. Otherwise a folder gained or lost a file, such as a cache."""
 
 
 def search_seconds(run_seconds: float, *, is_first: bool) -> float:
@@ -35,7 +35,7 @@ def find_change(
     """Breadth first, for as many `seconds` as it has. It prefers a rewritten file to any other change."""
     # By this thread's own clock, so that a busy machine makes it slower but no less thorough. The second is for NFS.
     deadlines = time.thread_time() + seconds, time.monotonic() + max(2 * seconds, 1)
-    skipped = set(map(str, exempt))
+    skipped = set(map(os.path.normpath, exempt))
     found, folders = None, deque[tuple[str, bool]]()
 
     def has_time() -> bool:
@@ -50,14 +50,16 @@ def find_change(
             return False
         if is_folder:
             folders.append((path, has_changed))
-        is_rewritten = not (is_folder or is_new_there or file_kinds.is_log(path))
-        if has_changed and (is_rewritten or not found or path.startswith(f"{root}/{found.path}/")):
+        # In a folder that has changed, a file may be a new cache. A model is no cache.
+        may_be_harmless = is_new_there and not file_kinds.may_be_saved_again(os.path.basename(path))
+        is_rewritten = not (is_folder or may_be_harmless or file_kinds.is_log(path))
+        if has_changed and (is_rewritten or not found or os.path.relpath(path, root).startswith(f"{found.path}/")):
             found = Change(os.path.relpath(path, root), is_rewritten)
         return is_rewritten
 
     for link in links:
         with suppress(OSError):
-            if look_at(path := str(root / link), os.stat(path), is_new_there=False):
+            if look_at(path := os.path.normpath(root / link), os.stat(path), is_new_there=False):
                 return found
     while folders and has_time():
         folder, has_changed = folders.popleft()

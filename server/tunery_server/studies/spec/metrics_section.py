@@ -65,7 +65,7 @@ def is_common_to_trials(metrics: MetricsSpec, run: RunSpec) -> bool:
 
 
 def is_shared(metrics: MetricsSpec, run: RunSpec) -> bool:
-    return not run.in_place and any(f"{metrics.path}/".startswith(f"{path}/") for path in run.shared)
+    return not run.in_place and any(f"{metrics.path}/".startswith(posixpath.join(path, "")) for path in run.shared)
 
 
 def has_own_container(metrics: MetricsSpec) -> bool:

@@ -6,6 +6,9 @@ from google.protobuf.message import Message
 
 from tunery.v1.spec_pb2 import RunSpec
 
+LEVELS_ABOVE = 3
+"""How many of the folders above the study's a trial can reach by `..`."""
+
 _ALSO_REPLACES = {"command": "shell_command", "shell_command": "command", "directory": "directory_digest"}
 
 

@@ -17,6 +17,7 @@ from tunery_server.search import Point, Space
 from tunery_server.search.transfer import completed
 from tunery_server.store.tables import LOSSES
 from tunery_server.studies.results.curves import Objective
+from tunery_server.studies.spec.run_section import LEVELS_ABOVE
 from tunery_server.templates import config_file
 
 MAX_NAME = 128
@@ -190,9 +191,12 @@ def check_run(run: RunSpec) -> None:
     if run.workdir and ("\0" in run.workdir or not PurePosixPath(run.workdir).is_absolute()):
         raise InvalidArgumentError(f"must be an absolute path on the worker, not {run.workdir!r}", "run.workdir")
     for index, path in enumerate(run.shared):
-        run.shared[index] = normal = posixpath.normpath(path)
-        if normal.partition("/")[0] in ("", ".", "..", "~") or "\\" in path or "*" in path or not path.isprintable():
-            problem = "must be one file or folder inside `directory`, such as data or data/cache"
+        normal = posixpath.normpath(path)
+        # A slash at the end is kept only where it tells a folder from a file.
+        run.shared[index] = normal + "/" * (path.endswith("/") and "." in posixpath.basename(normal)[1:])
+        first = re.sub(rf"^(\.\./){{,{LEVELS_ABOVE}}}", "", normal).partition("/")[0]
+        if first in ("", ".", "..", "~") or "\\" in path or "*" in path or not path.isprintable():
+            problem = "must be one file or folder, by its path from `directory`, such as data or ../cache"
             raise InvalidArgumentError(problem, field_path("run", "shared", index))
     if not re.fullmatch(r"([0-9a-f]{64})?", run.directory_digest):
         raise InvalidArgumentError("must be a digest from UploadDirectory", "run.directory_digest")

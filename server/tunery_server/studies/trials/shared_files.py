@@ -28,8 +28,9 @@ def conclude(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord) 
 def _about_change(state: ReaderState) -> str:
     if state.is_rewritten:
         return (
-            f"{state.changed}, which all trials share, was rewritten while it ran, so its result may not be its own; "
-            "move that out of the study's folder for each trial to write its own, or name it in `run.shared`"
+            f"{state.changed}, which all trials share, was rewritten in the study's folder while it ran, so its result "
+            "may not be its own; if it is an output, move it or its folder away, and each trial writes its own; "
+            "if it is the same for any parameters, name it in `run.shared`"
         )
     return (
         f"{state.changed} changed while it ran, in data that all trials share; if that depends on the parameters, "

@@ -43,10 +43,12 @@ def test_a_data_set_of_many_small_folders_is_not_listed_to_its_end(tmp_path, mon
 
 def test_files_are_pinned_copied_or_linked_by_their_size_and_name(tmp_path):
     texts = {"small.csv": "x", "medium.csv": "x" * 500, "large.csv": "x" * 5000, "best.pt": "x" * 5000}
-    texts |= {"runs/version_3/last.ckpt": "x" * 5000, "out.log": "x" * 5000}
+    texts |= {"runs/version_3/last.ckpt": "x" * 5000, "data/plastic.parquet": "x" * 5000, "data/train.pt": "x" * 5000}
+    texts |= {"train.py": 'booster.save_model("a.json")', "a.json": "x" * 5000}
     layout = survey(write_files(tmp_path, texts), Wishes())
-    assert (sorted(layout.copied), layout.unwatched) == (["best.pt", "medium.csv"], ["out.log"])
-    assert (sorted(layout.linked), "small.csv" in layout.pinned) == (["large.csv", "runs/version_3/last.ckpt"], True)
+    assert sorted(layout.copied) == ["a.json", "best.pt", "medium.csv"]
+    assert sorted(layout.linked) == ["data/plastic.parquet", "data/train.pt", "large.csv", "runs/version_3/last.ckpt"]
+    assert "small.csv" in layout.pinned
 
 
 def test_what_is_ignored_is_there_but_not_pinned_unless_the_study_needs_it(tmp_path):
@@ -81,3 +83,18 @@ def test_it_says_when_there_was_too_much_to_list(tmp_path, monkeypatch):
     monkeypatch.setattr(surveys, "MAX_LISTED", 10)
     layout = survey(write_files(tmp_path, many("a/{}.py", 20) | many("b/{}.py", 20)), Wishes())
     assert (layout.is_cut_short, layout.linked) == (True, ["a", "b"])
+
+
+def test_source_in_git_is_pinned_whatever_its_name_and_other_ignored_code_is_named(tmp_path):
+    tracked = ["src/data/loader.py", "hf_token.yaml"]
+    write_files(
+        tmp_path, {".gitignore": "data/\n"} | dict.fromkeys([*tracked, "src/data/keys.py", "src/data/x.csv"], "")
+    )
+    layout = survey(tmp_path, Wishes(tracked=tracked))
+    assert sorted(layout.pinned) == ["hf_token.yaml", "src", "src/data", "src/data/loader.py"]
+    assert layout.unpinned_code == ["src/data/keys.py"]
+
+
+def test_a_large_folder_of_outputs_is_not_linked_as_a_whole(tmp_path):
+    layout = survey(write_files(tmp_path, many("outputs/{}.png", 300) | {"outputs/model.pt": "x" * 5000}), Wishes())
+    assert (layout.copied, "outputs" in layout.linked) == (["outputs/model.pt"], False)
