@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -29,19 +30,24 @@ class DataWatch:
         self._snapshot = snapshot
         self._search: Future[Change | None] | None = None
 
+    @cached_property
+    def _links(self) -> list[str]:
+        return read_layout(str(self._snapshot()))[2]
+
     @property
     def is_done(self) -> bool:
-        return self._search is not None and self._search.done()
+        """At once where nothing is linked, as in most small projects."""
+        return self._search.done() if self._search else not self._links
 
     def start(self, started: float | None, unused: Collection[str]) -> None:
         """It waits for a search that is quick. Safe to repeat."""
 
         def search() -> Change | None:
-            if started is None or (snapshot := self._snapshot()) is None:
+            if started is None:
                 return None
             # The job's test link, which it has followed, is among them where the file system does not tell.
             skipped = unused if all(link.startswith("./") for link in unused) else ()
-            links = [link for link in read_layout(str(snapshot))[2] if f"./{link}" not in skipped]
+            links = [link for link in self._links if f"./{link}" not in skipped]
             before = self._rewritten.get(self._root, "")
             links[:0] = [before] if any(before.startswith(f"{link}/") for link in links) else []
             seconds = shared_data.search_seconds(time.time() - started, is_first=self._is_first)
@@ -56,7 +62,7 @@ class DataWatch:
 
     def change(self) -> Change | None:
         """Once it `is_done`. A search that failed raises its error, and can be started again."""
-        search, self._search = self._search, None
-        assert search
-        found, self._search = search.result(), search
-        return found
+        search = self._search
+        if search and search.exception():
+            self._search = None
+        return search.result() if search else None
