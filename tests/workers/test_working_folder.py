@@ -200,3 +200,40 @@ def test_a_replica_that_only_reads_a_checkpoint_does_not_save_it_over_a_newer_on
     trial.run("printf old > checkpoint")
     trial.run('[ "$(cat checkpoint)" = old ]; printf newer > $OUT/checkpoint')
     assert files(trial.outputs) == {"checkpoint": "newer"}
+
+
+@pytest.fixture
+def mount():
+    """Binds one folder to another, as a platform does with a volume."""
+    mounted = []
+
+    def bind(source, target):
+        target.mkdir()
+        if subprocess.run(["mount", "--bind", source, target], capture_output=True).returncode:
+            rig.missing("cannot mount a folder: it needs root")
+        mounted.append(target)
+
+    yield bind
+    for target in mounted:
+        subprocess.run(["umount", target], check=True)
+
+
+@pytest.mark.parametrize("way", ["python", "sh"])
+def test_closing_leaves_a_volume_that_was_mounted_in_the_folder(tmp_path, way, mount):
+    trial, volume = Trial(tmp_path, way), rig.write_files(tmp_path / "volume", {"data": "1"})
+    trial.step("open")
+    mount(volume, Path(trial.folder.path, "volume"))
+    if way == "python":
+        said = trial.step("close")
+    else:
+        said = subprocess.run(command("close", trial.folder), capture_output=True, text=True).stdout
+    assert ("mounted" in said, files(volume), files(trial.outputs)) == (True, {"data": "1"}, {})
+
+
+def test_in_a_containers_own_folder_a_volume_is_not_touched(tmp_path, mount):
+    trial, volume = Trial(tmp_path, "around"), rig.write_files(tmp_path / "volume", {"data": "1"})
+    mount(volume, trial.code / "volume")
+    before = (volume / "data").stat().st_mtime_ns
+    around = command("run", WorkingFolder(root="", inner=".", outputs=str(trial.outputs)))
+    assert trial.sh(*around[1:], "cat", "volume/data", cwd=trial.code).endswith("is not kept]\n1")
+    assert (volume / "data").stat().st_mtime_ns == before

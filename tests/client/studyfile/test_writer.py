@@ -34,6 +34,7 @@ BY_NAME = {
     "tunery.v1.EarlyStopping.name": st.sampled_from(["", "none", "median"]),
     "tunery.v1.RunSpec.directory": text.map(lambda name: f"/{name}"),
     "tunery.v1.RunSpec.directory_digest": st.just(""),
+    "tunery.v1.RunSpec.snapshot": st.none(),
     "tunery.v1.RunSpec.job": st.just(""),
     "tunery.v1.Template.inline": text.map(values.encode),
     "tunery.v1.Template.file": st.just(""),

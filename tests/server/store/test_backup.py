@@ -21,7 +21,7 @@ from tunery_server.config import parse_config
 from tunery_server.execution.uploads import Directories
 from tunery_server.manager import Manager
 from tunery_server.store import backup as backups
-from tunery_server.store import tables
+from tunery_server.store import environments, studies, tables
 from tunery_server.store.engine.database import Database
 
 STAYING = {"installation", "managers", "requests", "tokens", "directory_uploaders"}
@@ -102,6 +102,8 @@ def test_a_study_goes_to_postgresql_and_back_whole(
         log = {"log_cursor": "1", "log_size": 2**40, "log_stored": 1, "log_rest": b"\0", "log_end": b"\xff"}
         tx.execute(sa.insert(tables.replica_logs).values(study_id=2, trial=2, run=1, replica="worker-1", **log))
         tx.execute(sa.update(tables.studies).values(owner="ada"))
+        environments.add(tx, 2, environments.PythonEnvironment("/bin/python", "3.12.1", {"torch": "2.1"}))
+        studies.add_fetch_folder(tx, 2, "model")
     stored, seen = rows(home / "tunery.db", study.name), views(manager, study.name)
     assert [name for name, found in stored.items() if not found] == [], "give this study a row of each table"
 

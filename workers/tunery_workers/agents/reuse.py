@@ -76,8 +76,9 @@ class ReuseWorker(Worker[WorkerSettings]):
             raise SettingsError("`reuse` needs `manager_address`, at which its jobs reach the manager")
         self.agent_hub = self._hub = Hub(context.notify)
         self._token = token
-        for flag in ("takes_replicas", "takes_templates", "takes_over", "has_namespaces", "unpacks_for_each_job"):
+        for flag in ("takes_replicas", "takes_templates", "takes_over", "has_namespaces"):
             setattr(self, flag, getattr(kind, flag))
+        self.unpacks_for_each_job = self.inner.unpacks_for_each_job
         self._environments: dict[str, _Environment] = {}
         self._final_statuses: dict[str, JobStatus] = {}
         """By ended environment, the status of any job that was meant for it."""

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 class AzureMlWorker(PollingWorker[AzureMlSettings, AzureMlJob]):
     settings_type = AzureMlSettings
-    unlists_removed_jobs = unpacks_for_each_job = True
+    unlists_removed_jobs = True
 
     def __init__(self, settings: AzureMlSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
+        # Azure keeps the job's logs in the folder where it starts, so nothing may be moved from there to a datastore.
+        self.unpacks_for_each_job = not settings.datastore
         self._lock = threading.Lock()
         self._opened: Workspace | None = None
 

@@ -79,8 +79,8 @@ class CodeCapability:
 
     It then reads and deletes the folders whose keys end in `WORKING_SUFFIX`, too.
     """
-    unpacks_for_each_job: ClassVar[bool] = False
-    """Whether each job starts in a copy of `Job.directory` that no other job sees."""
+    unpacks_for_each_job: bool = False
+    """Whether each job starts in a copy of `Job.directory` that is its alone, and can serve as its working folder."""
 
     def path_in_job(self, folder: Path) -> str | None:
         """Where a job sees this folder of the manager's disk, so that the data in it need not travel. None if not."""

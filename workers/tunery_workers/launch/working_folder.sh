@@ -216,9 +216,13 @@ t_save() {
     t_keep_apart "$t_root" above-working-folder
 }
 
+# What is on a volume that is mounted inside must be neither moved nor removed.
+t_has_mount() { cd "$t_root" 2>/dev/null && grep -qsF " $(pwd -P)/" /proc/self/mounts; }
+
 t_close() (
     export PATH="$PATH:/usr/bin:/bin" QUOTING_STYLE=literal
     t_move=mv
+    ! t_has_mount || { echo "[tunery: its working folder is left as it is, since something is mounted in it]"; exit 1; }
     [ ! -e "$t_state/ready" ] || t_save || { echo "[tunery: not all that it wrote could be moved to its outputs]"; exit 1; }
     cd / && exec rm -rf "$t_state/ready" "$t_state" ${t_code:+"$t_root"}
 )
@@ -229,6 +233,10 @@ close) t_close; exit ;;
 esac
 if ! (PATH=$PATH:/usr/bin:/bin; command -v find && command -v xargs) >/dev/null || [ ! -w "${t_code:+/tmp/}." ]; then
     echo "[tunery: it needs find, xargs and a folder to write in, to keep what the program writes by a relative path]"
+    exec "$@"
+fi
+if [ -z "$t_code" ] && t_has_mount; then
+    echo "[tunery: a volume is mounted in its folder, so what it writes by a relative path is not kept]"
     exec "$@"
 fi
 t_open && cd "$t_work" || exit

@@ -27,6 +27,7 @@ WRITTEN = ".tunery-written"
 COLLIDING, ABOVE = "working-folder", "above-working-folder"
 """In the output folder: files whose names it had already, and those that were written through `..`."""
 MOST_NEIGHBOURS, MOST_FURTHER_UP = 5000, 100
+MOUNTS = "/proc/self/mounts"
 LARGE_BYTES = 10 << 20
 
 Paths = tuple[str, ...]
@@ -65,7 +66,7 @@ class OwnFolder:
             if self.data:
                 self.lay_out_data(code)
                 self.link_neighbours()
-            for path in self.shared:
+            for path in sorted(self.shared):
                 self.link_shared(code, path)
             with open(f"{self.root}/{LIST}", "wb") as file:
                 marshal.dump(self.laid_out, file)
@@ -174,6 +175,8 @@ class OwnFolder:
 
     def save(self) -> str:
         notes = []
+        if has_mount(self.root):
+            raise OSError(errno.EBUSY, "something is mounted in its working folder")
         if os.path.exists(f"{self.root}/{READY}"):
             with open(f"{self.root}/{LIST}", "rb") as file:
                 laid_out = marshal.load(file)
@@ -286,6 +289,14 @@ def copy_once(source: str, target: str, draft: str) -> None:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
     remove(draft)
+
+
+def has_mount(folder: str) -> bool:
+    """What is on a volume that is mounted inside must be neither moved nor removed."""
+    if not (os.path.exists(folder) and os.path.exists(MOUNTS)):
+        return False
+    with open(MOUNTS, "rb") as mounts:
+        return b" %s/" % os.fsencode(os.path.realpath(folder)).replace(b" ", rb"\040") in mounts.read()
 
 
 def is_large(folder: str) -> bool:

@@ -17,6 +17,7 @@ from tunery_server.templates import ManifestTemplate
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, Replicas, Resources, Template, Worker
 from tunery_workers.interface import WorkingFolder
+from tunery_workers.launch.script import LaunchScript
 from tunery_workers.launch.working_folder import command as command_around
 from tunery_workers.wrapping import wrapped
 
@@ -154,8 +155,9 @@ def _with_working_folder(worker: Worker[Any], job: Job, folder: WorkingFolder) -
         has_venv = folder.data and "uv" in " ".join(job.command).split() and os.path.isdir(f"{folder.data}/.venv")
         return replace(job, working_folder=folder, env=({"UV_NO_SYNC": "1"} if has_venv else {}) | dict(job.env))
     # A container's own folder needs no script where nothing would keep its files, or a template may not run in it.
-    if not folder.root and (job.template or not (folder.omitted or worker.output_location(job.outputs))):
-        return job
+    if not folder.root and (job.template or worker.output_location(job.outputs) is None):
+        removal = LaunchScript().run("rm", "-f", "--", *folder.omitted).exec().arguments()
+        return replace(job, prelude=(*removal, *job.prelude)) if folder.omitted and not job.template else job
     wrapper = command_around("run", folder)
     if worker.takes_replicas:
         return replace(job, prelude=(*wrapper, *job.prelude))
