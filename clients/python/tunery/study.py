@@ -304,12 +304,9 @@ class Study:
 
     def best_trials(self) -> list[Trial]:
         """The Pareto set, best on the first objective first."""
-        request = pb.ListBestTrialsRequest(study=self.name, page_size=1000)
-        first = self._connection.call("ListBestTrials", request)
-        self._warn_once(first.warnings)
-        request.page_token = first.next_page_token
-        rest = self._connection.pages("ListBestTrials", request, "trials") if request.page_token else ()
-        return Trials(map(self._trial, (*first.trials, *rest)))
+        replies = list(self._connection.page_replies("ListBestTrials", pb.ListBestTrialsRequest(study=self.name)))
+        self._warn_once(replies[0].warnings)
+        return Trials(self._trial(each) for reply in replies for each in reply.trials)
 
     def _warn_once(self, warnings: list[str]) -> None:
         """For each revision, since a loop may ask for the best after every trial."""

@@ -15,6 +15,7 @@ from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.store import directories
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Database
+from tunery_server.studies.spec.run_section import stored_archive
 
 CHUNK_BYTES = 1 << 20
 ANY_SIZE = 1 << 50
@@ -91,14 +92,14 @@ class Directories:
 
     def unpack(self, run: RunSpec, study_folder: str) -> Path | None:
         target = self.path(run, study_folder)
-        if target is not None and (digest := run.snapshot.archive or run.directory_digest) and not target.exists():
+        if target is not None and (digest := stored_archive(run)) and not target.exists():
             self._unpack(digest, target)
         return target
 
     @contextmanager
     def borrowed(self, run: RunSpec) -> Iterator[Path | None]:
         """The folder of a study that may never be made. None for one that has not been uploaded."""
-        if not (digest := run.snapshot.archive or run.directory_digest):
+        if not (digest := stored_archive(run)):
             yield self.path(run, "")
         elif not self.has(digest):
             yield None

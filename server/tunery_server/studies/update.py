@@ -20,6 +20,7 @@ from tunery_server.studies.repository import Repository, Request, default_seed
 from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.spec import diff, metrics_section
 from tunery_server.studies.spec.definition import Definition
+from tunery_server.studies.spec.run_section import stored_archive
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
 
@@ -246,7 +247,7 @@ def _needs_check(old: StudySpec, new: StudySpec) -> bool:
 
 def _define(transaction: StudyTransaction, definition: Definition) -> None:
     transaction.redefine(definition)
-    if digest := definition.spec.run.snapshot.archive or definition.spec.run.directory_digest:
+    if digest := stored_archive(definition.spec.run):
         directories.use(transaction.sql, digest, transaction.study.id)
 
 

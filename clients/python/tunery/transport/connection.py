@@ -94,10 +94,14 @@ class Connection:
         self._retry(attempt, self._patience)
 
     def pages(self, method: str, request: Any, field: str) -> Iterator[Any]:
+        for reply in self.page_replies(method, request):
+            yield from getattr(reply, field)
+
+    def page_replies(self, method: str, request: Any) -> Iterator[Any]:
         request.page_size = request.page_size or PAGE_SIZE
         while True:
             reply = self.call(method, request)
-            yield from getattr(reply, field)
+            yield reply
             if not reply.next_page_token:
                 return
             request.page_token = reply.next_page_token

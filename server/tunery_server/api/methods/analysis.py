@@ -78,14 +78,15 @@ class AnalysisMethods:
             call.caller.check_run(spec)
         # A trial that has not run yet would be pinned too.
         is_pinned = bool(trial.code) if run else spec.HasField("snapshot") and not spec.workdir
-        folder = directories.unpack(spec, folder_name(name, study.uid)) if spec.config or is_pinned else None
+        locate = directories.unpack if spec.config or is_pinned else directories.path
+        folder = locate(spec, folder_name(name, study.uid))
         return trial, rerun.Rerun(
             study=name,
             uid=study.uid,
             trial=trial,
             parent=parent,
             launch=launch,
-            folder=folder or directories.path(spec, folder_name(name, study.uid)),
+            folder=folder,
             is_pinned=is_pinned,
             config=prelude.read_config(spec, folder),
             interpreter=python.interpreter if python else "",

@@ -99,7 +99,7 @@ class OutputMethods:
                 with suppress(WorkerError):  # There is none, once it has been closed.
                     work = readers.enter_context(worker.open_outputs(key + WORKING_SUFFIX, run.machine, call.is_active))
                     inner = working_folder.locate(worker, spec, run.job, own_path, run.machine).inner
-                    reader = unclosed.WithWorkingFolder(reader, work, unclosed.list_all(work), inner)
+                    reader = unclosed.WithWorkingFolder(reader, work, inner)
             yield reader, [own_path]
 
     def _note_folder(self, study_id: int, spec: RunSpec, new_folder: str) -> None:

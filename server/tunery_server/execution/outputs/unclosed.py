@@ -10,10 +10,10 @@ from tunery_workers.reading.reader import MAX_ENTRIES
 
 
 class WithWorkingFolder(OutputReader):
-    def __init__(self, outputs: OutputReader, work: OutputReader, listed: Sequence[Entry], inner: str) -> None:
-        """`work` reads the working folder's root, which has the entries `listed`."""
+    def __init__(self, outputs: OutputReader, work: OutputReader, inner: str) -> None:
+        """`work` reads the working folder's root, which it lists at once."""
         self._outputs, self._work = outputs, work
-        self._written = _written(listed, inner)
+        self._written = _written(list(itertools.islice(work.entries(), MAX_ENTRIES)), inner)
 
     def entries(self) -> Iterator[Entry]:
         for entry in self._outputs.entries():
@@ -29,10 +29,6 @@ class WithWorkingFolder(OutputReader):
                 yield from self._work.read([self._written[each.path] for each in group])
             else:
                 yield from self._outputs.read(list(group))
-
-
-def list_all(work: OutputReader) -> list[Entry]:
-    return list(itertools.islice(work.entries(), MAX_ENTRIES))
 
 
 def _written(listed: Sequence[Entry], inner: str) -> dict[str, Entry]:

@@ -1,6 +1,7 @@
 """Builds a run's job and submits it."""
 
 from dataclasses import replace
+from functools import partial
 
 from tunery.errors import InvalidArgumentError
 from tunery_server.collectors import ReaderState
@@ -80,7 +81,8 @@ class Submitter:
             old = self._repository.definition(tx, study, before[-1].revision).spec.run.snapshot if before else None
         if old is None or old.code.digest in ("", launch.spec.snapshot.code.digest):
             return ()
-        changed = contents.changed_files(self._pool.directories, old.archive, launch.spec.snapshot.archive)
+        read = partial(contents.read_stored, self._pool.directories)
+        changed = contents.changed_files(read(old.archive), read(launch.spec.snapshot.archive))
         paths = [path for path in changed if path.isprintable() and not file_kinds.may_be_saved_again(path)]
         return tuple(paths[:MOST_SUPERSEDED])
 

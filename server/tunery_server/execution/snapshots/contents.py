@@ -42,13 +42,13 @@ def read_contents(archive: BinaryIO, named: Collection[str]) -> Contents:
     return Contents(code, len(sizes), sum(sizes))
 
 
-def changed_files(directories: Directories, old: str, new: str, named: Collection[str] = ()) -> list[str]:
-    """Between two stored archives. Programs come first."""
+def read_stored(directories: Directories, digest: str, named: Collection[str] = ()) -> Contents:
+    with tempfile.TemporaryFile() as archive:
+        directories.read(digest, archive)
+        return read_contents(archive, named)
 
-    def code_of(digest: str) -> dict[str, str]:
-        with tempfile.TemporaryFile() as archive:
-            directories.read(digest, archive)
-            return read_contents(archive, named).code
 
-    paths = {path for path, _ in code_of(old).items() ^ code_of(new).items()}
+def changed_files(old: Contents, new: Contents) -> list[str]:
+    """Programs come first."""
+    paths = {path for path, _ in old.code.items() ^ new.code.items()}
     return sorted(paths, key=lambda path: (not file_kinds.is_program(path), path))

@@ -15,7 +15,7 @@ from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
 from tunery.errors import InvalidArgumentError
 from tunery.v1.spec_pb2 import Code, Override, RunSpec, Snapshot
 from tunery_server.execution.snapshots import data_script, file_kinds
-from tunery_server.execution.snapshots.contents import Contents, changed_files, read_contents
+from tunery_server.execution.snapshots.contents import Contents, changed_files, read_contents, read_stored
 from tunery_server.execution.snapshots.survey import MAX_OTHER_ENTRIES, Layout, Wishes, names_in_use, survey
 from tunery_server.execution.uploads import Directories
 from tunery_server.studies.spec.run_section import is_pinned, specialised
@@ -56,7 +56,7 @@ def pin(
     snapshot = Snapshot(code=code, archive=digest, data_folder=data, summary=_summary(contents, layout))
     warnings += _about_layout(root, layout, snapshot) if layout else []
     if old.snapshot.archive and old.snapshot.code.digest != code.digest:
-        changed = changed_files(directories, old.snapshot.archive, digest, named)
+        changed = changed_files(read_stored(directories, old.snapshot.archive, named), contents)
         warnings += [f"the code has changed: {_some(changed)}"] if changed else []
     return snapshot, warnings
 

@@ -38,3 +38,8 @@ def is_pinned(run: RunSpec, on_manager_host: bool) -> bool:
     """
     has_folder = run.directory or run.directory_digest or on_manager_host
     return bool(has_folder and (run.command or run.shell_command)) and not (run.in_place or run.workdir or run.job)
+
+
+def stored_archive(run: RunSpec) -> str:
+    """The digest of its snapshot, or else of its uploaded folder. Empty if it has neither."""
+    return run.snapshot.archive or run.directory_digest

@@ -13,6 +13,7 @@ from tunery_server.studies import leases
 from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.results.curves import Objective
 from tunery_server.studies.spec.definition import Launch
+from tunery_server.studies.spec.run_section import stored_archive
 from tunery_server.studies.spec.validation import check_name
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
@@ -147,7 +148,7 @@ def queue_for_worker(transaction: StudyTransaction, number: int, run: int, launc
             trial.run -= 1
     trial.run_spec = launch.spec.SerializeToString(deterministic=True)
     transaction.queue(trial, f"waiting for a slot on {', '.join(launch.spec.workers)}")
-    if digest := launch.spec.snapshot.archive or launch.spec.directory_digest:
+    if digest := stored_archive(launch.spec):
         directories.use(transaction.sql, digest, trial.study_id)
     return trial
 
