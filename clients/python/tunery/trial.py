@@ -12,6 +12,7 @@ from tunery import loader, program
 from tunery.analysis import notebook
 from tunery.artifacts import download
 from tunery.artifacts.upload import send_directory
+from tunery.credentials import masked
 from tunery.errors import InvalidArgumentError, hint
 from tunery.replies import Curve, Environment, MetricPoint, Output, TrialState, TrialStatus
 from tunery.transport.connection import Connection
@@ -344,7 +345,8 @@ def _names(names: Iterable[str]) -> Iterable[str]:
 
 
 def message_text(message: object) -> str:
-    return str(message)[:MAX_MESSAGE].encode(errors="replace").decode()
+    """It is often an exception's text, which may quote a URL with its password."""
+    return masked(str(message), os.environ)[:MAX_MESSAGE].encode(errors="replace").decode()
 
 
 def named_reports(reports: Any, objectives: Sequence[str]) -> list[resources_pb2.Report]:

@@ -1,7 +1,7 @@
 """What a worker is made from: its entry in the config file, and the context that the manager adds."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pydantic
@@ -58,3 +58,7 @@ class WorkerContext:
     """Those of them that the platform is known to have taken, and that have not ended."""
     withheld: Collection[str] = ()
     """The manager's variables that hold its workers' logins, which no job may inherit."""
+    credentials: Collection[str] = field(default=(), repr=False)
+    """Values that no job may inherit under any name, such as the database's password."""
+    key: bytes = field(default=b"", repr=False)
+    """Known only to the managers of this database. It encrypts what a worker leaves with a job for the next manager."""

@@ -7,23 +7,40 @@ import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from tunery_workers.interface import Job
+from tunery.credentials import texts_to_mask
+from tunery.home import TOKEN_FILE
+from tunery_workers.interface import Job, WorkerContext
 from tunery_workers.launch import gpus
 from tunery_workers.launch.variables import LIVE_OUTPUT
+from tunery_workers.launch.withheld import withheld_variables
 from tunery_workers.secrets import SecretSource
 
-MANAGER_CREDENTIALS = frozenset({"TUNERY_TOKEN", "TUNERY_DB", "TUNERY_ADDRESS", "PGPASSWORD"})
 # The program writes to a terminal that nobody sits at, so a pager would wait for ever.
 UNATTENDED = {**LIVE_OUTPUT, "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
-def inheritable(
-    environ: Mapping[str, str], offered: Mapping[str, SecretSource], logins: Collection[str] = ()
+def inherited_variables(
+    environ: Mapping[str, str], offered: Mapping[str, SecretSource], context: WorkerContext
 ) -> dict[str, str]:
-    """The manager's variables, less its credentials and every variable that holds a secret on offer."""
-    withheld = MANAGER_CREDENTIALS | offered.keys() | {source.env for source in offered.values()} | set(logins)
-    withheld |= {"TUNERY_PARENT"}  # The manager may itself be a trial, and a trial with no parent has none.
+    """The manager's variables, less its own credentials and every variable that holds a secret on offer."""
+    withheld = withheld_variables(environ, context.withheld, _own_values(context))
+    withheld |= offered.keys() | {source.env or "" for source in offered.values()}
     return {name: value for name, value in environ.items() if name and name not in withheld}
+
+
+def values_to_mask(environ: Mapping[str, str], context: WorkerContext) -> list[str]:
+    """Withheld credentials are among them, since a program may find one in a file."""
+    logins = (environ.get(name, "") for name in context.withheld)
+    own = {f"OWN_{index}_PASSWORD": value for index, value in enumerate([*_own_values(context), *logins])}
+    return list(texts_to_mask({**environ, **own}))
+
+
+def _own_values(context: WorkerContext) -> list[str]:
+    """The manager's credentials that are in no variable."""
+    values = list(context.credentials)
+    with contextlib.suppress(OSError, UnicodeError):
+        values.append((context.home / TOKEN_FILE).read_text(encoding="utf-8-sig").strip())
+    return values
 
 
 def program_environment(
@@ -51,3 +68,9 @@ def own_python_folder(home: Path) -> Path:
         with contextlib.suppress(FileExistsError):
             (folder / name).symlink_to(sys.executable)
     return folder
+
+
+def inheritable(
+    environ: Mapping[str, str], offered: Mapping[str, SecretSource], logins: Collection[str]
+) -> dict[str, str]:
+    return inherited_variables(environ, offered, WorkerContext(name="", scope="", home=Path("/"), withheld=logins))

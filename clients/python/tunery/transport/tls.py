@@ -84,9 +84,9 @@ def read_certificates(source: Pem, name: str) -> str:
 
 
 def absolute_variables() -> dict[str, str]:
-    """Those of this process that name files, for a program that starts in another folder."""
-    files = {name: os.path.expanduser(os.environ.get(name, "").strip()) for name in (CA, CERT, KEY)}
-    return {name: os.path.abspath(path) for name, path in files.items() if os.path.isfile(path)}
+    """Those of this process, for a program that starts in another folder."""
+    given = {name: os.path.expanduser(os.environ.get(name, "").strip()) for name in (CA, CERT, KEY)}
+    return {name: os.path.abspath(each) if os.path.isfile(each) else each for name, each in given.items() if each}
 
 
 def open_channel(address: Address, credentials: Credentials, options: Sequence[tuple[str, Any]]) -> grpc.Channel:
