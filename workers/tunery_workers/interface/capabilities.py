@@ -31,8 +31,10 @@ class Machine:
     name: str
     slots: int | None
     gpus: tuple[str, ...] | None = ()
-    """As CUDA_VISIBLE_DEVICES names them. None until they have been discovered."""
+    """As the vendor's mask names them, such as CUDA_VISIBLE_DEVICES. None until they have been discovered."""
     trials_per_gpu: int = 1
+    gpus_problem: str = ""
+    """Why they are not known yet, or cannot be used. It is shown to the user."""
 
 
 class MachineCapability(_HasOutputDir):

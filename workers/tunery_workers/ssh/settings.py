@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
+from tunery_workers.gpus import Gpus
 from tunery_workers.interface import WorkerSettings
-from tunery_workers.launch.gpus import Gpus
 from tunery_workers.launch.variables import ShellVariables
 from tunery_workers.secrets import Secrets
 from tunery_workers.units import Count, File, Seconds, SecondsOrZero, Size

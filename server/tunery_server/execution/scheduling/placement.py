@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tunery_server.execution.jobs.lineage import Parent
 from tunery_server.store.runs import Claim
 from tunery_workers import Machine
+from tunery_workers.gpus import gpus_problem
 
 Claims = Mapping[str, Sequence[Claim]]
 """By worker, what its runs hold. It must have the workers that `workers_to_count` names."""
@@ -123,9 +124,14 @@ def regain(
 
 
 def describe_wait(request: PlacementRequest) -> str:
-    troubles = {name: f" ({worker.trouble})" for name, worker in request.workers.items() if worker.trouble}
+    reasons = {name: worker.trouble or _gpus_problem(worker) for name, worker in request.workers.items()}
+    troubles = {name: f" ({reason})" for name, reason in reasons.items() if reason}
     gpus = f" with {request.gpus} GPU(s)" if request.gpus else ""
     return f"waiting for a slot{gpus} on {', '.join(name + troubles.get(name, '') for name in request.names)}"
+
+
+def _gpus_problem(worker: WorkerSnapshot) -> str:
+    return gpus_problem(worker.machines or ()) if worker.gpus_needed else ""
 
 
 def _workers_in_order(request: PlacementRequest) -> Iterator[WorkerSnapshot]:
