@@ -107,7 +107,7 @@ class Job:
     image: str = ""
     resources: Resources = Resources()
     timeout: float | None = None
-    """Seconds from the program's start. The manager enforces it; a kind may too, for when none is alive."""
+    """Seconds from the program's start. The manager enforces it, unless the kind `enforces_timeout`."""
     replicas: Mapping[str, Replicas] = field(default_factory=dict)
     """By role. Only for a kind that `takes_replicas`."""
     metrics_replica: str = ""

@@ -32,7 +32,7 @@ from tunery_workers.launch import gpus
 from tunery_workers.launch.checks import JOB_NAME, check_job
 from tunery_workers.launch.gpus import Gpus
 from tunery_workers.local import supervisor
-from tunery_workers.local.environment import inheritable, own_python_folder, program_environment
+from tunery_workers.local.environment import inherited_variables, own_python_folder, program_environment, values_to_mask
 from tunery_workers.local.folder import JobFolder
 from tunery_workers.local.outputs import delete_output, output_path
 from tunery_workers.reading import OutputReader
@@ -63,7 +63,7 @@ class LocalWorker(Worker[LocalSettings]):
     """Runs jobs as processes of the manager's own user, on its machine."""
 
     settings_type = LocalSettings
-    on_manager_host = makes_working_folders = True
+    on_manager_host = enforces_timeout = makes_working_folders = True
 
     def __init__(self, settings: LocalSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
@@ -113,9 +113,14 @@ class LocalWorker(Worker[LocalSettings]):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             output_path(self._outputs, job.outputs).mkdir(parents=True, exist_ok=True)
             directory = _directory(job)
-            inherited = inheritable(os.environ, self.settings.secrets, self.context.withheld)
+            inherited = inherited_variables(os.environ, self.settings.secrets, self.context)
             secrets = read_secrets(self.settings.secrets, job.secrets)
             env = program_environment(job, inherited, secrets, own_python_folder(self._home))
+            masked = [
+                *secrets.values(),
+                *job.private_env.values(),
+                *values_to_mask({**os.environ, **secrets}, self.context),
+            ]
             request = {
                 "copy_of_parent": list(map(os.fsencode, parents.copy_command(job, self.output_dir))),
                 "probe": list(map(os.fsencode, job.probe)),
@@ -126,7 +131,7 @@ class LocalWorker(Worker[LocalSettings]):
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
                 "removed": os.fsencode(self._removed / job.name),
-                "secrets": [os.fsencode(value) for value in secrets.values()],
+                "secrets": list(map(os.fsencode, masked)),
             }
             self._start_supervisor(job.name, request, inherited)
 
@@ -191,7 +196,7 @@ class LocalWorker(Worker[LocalSettings]):
                 delete_output(self._outputs, outputs + WORKING_SUFFIX)
 
     def secret_values(self) -> list[str]:
-        return known_values(self.settings.secrets)
+        return [*known_values(self.settings.secrets), *values_to_mask(os.environ, self.context)]
 
     def close(self) -> None:
         # The threads that wait for supervisors stay, in silence: without them each would end as a zombie.

@@ -22,6 +22,7 @@ from tunery_workers.ssh import launch, probe, status
 from tunery_workers.ssh.connection import HostConnection
 from tunery_workers.ssh.event_loop import spawn
 from tunery_workers.ssh.logs import READ_AHEAD_BYTES, ReadAhead
+from tunery_workers.ssh.masks import JobMasks
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
 
@@ -33,6 +34,7 @@ class Host:
         """What is wrong with its `gpus` setting."""
         self.pending_deletions: set[str] = set()
         """Keys of outputs to delete once it answers."""
+        self.masks = JobMasks(self.connection, context.key)
         self._settings = settings
         # Hosts often share their home folders, and each can vouch only for its own processes.
         self._jobs_folder = f"jobs/{context.scope}/{context.name}/{urllib.parse.quote(self.name, safe='')}"
@@ -72,7 +74,10 @@ class Host:
         if reply.code:
             raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
         listing, *pieces = reply.output.split(mark.encode())
-        self.jobs = status.parse(listing.decode(errors="replace"))
+        jobs, before = status.parse(listing.decode(errors="replace")), set(self.jobs)
+        await self.masks.adopt(folder, jobs)
+        # A start may have finished meanwhile.
+        self.jobs = {name: self.jobs[name] for name in self.jobs.keys() - before} | jobs
         self._logs.fill({name: (offsets[name], data) for name, data in zip(offsets, pieces, strict=True)}, self.jobs)
         self._probe()
         if self.pending_deletions and (not self._deletion or self._deletion.done()):
@@ -84,6 +89,7 @@ class Host:
         variables = {**found, **job.env, **gpus.variables(job.gpus, found), **secrets, **job.private_env}
         copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
         script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
+        script = await self.masks.guard(job.name, script, secrets)
         limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
         await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)
         self.jobs.setdefault(job.name, status.STARTING)

@@ -41,7 +41,7 @@ class SshWorker(Worker[SshSettings]):
     """Runs jobs as processes on a list of hosts."""
 
     settings_type = SshSettings
-    makes_working_folders = True
+    enforces_timeout = makes_working_folders = True
 
     def __init__(self, settings: SshSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
@@ -144,7 +144,10 @@ class SshWorker(Worker[SshSettings]):
         self._loop.call(self._delete_outputs(checked_key(outputs)))
 
     def secret_values(self) -> list[str]:
-        return known_values(self.settings.secrets)
+        return [
+            *known_values(self.settings.secrets),
+            *(each for host in self._hosts.values() for each in host.masks.values),
+        ]
 
     def close(self) -> None:
         def disconnect() -> None:
