@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from tunery_server.store.engine.database import Transaction
+from tunery_server.store.engine.database import Transaction, in_batches
 from tunery_server.store.engine.prepared import Prepared
 from tunery_server.store.tables import requests
 
@@ -24,4 +24,5 @@ def older_than(tx: Transaction, time: float, limit: int) -> list[str]:
 
 
 def remove(tx: Transaction, request_ids: list[str]) -> None:
-    tx.execute(sa.delete(requests).where(requests.c.id.in_(request_ids)))
+    for some in in_batches(request_ids):
+        tx.execute(sa.delete(requests).where(requests.c.id.in_(some)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tunery_server.store.engine.database import Transaction
+from tunery_server.store.engine.database import Transaction, in_batches
 from tunery_server.store.engine.prepared import Prepared
 from tunery_server.store.records import Holder, TrialRecord, TrialState
 from tunery_server.store.rows import Rows
@@ -41,7 +41,8 @@ def find(tx: Transaction, study_id: int, number: int) -> TrialRecord | None:
 
 def numbered(tx: Transaction, study_id: int, numbers: Sequence[int]) -> list[TrialRecord]:
     """In the order given."""
-    found = {trial.number: trial for trial in _select(tx, _ALL.where(trials.c.number.in_(numbers)), study_id)}
+    statements = (_ALL.where(trials.c.number.in_(some)) for some in in_batches(numbers))
+    found = {trial.number: trial for statement in statements for trial in _select(tx, statement, study_id)}
     return [found[number] for number in numbers if number in found]
 
 
@@ -83,7 +84,7 @@ def leased(tx: Transaction, study_id: int) -> list[TrialRecord]:
 def taken_points(tx: Transaction, study_id: int, keys: Sequence[bytes]) -> set[bytes]:
     if len(keys) <= 2:
         return {point for key in keys for (point,) in _ONE_POINT(tx, {"study": study_id, "key": key})}
-    return set(tx.scalars(_SOME_POINTS, {"study": study_id, "keys": keys}))
+    return {point for some in in_batches(keys) for point in tx.scalars(_SOME_POINTS, {"study": study_id, "keys": some})}
 
 
 def best(tx: Transaction, study_id: int, limit: int | None = None) -> list[TrialRecord]:

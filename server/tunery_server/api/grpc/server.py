@@ -27,7 +27,7 @@ _OPTIONS = [
 
 
 class GrpcServer:
-    def __init__(self, dispatcher: Dispatcher, *, for_trials: bool = False) -> None:
+    def __init__(self, dispatcher: Dispatcher, database: Any = None, *, for_trials: bool = False) -> None:
         """One that is `for_trials` takes no other token."""
         self._dispatcher = dispatcher
         self._for_trials = for_trials
@@ -35,7 +35,7 @@ class GrpcServer:
         handlers = {method.name: self._handler(method) for method in SERVICE.methods}
         self.grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)])
         self.health = health.HealthServicer()
-        for service in "", SERVICE.full_name:
+        for service in "", SERVICE.full_name, "liveness":
             self.health.set(service, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(self.health, self.grpc)
         self._add_reflection()

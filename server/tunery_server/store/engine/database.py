@@ -4,10 +4,10 @@ import os
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,6 +17,8 @@ from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from tunery_server.store.engine.group_commit import GroupCommitWriter
 from tunery_server.store.engine.host_lock import HostLock
 from tunery_server.store.engine.outages import Outages
+
+T = TypeVar("T")
 
 Transaction = sa.Connection
 
@@ -59,6 +61,11 @@ def lock(tx: Transaction, key: str) -> None:
     """Keeps out other writers of the same key until the commit. SQLite has one writer at a time anyway."""
     if tx.dialect.name == "postgresql":
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(zlib.crc32(key.encode()), sa.BigInteger))))
+
+
+def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """For `IN`. SQLite before 3.32 takes 999 variables in a statement."""
+    return (values[start : start + 900] for start in range(0, len(values), 900))
 
 
 class Upsert:
@@ -123,6 +130,12 @@ class Database:
         except _ERRORS as error:
             raise self._explain(error) from None
         self.outages.note_write()
+
+    def start_monitor(self) -> None:
+        pass
+
+    def shrink(self, changed: Sequence[sa.Table]) -> None:
+        pass
 
     @property
     def epoch(self) -> int:
