@@ -3,18 +3,16 @@
 import json
 import logging
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
-from kubernetes import client
 
 from tunery.errors import hint
 from tunery_workers.interface import RefusedError, WorkerError
-from tunery_workers.kubernetes.client.credentials import ClusterCredentials
+from tunery_workers.kubernetes.client.credentials import ClusterCredentials, Login
+from tunery_workers.kubernetes.client.session import LoginRejectedError, Session, check_logged_in
 from tunery_workers.kubernetes.objects import quotas
 from tunery_workers.kubernetes.objects.fields import Json, key_of
 from tunery_workers.kubernetes.objects.resources import Resource, group_path
@@ -74,10 +72,7 @@ def as_refusal(setting: str = "") -> Iterator[None]:
 
 class KubernetesApi:
     def __init__(self, credentials: ClusterCredentials) -> None:
-        self._credentials = credentials
-        self._lock = threading.Lock()
-        self._configuration: Any = None
-        self._pool: Any = None
+        self.session = Session(credentials)
         self._resources: dict[str, list[Json]] = {}
 
     def call(self, method: str, path: str, body: Json | None = None, **query: object) -> Json:
@@ -165,12 +160,7 @@ class KubernetesApi:
         """A reply whose body is yet to be read, and may pause for `silence` seconds."""
         target = f"{path}?{urlencode({name: value for name, value in query.items() if value != ''})}"
         with self.as_worker_error():
-            reply = self._send(method, target, body, silence, renew=False)
-            if reply.status == 401:
-                reply.drain_conn()
-                reply = self._send(method, target, body, silence, renew=True)
-            if reply.status >= 300:
-                raise ApiError(reply.status, _error_message(reply))
+            reply = self.session.call(lambda login: _send(login, method, target, body, silence))
         try:
             yield reply
         finally:
@@ -183,36 +173,36 @@ class KubernetesApi:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            cause = getattr(error, "reason", None) or error
-            reason = re.sub(r"^.*?(\)|>): |\[Errno -?\d+\] ", "", str(cause))
-            host = self._configuration.host if self._configuration else "the cluster"
-            raise WorkerError(f"cannot reach {host}: {reason}") from None
+            raise WorkerError(_unreachable(self.session.host, error)) from None
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.clear()
+        self.session.close()
 
-    def login(self, *, renew: bool = False) -> tuple[Any, dict[str, str]]:
-        """The client library's `Configuration`, and the headers that say who calls."""
-        with self._lock:
-            if renew or self._pool is None:
-                self._configuration = self._credentials.load()
-                self._pool = client.rest.RESTClientObject(self._configuration).pool_manager
-            headers = {each["key"]: each["value"].strip() for each in self._configuration.auth_settings().values()}
-            return self._configuration, headers
 
-    def _send(
-        self, method: str, target: str, body: Json | None, silence: float, *, renew: bool
-    ) -> urllib3.BaseHTTPResponse:
-        configuration, headers = self.login(renew=renew)
-        pool, url = self._pool, configuration.host.rstrip("/") + target
-        headers["User-Agent"] = "tunery"
-        headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=silence)
-        reply: urllib3.BaseHTTPResponse = pool.request(
-            method, url, json=body, headers=headers, timeout=timeout, retries=RETRIES, preload_content=False
+def _send(login: Login, method: str, target: str, body: Json | None, silence: float) -> urllib3.BaseHTTPResponse:
+    host, headers = login.configuration.host.rstrip("/"), login.headers()
+    headers["User-Agent"] = "tunery"
+    headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=silence)
+    try:
+        reply: urllib3.BaseHTTPResponse = login.pool.request(
+            method, host + target, json=body, headers=headers, timeout=timeout, retries=RETRIES, preload_content=False
         )
-        return reply
+    except urllib3.exceptions.MaxRetryError as error:
+        # Certificates are replaced, and the library keeps them in temporary files, which some systems clean away.
+        if isinstance(error.reason, urllib3.exceptions.SSLError) or "FileNotFoundError" in str(error.reason):
+            raise LoginRejectedError(_unreachable(host, error)) from None
+        raise
+    if reply.status >= 300:
+        message = _error_message(reply)
+        check_logged_in(reply.status, message)
+        raise ApiError(reply.status, message)
+    return reply
+
+
+def _unreachable(host: str, error: Exception) -> str:
+    cause = getattr(error, "reason", None) or error
+    return f"cannot reach {host}: " + re.sub(r"^.*?(\)|>): |\[Errno -?\d+\] ", "", str(cause))
 
 
 def hang_up(reply: urllib3.BaseHTTPResponse | None) -> None:
@@ -223,8 +213,6 @@ def hang_up(reply: urllib3.BaseHTTPResponse | None) -> None:
 
 
 def _error_message(reply: urllib3.BaseHTTPResponse) -> str:
-    if reply.status == 401:
-        return "the cluster does not accept the manager's credentials; log in again, or renew its token"
     with suppress(ValueError, LookupError, TypeError):
         return " ".join(str(json.loads(reply.read())["message"]).split())
     return f"the API server answered {reply.status} {reply.reason}"

@@ -1,8 +1,11 @@
 """Where the cluster is, and who the manager is there: from a kubeconfig, or from the manager's own Pod."""
 
+import math
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +13,25 @@ from typing import Any
 from kubernetes import client, config
 
 from tunery.errors import hint
-from tunery_workers.interface import SettingsError
+from tunery_workers.interface import SettingsError, WorkerError
+from tunery_workers.kubernetes.client import exec_plugin
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+MIN_LIFETIME = 1.0
+"""Seconds, so that a clock that is ahead does not run a plug-in for every call."""
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    configuration: Any
+    """The client library's, which itself renews a Pod's token and an `auth-provider`'s."""
+    pool: Any
+    """Connections, which carry a client certificate if there is one."""
+    expiry: float
+
+    def headers(self) -> dict[str, str]:
+        return {each["key"]: each["value"].strip() for each in self.configuration.auth_settings().values()}
 
 
 class ClusterCredentials:
@@ -35,15 +53,30 @@ class ClusterCredentials:
         with self._reading():
             return "the manager's own cluster" if self._in_pod else self._context["server"]
 
-    def load(self) -> Any:
-        """The client library's `Configuration`, which renews a token that it knows to expire."""
-        configuration = client.Configuration()
+    def load(self) -> Login:
+        """Reads them anew."""
+        configuration, expiry = client.Configuration(), math.inf
         with self._reading():
             if self._in_pod:
                 config.load_incluster_config(configuration)
             else:
-                config.load_kube_config(self._file, self._context["name"], configuration, persist_config=False)
-        return configuration
+                expiry = self._load_kubeconfig(configuration)
+            return Login(configuration, client.rest.RESTClientObject(configuration).pool_manager, expiry)
+
+    def _load_kubeconfig(self, configuration: Any) -> float:
+        """Returns when the credentials expire."""
+        name, expiry = self._context["name"], math.inf
+        merged = config.kube_config.KubeConfigMerger(self._file).config
+        context = merged["contexts"].get_with_name(name)["context"]
+        entry = merged["users"].get_with_name(context.safe_get("user"), safe=True)
+        user = (entry and entry.safe_get("user")) or {}
+        if (plugin := user.pop("exec", None)) and not (user.get("token") or user.get("tokenFile")):
+            cluster = merged["clusters"].get_with_name(context["cluster"])["cluster"].value
+            credential = exec_plugin.run(plugin, Path(entry.path).absolute().parent, cluster)
+            user |= credential.user
+            expiry = max(credential.expiry, time.time() + MIN_LIFETIME)
+        config.kube_config.KubeConfigLoader(merged, name, config_base_path=None).load_and_set(configuration)
+        return expiry
 
     @cached_property
     def _context(self) -> dict[str, str]:
@@ -63,7 +96,7 @@ class ClusterCredentials:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except SettingsError:
+        except WorkerError:
             raise
         except Exception as error:
             # A parser's message quotes the file, which holds tokens.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlencode
 
 import websocket
@@ -9,6 +10,8 @@ from kubernetes.stream import ws_client
 
 from tunery_workers.interface import WorkerError
 from tunery_workers.kubernetes.client.api import KubernetesApi
+from tunery_workers.kubernetes.client.credentials import Login
+from tunery_workers.kubernetes.client.session import check_logged_in
 from tunery_workers.kubernetes.objects.resources import PODS
 
 SILENCE = 300
@@ -28,6 +31,7 @@ def shell_in(
         try:
             yield
         except websocket.WebSocketBadStatusException as error:
+            check_logged_in(error.status_code, (error.resp_body or b"").decode(errors="replace"))
             raise WorkerError(f"the cluster answered {error.status_code} to `pods/exec` in {pod}") from None
         except (websocket.WebSocketException, OSError) as error:
             raise WorkerError(f"lost the connection to the Pod {pod}: {error}") from None
@@ -45,11 +49,14 @@ def shell_in(
                 if data[:1] == _OUTPUT and len(data) > 1:
                     return bytes(data[1:])
 
-    configuration, headers = api.login()
-    query = urlencode({"container": container, "command": "sh", "stdin": "true", "stdout": "true"})
-    url = f"ws{configuration.host.rstrip('/').removeprefix('http')}{PODS.path(namespace, pod)}/exec?{query}"
-    with errors():
-        socket = ws_client.create_websocket(configuration, url, {name.lower(): text for name, text in headers.items()})
+    def connect(login: Login) -> Any:
+        query = urlencode({"container": container, "command": "sh", "stdin": "true", "stdout": "true"})
+        url = f"ws{login.configuration.host.rstrip('/').removeprefix('http')}{PODS.path(namespace, pod)}/exec?{query}"
+        with errors():
+            headers = {name.lower(): text for name, text in login.headers().items()}
+            return ws_client.create_websocket(login.configuration, url, headers)
+
+    socket = api.session.call(connect)
     try:
         socket.settimeout(SILENCE)
         yield send, receive
