@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tunery_server.store.engine.database import Transaction, Upsert
+from tunery_server.store.engine.database import Transaction, Upsert, in_batches
 from tunery_server.store.engine.prepared import Prepared
 from tunery_server.store.records import TrialRecord, TrialState
 from tunery_server.store.tables import points, trials
@@ -182,11 +182,14 @@ class Extent(NamedTuple):
 
 def extents(tx: Transaction, study_id: int, numbers: Sequence[int], metric: str) -> list[Extent]:
     """By trial and run, for each run that reported the metric."""
-    latest = sa.select(trials.c.number, trials.c.run).where(trials.c.study_id == study_id, trials.c.number.in_(numbers))
+    in_study = sa.select(trials.c.number, trials.c.run).where(trials.c.study_id == study_id)
+    latest = {
+        tuple(row) for some in in_batches(numbers) for row in tx.execute(in_study.where(trials.c.number.in_(some)))
+    }
     # With the run named, the key leads straight to this metric's points, past all the others'.
     found = [
         Extent(trial, run, *tx.execute(_EXTENT, _curve_key(study_id, trial, run, metric)).one())
-        for trial, last_run in sorted(map(tuple, tx.execute(latest)))
+        for trial, last_run in sorted(latest)
         for run in range(last_run + 1)
     ]
     return [extent for extent in found if extent.total]
@@ -253,7 +256,7 @@ def _thinning(has_gaps: bool) -> sa.Select[*tuple[Any, ...]]:
 _EXTENT = _of_curve(
     points,
     sa.func.count(),
-    sa.func.count().filter(_is_finite(points)),
+    sa.func.count(sa.case((_is_finite(points), 1))),
     sa.func.min(points.c.step),
     sa.func.max(points.c.step),
 )
