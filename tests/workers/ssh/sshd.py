@@ -9,18 +9,18 @@ import subprocess
 import threading
 from pathlib import Path
 
-import asyncssh
 import psutil
 
 from tests import rig
 
 
-def write_key(path, passphrase=None):
-    """Returns the public key's line."""
-    key = asyncssh.generate_private_key("ssh-ed25519")
-    path.touch(0o600)
-    path.write_bytes(key.export_private_key("pkcs8-pem" if passphrase else "openssh", passphrase))
-    return key.export_public_key().decode()
+def write_key(path, passphrase="", *options):
+    """Returns the public key's line, which is also in PATH.pub."""
+    if not shutil.which("ssh-keygen"):
+        rig.missing("no ssh: install openssh-client")
+    path.unlink(missing_ok=True)
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", *options, "-N", passphrase, "-C", "", "-f", path], check=True)
+    return Path(f"{path}.pub").read_text()
 
 
 class Sshd:

@@ -1,7 +1,11 @@
+import json
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
+import psutil
 import pydantic
 import pytest
 
@@ -80,7 +84,7 @@ def test_an_alias_and_its_jump_host_come_from_the_ssh_config(sshd, own_sshd, ben
     (folder / "config").write_text(
         f"Host lab\n Port {sshd.port}\n IdentityFile {sshd.folder}/key\n ProxyJump gate\n"
         f"Host gate\n Port {jump.port}\n IdentityFile {jump.folder}/key\n"
-        "Host *\n HostName 127.0.0.1\n IdentityFile ~/.ssh/absent\n"
+        f"Host *\n HostName 127.0.0.1\n IdentityFile {tmp_path}/absent\n"
     )
     shutil.copy(sshd.folder / "known_hosts", folder)
     bench = bench_of({"hosts": ["lab"]})
@@ -100,6 +104,62 @@ def test_the_agent_logs_in(sshd, bench_of, spawn, tmp_path, tmp_path_factory, mo
     rig.until(socket.exists)
     monkeypatch.setenv("SSH_AUTH_SOCK", os.fspath(socket))
     rig.until(lambda: subprocess.run(["ssh-add", sshd.folder / "key"], capture_output=True).returncode == 0)
-    write_key(tmp_path / "locked", "passphrase")
+    write_key(tmp_path / "locked", "passphrase", "-t", "ecdsa", "-m", "PEM")
+    (tmp_path / "locked.pub").unlink()
     key = tmp_path / "locked" if names_a_locked_key else None
     assert bench_of(sshd.settings(hosts=[sshd.host(key=key)])).worker.poll() == {}
+
+
+def test_a_key_that_others_can_read_says_how_to_mend_it(sshd, bench_of, tmp_path):
+    shutil.copyfile(sshd.folder / "key", key := tmp_path / "100% a key")
+    key.chmod(0o644)
+    worker = bench_of(sshd.settings(hosts=[sshd.host(key=key)])).worker
+    with pytest.raises(SettingsError, match=r"`chmod 600 '.*100% a key'`"):
+        worker.verify(JOB)
+    key.chmod(0o600)
+    worker.verify(JOB)
+
+
+def test_a_machine_without_ssh_is_told_to_install_it(sshd, bench_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SettingsError, match="install OpenSSH"):
+        bench_of(sshd.settings()).worker.verify(JOB)
+
+
+def ssh_processes(sshd):
+    found = psutil.process_iter(["name", "cmdline"])
+    return [each for each in found if each.info["name"] == "ssh" and str(sshd.port) in (each.info["cmdline"] or ())]
+
+
+def test_a_closed_worker_leaves_no_process_and_no_folder(own_sshd, bench_of):
+    worker = bench_of((sshd := own_sshd()).settings()).worker
+    worker.verify(JOB)
+    (process,) = ssh_processes(sshd)
+    config = Path(process.info["cmdline"][2])
+    assert config.parent.stat().st_mode & 0o077 == 0
+    worker.close()
+    assert (ssh_processes(sshd), config.parent.exists()) == ([], False)
+
+
+def test_the_connection_ends_with_a_manager_that_is_killed(own_sshd, spawn, tmp_path):
+    program = (
+        "import json, sys, time, pathlib; from tunery_workers import WorkerContext; from tunery_workers.ssh import *;"
+        "context = WorkerContext(name='lab', scope='s', home=(home := pathlib.Path(sys.argv[2])));"
+        "(worker := SshWorker(SshSettings(**json.loads(sys.argv[1])), context)).poll();"
+        "(home / 'ready').touch(); time.sleep(600)"
+    )
+    manager = spawn(sys.executable, "-c", program, json.dumps((sshd := own_sshd()).settings()), tmp_path)
+    rig.until((tmp_path / "ready").exists)
+    folder = Path(rig.until(lambda: ssh_processes(sshd))[0].info["cmdline"][2]).parent
+    manager.kill()
+    rig.until(lambda: not ssh_processes(sshd))
+    shutil.rmtree(folder)
+
+
+def test_a_connection_outlasts_a_cleaner_of_temporary_files(own_sshd, bench_of):
+    worker = bench_of((sshd := own_sshd()).settings()).worker
+    worker.verify(JOB)
+    shutil.rmtree(Path(ssh_processes(sshd)[0].info["cmdline"][2]).parent)
+    (outputs := sshd.root / "outputs/s/1").mkdir(parents=True)
+    worker.delete_outputs("s/1")
+    assert not outputs.exists()

@@ -5,11 +5,9 @@ import shlex
 from importlib import resources
 from typing import IO
 
-import asyncssh
-
 from tunery.transport.backoff import Backoff
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.login import connect, connection_errors
+from tunery_workers.ssh.login import Login, connection_errors
 from tunery_workers.ssh.sessions import Reply, Shell, run_once
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
@@ -24,7 +22,7 @@ _DEFINITIONS = f'TUNERY_DEFINITIONS={shlex.quote(_SCRIPT)}; eval "$TUNERY_DEFINI
 class HostConnection:
     def __init__(self, host: HostSettings, settings: SshSettings) -> None:
         self._host, self._settings = host, settings
-        self._connection: asyncssh.SSHClientConnection | None = None
+        self._login: Login | None = None
         self._shell: Shell | None = None
         self._lock = asyncio.Lock()
         self._sessions = asyncio.Semaphore(EXTRA_SESSIONS)
@@ -61,9 +59,9 @@ class HostConnection:
         async with self._sessions:
             if not self._shell:
                 await self.run(":")
-            assert self._connection
+            assert self._login
             async with connection_errors(self._host, timeout):
-                reply = await run_once(self._connection, line, data)
+                reply = await run_once(self._login, line, data)
                 if reply.code is None:
                     raise ConnectionError("it was cut off")
                 return reply
@@ -77,13 +75,13 @@ class HostConnection:
         self._failure = None
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.abort()
-        self._connection = self._shell = None
+        if self._login:
+            self._login.close()
+        self._login = self._shell = None
 
     async def _log_in(self) -> Shell:
-        self._connection = await connect(self._host, self._settings)
-        shell = await Shell.open(self._connection, _DEFINITIONS)
+        self._login = Login(self._host, self._settings)
+        shell = await Shell.open(self._login, _DEFINITIONS)
         if (check := await shell.run("check_host")).code:
             raise SettingsError(f"{self._host.name} cannot run jobs: {check.last_line}")
         self._shell, self.home = shell, check.output.decode(errors="surrogateescape")

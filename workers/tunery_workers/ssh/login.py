@@ -1,38 +1,139 @@
-"""Logs in to a host, through its jump hosts, and says what to do when that fails."""
+"""Logs in with OpenSSH's own `ssh`, so that a config file, a key or an agent that works there works here."""
 
 import asyncio
 import contextlib
-import os
-from collections.abc import AsyncIterator
-from pathlib import Path
-from typing import Any, cast
-
-import asyncssh
+import re
+import uuid
+from collections.abc import AsyncIterator, Sequence
 
 from tunery_workers.interface import SettingsError, WorkerError
+from tunery_workers.ssh.config import ConfigFolder, destination_arguments
+from tunery_workers.ssh.login_errors import Hop, LoginRefusedError, login_error, summary
+from tunery_workers.ssh.process import READ_BYTES, SSH_FAILED, SshProcess, run
 from tunery_workers.ssh.settings import HostSettings, SshSettings, destination
 
 MAX_JUMPS = 8
+# For a start-up file that asks a question.
+_SPARE_LINES = "\n" * 4
+# What a config file may set up for a person's sessions. Each is passed only to an ssh that knows it.
+_PLAIN_SESSION = {
+    "clearallforwardings": "yes",
+    "remotecommand": "none",
+    "sessiontype": "default",
+    "stdinnull": "no",
+    "forkafterauthentication": "no",
+    "channeltimeout": "none",
+}
 
 
-async def connect(
-    host: HostSettings, settings: SshSettings, via: asyncssh.SSHClientConnection | None = None, depth: int = 0
-) -> asyncssh.SSHClientConnection:
-    """Jumps are made here: asyncssh's own would ignore `known_hosts`, and a config file could turn the check off."""
-    try:
-        login = await asyncio.to_thread(_LoginAttempt, host, settings)
-        jumps = [] if via else login.jumps
-        if jumps and depth >= MAX_JUMPS:
-            raise SettingsError(f"the ProxyJump of {host.name} leads in a circle; mend the ssh config file")
-        for jump in jumps:
-            via = await connect(jump, settings, via, depth + 1)
-        connection = await login.open(via)
-    except BaseException:
-        if via:
-            via.close()
-        raise
-    connection.set_tunnel(via)
-    return connection
+class Login:
+    """One connection. Its first session makes it, and later ones share it through its control socket.
+
+    That session reads from the manager, so the connection does not outlive a manager that is killed. Files are read
+    anew for each login, so a mended one needs no restart.
+    """
+
+    def __init__(self, host: HostSettings, settings: SshSettings) -> None:
+        self._host, self._settings = host, settings
+        self._folder: ConfigFolder | None = None
+        self._hops: list[Hop] = []
+        self._destination: list[str] = []
+        self._is_borrowed = False
+        self._processes: set[SshProcess] = set()
+
+    async def open(self, command: str) -> SshProcess:
+        """Starts the first session. Close the login even if this fails."""
+        self._folder = await asyncio.to_thread(ConfigFolder, self._host, self._settings)
+        self._destination = await asyncio.to_thread(destination_arguments, self._host)
+        await self._resolve(self._host, self._destination, is_first_hop=True, depth=0)
+        try:
+            return await self._start(command, "-M")
+        except LoginRefusedError:
+            # The user may have a connection open, for which they typed a password or a one-time code.
+            if "controlpath" not in self._hops[0].options or (await self._ask("-O", "check", *self._destination))[0]:
+                raise
+        self._is_borrowed = True
+        return await self._start(command)
+
+    @contextlib.asynccontextmanager
+    async def session(self, command: str) -> AsyncIterator[SshProcess]:
+        if self._folder is None:
+            raise ConnectionError("it was cut off")
+        if not self._folder.config.exists():  # Old temporary files get cleaned away. ssh then logs in again.
+            self._folder = ConfigFolder(self._host, self._settings)
+        process = await self._start(command)
+        try:
+            yield process
+        finally:
+            self._end(process)
+
+    def close(self) -> None:
+        for process in list(self._processes):
+            self._end(process)
+        if self._folder:
+            self._folder.remove()
+        self._folder = None
+
+    def _end(self, process: SshProcess) -> None:
+        self._processes.discard(process)
+        process.close()
+
+    async def _ask(self, *arguments: str) -> tuple[int, str, str]:
+        assert self._folder
+        code, output, errors = await run("-F", str(self._folder.config), *arguments)
+        return code, output, self._folder.with_real_paths(errors)
+
+    async def _resolve(self, entry: HostSettings, arguments: Sequence[str], is_first_hop: bool, depth: int) -> None:
+        """Follows ProxyJump before ssh does, which would start processes without end if it led in a circle."""
+        code, output, errors = await self._ask("-G", *arguments)
+        if code and "Could not resolve" in errors:
+            raise WorkerError(f"cannot reach {entry.name}: {summary(errors)}")
+        if code:
+            raise SettingsError(f"mend the ssh config of {entry.name}: {errors.strip().splitlines()[0]}")
+        options = dict(re.findall(r"(?m)^(\w+) (.*)$", output))
+        self._hops.append(Hop(entry, options))
+        if not is_first_hop or "proxyjump" not in options:
+            return
+        if depth >= MAX_JUMPS:
+            raise SettingsError(f"the ProxyJump of {self._host.name} leads in a circle; mend the ssh config file")
+        tokens = {"%h": options["hostname"], "%n": entry.host, "%p": options["port"], "%r": options["user"]}
+        for index, hop in enumerate(options["proxyjump"].split(",")):
+            with contextlib.suppress(ValueError):
+                jump = HostSettings(**destination(re.sub("%.", lambda token: tokens.get(token[0], "%"), hop)))
+                # Only the first of a list is reached through jump hosts of its own.
+                await self._resolve(jump, destination_arguments(jump), index == 0, depth + 1)
+
+    async def _start(self, command: str, *options: str) -> SshProcess:
+        """Returns once `command`, which must run the lines of its input, has taken over from the start-up files.
+
+        What they printed serves only to say why a login failed. Their standard error never joins the output: sshd keeps
+        no order between the two streams, so a warning could arrive in the middle of a reply.
+        """
+        assert self._folder
+        arguments = ["-F", str(self._folder.config), *options]
+        arguments += [] if self._is_borrowed else ["-S", str(self._folder.socket)]
+        arguments += [f"-o{name}={value}" for name, value in _PLAIN_SESSION.items() if name in self._hops[0].options]
+        process = await SshProcess.start([*arguments, *self._destination, command])
+        self._processes.add(process)
+        try:
+            if self._folder is None:
+                raise ConnectionError("it was cut off")
+            mark, printed = uuid.uuid4().hex, b""
+            process.stdin.write(f"{_SPARE_LINES}printf {mark}\n".encode())
+            while mark.encode() not in printed:
+                if not (data := await process.stdout.read(READ_BYTES)):
+                    raise await self._failure(process, printed)
+                printed = printed[-1000:] + data
+        except BaseException:
+            self._end(process)
+            raise
+        return process
+
+    async def _failure(self, process: SshProcess, printed: bytes) -> Exception:
+        code, errors = await process.wait(), await process.errors()
+        if code == SSH_FAILED and not printed:
+            return login_error(errors, self._hops, self._settings)
+        return shell_ended(printed, errors.encode())
 
 
 @contextlib.asynccontextmanager
@@ -43,91 +144,14 @@ async def connection_errors(host: HostSettings, timeout: float | None) -> AsyncI
             yield
     except TimeoutError:
         raise WorkerError(f"{host.name} did not answer within {timeout or 0:g}s") from None
-    except (OSError, asyncssh.Error) as error:
+    except OSError as error:
         raise WorkerError(f"lost the connection to {host.name}: {error}") from None
 
 
-class _LoginAttempt:
-    """Reads the files anew each time, so a mended one needs no restart."""
+def shell_ended(*outputs: bytes) -> ConnectionError:
+    said = "; ".join(filter(None, map(last_line, outputs)))
+    return ConnectionError(f"its shell ended ({said})" if said else "its shell ended")
 
-    def __init__(self, host: HostSettings, settings: SshSettings) -> None:
-        self._host = host
-        self._is_known = False
-        self._options: dict[str, Any] = {
-            "host": host.host,
-            "port": host.port or (),
-            "username": host.user or (),
-            "config": [settings.config] if settings.config else (),
-            "x509_trusted_certs": None,
-            "x509_trusted_cert_paths": [],
-            "agent_forwarding": False,
-            "keepalive_interval": settings.timeout / 2,
-            "keepalive_count_max": 2,
-        }
-        try:
-            self._resolved = asyncssh.SSHClientConnectionOptions(**self._options, client_keys=None)
-            chain = self._resolved.tunnel
-            self.jumps = (
-                [HostSettings(**destination(hop)) for hop in chain.split(",")] if isinstance(chain, str) else []
-            )
-            self._files = [settings.known_hosts] if settings.known_hosts else self._usual_known_hosts()
-            self._known = asyncssh.read_known_hosts([str(file) for file in self._files if file.is_file()])
-            self._options |= self._credentials()
-        except OSError as error:
-            advice = "mend the path or its permissions"
-            raise SettingsError(f"cannot read {error.filename} for {host.name}: {error.strerror}; {advice}") from None
-        except ValueError as error:
-            raise SettingsError(f"mend the ssh config, known hosts or key file of {host.name}: {error}") from None
 
-    async def open(self, via: asyncssh.SSHClientConnection | None) -> asyncssh.SSHClientConnection:
-        name = self._host.name
-        try:
-            return await asyncssh.connect(**self._options, tunnel=via, known_hosts=self._trusted)
-        except asyncssh.HostKeyNotVerifiable:
-            raise SettingsError(self._host_key_problem()) from None
-        except asyncssh.PermissionDenied:
-            raise SettingsError(
-                f"{name} refused the login of {self._resolved.username}; check `user` and `key`, add the public key "
-                "to that user's authorized_keys, and load a key that has a passphrase with `ssh-add`"
-            ) from None
-        except ValueError as error:
-            raise SettingsError(f"mend the ssh config or key file of {name}: {error}") from None
-        except (OSError, asyncssh.Error) as error:
-            if isinstance(error, asyncssh.KeyExchangeFailed) and self._is_known and "host key" in error.reason:
-                raise SettingsError(self._host_key_problem()) from None
-            number = getattr(error, "errno", None) or 0
-            raise WorkerError(f"cannot reach {name}: {os.strerror(number) if number > 0 else error}") from None
-
-    def _paths(self, option: str, default: tuple[str, ...] = ()) -> list[Path]:
-        named = cast(list[str], self._resolved.config.get(option)) or default
-        return [Path(os.path.expanduser(path)) for path in named]
-
-    def _usual_known_hosts(self) -> list[Path]:
-        own = self._paths("UserKnownHostsFile", ("~/.ssh/known_hosts",))
-        return own + self._paths("GlobalKnownHostsFile", ("/etc/ssh/ssh_known_hosts",))
-
-    def _credentials(self) -> dict[str, Any]:
-        if key := self._host.key:
-            # The agent's keys would go first, and could use up the attempts that sshd allows.
-            with contextlib.suppress(asyncssh.KeyImportError):
-                return {"client_keys": asyncssh.load_keypairs([key]), "agent_path": None, "agent_identities": None}
-        # As in OpenSSH, a missing file is ignored, and the agent may hold a key that has a passphrase.
-        keys = [key] if key else [path for path in self._paths("IdentityFile") if path.exists()]
-        return {"client_keys": [str(path) for path in keys], "ignore_encrypted": True}
-
-    def _trusted(self, host: str, address: str, port: int | None) -> Any:
-        found = self._known.match(host, address, port)
-        self._is_known = any(found[:3])
-        return found
-
-    def _host_key_problem(self) -> str:
-        name, file, port = self._host.name, self._files[0], self._resolved.port
-        if self._is_known:
-            entry = self._resolved.host_key_alias or self._resolved.host
-            entry = entry if port == 22 else f"'[{entry}]:{port}'"
-            return (
-                f"the host key of {name} has changed from the one in {file}; if its administrator confirms that, "
-                f"run `ssh-keygen -f {file} -R {entry}` and log in once with ssh"
-            )
-        login = f"ssh -o UserKnownHostsFile={file} {f'-p {port} ' * (port != 22)}{self._host.host}"
-        return f"the host key of {name} is not in {file}; run `{login}` once, and check the fingerprint that it shows"
+def last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2][:300]

@@ -4,14 +4,11 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import asyncssh
-
 from tunery.artifacts.chunk_reader import CHUNK_BYTES
 from tunery_workers.reading import OutputReader
 from tunery_workers.reading.shell import ShellReader
 from tunery_workers.ssh.event_loop import EventLoopThread
-from tunery_workers.ssh.login import connect, connection_errors
-from tunery_workers.ssh.sessions import start
+from tunery_workers.ssh.login import Login, connection_errors
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
 T = TypeVar("T")
@@ -22,7 +19,7 @@ READ_TIMEOUT = 300
 @contextmanager
 def open_outputs(host: HostSettings, settings: SshSettings, folder: str) -> Iterator[OutputReader]:
     loop = EventLoopThread(f"tunery-fetch-{host.name}", threads=2)
-    connections: list[asyncssh.SSHClientConnection] = []
+    login = Login(host, settings)
 
     def call(work: Coroutine[Any, Any, T], timeout: float) -> T:
         async def with_errors() -> T:
@@ -31,23 +28,15 @@ def open_outputs(host: HostSettings, settings: SshSettings, folder: str) -> Iter
 
         return loop.call(with_errors())
 
-    async def log_in() -> asyncssh.SSHClientProcess[bytes]:
-        connections.append(await connect(host, settings))
-        return await start(connections[0], "exec sh")
-
     async def send(data: bytes) -> None:
         shell.stdin.write(data)
 
-    def disconnect() -> None:
-        for connection in connections:
-            connection.abort()
-
     try:
-        shell = call(log_in(), settings.timeout)
+        shell = call(login.open("exec sh"), settings.timeout)
         yield ShellReader(
             lambda data: call(send(data), READ_TIMEOUT),
             lambda: call(shell.stdout.read(CHUNK_BYTES), READ_TIMEOUT),
             folder,
         )
     finally:
-        loop.close(disconnect)
+        loop.close(login.close)

@@ -5,13 +5,8 @@ import contextlib
 import uuid
 from typing import IO, NamedTuple, Self
 
-import asyncssh
-
-from tunery_workers.ssh.event_loop import spawn
-
-# For a start-up file that asks a question.
-_SPARE_LINES = "\n" * 4
-_READ_BYTES = 1 << 18
+from tunery_workers.ssh.login import Login, last_line, shell_ended
+from tunery_workers.ssh.process import READ_BYTES, SSH_FAILED, SshProcess
 
 
 class Reply(NamedTuple):
@@ -20,18 +15,18 @@ class Reply(NamedTuple):
 
     @property
     def last_line(self) -> str:
-        return _last_line(self.output) or f"exit code {self.code}"
+        return last_line(self.output) or f"exit code {self.code}"
 
 
 class Shell:
     """One sh that stays, so that a poll pays for no login shell. It takes one command at a time."""
 
-    def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
+    def __init__(self, process: SshProcess) -> None:
         self._process = process
 
     @classmethod
-    async def open(cls, connection: asyncssh.SSHClientConnection, definitions: str) -> Self:
-        process = await start(connection, "exec sh")
+    async def open(cls, login: Login, definitions: str) -> Self:
+        process = await login.open("exec sh")
         process.stdin.write(encode(f"exec 2>&1\n{definitions}\n"))
         return cls(process)
 
@@ -44,74 +39,32 @@ class Shell:
         self._process.stdin.write(encode(f'printf {mark}; ({script}\n) </dev/null 2>&1; echo "{mark}$?{mark}."\n'))
         ending, received, data = encode(f"{mark}."), bytearray(), b""
         while ending not in received[-len(data) - len(ending) :]:
-            if not (data := await self._process.stdout.read(_READ_BYTES)):
+            if not (data := await self._process.stdout.read(READ_BYTES)):
                 # Only sh's own words. The reply may hold a job's log, and so a secret.
-                raise _ended(bytes(received).partition(encode(mark))[0])
+                raise shell_ended(bytes(received).partition(encode(mark))[0])
             received += data
         _, output, code, _ = bytes(received).split(encode(mark))
         return Reply(int(code), output)
 
 
-async def run_once(connection: asyncssh.SSHClientConnection, line: str, data: IO[bytes] | None = None) -> Reply:
+async def run_once(login: Login, line: str, data: IO[bytes] | None = None) -> Reply:
     """Runs one line in a session of its own, with `data` as its input. Unlike sh itself, `read` never reads ahead."""
-    process = await start(connection, """exec sh -c 'while read -r line; do eval "$line"; done'""")
-    output = asyncio.create_task(process.stdout.read())
-    try:
+    async with login.session("""exec sh -c 'while read -r line; do eval "$line"; done'""") as process:
+        output = asyncio.create_task(process.stdout.read())
         try:
-            process.stdin.write(encode(f"exec 2>&1; {line}; exit\n"))
-            while data and (piece := data.read(_READ_BYTES)):
-                process.stdin.write(piece)
-                await process.stdin.drain()
-            process.stdin.write_eof()
-        except BrokenPipeError:  # It has failed, and its output says why.
-            pass
-        await output
-        await process.wait_closed()
-        return Reply(process.returncode, output.result())
-    finally:
-        output.cancel()
-        process.close()
+            # If it takes no more input it has failed, and its output says why.
+            with contextlib.suppress(ConnectionError):
+                process.stdin.write(encode(f"exec 2>&1; {line}; exit\n"))
+                while data and (piece := data.read(READ_BYTES)):
+                    process.stdin.write(piece)
+                    await process.stdin.drain()
+                process.stdin.write_eof()
+            await output
+            code = await process.wait()
+            return Reply(None if code == SSH_FAILED or code < 0 else code, output.result())
+        finally:
+            output.cancel()
 
 
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-async def start(connection: asyncssh.SSHClientConnection, command: str) -> asyncssh.SSHClientProcess[bytes]:
-    """Returns once `command`, which must run the lines of its input, has taken over from the start-up files.
-
-    What they printed serves only to say why a login failed. Their standard error never joins the output: sshd keeps
-    no order between the two streams, so a warning could arrive in the middle of a reply.
-    """
-    process: asyncssh.SSHClientProcess[bytes] = await connection.create_process(
-        command, encoding=None, request_pty=False
-    )
-    stderr, mark, printed = spawn(_last_part(process.stderr)), uuid.uuid4().hex, b""
-    try:
-        with contextlib.suppress(BrokenPipeError):  # It has ended already, and its output says why.
-            process.stdin.write(encode(f"{_SPARE_LINES}printf {mark}\n"))
-        while encode(mark) not in printed:
-            if not (data := await process.stdout.read(_READ_BYTES)):
-                raise _ended(printed, await stderr)
-            printed = printed[-1000:] + data
-    except BaseException:
-        process.close()
-        raise
-    return process
-
-
-async def _last_part(stream: asyncssh.SSHReader[bytes]) -> bytes:
-    """Reads to the end, since a stream that is left to fill holds up the other."""
-    last = b""
-    while data := await stream.read(_READ_BYTES):
-        last = (last + data)[-1000:]
-    return last
-
-
-def _ended(*outputs: bytes) -> ConnectionError:
-    said = "; ".join(filter(None, map(_last_line, outputs)))
-    return ConnectionError(f"its shell ended ({said})" if said else "its shell ended")
-
-
-def _last_line(output: bytes) -> str:
-    return output.decode(errors="replace").strip().rpartition("\n")[2][:300]
