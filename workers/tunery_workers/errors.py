@@ -17,6 +17,10 @@ class PendingError(WorkerError):
     """Nothing is wrong, but the call cannot be finished yet. The manager shows the text, and soon calls again."""
 
 
+class DiskFullError(WorkerError):
+    """The job cannot start until a disk has room."""
+
+
 class SettingsError(WorkerError):
     """The worker's own settings cannot work. A new study is refused; one that is under way waits for the mend."""
 

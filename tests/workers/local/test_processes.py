@@ -238,7 +238,7 @@ def test_half_a_request_makes_no_job(tmp_path):
     subprocess.run(command, input=whole[:-1], capture_output=True)
     assert list(tmp_path.iterdir()) == []
     subprocess.run(command, input=whole, capture_output=True)
-    assert (tmp_path / "job" / "result").read_text() == "exited 0 "
+    assert (tmp_path / "job" / "result").read_text().rstrip("\0") == "exited 0 "
 
 
 def test_a_supervisor_that_cannot_start_is_an_error_that_may_pass(bench, monkeypatch):

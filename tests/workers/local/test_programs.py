@@ -11,7 +11,7 @@ import pytest
 from tunery_workers import JobState, RefusedError, Resources
 from tunery_workers.local import LocalSettings
 from tunery_workers.local.status import ended_status
-from tunery_workers.local.supervisor import StreamMasker
+from tunery_workers.local.job_log import StreamMasker
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -167,7 +167,7 @@ def test_the_program_has_three_descriptors(bench):
 def test_the_managers_variables_are_inherited_less_its_credentials(bench, monkeypatch):
     credentials = {"TUNERY_TOKEN", "TUNERY_DB", "TUNERY_ADDRESS", "PGPASSWORD"}
     for name in (*credentials, "KEPT", "REPLACED"):
-        monkeypatch.setenv(name, "manager's")
+        monkeypatch.setenv(name, f"secret {name}" if name in credentials else "manager's")
     assert not credentials & variables(bench).keys()
     seen = variables(bench, env={"REPLACED": "job's", "odd.name": "1"}, private_env={"TUNERY_TOKEN": "trial's"})
     expected = {"KEPT": "manager's", "REPLACED": "job's", "odd.name": "1", "TUNERY_TOKEN": "trial's"}

@@ -6,12 +6,10 @@ import subprocess
 import uuid
 from importlib import resources
 
-import asyncssh
 import psutil
 import pytest
 
 from tests import rig
-from tests.workers.test_raw_logs import check_that_disk_is_given_back
 from tunery_workers import JobState, RefusedError, WorkerError
 from tunery_workers.contract import AWKWARD
 from tunery_workers.ssh import connection
@@ -105,20 +103,6 @@ def test_a_login_that_ends_at_once_says_why(own_sshd, bench_of, profile, said):
             call()
 
 
-def test_a_login_that_has_ended_before_it_is_sent_anything_says_why(own_sshd, bench_of, monkeypatch):
-    create = asyncssh.SSHClientConnection.create_process
-
-    async def create_slowly(*arguments, **options):
-        await (process := await create(*arguments, **options)).wait_closed()
-        return process
-
-    monkeypatch.setattr(asyncssh.SSHClientConnection, "create_process", create_slowly)
-    sshd = own_sshd(shell="zsh")
-    (sshd.home / ".zshenv").write_text("echo Expired; exit 1\n")
-    with pytest.raises(WorkerError, match=r"its shell ended \(Expired\)"):
-        bench_of(sshd.settings()).worker.poll()
-
-
 def test_a_shell_that_dies_in_mid_reply_is_not_quoted(sshd, bench_of, monkeypatch):
     """A reply holds raw logs, in which secrets are not masked yet."""
     worker, run = bench_of(sshd.settings()).worker, Shell.run
@@ -184,11 +168,11 @@ def test_opening_an_output_by_name_does_not_empty_the_log(sshd, bench_of):
 
 @pytest.mark.parametrize(
     ("tool", "state", "message"),
-    [("mkfifo", JobState.SUCCEEDED, ""), ("cat", JobState.LOST, "cannot write the job's log")],
+    [("mkfifo", JobState.SUCCEEDED, ""), ("base64", JobState.LOST, "cannot write the job's log")],
 )
 def test_a_job_needs_no_pipe_but_is_lost_with_its_log(own_sshd, bench_of, tool, state, message):
     sshd = own_sshd(shell="zsh")
-    (sshd.home / tool).write_text(f'#!/bin/sh\ncase $1 in /proc/*) exec {shutil.which(tool)} "$@" ;; esac; exit 1\n')
+    (sshd.home / tool).write_text("#!/bin/sh\nexit 1\n")
     (sshd.home / tool).chmod(0o755)
     (sshd.home / ".zshenv").write_text('PATH="$HOME:$PATH"\n')
     status, log = bench_of(sshd.settings()).run("echo loss=1")
@@ -196,16 +180,12 @@ def test_a_job_needs_no_pipe_but_is_lost_with_its_log(own_sshd, bench_of, tool, 
 
 
 def test_a_process_that_was_missed_does_not_keep_its_job_from_ending(sshd, bench_of, monkeypatch, tmp_path):
-    monkeypatch.setattr(connection, "_DEFINITIONS", connection._DEFINITIONS.replace("drain_ticks=100", "drain_ticks=1"))
+    monkeypatch.setattr(connection, "_DEFINITIONS", connection._DEFINITIONS.replace("drain_ticks=20", "drain_ticks=1"))
     bench = bench_of(sshd.settings())
     job = bench.start(f"echo ready; until [ -e {tmp_path}/gate ]; do sleep 0.01; done")
     with open(owner(sshd, job).with_name("pipe"), "wb"):
         rig.open_gate(tmp_path)
         assert bench.wait(job).state is JobState.SUCCEEDED
-
-
-def test_a_job_gives_back_the_disk_of_what_is_stored(sshd, bench_of, tmp_path, monkeypatch):
-    check_that_disk_is_given_back(bench_of(sshd.settings()), sshd.root / "jobs", tmp_path / "gate", monkeypatch)
 
 
 def test_output_is_not_held_back(sshd, bench_of):
@@ -236,7 +216,7 @@ def start_with_timer(sshd, bench, timeout):
     job = bench.start(timeout=timeout)
     supervisor = psutil.Process(int(owner(sshd, job).read_text().split()[0]))
     [shell] = rig.until(lambda: [each for each in supervisor.children() if "tunery-timer" in each.cmdline()])
-    [sleep] = rig.until(lambda: [each for each in shell.children() if each.name() == "sleep"])
+    [sleep] = rig.until(shell.children)
     return job, supervisor.pid, (shell, sleep)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 MAX_CHUNK = 256 << 10
 """The most bytes that one read of a log gives."""
-MAX_UNSTORED = 16 << 20
+MAX_UNSTORED = 5 << 20
 """The manager never reads further than this past what it has stored of a log."""
 WORKING_SUFFIX = ".work"
 """After the key of an output folder, it gives the key of `WorkingFolder.root`."""

@@ -9,22 +9,21 @@ from pathlib import Path
 
 import psutil
 
-from tunery_workers import raw_logs
-from tunery_workers.interface import MAX_CHUNK, JobState, JobStatus, LogChunk
+from tunery_workers.interface import MAX_CHUNK, MAX_UNSTORED, JobState, JobStatus, LogChunk
+from tunery_workers.local import job_log, records
 from tunery_workers.local.orphans import find_orphans, kill
-from tunery_workers.local.status import ended_status
-from tunery_workers.local.supervisor import write_record
+from tunery_workers.local.status import WAITING_FOR_ROOM, ended_status
 
 
 class JobFolder:
-    """Remembers what cannot change, so a running job costs a poll one look at its lock, and an ended one nothing."""
+    """Remembers what cannot change, so a running job costs a poll a look at two files, and an ended one nothing."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._started: float | None = None
         self._ended: JobStatus | None = None
         self._dying: set[psutil.Process] = set()
-        self._given_back = 0
+        self._stored_segments = 0
 
     def status(self) -> JobStatus | None:
         """None where there is no such job, or another manager has just cleaned it up."""
@@ -37,7 +36,8 @@ class JobFolder:
         if supervised and self._started is None:
             return JobStatus(state=JobState.WAITING, message="starting")
         if supervised:
-            return JobStatus(state=JobState.RUNNING, started=self._started)
+            message = WAITING_FOR_ROOM if os.path.exists(f"{self._path}/waiting") else ""
+            return JobStatus(state=JobState.RUNNING, message=message, started=self._started)
         try:
             result = self._read("result") or self._finish_unsupervised()
         except FileNotFoundError:
@@ -49,20 +49,15 @@ class JobFolder:
 
     def read_log(self, cursor: str) -> LogChunk:
         offset = int(cursor or 0)
-        if (spent := raw_logs.spent(offset)) > self._given_back:
-            raw_logs.give_back(self._path / "log", self._given_back, spent)
-            self._given_back = spent
-        try:
-            with open(self._path / "log", "rb") as log:
-                log.seek(offset)
-                data = log.read(MAX_CHUNK)
-        except FileNotFoundError:
-            data = b""
+        if (stored := (offset - MAX_UNSTORED) // job_log.SEGMENT) > self._stored_segments:
+            job_log.remove_before(str(self._path), stored)
+            self._stored_segments = stored
+        data = job_log.read(str(self._path), offset, MAX_CHUNK)
         return LogChunk(data, str(offset + len(data)) if data else cursor)
 
     def cancel(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            (self._path / "cancel").touch()
+            (self._path / "mark").rename(self._path / "cancel")
 
     def remove(self) -> None:
         """The rename hides the job at a stroke; half a folder would look like a lost job."""
@@ -71,7 +66,7 @@ class JobFolder:
 
     def _finish_unsupervised(self) -> str:
         """Does what a dead supervisor could not. Returns the result, once nothing of the job is running."""
-        if mark := self._read("mark"):
+        if mark := self._read("mark") or self._read("cancel"):
             # Read only now, since each step of the job has a process of its own.
             started, pid = self._read("started").split()[-2:] or ("0", "0")
             found = find_orphans(mark, int(pid), float(started))
@@ -82,7 +77,7 @@ class JobFolder:
                 return ""
         cancelled = (self._path / "cancel").exists()
         result = "cancelled - " if cancelled else "lost - its supervisor was killed, or the machine restarted"
-        write_record(f"{self._path}/result", result)
+        records.write(f"{self._path}/result", result)  # With no room for it, the next manager comes to the same.
         return result
 
     def _is_locked(self) -> bool:

@@ -1,9 +1,21 @@
 """What a supervisor's result means to the manager."""
 
+import math
 import signal
 
 from tunery.studyfile.durations import format_duration
 from tunery_workers.interface import JobState, JobStatus
+
+WAITING_FOR_ROOM = "the disk of its job is full; it waits for room, and loses nothing"
+DISK_ENDINGS = {
+    "no-room": (JobState.LOST, "it failed for want of disk space"),
+    "filled": (JobState.REFUSED, "it filled the disk, half of which its own outputs take; write less, or make room"),
+}
+"""The second is not run again, since it would wait for the room that its own files take."""
+
+
+def describe_shortfall(folder: str, size: int) -> str:
+    return f"the disk of {folder} is full; free at least {math.ceil(size / 2**20)} MiB there"
 
 
 def ended_status(result: str, started: float | None) -> JobStatus:
@@ -32,7 +44,7 @@ def _state_and_message(reason: str, code: int | None, detail: str) -> tuple[JobS
         case "signalled":
             return JobState.LOST, f"stopped from outside by {_signal_name(int(detail))} (a shutdown?)"
         case _:
-            return JobState.LOST, detail
+            return DISK_ENDINGS.get(reason, (JobState.LOST, detail))
 
 
 def _signal_name(number: int) -> str:

@@ -4,9 +4,10 @@ It keeps the job's folder, which appears whole and already locked:
 
     lock     locked for as long as this process lives
     mark     the value of MARK_VARIABLE in the program's environment
-    log      the program's output, with its secrets masked
+    cancel   the same file, renamed by the worker to ask for the end, which takes no room
+    log*     the program's output, with its secrets masked; see `job_log`
     started  `TIME STEP_TIME PID`: when the job began, and the step that runs now
-    cancel   made by the worker, to ask for the end
+    waiting  there while the job waits for room on the disk
     result   `REASON CODE DETAIL`, once the whole tree is gone and the log is complete
 
 Its start-up time is paid by every trial. So it is run by path with `python -I -S`, and imports only what is
@@ -31,6 +32,13 @@ if TYPE_CHECKING:
     from tunery_workers.local.working_folder import OwnFolder
 else:
     import _signal as signal
+if TYPE_CHECKING or __package__:
+    from tunery_workers.local import disk, job_log, records
+else:  # By their paths, since importing the package would take far longer than the rest of a start.
+    sys.path.append(os.path.dirname(__file__))
+    import disk
+    import job_log
+    import records
 
 MARK_VARIABLE = "TUNERY_JOB_MARK"
 ACCEPTED = b"accepted\n"
@@ -39,34 +47,29 @@ TICK = 0.1
 WINDOW = (50, 240)
 """Rows and columns. Progress bars cut off the metrics that do not fit."""
 PR_SET_CHILD_SUBREAPER = 36
-MASK = b"***"
-SHORTEST_SECRET = 4
-"""Masking a shorter value would garble the metrics."""
-
-
-def write_record(path: str, text: str) -> None:
-    """A reader sees all of it or no file."""
-    draft = f"{path}.{os.urandom(4).hex()}"
-    with open(draft, "wb") as file:
-        file.write(os.fsencode(text))
-    os.rename(draft, path)
+LONGEST_STEP = 1.0
+"""Seconds. A longer time between two looks at the clock means that the machine slept, or was frozen."""
+BLAME_INTERVAL = 60.0
+"""Seconds between looks at whether a program that waits for room has filled the disk itself."""
 
 
 def claim(folder: str, mark: str) -> tuple[int, int] | None:
     """Makes the job exist, and returns its lock and its log; None where another supervisor was first."""
     draft = f"{os.path.dirname(folder)}/.new-{mark}"
     os.mkdir(draft, 0o700)
-    lock, log = (os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) for name in ("lock", "log"))
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    write_record(f"{draft}/mark", mark)
     try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        lock, log = (os.open(f"{draft}/{name}", flags, 0o600) for name in ("lock", "log"))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        records.create(f"{draft}/mark", mark.encode())
+        records.reserve(draft)
         os.rename(draft, folder)
     except OSError as error:
-        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-            raise
         for name in os.listdir(draft):
             os.unlink(f"{draft}/{name}")
         os.rmdir(draft)
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
         return None
     return lock, log
 
@@ -141,11 +144,9 @@ def prepare(
 
 
 def load_working_folder(fields: "dict[str, Any]") -> "OwnFolder":
-    """By its path, since importing the package would take far longer than the rest of a start."""
     if TYPE_CHECKING:
         from tunery_workers.local import working_folder
     else:
-        sys.path.append(os.path.dirname(__file__))
         import working_folder
     return working_folder.OwnFolder(**fields)
 
@@ -198,29 +199,11 @@ def signal_group(group: int, number: int) -> bool:
     return True
 
 
-class StreamMasker:
-    """Hides secrets in a stream. A manager that adopts the job may not know them."""
-
-    def __init__(self, secrets: list[bytes]) -> None:
-        values = sorted((secret.strip() for secret in secrets), key=len, reverse=True)
-        self.held = {value: b"" for value in values if len(value) >= SHORTEST_SECRET}
-
-    def apply(self, data: bytes, *, final: bool = False) -> bytes:
-        """Holds back only an end that may be the start of a secret."""
-        for secret, held in self.held.items():
-            *parts, last = (held + data).split(secret)
-            cut = -1 if final else last.find(secret[:1], max(0, len(last) - len(secret)))
-            while cut >= 0 and not secret.startswith(last[cut:]):
-                cut = last.find(secret[:1], cut + 1)
-            cut = len(last) if cut < 0 else cut
-            data, self.held[secret] = MASK.join([*parts, last[:cut]]), last[cut:]
-        return data
-
-
 class Supervisor:
-    def __init__(self, folder: str, lock: int, log: int, signals: int, masker: StreamMasker) -> None:
-        self.masker = masker
+    def __init__(self, folder: str, outputs: list[str], lock: int, log: job_log.LogWriter, signals: int) -> None:
+        """`outputs` are the folders that the program writes in, with its output folder first."""
         self.folder = folder
+        self.outputs = outputs
         self.lock = lock
         self.log = log
         self.signals = signals
@@ -232,6 +215,14 @@ class Supervisor:
         self.code: int | None = None
         self.end_reason: tuple[str, str] | None = None
         """The first reason to end, and its detail."""
+        self.signalled = ""
+        self.is_waiting = False
+        self.unrecorded_start = ""
+        self.last_look = time.monotonic()
+        self.awake = 0.0
+        """Seconds since the start, less those for which the machine slept or was frozen."""
+        self.stalled = 0.0
+        """Those of them for which the program may have been waiting for room on the disk."""
 
     def run(
         self,
@@ -244,7 +235,7 @@ class Supervisor:
         probe: "Sequence[bytes]" = (),
         working_folder: "dict[str, Any] | None" = None,
     ) -> None:
-        started, clock = time.time(), time.monotonic()
+        started = time.time()
         own = load_working_folder(working_folder) if working_folder else None
 
         def step(action: "Callable[[int], str]") -> bool:
@@ -255,10 +246,9 @@ class Supervisor:
                 self.end("unstartable", problem)
                 os.waitpid(self.pid, 0)
                 return False
-            if os.path.exists(record := f"{self.folder}/started"):
-                os.unlink(record)  # ext4 would wait for the disk before it let a rename replace a file.
-            write_record(record, f"{started} {time.time()} {self.pid}")
-            self.watch(clock, timeout)
+            self.unrecorded_start = f"{started} {time.time()} {self.pid}"
+            self.record_start()
+            self.watch(timeout)
             self.stop_tree(grace)
             return self.has_succeeded()
 
@@ -267,15 +257,79 @@ class Supervisor:
             is_ready = step(lambda started: prepare(started, own, [*probe], directory, env))
         if is_ready:
             step(lambda _: execute(command, os.fsencode(own.path) if own else directory, env))
-        for _ in range(4096):  # Bounded, in case a process outside the tree was handed the terminal.
+        for _ in range(1024):  # Bounded, in case a process outside the tree was handed the terminal.
             if not self.copy_output():
                 break
-        if own:
-            self.write_log(self.masker.apply(os.fsencode(own.close())))
-        self.write_log(self.masker.apply(b"", final=True))
+        self.finish(own)
+
+    def finish(self, own: "OwnFolder | None") -> None:
+        """Closes the working folder, completes the log and records the result. Each may have to wait for room."""
         assert self.end_reason is not None
-        reason, detail = ("cancelled", "") if self.cancelled() else self.end_reason
-        write_record(f"{self.folder}/result", f"{reason} {'-' if self.code is None else self.code} {detail}")
+        (reason, detail), self.log.is_bounded = self.end_reason, False
+        if reason == "exited" and self.code != 0 and self.has_run_out_of_room():
+            reason = "filled" if self.has_filled_disk() else "no-room"
+        may_wait = reason != "filled"
+        is_closed = not own or self.retry(lambda: self.close(own), may_wait)
+        self.log.add(b"", final=True)
+        if not (self.retry(self.log.flush, may_wait) and is_closed) and may_wait:
+            reason, detail = ("signalled", self.signalled) if self.signalled else ("filled", "")
+        # This outweighs a clean exit: the result may be in the part that was lost.
+        if self.log.problem:
+            reason, detail = "lost", self.log.problem
+        if reason == "no-room" and self.outputs:
+            self.set_flag(f"{self.outputs[0]}/{disk.RAN_OUT}", True)
+
+        def record() -> bool:
+            why, more = ("cancelled", "") if self.cancelled() else (reason, detail)
+            return records.write(f"{self.folder}/result", f"{why} {'-' if self.code is None else self.code} {more}")
+
+        self.retry(record, may_wait)
+
+    def close(self, own: "OwnFolder") -> bool:
+        """False if that needs room. A folder that is left open loses nothing: the next run or `fetch` finds it."""
+        try:
+            notes = own.save()
+        except OSError as error:
+            if error.errno in disk.NO_ROOM:
+                return False
+            notes = own.close()
+        self.log.add(os.fsencode(notes))
+        return True
+
+    def retry(self, action: "Callable[[], bool]", may_wait: bool) -> bool:
+        """Until there is room for it. False if the job is to end sooner, or has taken the room itself."""
+        next_blame = 0.0
+        while not action():
+            if records.release_spare(self.folder):
+                continue
+            if not may_wait or self.cancelled() or self.signalled:
+                return False
+            if self.awake >= next_blame:
+                next_blame = self.awake + BLAME_INTERVAL
+                if self.has_filled_disk():
+                    return False
+            self.wait(lacks_room=True)
+        return True
+
+    def has_run_out_of_room(self) -> bool:
+        """Not every program says so, and the room may be back by the time that one has ended."""
+        said = self.log.end.lower()
+        return any(each in said for each in disk.COMPLAINTS) or any(map(disk.shortfall, self.outputs[:1]))
+
+    def has_filled_disk(self) -> bool:
+        return bool(self.outputs) and disk.is_filled_by(*self.outputs)
+
+    def record_start(self) -> None:
+        if self.unrecorded_start and records.write(f"{self.folder}/started", self.unrecorded_start):
+            self.unrecorded_start = ""
+
+    @staticmethod
+    def set_flag(path: str, is_set: bool) -> None:
+        """An empty file, which the job can do without."""
+        try:  # noqa: SIM105
+            records.create(path, b"") if is_set else os.unlink(path)
+        except OSError:
+            pass
 
     def has_succeeded(self) -> bool:
         return self.end_reason == ("exited", "") and self.code == 0 and not self.cancelled()
@@ -287,7 +341,8 @@ class Supervisor:
         # A job whose folder was deleted could never be seen or stopped again.
         return os.path.exists(f"{self.folder}/cancel") or os.fstat(self.lock).st_nlink == 0
 
-    def watch(self, started: float, timeout: float | None) -> None:
+    def watch(self, timeout: float | None) -> None:
+        next_blame = self.stalled + BLAME_INTERVAL
         while self.end_reason is None:
             self.wait()
             self.reap()
@@ -296,15 +351,21 @@ class Supervisor:
                 self.end("exited")
             elif self.cancelled():
                 self.end("cancelled")
-            elif timeout is not None and time.monotonic() - started >= timeout:
+            elif self.log.problem:
+                self.end("lost", self.log.problem)
+            elif timeout is not None and self.awake - self.stalled >= timeout:
                 self.end("timeout", str(timeout))
+            elif self.stalled >= next_blame:
+                next_blame = self.stalled + BLAME_INTERVAL
+                if self.has_filled_disk():
+                    self.end("filled")
 
     def stop_tree(self, grace: float) -> None:
-        deadline = time.monotonic() + grace
+        deadline = self.awake + grace
         warned: set[int] = set()
         next_sweep = 0.0
         while self.reap():
-            if (now := time.monotonic()) >= next_sweep:
+            if (now := self.awake) >= next_sweep:
                 next_sweep = now + TICK
                 # While the program shuts down, what it starts in order to do so gets no SIGTERM.
                 if not warned or self.code is not None:
@@ -330,12 +391,24 @@ class Supervisor:
             return not self.adopts and signal_group(self.pid, 0)
         return True
 
-    def wait(self) -> None:
-        ready = select.select([self.output, self.signals], [], [], TICK)[0]
+    def wait(self, *, lacks_room: bool = False) -> None:
+        """For output, a signal or the next tick. While the log wants no more, the program's writes block."""
+        reads = self.log.wants_more
+        ready = select.select([self.output, self.signals] if reads else [self.signals], [], [], TICK)[0]
+        now = time.monotonic()
+        passed = now - self.last_look if now - self.last_look <= LONGEST_STEP else TICK
+        self.last_look, self.awake = now, self.awake + passed
+        if self.log.lacks_room and not reads:
+            self.stalled += passed
         if self.output in ready:
             self.copy_output()
         if self.signals in ready:
             self.read_signals()
+        self.log.flush()
+        self.record_start()
+        if self.is_waiting != (lacks_room or self.log.lacks_room):
+            self.is_waiting = not self.is_waiting
+            self.set_flag(f"{self.folder}/waiting", self.is_waiting)
 
     def read_signals(self) -> None:
         try:
@@ -344,24 +417,16 @@ class Supervisor:
             return
         for number in numbers:
             if number != signal.SIGCHLD:
-                self.end("signalled", str(number))
+                self.signalled = str(number)
+                self.end("signalled", self.signalled)
 
     def copy_output(self) -> bool:
         try:
             data = os.read(self.output, 65536)
         except OSError:
             return False
-        self.write_log(self.masker.apply(data))
+        self.log.add(data)
         return bool(data)
-
-    def write_log(self, data: bytes) -> None:
-        try:
-            written = 0
-            while written < len(data):
-                written += os.write(self.log, data[written:])
-        except OSError as error:
-            # This outweighs a clean exit: the result may be in the part that was lost.
-            self.end_reason = ("lost", f"cannot write the job's log: {error.strerror}")
 
 
 def listen_for_signals() -> int:
@@ -390,14 +455,16 @@ def main() -> None:
         pass
     if claimed and os.path.exists(request.pop("removed", "")):
         # A job of this name has come and gone, so its run is over.
-        write_record(f"{folder}/result", "cancelled - ")
+        records.write(f"{folder}/result", "cancelled - ")
     elif claimed:
         lock, log = claimed
         nothing = os.open(os.devnull, os.O_RDWR)
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         os.dup2(log, 2)
-        Supervisor(folder, lock, log, signals, StreamMasker(request.pop("secrets"))).run(**request)
+        os.close(log)
+        writer = job_log.LogWriter(folder, 2, request.pop("secrets"))
+        Supervisor(folder, [*map(os.fsdecode, request.pop("outputs", ()))], lock, writer, signals).run(**request)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ from typing import Any
 import pydantic
 
 from tunery_workers import parents
+from tunery_workers.errors import DiskFullError
+from tunery_workers.gpus import Gpus
 from tunery_workers.interface import (
     WORKING_SUFFIX,
     Job,
@@ -28,13 +30,13 @@ from tunery_workers.interface import (
     WorkerError,
     WorkerSettings,
 )
-from tunery_workers.launch import gpus
 from tunery_workers.launch.checks import JOB_NAME, check_job
-from tunery_workers.launch.gpus import Gpus
-from tunery_workers.local import supervisor
+from tunery_workers.local import disk, supervisor
 from tunery_workers.local.environment import inherited_variables, own_python_folder, program_environment, values_to_mask
 from tunery_workers.local.folder import JobFolder
+from tunery_workers.local.gpus import LocalGpus
 from tunery_workers.local.outputs import delete_output, output_path
+from tunery_workers.local.status import describe_shortfall
 from tunery_workers.reading import OutputReader
 from tunery_workers.reading.folder import open_folder
 from tunery_workers.secrets import Secrets, known_values, read_secrets
@@ -74,23 +76,22 @@ class LocalWorker(Worker[LocalSettings]):
         self._outputs = self._home / "outputs"
         self._folders: dict[str, JobFolder] = {}
         self._closed = False
-        self._gpus: tuple[str, ...] | None = None
+        self._gpus = LocalGpus(settings.gpus, context.notify)
 
     def discover(self) -> None:
-        """Finds the GPUs, once."""
-        if self._gpus is None:
-            found = ""
-            with contextlib.suppress(OSError, subprocess.SubprocessError):
-                found = subprocess.run(gpus.QUERY, capture_output=True, text=True, timeout=30).stdout
-            self._gpus = gpus.usable(self.settings.gpus, found, os.environ.get(gpus.MASK))
+        """Looks for the GPUs now. Raises `SettingsError` if `gpus` cannot work."""
+        self._gpus.verify()
 
     def machines(self, group: str = "") -> Sequence[Machine]:
-        return [Machine(name="", slots=None, gpus=self._gpus, trials_per_gpu=self.settings.trials_per_gpu)]
+        found, share = self._gpus, self.settings.trials_per_gpu
+        return [Machine(name="", slots=None, gpus=found.gpus, trials_per_gpu=share, gpus_problem=found.problem)]
+
+    def verify(self, job: Job) -> None:
+        self.discover()
 
     def check(self, job: Job) -> list[str]:
         check_job(job)
         read_secrets(self.settings.secrets, job.secrets)
-        self.discover()
         return []
 
     def render(self, job: Job) -> dict[str, Any]:
@@ -111,14 +112,15 @@ class LocalWorker(Worker[LocalSettings]):
             self.check(job)
             for folder in (self._home, self._home / "jobs", self._jobs.parent, self._jobs, self._outputs):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            output_path(self._outputs, job.outputs).mkdir(parents=True, exist_ok=True)
+            (outputs := output_path(self._outputs, job.outputs)).mkdir(parents=True, exist_ok=True)
+            self._require_room(outputs)
             directory = _directory(job)
             inherited = inherited_variables(os.environ, self.settings.secrets, self.context)
             secrets = read_secrets(self.settings.secrets, job.secrets)
             env = program_environment(job, inherited, secrets, own_python_folder(self._home))
+            env |= self._gpus.variables(job.gpus)
             masked = [
                 *secrets.values(),
-                *job.private_env.values(),
                 *values_to_mask({**os.environ, **secrets}, self.context),
             ]
             request = {
@@ -130,13 +132,14 @@ class LocalWorker(Worker[LocalSettings]):
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
+                "outputs": [os.fsencode(outputs), os.fsencode(f"{outputs}{WORKING_SUFFIX}")],
                 "removed": os.fsencode(self._removed / job.name),
                 "secrets": list(map(os.fsencode, masked)),
             }
             self._start_supervisor(job.name, request, inherited)
 
     def poll(self) -> dict[str, JobStatus]:
-        self.discover()
+        self._gpus.refresh()
         with _system_errors("read the local jobs"):
             try:
                 names = os.listdir(self._jobs)
@@ -202,6 +205,14 @@ class LocalWorker(Worker[LocalSettings]):
         # The threads that wait for supervisors stay, in silence: without them each would end as a zombie.
         self._closed = True
 
+    def _require_room(self, outputs: Path) -> None:
+        has_run_out = (note := outputs / disk.RAN_OUT).exists()
+        for folder, level in (outputs, disk.AMPLE if has_run_out else disk.FULL), (self._jobs, disk.FULL):
+            if shortfall := disk.shortfall(str(folder), level):
+                raise DiskFullError(describe_shortfall(str(folder), shortfall))
+        if has_run_out:
+            note.unlink(missing_ok=True)
+
     def _note_removed(self, name: str) -> None:
         # On a full disk, removing the job matters more.
         with contextlib.suppress(OSError):
@@ -238,7 +249,8 @@ class LocalWorker(Worker[LocalSettings]):
             for last_line in answer:
                 if last_line == supervisor.ACCEPTED:
                     return
-        raise WorkerError(f"cannot start the job {name}: {last_line.decode(errors='replace').strip()}")
+        kind = DiskFullError if any(each in last_line.lower() for each in disk.COMPLAINTS) else WorkerError
+        raise kind(f"cannot start the job {name}: {last_line.decode(errors='replace').strip()}")
 
     def _wait_for(self, process: subprocess.Popen[bytes]) -> None:
         process.wait()
@@ -262,4 +274,5 @@ def _system_errors(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise WorkerError(f"cannot {action}: {error}") from error
+        kind = DiskFullError if error.errno in disk.NO_ROOM else WorkerError
+        raise kind(f"cannot {action}: {error}") from error

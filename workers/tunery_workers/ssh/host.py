@@ -7,48 +7,45 @@ import urllib.parse
 import uuid
 
 from tunery_workers import parents
+from tunery_workers.errors import DiskFullError
 from tunery_workers.interface import (
     MAX_CHUNK,
     WORKING_SUFFIX,
     Job,
     JobStatus,
     Machine,
-    SettingsError,
     WorkerContext,
     WorkerError,
 )
-from tunery_workers.launch import gpus
-from tunery_workers.ssh import launch, probe, status
+from tunery_workers.local.status import describe_shortfall
+from tunery_workers.ssh import launch, status
 from tunery_workers.ssh.connection import HostConnection
 from tunery_workers.ssh.event_loop import spawn
 from tunery_workers.ssh.logs import READ_AHEAD_BYTES, ReadAhead
 from tunery_workers.ssh.masks import JobMasks
+from tunery_workers.ssh.probe import HostProbe
 from tunery_workers.ssh.settings import HostSettings, SshSettings
+
+_DISK_FULL = 75
+"""The status with which `start` says so."""
 
 
 class Host:
     def __init__(self, entry: HostSettings, settings: SshSettings, context: WorkerContext) -> None:
         self.entry, self.name, self.connection = entry, entry.name, HostConnection(entry, settings)
         self.jobs: dict[str, JobStatus] = {}
-        self.gpus_problem = ""
-        """What is wrong with its `gpus` setting."""
+        self.probe = HostProbe(entry, settings, self.connection)
         self.pending_deletions: set[str] = set()
         """Keys of outputs to delete once it answers."""
         self.masks = JobMasks(self.connection, context.key)
         self._settings = settings
         # Hosts often share their home folders, and each can vouch only for its own processes.
         self._jobs_folder = f"jobs/{context.scope}/{context.name}/{urllib.parse.quote(self.name, safe='')}"
-        self._gpus = entry.gpus
         self._logs = ReadAhead()
-        self._probed_login = 0
-        self._variables: asyncio.Task[dict[str, str]] | None = None
-        self._discovery: asyncio.Task[None] | None = None
         self._deletion: asyncio.Task[None] | None = None
 
     def machine(self) -> Machine:
-        found, share = self._gpus, self.entry.trials_per_gpu
-        slots = self.entry.slots or max(len(found or ()) * share, 1)
-        return Machine(name=self.name, slots=slots, gpus=found, trials_per_gpu=share)
+        return self.probe.machine()
 
     async def home(self) -> str:
         if not self.connection.home:
@@ -60,7 +57,7 @@ class Host:
 
     async def discover(self) -> None:
         await self.connection.run(":")
-        await self._probe()[1]
+        await self.probe.verify()
 
     async def poll(self) -> None:
         """One command, for every job and its new output. Logs are read last, so an ended job's is complete."""
@@ -69,8 +66,9 @@ class Host:
             f"printf {mark}; read_log {shlex.quote(f'{folder}/{n}')} {at} {READ_AHEAD_BYTES}"
             for n, at in offsets.items()
         )
-        holes = (shlex.join(["give_back", f"{folder}/{n}", str(size)]) for n, size in self._logs.newly_spent().items())
-        reply = await self.connection.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, *holes, ":"]))
+        stored = self._logs.newly_stored().items()
+        removals = (shlex.join(["remove_segments", f"{folder}/{name}", str(count)]) for name, count in stored)
+        reply = await self.connection.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, *removals, ":"]))
         if reply.code:
             raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
         listing, *pieces = reply.output.split(mark.encode())
@@ -79,14 +77,14 @@ class Host:
         # A start may have finished meanwhile.
         self.jobs = {name: self.jobs[name] for name in self.jobs.keys() - before} | jobs
         self._logs.fill({name: (offsets[name], data) for name, data in zip(offsets, pieces, strict=True)}, self.jobs)
-        self._probe()
+        self.probe.refresh()
         if self.pending_deletions and (not self._deletion or self._deletion.done()):
             self._deletion = spawn(self.delete_outputs(self.pending_deletions.pop()))
 
     async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:
         root = await self.root()
-        found = await self._probe()[0]
-        variables = {**found, **job.env, **gpus.variables(job.gpus, found), **secrets, **job.private_env}
+        found = await self.probe.refresh()
+        variables = {**found, **job.env, **self.probe.gpus.variables(job.gpus), **secrets, **job.private_env}
         copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
         script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
         script = await self.masks.guard(job.name, script, secrets)
@@ -133,36 +131,8 @@ class Host:
 
     async def _call(self, function: str, job: str, *arguments: str) -> bytes:
         reply = await self.connection.run(shlex.join([function, f"{await self._folder()}/{job}", *arguments]))
+        if reply.code == _DISK_FULL:
+            raise DiskFullError(describe_shortfall(f"{self.name}:{await self.root()}", int(reply.last_line) << 10))
         if reply.code:
             raise WorkerError(f"`{function}` failed for the job {job} on {self.name}: {reply.last_line}")
         return reply.output
-
-    def _probe(self) -> tuple[asyncio.Task[dict[str, str]], asyncio.Task[None]]:
-        """Once a login, and apart from polls: a profile or nvidia-smi may be slow, or hang."""
-        if not self._variables or not self._discovery or self._probed_login != self.connection.logins:
-            self._probed_login = self.connection.logins
-            self._variables = spawn(self._find_variables())
-            self._discovery = spawn(self._find_gpus(self._variables))
-        return self._variables, self._discovery
-
-    async def _find_variables(self) -> dict[str, str]:
-        try:
-            return {**await probe.login_variables(self.connection, self._settings.timeout), **self._settings.env}
-        except WorkerError as error:
-            self._probed_login = 0
-            raise WorkerError(
-                f"cannot read the login PATH: {error}; check that its profile waits for nothing"
-            ) from None
-
-    async def _find_gpus(self, variables: asyncio.Task[dict[str, str]]) -> None:
-        found, listed = await variables, self.entry.gpus
-        listing = ""
-        if listed is None or (listed and gpus.MASK in found):
-            try:
-                listing = await probe.gpu_listing(self.connection, found, self._settings.timeout)
-            except WorkerError:
-                return  # Not tried again before the next login: each nvidia-smi that hangs would keep a session.
-        try:
-            self._gpus, self.gpus_problem = gpus.usable(listed, listing, found.get(gpus.MASK)), ""
-        except SettingsError as error:
-            self._gpus, self.gpus_problem = (), f"on {self.name}, {error}"

@@ -27,7 +27,8 @@ def script(job: Job, directory: str, variables: Mapping[str, str], copy_of_paren
     if job.probe:
         lines.add(f"(cd {quote((folder and folder.data) or '.')} && exec {quote(*job.probe, _NO_INPUT)}) &")
     if folder:
-        lines.run("printf", "%s", quote(*working_folder.command("close", folder)), Unquoted('>"$2"'))
+        # In braces, so that none of it runs if a full disk has cut it short.
+        lines.run("printf", "{ %s\\n}", quote(*working_folder.command("close", folder)), Unquoted('>"$2"'))
         lines.run(*working_folder.command("open", folder), _NO_INPUT).enter(folder.path, exit_code=126)
     lines.add("wait").set_program(*job.command).check_program()
     lines.exec(_LINE_BUFFERED, PROGRAM, _NO_INPUT)

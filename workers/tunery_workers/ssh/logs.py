@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from tunery_workers import raw_logs
+from tunery_workers.interface import MAX_UNSTORED
+from tunery_workers.local.job_log import SEGMENT
 
 READ_AHEAD_BYTES = 64 * 1024
 """The most that a poll brings for one job."""
@@ -13,12 +14,13 @@ class ReadAhead:
         self.offsets: dict[str, int] = {}
         """Where each job's next read is likely to start."""
         self._pieces: dict[str, tuple[int, bytes]] = {}
-        self._spent: dict[str, int] = {}
+        self._stored: dict[str, int] = {}
 
-    def newly_spent(self) -> dict[str, int]:
-        """For each job whose host can give back more of its log than at the last call, how much in all."""
-        before, self._spent = self._spent, {name: raw_logs.spent(offset) for name, offset in self.offsets.items()}
-        return {name: size for name, size in self._spent.items() if size > before.get(name, 0)}
+    def newly_stored(self) -> dict[str, int]:
+        """For each job of whose log more segments can go than at the last call, how many in all."""
+        before = self._stored
+        self._stored = {name: (offset - MAX_UNSTORED) // SEGMENT for name, offset in self.offsets.items()}
+        return {name: count for name, count in self._stored.items() if count > max(before.get(name, 0), 0)}
 
     def fill(self, pieces: Mapping[str, tuple[int, bytes]], jobs: Collection[str]) -> None:
         self.offsets = {name: offset for name, offset in self.offsets.items() if name in jobs}

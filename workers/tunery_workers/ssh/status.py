@@ -5,6 +5,7 @@ import re
 from tunery.studyfile.durations import format_duration
 from tunery_workers.interface import JobState, JobStatus
 from tunery_workers.launch.checks import JOB_NAME
+from tunery_workers.local.status import DISK_ENDINGS, WAITING_FOR_ROOM
 
 STARTING = JobStatus(state=JobState.WAITING, message="starting")
 
@@ -22,6 +23,11 @@ def _status(started: float | None, reason: str, detail: str) -> JobStatus:
     match reason:
         case "live":
             return JobStatus(state=JobState.RUNNING, started=started) if started else STARTING
+        case "waiting":
+            return JobStatus(state=JobState.RUNNING, message=WAITING_FOR_ROOM, started=started)
+        case _ if reason in DISK_ENDINGS:
+            state, message = DISK_ENDINGS[reason]
+            return JobStatus(state=state, message=message, exit_code=int(detail) if detail else None, started=started)
         case "exited" if detail:
             code = int(detail)
             state = JobState.FAILED if code else JobState.SUCCEEDED

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tunery_workers.gpus import gpus_problem
 from tunery_workers.interface import (
     CodeLimit,
     Job,
@@ -19,7 +20,6 @@ from tunery_workers.interface import (
     WorkerContext,
     WorkerError,
 )
-from tunery_workers.launch import gpus
 from tunery_workers.launch.checks import JOB_NAME, checked_key
 from tunery_workers.reading import OutputReader
 from tunery_workers.secrets import known_values, read_secrets
@@ -67,7 +67,7 @@ class SshWorker(Worker[SshSettings]):
             "command": list(job.command),
             "directory": self._folder_on_host(job) or f"a copy of {job.directory}",
             **({"working_folder": job.working_folder.path} if job.working_folder else {}),
-            "env": {**self.settings.env, **job.env, **gpus.variables(job.gpus, self.settings.env), **hidden},
+            "env": {**self.settings.env, **job.env, **hidden},
             "output_dir": self.output_dir(job.outputs),
             "timeout": job.timeout,
         }
@@ -175,8 +175,8 @@ class SshWorker(Worker[SshSettings]):
             host.connection.end_pause()
         attempts = {host: spawn(host.discover()) for host in self._hosts.values()}
         await asyncio.wait(attempts.values(), timeout=VERIFY_WAIT_SECONDS)
-        if gpu_errors := [SettingsError(host.gpus_problem) for host in attempts if host.gpus_problem]:
-            raise combine_errors(gpu_errors)
+        if wrong := [each for each in self.machines() if each.gpus_problem and each.gpus is not None]:
+            raise SettingsError(gpus_problem(wrong))
         errors = [error for host, attempt in attempts.items() if (error := _discovery_error(host, attempt))]
         if len(errors) == len(attempts):
             raise combine_errors(errors)
