@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from tests import rig
+from tests.gpus import MI250, T4, Hardware
 from tunery_workers import JobState, PendingError, SettingsError, WorkerError
 from tunery_workers.ssh.sessions import Shell
 
@@ -139,12 +140,16 @@ def test_a_slow_start_is_pending_and_goes_on(sshd, own_sshd, bench_of, monkeypat
 
 
 @pytest.fixture
-def gpu_host(own_sshd):
+def hardware(tmp_path, monkeypatch):
+    monkeypatch.setattr("tunery_workers.gpus.discovery.LONGEST_PAUSE", 0.01)
+    (hardware := Hardware(tmp_path / "hardware", monkeypatch)).nvidia(T4, T4, T4)
+    return hardware
+
+
+@pytest.fixture
+def gpu_host(own_sshd, hardware):
     sshd = own_sshd()
-    (sshd.home / "bin").mkdir()
-    (sshd.home / "bin/nvidia-smi").write_text("#!/bin/sh\nprintf '0, GPU-aa\\n1, GPU-bb\\n2, GPU-cc\\n'")
-    (sshd.home / "bin/nvidia-smi").chmod(0o755)
-    (sshd.home / ".profile").write_text('PATH="$HOME/bin:$PATH"\n')
+    (sshd.home / ".profile").write_text(f'PATH="{hardware.bin}:$PATH"\n')
     return sshd
 
 
@@ -164,12 +169,50 @@ def test_gpus_stay_within_the_hosts_own_mask(gpu_host, bench_of):
     bench.worker.verify(bench.job())
     assert bench.worker.machines()[0].gpus == ("1",)
     bench = bench_of(gpu_host.settings(hosts=[gpu_host.host(gpus=[0, 1])]))
-    assert bench.worker.machines()[0].gpus == ("0", "1")
+    assert bench.worker.machines()[0].gpus is None
     with pytest.raises(SettingsError, match="lists 0, which"):
         bench.worker.verify(bench.job())
 
 
+@pytest.mark.usefixtures("hardware")
 def test_a_host_without_nvidia_smi_has_no_gpus(sshd, bench_of, tmp_path):
     bench = bench_of(sshd.settings(env={"PATH": str(tmp_path)}))
     bench.worker.verify(bench.job())
     assert bench.worker.machines()[0].gpus == ()
+
+
+def test_a_hosts_device_order_travels_with_its_mask(gpu_host, bench_of):
+    with open(gpu_host.home / ".profile", "a") as profile:
+        profile.write("export CUDA_VISIBLE_DEVICES=1 CUDA_DEVICE_ORDER=PCI_BUS_ID")
+    (bench := bench_of(gpu_host.settings())).worker.verify(bench.job())
+    ran = bench.run("echo $CUDA_DEVICE_ORDER", gpus=("1",), env={"CUDA_DEVICE_ORDER": "FASTEST_FIRST"})
+    assert ran[1] == b"PCI_BUS_ID\n"
+
+
+def test_a_host_whose_nvidia_smi_hangs_and_fails_runs_jobs_and_is_asked_again(
+    gpu_host, hardware, bench_of, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("tunery_workers.gpus.discovery.WAIT_SECONDS", 0)
+    hardware.nvidia_smi(f"until [ -e {tmp_path}/gate ]; do sleep 0.02; done; exit 9")
+    bench = bench_of(gpu_host.settings())
+
+    def machine():
+        bench.worker.poll()
+        return bench.worker.machines()[0]
+
+    rig.until(lambda: "nvidia-smi has not answered" in machine().gpus_problem and hardware.calls)
+    assert (bench.run()[0].state, machine().gpus, hardware.calls) == (JobState.SUCCEEDED, None, 1)
+    rig.open_gate(tmp_path)
+    rig.until(lambda: "exited with code 9" in machine().gpus_problem)
+    hardware.nvidia(T4)
+    assert (rig.until(lambda: machine().gpus), machine().gpus_problem, gpu_host.logins) == (("0",), "", 1)
+
+
+def test_amd_cards_stay_within_the_hosts_own_masks(gpu_host, hardware, bench_of):
+    hardware.nvidia()
+    hardware.amd(MI250, MI250, MI250)
+    with open(gpu_host.home / ".profile", "a") as profile:
+        profile.write("export ROCR_VISIBLE_DEVICES=1,2 HIP_VISIBLE_DEVICES=1")
+    (bench := bench_of(gpu_host.settings())).worker.verify(bench.job())
+    assert bench.worker.machines()[0].gpus == ("2",)
+    assert bench.run("echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES", gpus=("2",))[1] == b"2 0\n"

@@ -6,7 +6,7 @@ the tools. ROCR_VISIBLE_DEVICES selects among the cards, and HIP's mask then sel
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tunery_workers.gpus.nvidia import MASK as CUDA_MASK
 from tunery_workers.interface import SettingsError
@@ -17,7 +17,8 @@ _INTEGRATED = {80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306, 11000
 """The `gfx_target_version` of the graphics in Ryzen processors. Strix Halo, which is made for training, is not here."""
 
 
-class Card(NamedTuple):
+@dataclass(frozen=True)
+class Card:
     index: str
     uuid: str
     is_integrated: bool
@@ -29,7 +30,7 @@ def query() -> str:
     return (
         f'n=0; while [ -d {NODES}/$n ]; do (d=; line=; while read -r name value; do line="$line $name=$value"; '
         f'[ "$name" != drm_render_minor ] || d={DEVICES}/renderD$value; done <{NODES}/$n/properties; '
-        '[ -e "$d" ] || exit; LC_ALL=C; case $( (: <>"$d") 2>&1) in "") echo "kfd permitted=1$line" ;; '
+        '[ -e "$d" ] || exit; export LC_ALL=C; case $( (: <>"$d") 2>&1) in "") echo "kfd permitted=1$line" ;; '
         '*denied*) echo "kfd permitted=0$line" ;; esac) 2>/dev/null; n=$((n + 1)); done'
     )
 

@@ -3,11 +3,9 @@
 import asyncio
 import re
 import shlex
-from collections.abc import Mapping
 
 from tunery_workers import gpus
 from tunery_workers.interface import Machine, WorkerError
-from tunery_workers.launch import gpus as old_gpus
 from tunery_workers.ssh.connection import HostConnection
 from tunery_workers.ssh.event_loop import spawn
 from tunery_workers.ssh.settings import HostSettings, SshSettings
@@ -89,9 +87,3 @@ async def login_variables(connection: HostConnection, timeout: float) -> dict[st
     found = re.findall(rf"(?m)^tunery ({'|'.join(_NAMES)})=(.*)$", output)
     folders = [folder for name, value in reversed(found) if name == "PATH" for folder in value.split(":")]
     return {**dict(found), "PATH": ":".join(dict.fromkeys(folders))} if folders else {}
-
-
-async def gpu_listing(connection: HostConnection, variables: Mapping[str, str], timeout: float) -> str:
-    path = f"PATH={shlex.quote(variables['PATH'])}; " if "PATH" in variables else ""
-    reply = await connection.run_in_new_session(f"{path}{shlex.join(old_gpus.QUERY)} 2>/dev/null", timeout=timeout)
-    return reply.output.decode(errors="replace")

@@ -1,23 +1,23 @@
-import os
 from unittest import mock
 
 import pytest
 
+from tests.gpus import A100, MI250, T4, Hardware, uuid
 from tests.rig import gated, managed, on_sqlite, open_gate, starts, until
 from tunery import InvalidArgumentError
 from tunery_server.execution.pool.gpu_queue import GpuQueue
-from tunery_workers import SettingsError
-from tunery_workers.launch import gpus
-
-FOUND = "0, GPU-aaa\n1, GPU-bbb\n2, GPU-ccc\n"
 
 
 @pytest.fixture
-def three_gpus(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{FOUND}'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.delenv(gpus.MASK, raising=False)
+def hardware(tmp_path, monkeypatch):
+    monkeypatch.setattr("tunery_workers.gpus.WAIT_SECONDS", 60)
+    monkeypatch.setattr("tunery_workers.gpus.discovery.LONGEST_PAUSE", 0.05)
+    return Hardware(tmp_path / "hardware", monkeypatch)
+
+
+@pytest.fixture
+def three_gpus(hardware):
+    hardware.nvidia(T4, T4, T4)
 
 
 def local(**settings):
@@ -54,7 +54,7 @@ def test_gpus_are_shared_out_and_stay_taken_after_a_restart(start_manager, conne
 
 @pytest.mark.usefixtures("three_gpus")
 def test_a_trial_takes_several_within_the_managers_mask(start_manager, connect, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv(gpus.MASK, "2,1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
     client = connect(start_manager(local()))
     with pytest.raises(InvalidArgumentError, match=r"run.resources.gpu: .* has 2 GPU\(s\) on a machine, not 3"):
         client.create_study(asking(tmp_path, 3, 1))
@@ -90,21 +90,28 @@ def test_a_study_queues_for_gpus_while_every_slot_is_taken_and_until_it_is_pause
     until(lambda: queue.first is None)
 
 
-@pytest.mark.parametrize(
-    ("listed", "mask", "usable"),
-    [
-        (None, None, ("0", "1", "2")),
-        (None, "", ()),
-        (None, "-1", ()),
-        (None, "1, GPU-cc,-1,0", ("1", "GPU-cc")),
-        (None, "NoDevFiles", ()),
-        (("2",), "GPU-ccc", ("2",)),
-    ],
-)
-def test_which_gpus_are_usable(listed, mask, usable):
-    assert gpus.usable(listed, FOUND, mask) == usable
+@on_sqlite
+def test_a_study_waits_for_a_failed_nvidia_smi_and_says_so(start_manager, connect, hardware, tmp_path, caplog):
+    hardware.break_driver()
+    client = connect(start_manager(local()))
+    study = client.create_study(asking(tmp_path, 1, 2))
+    assert "worker `local`: the GPUs are not known yet" in caplog.text
+    until(lambda: "nvidia-smi exited with code 9" in study.message)
+    (worker,) = client.list_workers()
+    assert (worker.health, "nvidia-smi exited" in worker.error) == ("degraded", True)
+    assert client.create_study(managed("echo loss=1", name="cpu")).wait().state == "succeeded"
+    hardware.nvidia(A100, slices={0: [7, 8]})
+    until(lambda: study.status().counts["running"] == 2)
+    assert given(study) == [uuid(7, "MIG"), uuid(8, "MIG")]
+    assert client.list_workers()[0].health == "healthy"
 
 
-def test_a_listed_gpu_outside_the_mask_is_named():
-    with pytest.raises(SettingsError, match="lists 0, which CUDA_VISIBLE_DEVICES=1 hides"):
-        gpus.usable(("0", "1"), FOUND, "1")
+@on_sqlite
+def test_amd_cards_are_shared_out_whatever_the_study_sets(start_manager, connect, hardware, tmp_path, monkeypatch):
+    hardware.amd(MI250, MI250, MI250)
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1,2")
+    script = f"echo $ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES; {gated(tmp_path)}"
+    run = {"resources": {"gpu": 1}, "env": {"ROCR_VISIBLE_DEVICES": "0"}}
+    study = connect(start_manager(local())).create_study(managed(script, 3, {"parallel": 3}, run))
+    until(lambda: study.status().counts["running"] == 2)
+    assert given(study) == ["1/0", "2/0"]
