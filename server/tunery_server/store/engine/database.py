@@ -1,11 +1,9 @@
 """Connections and transactions, on SQLite and PostgreSQL."""
 
-import os
-import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,24 +11,28 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 
-from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
-from tunery_server.store.engine.group_commit import GroupCommitWriter
-from tunery_server.store.engine.host_lock import HostLock
-from tunery_server.store.engine.outages import Outages
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, TuneryError
+from tunery_server.store.engine.backends import Backend, PostgresqlBackend, SqliteBackend
+from tunery_server.store.engine.monitor import Monitor
+from tunery_server.store.engine.outages import (
+    Fault,
+    NoRoomError,
+    OutageError,
+    Outages,
+    ReadOnlyError,
+    is_full,
+    is_own_fault,
+)
+from tunery_server.store.engine.reserve import Share, forget_share, share_of
 
 T = TypeVar("T")
 
 Transaction = sa.Connection
 
 DATABASE_FILE = "tunery.db"
-BUSY_SECONDS = 20
 
-_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error)
-_OWN_FAULTS: tuple[type[Exception], ...] = tuple(
-    getattr(module, name)
-    for module in (sa.exc, sqlite3)
-    for name in ("IntegrityError", "ProgrammingError", "DataError")
-)
+_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, NoRoomError, ReadOnlyError)
+_NOT_PERMITTED = "42501"
 
 
 class Now(sa.sql.expression.FunctionElement[float]):
@@ -98,12 +100,14 @@ class Database:
         if must_exist and self.file and not self.file.exists():
             raise NotFoundError(f"there is no database {self.file}; name one with --db")
         self.outages = Outages(self.name, self.file)
-        self.engine = _sqlite_engine(url, self.file) if self.file else _postgresql_engine(url, idle_limit)
-        self._writer = GroupCommitWriter(self.engine)
         try:
-            self._host = HostLock(self.file) if self.file else None
+            self._backend: Backend = SqliteBackend(url, self.file) if self.file else PostgresqlBackend(url, idle_limit)
+        except TuneryError:
+            raise
         except OSError as error:
             raise self.outages.explain(error) from None
+        self.engine = self._backend.engine
+        self._monitor = Monitor(self._probe, self._backend.end_probing)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -117,39 +121,61 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits, durably, when the block ends well."""
-        if not self.file:
-            with self.read() as connection, connection.begin():
-                yield connection
-            self.outages.note_write()
-            return
-        if self._host:
-            self._host.check()
+        share = Share.NONE
         try:
-            with self._writer.transaction() as connection:
-                yield connection
+            with self._backend.transaction() as connection:
+                forget_share(connection)
+                try:
+                    with self._backend.reserve.guard(connection):
+                        yield connection
+                finally:
+                    share = share_of(connection)
         except _ERRORS as error:
+            if not isinstance(error, NoRoomError) and is_full(getattr(error, "orig", error), self.file):
+                self._backend.reserve.note_full(share)
             raise self._explain(error) from None
-        self.outages.note_write()
+        self.outages.note_success()
 
     def start_monitor(self) -> None:
-        pass
+        """For a manager that begins to serve."""
+        self._backend.begin_serving()
+        self._monitor.start()
+
+    @property
+    def fault(self) -> Fault | None:
+        """What is wrong now, as far as the monitor knows. It never waits."""
+        return self._monitor.fault
 
     def shrink(self, changed: Sequence[sa.Table]) -> None:
-        pass
+        """After many rows of these tables were deleted. Whatever it cannot give back stays for new rows."""
+        with suppress(OutageError, *_ERRORS):
+            self._backend.shrink(changed, self.write)
 
     @property
     def epoch(self) -> int:
         """Changes when what a write has read may turn out never to have been stored."""
-        return self._writer.lost_commits
+        return self._backend.lost_commits
 
     def close(self) -> None:
-        self._writer.close()
-        self.engine.dispose()
-        if self._host:
-            self._host.close()
+        self._monitor.stop()
+        self._backend.close()
+
+    def _probe(self) -> Fault | None:
+        try:
+            self._backend.probe()
+        except _ERRORS as error:
+            return self.outages.explain(error).fault
+        except FailedPreconditionError:
+            return Fault.READ_ONLY  # Another host has taken the file over.
+        self.outages.note_success()
+        return Fault.FULL if self.outages.is_full else None
 
     def _explain(self, error: Exception) -> Exception:
-        return error if isinstance(error, _OWN_FAULTS) else self.outages.explain(error)
+        cause = getattr(error, "orig", error)
+        if getattr(cause, "sqlstate", None) == _NOT_PERMITTED:
+            refusal = str(cause).partition("\n")[0]
+            return FailedPreconditionError(f"the database {self.name} refused: {refusal}; make tunery's role its owner")
+        return error if is_own_fault(error) else self.outages.explain(error)
 
 
 def _parse(location: str) -> sa.URL:
@@ -167,54 +193,3 @@ def _parse(location: str) -> sa.URL:
     if backend == "sqlite" and url.database and url.database != ":memory:":
         return sa.URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
     raise InvalidArgumentError(f"the database must be a SQLite file or PostgreSQL; {advice}")
-
-
-def _sqlite_engine(url: sa.URL, file: Path) -> sa.Engine:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if not file.exists():
-            file.touch(mode=0o600)
-    except OSError as error:
-        raise UnavailableError(f"cannot make the database {file}: {error.strerror}") from None
-    engine = sa.create_engine(
-        url,
-        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
-        pool_size=8,
-        max_overflow=-1,
-        pool_use_lifo=True,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        # An import, or a long backup, makes the write-ahead log grow, and it would never shrink.
-        connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
-
-    return engine
-
-
-def _postgresql_engine(url: sa.URL, idle_limit: float) -> sa.Engine:
-    try:
-        engine = sa.create_engine(
-            url,
-            connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 5},
-            pool_size=10,
-            max_overflow=10,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-    except ImportError:
-        raise InvalidArgumentError('PostgreSQL needs its driver: pip install "psycopg[binary]"') from None
-
-    name = f"tunery {os.getpid()} {secrets.token_hex(4)}"
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # By this name another manager's lock breaker knows which connections belong together.
-        connection.execute(f"SET application_name = '{name}'")
-        # A manager that is frozen inside a transaction must not keep its locks.
-        connection.execute(f"SET idle_in_transaction_session_timeout = {int(max(idle_limit, 5) * 1000)}")
-        connection.commit()
-
-    return engine

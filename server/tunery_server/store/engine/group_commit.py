@@ -4,7 +4,7 @@ import copy
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
@@ -28,8 +28,10 @@ class _Commit:
 class GroupCommitWriter:
     """Threads queue here, not in SQLite's sleeping busy handler, and share a connection whose pages stay cached."""
 
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, before_begin: Callable[[sqlite3.Connection], None]) -> None:
         self._engine = engine
+        self._before_begin = before_begin
+        self._lockouts = 0
         self._turn = threading.Lock()
         self._queue: deque[None] = deque()
         self._connection: sa.Connection | None = None
@@ -40,6 +42,7 @@ class GroupCommitWriter:
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
         """Neither ends nor raises before all that it has seen is on disk, since a refusal may rest on that too."""
+        lockouts = self._lockouts
         self._wait_for_turn()
         try:
             commit = self._commit = self._commit or _Commit()
@@ -47,7 +50,11 @@ class GroupCommitWriter:
             raised: BaseException | None = None
             try:
                 connection = self._connection = self._connection or self._engine.connect()
-                (driver := driver_of(connection)).execute("BEGIN IMMEDIATE" if commit.sharing == 1 else "SAVEPOINT own")
+                driver = driver_of(connection)
+                if commit.sharing == 1:
+                    self._begin(driver, lockouts)
+                else:
+                    driver.execute("SAVEPOINT own")
                 try:
                     yield connection
                 except BaseException as error:
@@ -75,6 +82,17 @@ class GroupCommitWriter:
             raise copy.copy(cause) if isinstance(cause, sqlite3.OperationalError) else sqlite3.OperationalError(cause)
         if raised:
             raise raised
+
+    def _begin(self, driver: sqlite3.Connection, lockouts: int) -> None:
+        """All who queued while another process held the lock give up together, and not one time-out after another."""
+        if lockouts != self._lockouts:
+            raise sqlite3.OperationalError("database is locked")
+        try:
+            self._before_begin(driver)
+            driver.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            self._lockouts += getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY
+            raise
 
     def _wait_for_turn(self) -> None:
         self._queue.append(None)

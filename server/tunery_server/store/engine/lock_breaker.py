@@ -7,8 +7,9 @@ heartbeat has gone quiet loses all its transactions at once. One that is only sl
 
 import sqlalchemy as sa
 
-from tunery.errors import UnavailableError
 from tunery_server.store.engine.database import Database
+from tunery_server.store.engine.outages import OutageError
+from tunery_server.store.engine.postgresql import OwnConnection
 
 _NAME = sa.text("SELECT set_config('application_name', current_setting('application_name') || ' heartbeat', false)")
 _EVICT = sa.text("""
@@ -26,24 +27,16 @@ class LockBreaker:
     """For one thread. Its connection is outside the pool, all of which may be waiting for a lock."""
 
     def __init__(self, database: Database, silence: float) -> None:
-        self._engine = database.engine
+        self._connection = OwnConnection(database.engine, _NAME)
         self._silence = silence
-        self._connection: sa.Connection | None = None
 
     def evict(self) -> int:
         """Returns how many transactions it has ended. It ends none unless somebody waits for a lock."""
         try:
-            if self._connection is None:
-                self._connection = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-                self._connection.detach()
-                self._connection.execute(_NAME)
-            return sum(self._connection.scalars(_EVICT, {"silence": self._silence}))
+            return sum(self._connection.get().scalars(_EVICT, {"silence": self._silence}))
         except (sa.exc.DBAPIError, sa.exc.TimeoutError):
             self.close()
-            raise UnavailableError("the database is not available") from None
+            raise OutageError("the database is not available") from None
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            connection.invalidate()
-            connection.close()
+        self._connection.close()

@@ -1,7 +1,7 @@
 """Room that is set aside on the database's disk, so that studies can be stopped and deleted when it is full.
 
-A write that does not make the database grow always passes. One that does needs the whole reserve to be in place,
-unless it has been marked with `use_reserve`.
+While the reserve is in use, a write that makes the database grow is refused, unless it is marked with `use_reserve`.
+Others, such as a lease's renewal, go on.
 """
 
 import enum
@@ -21,10 +21,15 @@ class Share(enum.IntEnum):
 
 
 def use_reserve(tx: sa.Connection, share: Share = Share.ALL) -> None:
-    """Anywhere in a write transaction, and best before its first change."""
-    tx.info[_KEY] = max(share, tx.info.get(_KEY, Share.NONE))
+    """Anywhere in a write transaction, and best before its first change, which may fail for want of room."""
+    tx.info[_KEY] = max(share, share_of(tx))
 
 
-def take_share(marks: dict[str, Share]) -> Share:
-    """`marks` is the transaction's `info`, which is its connection's and so must be cleared for the next."""
-    return marks.pop(_KEY, Share.NONE)
+def share_of(tx: sa.Connection) -> Share:
+    share: Share = Share.NONE if tx.invalidated else tx.info.get(_KEY, Share.NONE)
+    return share
+
+
+def forget_share(tx: sa.Connection) -> None:
+    """When a transaction begins, since the mark is kept with its connection."""
+    tx.info.pop(_KEY, None)

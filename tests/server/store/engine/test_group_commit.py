@@ -40,7 +40,7 @@ def share_a_commit(db, second):
         return None, stored(db)
 
     with ThreadPoolExecutor() as threads:
-        first = threads.submit(write, 1, lambda _: rig.until(lambda: db._writer._queue))
+        first = threads.submit(write, 1, lambda _: rig.until(lambda: db._backend._writer._queue))
         inside.wait()
         other = threads.submit(write, 2, second)
         return first.result(), other.result()
