@@ -1,7 +1,9 @@
-"""A stand-in for OpenPAI v1.8, whose requests and replies are checked against the platform's own specification."""
+"""A stand-in for OpenPAI v1.4 to v1.8, whose requests and replies are checked against v1.8's own specification."""
 
+import base64
 import functools
 import html
+import json
 import os
 import re
 import secrets
@@ -105,11 +107,13 @@ class StandIn(Platform):
         self._swagger, self._schema = _specification(data)
         super().__init__(folder)
         self.log_token = secrets.token_hex(8)
-        self.user = USER
-        """The token's owner."""
+        self.release = (1, 8)
+        self.expire_secret()
+        self.secret_file.write_text(self.secret + "\n")
         self.lost_logs = set()
         """Attempts whose node has gone."""
         routes = {
+            ("GET", "/api/v2/info"): self._info,
             ("GET", "/api/v2/jobs"): self._list,
             ("POST", "/api/v2/jobs"): self._submit,
             ("GET", _JOB): self._detail,
@@ -127,6 +131,10 @@ class StandIn(Platform):
     def settings(self):
         storages = [{"name": "nfs", "mount_path": str(self.mount)}]
         return {**super().settings(), "token": {"file": str(self.secret_file)}, "storages": storages}
+
+    def expire_secret(self, user=USER):
+        claims = base64.urlsafe_b64encode(json.dumps({"username": user, "application": True}).encode()).decode()
+        self.secret = f"e30.{claims.rstrip('=')}.{secrets.token_hex(16)}"
 
     def preempt(self, name):
         with self.lock:
@@ -183,8 +191,6 @@ class StandIn(Platform):
             return self._log(request)
         if request.headers.get("Authorization") != f"Bearer {self.secret}":
             return _error(401, "UnauthorizedUserError", "Your token is invalid.")
-        if request.path == "/rest-server/api/v2/tokens/check":  # The server has it, and the specification does not.
-            return 200, {"username": self.user}
         for method, path, pattern, handler in self._routes:
             if method == request.method and (found := pattern.fullmatch(request.path)):
                 return self._checked(request, self._swagger["paths"][path][method.lower()], handler, found.groupdict())
@@ -209,6 +215,10 @@ class StandIn(Platform):
             # The server gives an object, where the specification has a string.
             reply["jobStatus"]["appExitMessages"] = {"runtime": {"originUserExitCode": job.container.exit_code()}}
         return status, reply
+
+    def _info(self, _):
+        version = "v{}.{}.0".format(*self.release)
+        return 200, {"name": "PAI RESTful API", "version": version, "launcherType": "k8s", "authnMethod": "basic"}
 
     def _submit(self, request):
         if len(request.body) > BODY_LIMIT:
@@ -235,7 +245,9 @@ class StandIn(Platform):
     def _list(self, request):
         query = request.query
         names = [name for name in self.jobs if query.get("keyword", "") in name and query.get("username", USER) == USER]
-        by_end = query.get("order") == "completionTime,DESC"
+        if "state" in query:
+            names = [name for name in names if self._summary(self.jobs[name])["state"] in query["state"].split(",")]
+        by_end = query.get("order") == "completionTime,DESC" and self.release >= (1, 7)
         names.sort(key=lambda name: -((self.jobs[name].completed or 1 << 62) if by_end else self.jobs[name].submitted))
         page = names[int(query.get("offset", 0)) :][: int(query.get("limit", 5000))]
         return 200, [{"name": name, **self._summary(self.jobs[name])} for name in page]
@@ -295,6 +307,8 @@ class StandIn(Platform):
     def _locate(self, _, job, **names):
         attempt = int(names["jobAttemptId"])
         if attempt not in job.logs or names["taskRoleName"] not in job.roles:
+            if self.release < (1, 5):
+                return _error(500, "UnknownError", "Failed to get log list")
             return _error(404, "NoTaskLogError", "Log of task is not found.")
         files = {"all": ".log"} | ({"all.1": ".1"} if job.logs[attempt].with_suffix(".1").exists() else {})
         if names["taskRoleName"] != job.roles[0]:

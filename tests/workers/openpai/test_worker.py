@@ -109,14 +109,30 @@ def test_live_jobs_past_a_page_and_ended_ones_off_it_are_found(bench, platform, 
     assert bench.new_worker(open_jobs=lambda: [ended.name]).poll().keys() == {job.name for job in (ended, *live)}
 
 
+def test_an_old_release_runs_jobs_and_hides_none_that_still_runs(bench, platform, monkeypatch):
+    platform.release = (1, 4)
+    bench.worker.verify(bench.job())
+    old = bench.start()
+    for _ in range(2):
+        assert bench.run("echo loss=1")[1] == b"loss=1\n"
+    monkeypatch.setattr(api, "PAGE", 1)
+    worker = bench.new_worker(open_jobs=list)
+    assert [worker.poll().keys() for _ in range(2)] == [{old.name}] * 2
+
+
+def test_a_release_that_serves_no_logs_is_refused(bench, platform):
+    platform.release = (1, 3)
+    with pytest.raises(SettingsError, match=r"needs v1\.4 or later"):
+        bench.worker.verify(bench.job())
+
+
 def test_the_user_is_always_the_tokens_owner(bench, bench_with, platform):
     with pytest.raises(pydantic.ValidationError, match="user"):
         bench_with(user="bob")
     bench.worker.poll()
     assert platform.calls[-1].query["username"] == "alice"
-    platform.expire_secret()
+    platform.expire_secret("bob")
     platform.secret_file.write_text(platform.secret)
-    platform.user = "bob"
     for _ in range(2):
         bench.worker.poll()
     assert platform.calls[-1].query["username"] == "bob"

@@ -1,32 +1,43 @@
 """OpenPAI's REST API."""
 
+import base64
 import io
+import json
+import re
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpx
-from pydantic import SecretStr
 from ruamel.yaml import YAML
 
 from tunery_workers.interface import RefusedError, SettingsError
 from tunery_workers.openpai.settings import OpenPaiSettings
 from tunery_workers.transport.http import HttpConnection
+from tunery_workers.transport.logins import describe_source
 
 PAGE = 100
+OLDEST = (1, 4)
+"""Earlier releases serve no logs through the API."""
+_ADVICE = "put an application token from your profile page there"
+_MAX_LIMIT = 50_000
+_UNFINISHED = "WAITING,RUNNING,STOPPING,UNKNOWN"
 
 
 class OpenPaiApi:
     def __init__(self, settings: OpenPaiSettings) -> None:
         self.connection = HttpConnection("OpenPAI", settings, "token", settings.token)
         self._settings = settings
-        self._owners: dict[SecretStr, str] = {}
 
     @property
     def user(self) -> str:
         """The present token's owner. OpenPAI files a job under that name, and no other would find or stop it."""
-        if (owner := self._owners.get(self.connection.login())) is None:
-            owner = self._owners[self.connection.login()] = str(self._get("tokens/check")["username"])
-        return owner
+        return _owner(self.connection.login().get_secret_value()) or _owner(self._reread_token())
+
+    def check_release(self) -> None:
+        version = str(self._get("info").get("version"))
+        if (found := re.match(r"v?(\d+)\.(\d+)", version)) and tuple(map(int, found.groups())) < OLDEST:
+            needed = "v{}.{}".format(*OLDEST)
+            raise SettingsError(f"OpenPAI {version} serves no logs through its API; the worker needs {needed} or later")
 
     def page(self, job: str) -> str:
         return f"{self._settings.url}/job-detail.html?{urlencode({'username': self.user, 'jobName': job})}"
@@ -50,14 +61,18 @@ class OpenPaiApi:
         raise self.connection.unexpected(reply)
 
     def jobs(self, keyword: str, expected: int) -> tuple[list[dict[str, Any]], bool]:
-        """All unfinished jobs and the latest to end, and whether there are no others."""
+        """The latest jobs, and whether there are no others. From v1.7, the unfinished ones are all among them."""
         jobs: list[dict[str, Any]] = []
-        # This order puts unfinished jobs first.
+        # This order puts unfinished jobs first. Earlier releases ignore it, and put the last submitted first.
         query = {"username": self.user, "keyword": keyword, "order": "completionTime,DESC", "limit": expected + PAGE}
         while True:
             jobs += (page := self._get("jobs", params={**query, "offset": len(jobs)}))
             if (is_all := len(page) < expected + PAGE) or page[-1].get("completedTime"):
                 return jobs, is_all
+
+    def unfinished_jobs(self, keyword: str) -> list[dict[str, Any]]:
+        query = {"username": self.user, "keyword": keyword, "state": _UNFINISHED, "limit": _MAX_LIMIT}
+        return list(self._get("jobs", params=query))
 
     def job(self, job: str, part: str = "") -> Any:
         """The job, or a part of it. None if there is none."""
@@ -69,6 +84,11 @@ class OpenPaiApi:
         if not reply.is_success and _code(reply) != "NoJobError":
             raise self.connection.unexpected(reply)
 
+    def _reread_token(self) -> str:
+        if not _owner(token := self.connection.login(reread=True).get_secret_value()):
+            raise SettingsError(f"the `token` in {describe_source(self._settings.token)} is not OpenPAI's; {_ADVICE}")
+        return token
+
     def _path(self, job: str) -> str:
         return f"jobs/{quote(self.user, safe='')}~{job}"
 
@@ -76,10 +96,18 @@ class OpenPaiApi:
         return self.connection.json(self._call("GET", path, **options))
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        advice = "it may have expired, so put an application token from your profile page there"
+        advice = f"it may have expired, so {_ADVICE}"
         return self.connection.send_signed(
             method, f"/rest-server/api/v2/{path}", rejection=401, advice=advice, **options
         )
+
+
+def _owner(token: str) -> str:
+    """A token is a JWT, which the server checks with each call. It has a call to ask for the name only from v1.6."""
+    try:
+        return str(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["username"])
+    except (ValueError, LookupError, TypeError):
+        return ""
 
 
 def _code(reply: httpx.Response) -> str:

@@ -27,6 +27,7 @@ class OpenPaiWorker(SharedFolderWorker[OpenPaiSettings, OpenPaiJob]):
             folder = posixpath.join(settings.storages[0].path, "tunery")
         super().__init__(settings, context, folder)
         self._api = OpenPaiApi(settings)
+        self._has_listed = False
 
     def check(self, job: Job) -> list[str]:
         warnings = super().check(job)
@@ -39,6 +40,7 @@ class OpenPaiWorker(SharedFolderWorker[OpenPaiSettings, OpenPaiJob]):
 
     def verify(self, job: Job) -> None:
         self._folders.check_mounted()
+        self._api.check_release()
         if not self._api.has_virtual_cluster(name := self.settings.virtual_cluster):
             raise SettingsError(f"OpenPAI has no virtual cluster `{name}`; set `virtual_cluster` to one of yours")
         offered = self._api.storages() if self.settings.storages else []
@@ -67,6 +69,10 @@ class OpenPaiWorker(SharedFolderWorker[OpenPaiSettings, OpenPaiJob]):
 
     def _list(self) -> Listing:
         jobs, is_complete = self._api.jobs(self._suffix, len(self._tracked))
+        if not (is_complete or self._has_listed):
+            # Before v1.7 the list may lack an old job that still runs. Once seen, it is looked for by name.
+            jobs += self._api.unfinished_jobs(self._suffix)
+        self._has_listed = True
         listed = {
             job["name"].removesuffix(self._suffix): listed_job(job, self._api.page(job["name"]))
             for job in jobs
