@@ -13,8 +13,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller

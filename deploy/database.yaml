@@ -17,8 +17,10 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: tunery-database}
     spec:
+      serviceAccountName: tunery-database
       automountServiceAccountToken: false
       securityContext:
+        # The image would start as root, and a new volume is root's. See `tunery-database` in rbac.yaml for OpenShift.
         runAsNonRoot: true
         runAsUser: 999
         runAsGroup: 999

@@ -18,9 +18,8 @@ spec:
       serviceAccountName: tunery-manager
       enableServiceLinks: false
       securityContext:
+        # The user is the image's, or on OpenShift the one that the cluster picks.
         runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: manager
@@ -35,8 +34,8 @@ spec:
               valueFrom: {secretKeyRef: {name: tunery, key: token}}
           ports: [{name: grpc, containerPort: 6789}, {name: http, containerPort: 6790}]
           readinessProbe: {grpc: {port: 6789}, periodSeconds: 2}
-          startupProbe: {grpc: {port: 6789}, periodSeconds: 2, failureThreshold: 300}
-          livenessProbe: {grpc: {port: 6789}, timeoutSeconds: 10, failureThreshold: 6}
+          startupProbe: {grpc: {port: 6789, service: liveness}, periodSeconds: 2, failureThreshold: 300}
+          livenessProbe: {grpc: {port: 6789, service: liveness}, timeoutSeconds: 10, failureThreshold: 6}
           resources:
             requests: {cpu: 200m, memory: 512Mi}
           securityContext:

@@ -6,6 +6,23 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: tunery-controller, namespace: tunery}
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: tunery-database, namespace: tunery}
+---
+# Lets PostgreSQL keep its own user id on OpenShift, with all else as in `restricted-v2`. Elsewhere it has no effect.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: tunery-database, namespace: tunery}
+rules:
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [nonroot-v2], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: tunery-database, namespace: tunery}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tunery-database}
+subjects: [{kind: ServiceAccount, name: tunery-database, namespace: tunery}]
+---
 # What the manager needs in a namespace where trials run. It is bound in each of those, and nowhere else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -17,6 +17,12 @@ fi
 exec postgres -c listen_addresses='*' -c unix_socket_directories=/tmp -c fsync=off
 """
 
+# What `restricted-v2` adds to a Pod. The user is in group 0, and in no passwd file.
+AS_OPENSHIFT_ADMITS = {
+    "pod_spec": {"securityContext": {"runAsUser": 1000680000, "fsGroup": 1000680000}},
+    "container_spec": {"securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}},
+}
+
 
 def this_python():
     """A worker's settings that give its Pods this interpreter and its packages."""

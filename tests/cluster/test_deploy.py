@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from tests import rig
-from tests.cluster.images import as_postgres, as_tunery
+from tests.cluster.images import AS_OPENSHIFT_ADMITS, as_postgres, as_tunery
 from tests.installs import lend_dependencies
 from tests.rig import ROOT, until
 
@@ -39,7 +39,10 @@ def installed(cluster, tmp_path):
             "items"
         ]:
             pod, name = each["spec"]["template"]["spec"], each["metadata"]["name"]
-            as_postgres(pod, cluster.image, tmp_path) if "database" in name else as_tunery(pod, cluster.image)
+            if "database" in name:
+                as_postgres(pod, cluster.image, tmp_path)
+            else:
+                as_tunery(pod, cluster.image)["securityContext"] |= AS_OPENSHIFT_ADMITS["pod_spec"]["securityContext"]
             if "controller" in name:
                 pod["containers"][0]["args"] += ["--namespace", "default"]  # Other tests have StudyJobs too.
             del each["metadata"]["resourceVersion"]
@@ -105,7 +108,7 @@ def build(root):
         last[word] = rest = re.sub(r"(?<![\w.])/(opt|var|source)\b", rf"{root}/\1", rest)
         if word == "WORKDIR":
             os.makedirs(rest, exist_ok=True)
-        elif word == "RUN":
+        elif word == "RUN" and not rest.startswith(("apt-get", "useradd")):  # Those would change this machine.
             if installing := re.match(r"(\S+)/bin/pip install .*\[(.*)\]", rest):
                 lend_dependencies(*installing.groups())
             subprocess.run(rest, shell=True, check=True, cwd=last["WORKDIR"], env=env, stdout=subprocess.DEVNULL)
@@ -127,7 +130,9 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     subprocess.run(make_secrets, shell=True, check=True, cwd=tmp_path)
     services, image = json.loads(compose_config(tmp_path).stdout)["services"], build(tmp_path)
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
-    venv, user = tmp_path / "opt/tunery", int(image["USER"].split(":")[0])
+    assert int(image["USER"].split(":")[0]), "`runAsNonRoot` needs a number"
+    # Not the image's own, since it must serve any.
+    venv, user = tmp_path / "opt/tunery", AS_OPENSHIFT_ADMITS["pod_spec"]["securityContext"]["runAsUser"]
 
     def start(name, spec, variables, user, **metadata):
         spec["containers"][0]["env"] += [{"name": key, "value": value} for key, value in variables.items()]
