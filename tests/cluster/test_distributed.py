@@ -73,13 +73,14 @@ def test_a_trainer_release_that_the_cluster_does_not_run_is_refused(client_of, r
         client_of("trainjob", trainer_version=2.1, **runtime).create_study(study("true"))
 
 
-def test_two_pytorch_replicas_find_each_other(client_of):
+def test_two_pytorch_replicas_of_one_process_find_each_other(client_of):
     script = """
     if [ $RANK = 0 ]; then echo "loss=$(nc -l -p $MASTER_PORT </dev/null)"
-    else until echo "0.$WORLD_SIZE" | nc $MASTER_ADDR $MASTER_PORT 2>/dev/null; do sleep 0.2; done; echo loss=9; fi
+    else until echo "$PET_NPROC_PER_NODE.$WORLD_SIZE" | nc $MASTER_ADDR $MASTER_PORT 2>/dev/null; do sleep 0.2; done
+    echo loss=9; fi
     """
     trial = client_of("pytorchjob").create_study(study(script, run={"replicas": 2})).wait().get_trial(1)
-    assert (trial.state, trial.metrics, trial.replicas()) == ("succeeded", {"loss": 0.2}, ["master-0", "worker-0"])
+    assert (trial.state, trial.metrics, trial.replicas()) == ("succeeded", {"loss": 1.2}, ["master-0", "worker-0"])
 
 
 @pytest.mark.parametrize("kind", RANK)

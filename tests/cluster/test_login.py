@@ -13,9 +13,9 @@ from tests import rig
 from tests.cluster.access import first_trial, study
 from tests.cluster.test_access import documented_rules
 from tests.cluster.test_studyjob import RULES, studyjob_crd  # noqa: F401
-from tunery_workers import RefusedError, WorkerError
+from tunery_workers import WorkerError
 from tunery_workers.kubernetes.client import exec_plugin
-from tunery_workers.kubernetes.client.api import KubernetesApi
+from tunery_workers.kubernetes.client.api import ApiError, KubernetesApi
 from tunery_workers.kubernetes.client.credentials import ClusterCredentials
 from tunery_workers.kubernetes.client.exec_stream import shell_in
 from tunery_workers.kubernetes.objects.resources import PODS
@@ -69,8 +69,9 @@ def api_of(kubeconfig):
 def problem_of(api, cluster):
     try:
         api.list(PODS, cluster.namespace, "a=b")
+    except ApiError:
+        raise
     except WorkerError as error:
-        assert not isinstance(error, RefusedError)
         return str(error)
     return ""
 
@@ -121,15 +122,18 @@ def test_a_plugin_may_give_a_certificate_whose_temporary_file_is_cleaned_away(cl
     # The library keeps one file for each content, and the tests' own client needs its files.
     certificate, key = (Path(each).read_text() + "\n" for each in (own.cert_file, own.key_file))
     plugin.log_in(clientCertificateData=certificate, clientKeyData=key)
-    assert problem_of(api := api_of(plugin.kubeconfig), cluster) == ""
+    api = api_of(plugin.kubeconfig)
+    assert problem_of(api, cluster) == ""
     os.remove(api.session.call(lambda login: login.configuration.key_file))
     api.close()
     rig.until(lambda: problem_of(api, cluster) == "")
 
 
-def test_a_kubeconfig_that_was_logged_out_is_read_again(cluster, tmp_path, token):
+def test_a_kubeconfig_that_was_logged_out_is_read_again_but_not_for_another_server(cluster, tmp_path, token):
     api = api_of(cluster.write_kubeconfig(tmp_path / "kubeconfig"))
     assert "log in again" in problem_of(api, cluster)
+    cluster.write_kubeconfig(tmp_path / "kubeconfig", "http://127.0.0.1:1", token=token)
+    rig.until(lambda: "now names another server" in problem_of(api, cluster))
     cluster.write_kubeconfig(tmp_path / "kubeconfig", token=token)
     rig.until(lambda: problem_of(api, cluster) == "")
 

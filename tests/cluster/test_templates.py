@@ -107,16 +107,6 @@ def test_primary_labels_that_match_nothing_are_named(bench_of):
     assert (status.state, "primary_labels" in status.message) == (JobState.REFUSED, True)
 
 
-def test_a_kept_job_is_not_started_again(bench_of, cluster):
-    sidecar = {"name": "sidecar", "image": cluster.image, "command": ["sleep", "600"]}
-    pod = {"containers": [{"name": "main"}, sidecar], "terminationGracePeriodSeconds": 1}
-    bench = bench_of(keep_jobs="all", end_timeout=0.1)
-    bench.worker.submit(job := bench.job(template=job_template(pod, backoffLimit=4)))
-    assert bench.wait(job).state is JobState.SUCCEEDED
-    bench.worker.clean_up(job.name)
-    assert cluster.get("jobs", job.name)["spec"]["suspend"]
-
-
 @pytest.fixture
 def new_kind(cluster):
     """A kind that no code here knows. The test plays its operator."""

@@ -87,8 +87,8 @@ class Controller:
             # The garbage collector learns of a new CRD only after up to 30 seconds, which is too long for a test.
             for plural, selector in ((self.children, f"{self.name_label}={name}"), ("services", "")):
                 items = self.api.list(plural, selector)
-                orphans = [item for item in items if self._owner(item["metadata"]).get("name") == name]
-                self.api.delete(plural, orphans)
+                owned = [item for item in items if self._owner(item["metadata"]).get("name") == name]
+                self.api.delete(plural, [item for item in owned if len(item["metadata"]["ownerReferences"]) == 1])
             return
         uid = job["metadata"]["uid"]
         if uid not in self._admitted:

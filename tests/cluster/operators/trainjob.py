@@ -7,6 +7,7 @@ import re
 
 from kubernetes.utils import parse_quantity
 
+from tests.cluster.operators import mpi
 from tests.cluster.operators.api import Refused, now, seconds_since
 from tests.cluster.operators.controller import RETRY_SECONDS, Controller, holds, named, owned_by, variables
 
@@ -54,9 +55,10 @@ class TrainJobs(Controller):
             yield f"there is no {reference['kind']} named {reference['name']}"
             return
         runtime = self._runtimes[job["metadata"]["uid"]] = runtime["spec"]
-        if "torch" in runtime.get("mlPolicy", {}):
-            for name in sorted(RESERVED & {each["name"] for each in spec.get("trainer", {}).get("env", [])}):
-                yield f"trainer.env sets {name}, which is reserved"
+        for policy, reserved in ("torch", RESERVED), ("mpi", mpi.RESERVED):
+            if policy in runtime.get("mlPolicy", {}):
+                for name in sorted(reserved & {each["name"] for each in spec.get("trainer", {}).get("env", [])}):
+                    yield f"trainer.env sets {name}, which is reserved"
         faults = [fault for patch in spec.get("runtimePatches", []) for fault in patch_faults(patch, runtime)]
         yield from faults
         if not faults and any(map(names_too_long, batch_jobs(job, runtime))):
@@ -89,7 +91,7 @@ class TrainJobs(Controller):
             self.api.delete("jobs", children)
             return
         else:
-            self._keep_up(job, wanted, children)
+            self._keep_up(job, runtime, wanted, children)
         self.api.replace_status(self.plural, job, status)
 
     def _overdue(self, job, status):
@@ -101,17 +103,21 @@ class TrainJobs(Controller):
             self.enqueue(job["metadata"]["name"], left)
         return left <= 0
 
-    def _keep_up(self, job, wanted, children):
+    def _keep_up(self, job, runtime, wanted, children):
         name, suspend = job["metadata"]["name"], job["spec"].get("suspend", False)
         if not children:
             spec = {"clusterIP": "None", "selector": {self.name_label: name}, "publishNotReadyAddresses": True}
             service = {"metadata": {"name": name, "ownerReferences": owned_by(job)}, "spec": spec}
             if not self._create(job, "services", service, "HeadlessServiceCreationFailed"):
                 return
+            if policy := runtime.get("mlPolicy", {}).get("mpi"):
+                for plural, body in mpi.objects(job, policy, wanted).items():
+                    self.api.create(plural, body)
         existing = {each["metadata"]["name"]: each for each in children}
         for each in wanted:
             if not (child := existing.get(each["metadata"]["name"])):
-                self._create(job, "jobs", each, "JobCreationFailed")
+                if may_start(named(runtime["template"]["spec"]["replicatedJobs"], replicated_name(each)), children):
+                    self._create(job, "jobs", each, "JobCreationFailed")
             elif child["spec"]["suspend"] != suspend and not ended(child):
                 self.api.patch("jobs", child["metadata"]["name"], {"spec": {"suspend": suspend}})
 
@@ -127,6 +133,14 @@ class TrainJobs(Controller):
             self.enqueue(job["metadata"]["name"], RETRY_SECONDS)
             return False
         return True
+
+
+def may_start(replicated, children):
+    counts = {"Ready": ("ready", "succeeded"), "Complete": ("succeeded",)}
+    return all(
+        any(tally(each["name"], children)[count] for count in counts[each["status"]])
+        for each in replicated.get("dependsOn", [])
+    )
 
 
 def patch_faults(patch, runtime):
@@ -169,6 +183,8 @@ def batch_jobs(job, runtime):
     for replicated in replicated_jobs:
         if replicated["template"].get("metadata", {}).get("labels", {}).get(STEP) == "trainer":
             apply_trainer(job, runtime.get("mlPolicy"), replicated)
+        if policy := runtime.get("mlPolicy", {}).get("mpi"):
+            apply_mpi(job, policy, replicated)
     total = sum(replicated.get("replicas", 1) for replicated in replicated_jobs)
     for replicated in replicated_jobs:
         for index in range(replicated.get("replicas", 1)):
@@ -221,6 +237,16 @@ def apply_trainer(job, policy, replicated):
         env += variables(PET_MASTER_ADDR=f"{name}-node-0-0.{name}", PET_MASTER_PORT=PORT)
         node["ports"] = merge(node.get("ports", []), [{"containerPort": PORT}], "ports")
     node["env"] = list({each["name"]: each for each in env}.values())
+
+
+def apply_mpi(job, policy, replicated):
+    """The nodes get the trainer's variables and resources, but neither its image nor its command."""
+    trainer, spec = job["spec"].get("trainer", {}), replicated["template"]["spec"]
+    spec["parallelism"] = mpi.node_count(job, policy) if replicated["name"] == "node" else 1
+    if replicated["name"] == "node" and policy.get("runLauncherAsNode"):
+        node = named(pod_spec(replicated)["containers"], "node")
+        node |= merge(node, {"env": trainer.get("env", []), "resources": trainer.get("resourcesPerNode", {})})
+    mpi.inject(job, policy, replicated["name"], pod_spec(replicated))
 
 
 def processes_for(resources):

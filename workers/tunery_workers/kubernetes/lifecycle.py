@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from tunery_workers.interface import JobState, JobStatus, LogChunk
+from tunery_workers.kubernetes import retention
 from tunery_workers.kubernetes.client.api import REFUSALS, ApiError, KubernetesApi, ignore_status
 from tunery_workers.kubernetes.logs.reader import PodLogReader
 from tunery_workers.kubernetes.logs.secret_values import SecretValues
 from tunery_workers.kubernetes.manifests.pod_spec import main_container
-from tunery_workers.kubernetes.objects.fields import key_of, pick
+from tunery_workers.kubernetes.objects.fields import key_of, owner_reference, pick
 from tunery_workers.kubernetes.objects.labels import PART
 from tunery_workers.kubernetes.objects.pod import Pod
 from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS, PODS
@@ -89,8 +90,8 @@ class JobLifecycle:
         archives_in_use = {each.tracking.archive for each in records.values() if each.namespace == record.namespace}
         if tracking.archive and tracking.archive not in archives_in_use:
             self._api.delete(CONFIG_MAPS, record.namespace, tracking.archive)
-        if final_status and snapshot.body and self._should_keep(snapshot, final_status):
-            self._keep(record, snapshot, final_status)
+        if final_status and snapshot.body and retention.is_wanted(self._settings, final_status):
+            self._keep(record, snapshot)
         else:
             # The record owns the workload, but the garbage collector is slow to learn of a new kind.
             if snapshot.body:
@@ -141,9 +142,18 @@ class JobLifecycle:
             record = self._store_final_status(record, snapshot, status)
         final = record.final_status
         assert final is not None
-        if self._has_ended(record.job) or self._stop(record, snapshot):
+        if self._has_ended(record.job) or (
+            self._stop(record, snapshot) and not self._awaits_condition(record, snapshot)
+        ):
             return final
         return JobStatus(state=JobState.RUNNING, message="stopping", started=final.started, replicas=snapshot.replicas)
+
+    def _awaits_condition(self, record: JobRecord, snapshot: JobSnapshot) -> bool:
+        """A workload can be kept only once its controller has seen it end."""
+        final = record.final_status
+        assert final is not None
+        is_worth_it = retention.is_wanted(self._settings, final) and retention.is_about_to_end(snapshot, final)
+        return is_worth_it and self._seconds_in(record.job, "stopping") < retention.CONDITION_SECONDS
 
     def _has_ended(self, job: str) -> bool:
         return job in self._last and self._last[job].state.ended
@@ -211,25 +221,27 @@ class JobLifecycle:
         if made := self._api.create(resource, manifest | {"spec": snapshot.body["spec"]}):
             self._informers.workloads(record).put(made)
 
-    def _should_keep(self, snapshot: JobSnapshot, final_status: JobStatus) -> bool:
-        """As `keep_jobs` says, but never a workload whose operator would make Pods again."""
-        stays_stopped = snapshot.terminal_condition or snapshot.kind.suspend_patch
-        if not stays_stopped and (snapshot.kind.replaces_pods or snapshot.workload_decides):
-            return False
-        choice = self._settings.keep_jobs
-        return choice == "all" or (choice == "failed" and final_status.state is JobState.FAILED)
-
-    def _keep(self, record: JobRecord, snapshot: JobSnapshot, final_status: JobStatus) -> None:
-        """The workload stays for a person to look at, but uses no resources."""
-        alive = [each for each in snapshot.history if not each.pod.ended]
-        to_stop = [each.pod for each in alive if len(each.pod.container_statuses) > 1 or not each.succeeded]
-        may_go_on = not snapshot.terminal_condition and (to_stop or final_status.state is not JobState.SUCCEEDED)
+    def _keep(self, record: JobRecord, snapshot: JobSnapshot) -> None:
+        """The job stays for a person to look at, but nothing of it runs, or can be made to."""
+        present = [each for each in snapshot.history if not each.pod.deleted]
+        if not retention.makes_no_more_pods(snapshot):
+            for each in present:
+                if each.started or each.pod.ended:
+                    self._adopt_pod(record, each.pod)
+            self._api.delete(record.tracking.resource, record.namespace, record.tracking.name)
+        for each in present:
+            if not each.pod.ended and (len(each.pod.container_statuses) > 1 or not each.succeeded):
+                self._stop_pod(record, each.pod)
         with ignore_status(404):
-            if may_go_on and (suspend := snapshot.kind.suspend_patch):
-                self._api.patch(record.tracking.resource, record.namespace, record.tracking.name, suspend)
-            for pod in to_stop:
-                self._stop_pod(record, pod)
             self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"metadata": {"labels": {PART: "kept"}}})
+
+    def _adopt_pod(self, record: JobRecord, pod: Pod) -> None:
+        """With the record as a second owner, it outlives its workload."""
+        ours = owner_reference(record.body)
+        owners = [each for each in pod.body["metadata"].get("ownerReferences", []) if each["uid"] != ours["uid"]]
+        # On OpenShift this takes the right to delete Pods. Without that, the Pod goes with its workload.
+        with ignore_status(403, 404):
+            self._api.patch(PODS, record.namespace, pod.name, {"metadata": {"ownerReferences": [*owners, ours]}})
 
 
 def _cause(assessment: Assessment) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,15 +20,16 @@ from tunery_workers.interface import (
     WorkerError,
 )
 from tunery_workers.kubernetes import kinds
-from tunery_workers.kubernetes.client.api import KubernetesApi, as_refusal
+from tunery_workers.kubernetes.client.api import KubernetesApi, as_refusal, ignore_status
 from tunery_workers.kubernetes.client.credentials import ClusterCredentials
 from tunery_workers.kubernetes.context_guard import ContextGuard
 from tunery_workers.kubernetes.lifecycle import JobLifecycle
 from tunery_workers.kubernetes.logs.secret_values import SecretValues
 from tunery_workers.kubernetes.manifests import code_archive, scripts, volumes
 from tunery_workers.kubernetes.manifests.pod_spec import main_container, pod_templates
+from tunery_workers.kubernetes.objects.fields import Json
 from tunery_workers.kubernetes.objects.labels import digest
-from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS
+from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS, Resource
 from tunery_workers.kubernetes.outputs.folders import OutputFolders
 from tunery_workers.kubernetes.outputs.reader import open_reader
 from tunery_workers.kubernetes.outputs.tensorboard import TensorBoards
@@ -56,10 +58,10 @@ class KubernetesWorker(Worker[KubernetesSettings]):
         self._secrets = SecretValues(self._api, settings.secrets)
 
     def check(self, job: Job) -> list[str]:
-        return list(self._submission(job).warnings)
+        return list(self._builder.build(job).warnings)
 
     def render(self, job: Job) -> dict[str, Any]:
-        return self._submission(job).manifest
+        return self._builder.build(job).manifest
 
     def code_limit(self) -> CodeLimit:
         return CodeLimit(code_archive.MAX_UNPACKED, code_archive.ADVICE)
@@ -152,10 +154,21 @@ class KubernetesWorker(Worker[KubernetesSettings]):
         self._api.close()
 
     def _submission(self, job: Job) -> Submission:
+        """Unlike a dry run, it may ask the cluster."""
+        return replace(self._builder, read_runtime=self._read_runtime).build(job)
+
+    def _read_runtime(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        # Trainer itself refuses a job whose runtime is missing.
+        with ignore_status(403, 404):
+            return self._api.get(resource, namespace, name)
+        return None
+
+    @property
+    def _builder(self) -> SubmissionBuilder:
         namespace = self._credentials.namespace
         return SubmissionBuilder(
             worker=self.context.name, owner=self._owner, own_kind=self.kind, settings=self.settings, namespace=namespace
-        ).build(job)
+        )
 
     @property
     def _namespaces(self) -> list[str]:

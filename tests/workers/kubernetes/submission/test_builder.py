@@ -141,6 +141,41 @@ def test_each_trainer_release_gets_its_own_field(render, release, field):
     assert "/tunery/outputs" in str(spec[field])
 
 
+@pytest.mark.parametrize("release", ["2.0", "2.1", "2.3"])
+@pytest.mark.parametrize("runtime", ["deepspeed-distributed", "mlx-distributed", "jax-distributed"])
+def test_a_stock_mpi_runtime_is_known_by_its_name(render, runtime, release):
+    spec = render("trainjob", {"runtime": runtime, "trainer_version": release})["spec"]
+    assert ("{'name': 'launcher'" in str(spec)) == ("jax" not in runtime)
+
+
+def pytorchjob(**spec):
+    replica = {"template": {"spec": {"containers": [{"name": "pytorch", "command": ["torchrun"]}]}}}
+    spec["pytorchReplicaSpecs"] = {"Worker": replica}
+    return Template(manifest={"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "spec": spec})
+
+
+@pytest.mark.parametrize(
+    ("fields", "processes"),
+    [
+        ({"resources": Resources(cpu=4)}, "1"),
+        ({"resources": Resources(gpu=2)}, None),
+        ({"env": {"PET_NPROC_PER_NODE": "3"}}, "3"),
+        ({"template": pytorchjob()}, "1"),
+        ({"template": pytorchjob(nprocPerNode="cpu")}, "cpu"),
+        ({"template": pytorchjob(elasticPolicy={"nProcPerNode": 2})}, None),
+    ],
+)
+def test_a_pytorchjob_without_gpus_does_not_get_a_process_for_each_core(render, fields, processes):
+    assert render("pytorchjob", **fields)["spec"].get("nprocPerNode") == processes
+
+
+def test_nor_does_a_master_without_gpus_beside_workers_that_have_them(render):
+    replicas = {"master": Replicas(), "worker": Replicas(count=2, resources=Resources(gpu=2))}
+    specs = render("pytorchjob", replicas=replicas)["spec"]["pytorchReplicaSpecs"]
+    arguments = {role: each["template"]["spec"]["containers"][0]["args"] for role, each in specs.items()}
+    assert arguments == {"Master": ["env", "PET_NPROC_PER_NODE=1", "true"], "Worker": ["true"]}
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

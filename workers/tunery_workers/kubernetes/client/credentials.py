@@ -68,10 +68,14 @@ class ClusterCredentials:
         name, expiry = self._context["name"], math.inf
         merged = config.kube_config.KubeConfigMerger(self._file).config
         context = merged["contexts"].get_with_name(name)["context"]
+        cluster = merged["clusters"].get_with_name(context["cluster"])["cluster"].value
+        if cluster["server"] != self.server:
+            # Its jobs would count as lost there, and run twice.
+            problem = f"the context `{name}` of {self._file} now names another server than {self.server}"
+            raise SettingsError(f"{problem}; set it back, or restart the manager")
         entry = merged["users"].get_with_name(context.safe_get("user"), safe=True)
         user = (entry and entry.safe_get("user")) or {}
         if (plugin := user.pop("exec", None)) and not (user.get("token") or user.get("tokenFile")):
-            cluster = merged["clusters"].get_with_name(context["cluster"])["cluster"].value
             credential = exec_plugin.run(plugin, Path(entry.path).absolute().parent, cluster)
             user |= credential.user
             expiry = max(credential.expiry, time.time() + MIN_LIFETIME)

@@ -14,4 +14,15 @@ def kind_of(api_version: str, name: str) -> WorkloadKind:
     return next((kind for kind in KNOWN if (kind.api_version, kind.name) == (api_version, name)), OTHER)
 
 
-__all__ = ["KNOWN", "OTHER", "AdaptDLJob", "BatchJob", "PyTorchJob", "TFJob", "TrainJob", "WorkloadKind", "kind_of"]
+__all__ = [
+    "KNOWN",
+    "OTHER",
+    "AdaptDLJob",
+    "BarePod",
+    "BatchJob",
+    "PyTorchJob",
+    "TFJob",
+    "TrainJob",
+    "WorkloadKind",
+    "kind_of",
+]

@@ -18,7 +18,6 @@ class BatchJob(WorkloadKind):
     api_version, name = "batch/v1", "Job"
     pod_label = "batch.kubernetes.io/job-name"
     rank_field = f"metadata.annotations['{INDEX}']"
-    suspend_patch = {"spec": {"suspend": True}}  # noqa: RUF012
 
     def default_spec(self, job: Job, settings: KubernetesSettings) -> Json:
         return {"template": {"spec": {"containers": [{"name": "trial"}]}}}

@@ -8,6 +8,7 @@ from tunery_workers.interface import Job, RefusedError
 from tunery_workers.kubernetes.manifests.pod_spec import PodSpecBuilder, pod_templates
 from tunery_workers.kubernetes.objects.fields import Json, condition, dig
 from tunery_workers.kubernetes.objects.pod import PendingReason, Pod
+from tunery_workers.kubernetes.objects.resources import Resource
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 QUEUED = PendingReason("waiting in the queue")
@@ -36,12 +37,14 @@ class WorkloadKind:
     """The paths of the fields of a Pod that say which replica it is."""
     replaces_pods = False
     """Whether its operator routinely deletes Pods and makes new ones."""
-    suspend_patch: Json | None = None
-    """A patch that keeps its operator from making Pods again."""
 
     def default_spec(self, job: Job, settings: KubernetesSettings) -> Json:
         """The `spec` for a job that has no template."""
         raise NotImplementedError
+
+    def runtime_of(self, manifest: Json) -> tuple[Resource, str, str] | None:
+        """The object that holds its Pods' templates, where it does not itself: its resource, namespace and name."""
+        return None
 
     def complete(self, manifest: Json, pod_builder: PodSpecBuilder, container: str) -> bool:
         """Completes a default spec or a template in place. False if tunery's labels will not reach its Pods."""

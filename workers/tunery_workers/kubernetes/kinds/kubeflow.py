@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from tunery_workers.interface import Job, RefusedError
 from tunery_workers.kubernetes.kinds.kind import WorkloadKind
+from tunery_workers.kubernetes.manifests import scripts
 from tunery_workers.kubernetes.manifests.merge import fill, section
-from tunery_workers.kubernetes.manifests.pod_spec import PodSpecBuilder
+from tunery_workers.kubernetes.manifests.pod_spec import PodSpecBuilder, main_container
 from tunery_workers.kubernetes.objects.fields import Json, dig
 from tunery_workers.kubernetes.objects.pod import Pod
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
 PREFIX = "training.kubeflow.org/"
 _PRIMARY_FIRST = ("chief", "master", "worker")
+_PROCESSES = "PET_NPROC_PER_NODE"
 
 
 class _Replicated(WorkloadKind):
@@ -84,3 +86,33 @@ class PyTorchJob(_Replicated):
     def arrange(self, counts: dict[str, int]) -> dict[str, int]:
         """Only with a Master does the operator set MASTER_ADDR, RANK and WORLD_SIZE."""
         return counts if "master" in counts else {"master": 1, "worker": counts["worker"] - 1}
+
+    def complete(self, manifest: Json, pod_builder: PodSpecBuilder, container: str) -> bool:
+        """The operator's default, `auto`, is a process for each GPU, but with none one for each core of the node."""
+        super().complete(manifest, pod_builder, container)
+        spec = manifest["spec"]
+        if spec.get("nprocPerNode") or dig(spec, "elasticPolicy", "nProcPerNode"):
+            return True
+        pods = [each["template"]["spec"] for each in spec[self.field].values()]
+        mains = [main_container(pod, container or self.container) for pod in pods]
+        given = {each.get("value") for main in mains for each in main["env"] if each["name"] == _PROCESSES}
+        without_gpu = [main for main in mains if not _has_gpu(main, pod_builder.settings.gpu_resource)]
+        if len(given) == 1 and None not in given:
+            # The operator would override the variable.
+            spec["nprocPerNode"] = given.pop()
+        elif len(without_gpu) == len(mains):
+            spec["nprocPerNode"] = "1"
+        else:
+            # The field is the whole job's.
+            for main in without_gpu:
+                if scripts.is_command(main.get("command") or ()):
+                    main["args"] = ["env", f"{_PROCESSES}=1", *main["args"]]
+        return True
+
+
+def _has_gpu(container: Json, gpu_resource: str) -> bool:
+    """A claim is for a device too."""
+    amounts = {**(dig(container, "resources", "requests") or {}), **(dig(container, "resources", "limits") or {})}
+    names = [name for name, amount in amounts.items() if str(amount) != "0"]
+    is_named = any(name == gpu_resource or "gpu" in name or "/mig-" in name for name in names)
+    return is_named or bool(dig(container, "resources", "claims"))

@@ -81,6 +81,8 @@ class PodSpecBuilder:
     """The name of the ConfigMap with the study's code, if there is one."""
     pod_fields: Mapping[str, str] = field(default_factory=dict)
     """Variables that are to hold fields of the Pod, by their paths."""
+    runtime: Json | None = None
+    """The object that holds the workload's Pod templates, if there is one and it has been read."""
 
     def complete(
         self,
@@ -102,7 +104,7 @@ class PodSpecBuilder:
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
         _add_resources(container, _requirements(resources or job.resources, settings.gpu_resource))
         self._set_command(spec, container, self._copy_of_parent(one_mount), launch)
-        add(container, "env", self._variables())
+        add(container, "env", self.variables())
         self._mount_outputs(spec, container, one_mount)
         if any(launch.values()):
             mount(spec, container, "tunery-state", {"emptyDir": {}}, scripts.STATE)
@@ -158,7 +160,7 @@ class PodSpecBuilder:
         link = scripts.linking(self.job.outputs.partition("/")[2]) if is_linked else []
         return link + scripts.arguments(parents.prelude(self.job, parent_dir, scripts.OUTPUTS))
 
-    def _variables(self) -> Iterator[Json]:
+    def variables(self) -> Iterator[Json]:
         job, offered = self.job, self.settings.secrets
         references = {name: (offered[name].secret, offered[name].key or name) for name in job.secrets}
         references |= {name: (record_name(job.name), name) for name in job.private_env}

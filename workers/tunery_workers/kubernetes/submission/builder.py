@@ -1,8 +1,9 @@
-"""Turns a job into the manifest of its workload, from a template or from the worker's kind. Contacts no cluster."""
+"""Turns a job into the manifest of its workload, from a template or from the worker's kind."""
 
 import copy
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from tunery_workers.interface import Job, RefusedError, Template
 from tunery_workers.kubernetes import kinds
@@ -19,6 +20,8 @@ from tunery_workers.kubernetes.settings import KubernetesSettings
 from tunery_workers.kubernetes.submission import policy, validation
 from tunery_workers.secrets import check_offered
 from tunery_workers.wrapping import only_where
+
+RuntimeReader = Callable[[Resource, str, str], Json | None]
 
 NO_STORAGE = "has no `storage`, so what a trial writes to TUNERY_OUTPUT_DIR is lost when its job ends"
 
@@ -69,6 +72,8 @@ class SubmissionBuilder:
     namespace: str
     confined: bool = False
     """Whether the study has named a namespace, which its templates may then not leave."""
+    read_runtime: RuntimeReader = field(default=lambda *_: None)
+    """Reads the object that holds a workload's Pod templates. By default it stays unknown."""
 
     def build(self, job: Job) -> Submission:
         check_offered(self.settings.secrets, job.secrets)
@@ -103,12 +108,14 @@ class SubmissionBuilder:
         if job.directory and job.command and self._runs_command(job, kind, manifest):
             archive = code_archive.pack(job.directory, self.owner, labels[STUDY])
         wrapper, fields = _for_one_replica(job, kind, manifest)
+        runtime = kind.runtime_of(manifest)
         pod_builder = PodSpecBuilder(
             job=replace(job, wrapper=wrapper),
             settings=self.settings,
             labels=labels,
             archive=archive.name if archive else "",
             pod_fields=fields,
+            runtime=self.read_runtime(*runtime) if runtime else None,
         )
         is_labelled = kind.complete(manifest, pod_builder, rules.container)
         validation.check_pod_template_is_there(job, manifest)
