@@ -49,6 +49,7 @@ def home(tmp_path_factory, monkeypatch):
     # A study with no `directory` would otherwise pin the whole checkout.
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     yield folder
+    (folder / "tunery.db.reserve").unlink(missing_ok=True)  # They add up, and CI keeps its files in memory.
     if (folder / "jobs").exists():
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):

@@ -13,7 +13,7 @@ from tunery.errors import InvalidArgumentError, TuneryError
 from tunery_cli.commands.abandon import abandon
 from tunery_cli.commands.add import add
 from tunery_cli.commands.agent import agent
-from tunery_cli.commands.backup_restore import backup, restore_backup
+from tunery_cli.commands.backup_restore import backup, promote, restore_backup
 from tunery_cli.commands.best import best
 from tunery_cli.commands.complete import complete
 from tunery_cli.commands.controller import controller
@@ -54,7 +54,7 @@ _SECTIONS = {
     "Look": [dashboard, studies, trials, best, metrics, logs, fetch, workers, tensorboard],
     "Control": [stop, pause, resume, retry, delete],
     "Run trials yourself": [create, suggest, report, complete, sheet, update_trial, abandon, add, run_trial],
-    "Keep and move": [backup, restore_backup, export, import_],
+    "Keep and move": [backup, restore_backup, promote, export, import_],
     "Optuna": [import_optuna, export_optuna],
 }
 

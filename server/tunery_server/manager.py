@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from tunery.clock import AWAKE
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.transport.addresses import Address
 from tunery_server.api.auth.access import Access
@@ -65,6 +66,7 @@ class Manager:
             self.token = ensure_token(home)
         except OSError as error:
             raise InvalidArgumentError(f"cannot use {home} as TUNERY_HOME: {error.strerror}") from None
+        AWAKE.now()  # From here on it watches for pauses.
         with ExitStack() as parts:
             self.database = Database(database or str(home / DATABASE_FILE), idle_limit=config.settings.lease)
             parts.callback(self.database.close)
@@ -95,13 +97,13 @@ class Manager:
                 streams,
             ]
             dispatcher = Dispatcher(methods, access)
-            server = GrpcServer(dispatcher)
+            server = GrpcServer(dispatcher, self.database)
             self.address = _bind(server, listen, tls)
             pool.address = str(self.address.as_seen_from_here())
             parts.callback(lambda: server.grpc.stop(STOP_GRACE).wait())
             if tls:
                 # A trial here has no client certificate, and may not know the manager by its certificate's name.
-                beside = GrpcServer(dispatcher, for_trials=True)
+                beside = GrpcServer(dispatcher, self.database, for_trials=True)
                 pool.address = str(_bind_as_before(beside, home / f"trials-port-{self.address.port}"))
                 pool.authority = tls.authority
                 parts.callback(lambda: beside.grpc.stop(STOP_GRACE).wait())
@@ -113,6 +115,7 @@ class Manager:
             parts.callback(driver.stop)
             parts.callback(streams.close)
             parts.callback(server.health.enter_graceful_shutdown)
+            self.database.start_monitor()
             driver.start()
             server.grpc.start()
             self.database.outages.are_logged = True

@@ -25,6 +25,11 @@ def ensure_token(home: Path) -> str:
     return token
 
 
+def timeline_uid(uid: str, timeline: str) -> str:
+    """A trial's `study_uid`, by which a call shows which of the trials that have had one number it means."""
+    return f"{uid}-{timeline}" if timeline else uid
+
+
 @dataclass(frozen=True)
 class RunGrant:
     """What a run's token is good for."""
@@ -32,16 +37,19 @@ class RunGrant:
     study_uid: str
     trial: int
     run: int
+    timeline: str = ""
+    """The trial's."""
 
     def token(self, key: bytes) -> str:
-        claim = f"{self.study_uid}.{self.trial}.{self.run}"
+        claim = f"{timeline_uid(self.study_uid, self.timeline)}.{self.trial}.{self.run}"
         return f"run.{claim}.{hmac.digest(key, claim.encode(), 'sha256').hex()}"
 
     @classmethod
     def from_token(cls, token: str, key: bytes) -> "RunGrant | None":
         try:
             _, uid, trial, run, _ = token.split(".")
-            grant = cls(uid, int(trial), int(run))
+            uid, _, timeline = uid.partition("-")
+            grant = cls(uid, int(trial), int(run), timeline)
         except ValueError:
             return None
         return grant if hmac.compare_digest(grant.token(key).encode(), token.encode()) else None

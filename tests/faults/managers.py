@@ -103,7 +103,6 @@ def _serve(port, folder, database, config, host, hides_pid, without):
     from tunery.transport.addresses import Address
     from tunery_server.api import dispatch
     from tunery_server.config import parse_config
-    from tunery_server.execution import ownership
     from tunery_server.manager import Manager
     from tunery_server.store import runs
     from tunery_server.studies.repository import Repository
@@ -119,14 +118,15 @@ def _serve(port, folder, database, config, host, hides_pid, without):
     patch.object(StudyTransaction, "commit", lambda self: (commit(self), _spring(folder, "commit"))[0]).start()
     if host:
         patch.object(socket, "gethostname", lambda: host).start()
+        os.environ["TUNERY_HOST_ID"] = host
     if hides_pid:
-        patch.object(ownership, "_pid_space", lambda: f"of {os.getpid()}").start()
+        patch("tunery.host.pid_space", lambda: f"of {os.getpid()}").start()
     if without == "request-ids":
         patch.object(dispatch, "identify", lambda *_: None).start()
     if without == "fencing":
         patch.object(Repository, "transaction", lambda *given, fence=None, **more: begin(*given, **more)).start()
     if without == "removed-jobs":
-        patch.object(LocalWorker, "_remember", lambda *_: None).start()
+        patch.object(LocalWorker, "_note_removed", lambda *_: None).start()
     if without == "slots":
         patch.object(runs, "claims", lambda *_: []).start()
     home, listen = Path(folder, host or "home"), [Address("127.0.0.1", 0)]

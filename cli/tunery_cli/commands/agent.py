@@ -1,14 +1,14 @@
 """`tunery agent`."""
 
 import logging
-import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import click
 
+from tunery import host
 from tunery.errors import InvalidArgumentError
 from tunery.home import home
 from tunery.studyfile.durations import parse_duration
@@ -21,7 +21,7 @@ from tunery_cli.service import set_up_service
 @click.command()
 @served_address_option
 @click.option("--worker", default="agents", show_default=True, help="The manager's worker of kind `agent`.")
-@click.option("--name", default=socket.gethostname, help="This machine's name there.  [default: the host's]")
+@click.option("--name", help="This machine's name there.  [default: the host's]")
 @click.option("--slots", type=click.IntRange(1, 10_000), default=1, show_default=True, help="Trials at once.")
 @click.option("--gpus", metavar="LIST", default="auto", show_default=True, help="The GPUs to hand out, such as 0,1.")
 @click.option("--trials-per-gpu", type=click.IntRange(1, 1000), default=1, show_default=True)
@@ -29,7 +29,7 @@ from tunery_cli.service import set_up_service
     "--end-after", metavar="DURATION", help="Keep nothing, and end with its trials once the manager is away this long."
 )
 def agent(
-    address: str, worker: str, name: str, slots: int, gpus: str, trials_per_gpu: int, end_after: str | None
+    address: str, worker: str, name: str | None, slots: int, gpus: str, trials_per_gpu: int, end_after: str | None
 ) -> None:
     """Run a manager's trials on this machine.
 
@@ -50,6 +50,10 @@ def agent(
         settings = LocalSettings.model_validate({"slots": slots, "gpus": gpus, "trials_per_gpu": trials_per_gpu})
     except pydantic.ValidationError as error:
         raise InvalidArgumentError(error.errors()[0]["msg"].removeprefix("Value error, "), "--gpus") from None
+    if not (name or patience):
+        with suppress(OSError):  # `_own_folder` says why.
+            home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    name = name or host.name(home())
     logging.getLogger(Agent.__module__).setLevel(logging.INFO)
     with ExitStack() as parts:
         managers = parse_addresses(address)

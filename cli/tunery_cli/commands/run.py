@@ -1,7 +1,10 @@
 """`tunery run`."""
 
+import signal
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 LOG_LINES = 15
 MOST_BEST = 10
+PAUSE_SECONDS = 5.0
 
 
 @click.command()
@@ -95,19 +99,38 @@ def _start_or_resume(applied: "Applied") -> None:
 
 
 def _interrupt(client: "Client", study: "Study", again: str) -> None:
-    status, stop = study.status(), command_line("stop", study.name, *manager_arguments())
-    if not (client.drives(status) and status.needs_driver):
-        note(f"the study is left as it is; to follow it again: {again}")
-        note(f"to stop it: {stop}")
-        return
+    stop = command_line("stop", study.name, *manager_arguments())
+    with _ignoring_interrupts():
+        status = study.status()
+        if not (client.drives(status) and status.needs_driver):
+            note(f"the study is left as it is; to follow it again: {again}")
+            note(f"to stop it: {stop}")
+            return
+        interrupted = study.pause(interrupt=True)
     try:
-        if interrupted := study.pause(interrupt=True):
+        if interrupted:
             note(f"stopping {trial_list(interrupted)}, to run again on resuming")
         if left := wait_for_jobs(study, interrupted):
             note(f"left running, as not on this machine: {trial_list(left)}; resuming adopts such jobs")
             note(f"to end them: {stop}")
     finally:
         note(f"study `{study.name}` is {study.last_status.state}; to resume it: {again}")
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """A second Ctrl-C must not overtake the first. It counts again after a while, in case the manager hangs."""
+
+    def interrupt_if_late(*_: object) -> None:
+        if time.monotonic() > end:
+            raise KeyboardInterrupt
+
+    end = time.monotonic() + PAUSE_SECONDS
+    before = signal.signal(signal.SIGINT, interrupt_if_late)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _print_summary(study: "Study") -> None:

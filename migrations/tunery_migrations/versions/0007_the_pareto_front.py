@@ -36,4 +36,11 @@ def upgrade() -> None:
             sa.text("UPDATE studies SET best_trial = :best WHERE id = :study"),
             {"best": rows[0]["trial"], "study": study_id},
         )
-    op.execute("ALTER TABLE studies DROP COLUMN front")
+    is_sqlite = connection.dialect.name == "sqlite"
+    last_id = is_sqlite and connection.scalar(sa.text("SELECT seq FROM sqlite_sequence WHERE name = 'studies'"))
+    # SQLite before 3.35 cannot drop a column, so there the table is copied. No id may be given out again.
+    with op.batch_alter_table("studies", table_kwargs={"sqlite_autoincrement": True}) as studies:
+        studies.drop_column("front")
+    if last_id:
+        op.execute("DELETE FROM sqlite_sequence WHERE name = 'studies'")
+        op.execute(f"INSERT INTO sqlite_sequence VALUES ('studies', {int(last_id)})")

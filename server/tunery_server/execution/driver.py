@@ -4,12 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import suppress
 
 from tunery.errors import NotFoundError, UnavailableError
 from tunery_server.config import ManagerSettings
-from tunery_server.execution import gc
+from tunery_server.execution import gc, homes
 from tunery_server.execution.expiry import Expiry
 from tunery_server.execution.ownership import Ownership
 from tunery_server.execution.pool.registry import WorkerPool
@@ -18,7 +18,7 @@ from tunery_server.execution.scheduling.fair_queue import FairQueue
 from tunery_server.execution.scheduling.inputs import CLIENT_LAUNCHED_LOOKAHEAD
 from tunery_server.execution.scheduling.move_trials import TrialMover
 from tunery_server.execution.scheduling.start_trials import StartResult, start_next
-from tunery_server.execution.threads import PeriodicThread
+from tunery_server.execution.threads import PeriodicThread, in_thread
 from tunery_server.search import AlgorithmError
 from tunery_server.store import runs, studies, trials
 from tunery_server.store.engine.lock_breaker import LockBreaker
@@ -59,16 +59,18 @@ class Driver:
         self._pool = pool
         self._settings = settings
         self._drives_all = drives_all
-        self._ownership = Ownership(repository, settings.lease)
-        self._expiry = Expiry(repository)
+        self._ownership = Ownership(repository, settings.lease, pool.home, pool.installation.scope)
+        self._ownership.is_driver = drives_all
+        self._expiry = Expiry(repository, pool.installation.place)
         self._silence = min(MAX_SILENCE, max(settings.lease / 2, 0.5))
         self._lock_breaker = LockBreaker(repository.database, self._silence)
         self._requested: dict[int, frozenset[int] | None] = {}
         """None for a whole study; otherwise the queued trials to run besides its client-launched ones."""
         self._lock = threading.Lock()
         self._wake = threading.Event()
-        self._executor = ThreadPoolExecutor(max_workers=32, thread_name_prefix="scheduler")
+        self._executor = futures.ThreadPoolExecutor(max_workers=32, thread_name_prefix="scheduler")
         self._threads: dict[str, PeriodicThread] = {}
+        self._reconcilers: list[Reconciler] = []
         self._reconciled_since: dict[str, float] = {}
         self._rescheduler = TrialMover(repository, pool.members)
         self._busy: set[int] = set()
@@ -80,9 +82,12 @@ class Driver:
         self._again: set[int] = set()
         """Busy studies that are to be looked at again as soon as they are not."""
         self._stopping = False
+        self._must_register = any(member.host for member in pool.members.values())
 
     def start(self) -> None:
         """What has expired is dealt with before it returns, so that no caller sees a dead driver or a lapsed lease."""
+        if self._drives_all:
+            self._register_home()
         if not self._repository.database.file:
             self._threads["lock breaker"] = PeriodicThread("lock breaker", self._break_locks)
         # On a full disk, studies can still be read.
@@ -128,6 +133,9 @@ class Driver:
             thread.stop()
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
+        # An interrupt may have been stored a moment ago, and its jobs must not run on.
+        cancels = [in_thread(reconciler.send_cancels) for reconciler in self._reconcilers]
+        futures.wait(cancels, max(0, deadline - time.monotonic()))
         self._executor.shutdown(wait=False, cancel_futures=True)
         with suppress(UnavailableError):
             for study_id in list(self._ownership.fences):
@@ -136,8 +144,15 @@ class Driver:
 
     def _request(self, study_id: int, only: frozenset[int] | None) -> None:
         if not self._drives_all and (study_id, only) not in self._requested.items():
+            self._register_home()
             self._requested[study_id] = only
             self._wake.set()
+
+    def _register_home(self) -> None:
+        if self._must_register:
+            with suppress(UnavailableError):
+                homes.register(self._repository.database, self._pool.home)
+                self._must_register = False
 
     def _is_settled(self, study: StudyRecord) -> bool:
         return self._settled.get(study.id) == _situation(study, self._requested.get(study.id))
@@ -165,6 +180,7 @@ class Driver:
         self._ownership.reap()
         self._expiry.catch_up()
         self._expiry.prune()
+        self._expiry.notice_failover()
         return EXPIRY_INTERVAL
 
     def _reschedule(self) -> float:
@@ -226,7 +242,7 @@ class Driver:
         with self._repository.database.read() as tx:
             definition = self._repository.definition(tx, study)
             if study.name is None:
-                return runs.workers_used(tx, study.id)
+                return set() if study.original_scope else runs.workers_used(tx, study.id)
             workers = runs.workers_in_use(tx, study.id) if study.jobs else set()
             client_launched = (
                 trials.waiting(tx, study.id, client_launched=True, limit=CLIENT_LAUNCHED_LOOKAHEAD)
@@ -247,6 +263,7 @@ class Driver:
                 reconciler = Reconciler(
                     member, self._pool, self._repository, self._ownership, self._settings.max_log_size
                 )
+                self._reconcilers.append(reconciler)
                 self._reconciled_since[name] = time.monotonic()
                 self._threads[key] = PeriodicThread(key, reconciler.step, member.wake)
         member.wake.set()
@@ -265,7 +282,7 @@ class Driver:
     def _drive(self, study: StudyRecord, fence: int, workers: frozenset[str]) -> None:
         """In a thread of its own, since it may fit a model or delete many files."""
         try:
-            if study.name is None and not study.jobs:
+            if study.name is None and (study.original_scope or not study.jobs):
                 gc.erase(self._repository, self._pool, study.id)
                 return
             only = self._requested.get(study.id)

@@ -4,8 +4,9 @@ import time
 from contextlib import suppress
 
 from tunery.errors import NotFoundError
-from tunery_server.store import directories, idempotency, studies
+from tunery_server.store import directories, idempotency, installation, studies
 from tunery_server.store.engine import database
+from tunery_server.store.place import Place, postgresql_fact
 from tunery_server.studies.repository import Repository
 
 KEEP_SECONDS = 86400
@@ -14,8 +15,9 @@ PRUNE_BATCH = 2000
 
 
 class Expiry:
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Repository, place: Place) -> None:
         self._repository = repository
+        self._timeline = place.get("timeline")
         self._next_prune = 0.0
 
     def catch_up(self) -> None:
@@ -25,6 +27,15 @@ class Expiry:
         for study_id in due:
             with suppress(NotFoundError), self._repository.transaction(study_id):
                 pass
+
+    def notice_failover(self) -> None:
+        if self._timeline:
+            with self._repository.database.read() as tx:
+                timeline = postgresql_fact(tx, "timeline")
+            if timeline and timeline != self._timeline:
+                with self._repository.database.write() as tx:
+                    installation.note_failover(tx, timeline)
+                self._timeline = timeline
 
     def prune(self) -> None:
         """Forgets old request ids and uploads that no study uses, a little at a time."""

@@ -8,7 +8,7 @@ from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.execution.jobs import reuse_group
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.threads import in_thread
-from tunery_server.store import directories, pareto_front, studies, trials
+from tunery_server.store import directories, pareto_front, purge, studies, tables, trials
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Holder, StudyState, TrialRecord
 from tunery_server.studies import lifecycle
@@ -35,10 +35,10 @@ def trim_outputs(
         kept = [trial for trial in trials.with_outputs(tx, study_id) if not lifecycle.may_run_again(study, trial)]
         surplus = _surplus(kept, set(pareto_front.numbers(tx, study_id)), definition)
     slow = set()
-    for trial in surplus:
+    for trial in filter(study.owns_outputs_of, surplus):
         # One that is in trouble is left for a later pass, so that it delays no other.
         if (member := pool.members.get(trial.worker)) and not (member.health.failure or member.name in slow):
-            key = run_names.outputs_key(definition.spec.name, study.uid, trial.number)
+            key = run_names.outputs_key(definition.spec.name, study.uid, trial.number, trial.timeline)
             removal = in_thread(partial(member.worker.delete_outputs, key))
             try:
                 removal.result(None if member.name == caller else OTHERS_SECONDS)
@@ -78,21 +78,31 @@ def release_environments(repository: Repository, pool: WorkerPool, study_id: int
 
 
 def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
-    """For a deleted study whose jobs are gone. Safe to repeat after a crash: the study's own row goes last."""
+    """For a deleted study whose jobs are gone. Safe to repeat after a crash: the study's own row goes last.
+
+    Of a study that another database has too, it removes only the outputs of the trials that were made here.
+    """
     with repository.database.read() as tx:
         study, _ = repository.find(tx, study_id)
-        folder = run_names.folder_name(repository.definition(tx, study).spec.name, study.uid)
+        name = repository.definition(tx, study).spec.name
         workers = stored_runs.workers_used(tx, study_id)
+        is_shared = bool(study.original_scope) or study.inherited_trials is not None
+        own = list(filter(study.owns_outputs_of, trials.with_outputs(tx, study_id))) if is_shared else []
         sections = [StudySpec.FromString(spec).run for spec in studies.all_specs(tx, study_id)]
     # An upload stays for a day, for whoever knows its digest. Nobody knows that of a snapshot which a manager took.
     snapshots = {run.snapshot.archive for run in sections} - {run.directory_digest for run in sections} - {""}
-    for name in workers & pool.members.keys():
-        pool.members[name].worker.delete_outputs(folder)
-    pool.directories.remove(folder)
-    gone = False
-    while not gone:
-        with repository.database.write() as tx:
-            gone = studies.purge_some(tx, study_id)
-            for digest in snapshots if gone else ():
-                directories.remove_if_unused(tx, digest)
+    for trial in own:
+        if member := pool.members.get(trial.worker):
+            member.worker.delete_outputs(run_names.outputs_key(name, study.uid, trial.number, trial.timeline))
+    if not is_shared:
+        folder = run_names.folder_name(name, study.uid)
+        for worker in workers & pool.members.keys():
+            pool.members[worker].worker.delete_outputs(folder)
+        pool.directories.remove(folder)
+    purge.remove_trials(repository.database, study_id)
+    with repository.database.write() as tx:
+        purge.remove_study(tx, study_id)
+        for digest in snapshots:
+            directories.remove_if_unused(tx, digest)
+    repository.database.shrink([tables.directory_chunks] if snapshots else [])
     repository.announce(study)

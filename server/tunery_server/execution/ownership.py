@@ -2,32 +2,36 @@
 
 import os
 import secrets
-import socket
-import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from tunery.errors import NotFoundError, UnavailableError
-from tunery_server.store import managers, studies
+from tunery import host
+from tunery.clock import AWAKE
+from tunery.errors import FailedPreconditionError, NotFoundError, UnavailableError
+from tunery_server.store import installation, managers, studies
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import ManagerRecord
 from tunery_server.studies import event_log
 from tunery_server.studies.repository import DeposedError, Repository
-from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.studies.transaction import ABSENCE, StudyTransaction
 
 GRACE_AFTER_OUTAGE = 3.0
 """No manager could renew its lease while the database was away."""
 
 
 class Ownership:
-    def __init__(self, repository: Repository, lease: float) -> None:
+    def __init__(self, repository: Repository, lease: float, home: Path, scope: str) -> None:
         self._repository = repository
         self._lease = lease
-        self._host = socket.gethostname()
-        self._pid_space = _pid_space()
-        self._grace_end = 0.0
+        self._host = host.name(home)
+        self._pid_space = host.pid_space()
+        self._scope = scope
+        self._grace_end = self._renew_time = 0.0
+        self.is_driver = False
+        """False while it has only been asked to read, and so may cancel no job."""
         self.id = f"{self._host}:{os.getpid()}:{secrets.token_hex(4)}"
         self.fences: dict[int, int] = {}
         """The studies that this manager believes it drives. Each write finds out whether it still does."""
@@ -37,11 +41,15 @@ class Ownership:
             study = transaction.study
             if study.driver not in (None, self.id):
                 return False
+            if (stored := installation.find(transaction.sql)) and stored.scope != self._scope:
+                raise FailedPreconditionError("the database has been promoted or replaced; start this manager again")
             # In the same transaction, so that a study's driver always has a lease that can run out.
             self._put_lease(transaction.sql, transaction.now)
             study.driver = self.id
             study.fence += 1
-        self.fences[study_id] = study.fence
+        if not self.fences:
+            self._renew_time = transaction.now
+        self.fences[study_id], self.is_driver = study.fence, True
         return True
 
     def release(self, study_id: int) -> None:
@@ -49,23 +57,38 @@ class Ownership:
             suppress(NotFoundError, DeposedError),
             self._repository.transaction(study_id, fence=self.fences[study_id]) as transaction,
         ):
+            transaction.excuse_absence(self._renew_time)
             _disown(transaction, transaction.now)
         del self.fences[study_id]
 
     def renew(self) -> None:
-        if self.fences:
+        if not self.fences:
+            return
+        with self._repository.database.write() as tx:
+            now = database.now(tx)
+            if not (was_absent := now > self._renew_time + ABSENCE):
+                self._put_lease(tx, now)
+        if was_absent:
+            # Before the next renewal, which leaves no sign of it.
+            for study_id, fence in list(self.fences.items()):
+                with (
+                    suppress(NotFoundError, DeposedError),
+                    self._repository.transaction(study_id, fence=fence, catch_up=False) as transaction,
+                ):
+                    transaction.excuse_absence(self._renew_time)
             with self._repository.database.write() as tx:
-                self._put_lease(tx, database.now(tx))
+                self._put_lease(tx, now := database.now(tx))
+        self._renew_time = now
 
     def reap(self) -> None:
         """Frees the studies of managers that have died or fallen silent."""
         try:
             with self._repository.database.read() as tx:
                 others = [manager for manager in managers.every(tx) if manager.id != self.id]
-                now = database.now(tx) if others and time.monotonic() >= self._grace_end else 0
+                now = database.now(tx) if others and AWAKE.now() >= self._grace_end else 0
                 gone = [(m, studies.driven_by(tx, m.id)) for m in others if m.expire_time < now or self._is_dead(m)]
         except UnavailableError:
-            self._grace_end = time.monotonic() + min(GRACE_AFTER_OUTAGE, self._lease)
+            self._grace_end = AWAKE.now() + min(GRACE_AFTER_OUTAGE, self._lease)
             raise
         for manager, study_ids in gone:
             for study_id in study_ids:
@@ -95,7 +118,7 @@ class Ownership:
 
     def _is_dead(self, manager: ManagerRecord) -> bool:
         """Only where that is certain. A pid that has been reused just leaves it to the lease."""
-        if (manager.host, manager.pid_space) != (self._host, self._pid_space):
+        if manager.pid_space != self._pid_space:
             return False
         try:
             return psutil.Process(manager.pid).status() == psutil.STATUS_ZOMBIE
@@ -108,9 +131,3 @@ def _disown(transaction: StudyTransaction, last_alive: float) -> None:
         transaction.stop_clock(last_alive)
     transaction.study.driver = None
     transaction.study.fence += 1
-
-
-def _pid_space() -> str:
-    with suppress(OSError):
-        return os.readlink("/proc/self/ns/pid")
-    return ""

@@ -15,15 +15,16 @@ import sqlalchemy as sa
 
 import tunery_migrations
 from tunery.errors import AlreadyExistsError, FailedPreconditionError, InvalidArgumentError, NotFoundError, hint
-from tunery_server.store import backup_file, directories, schema, studies, tables
+from tunery_server.store import backup_file, directories, installation, schema, studies, tables
 from tunery_server.store.engine import database, outages
 from tunery_server.store.engine.database import Database, Transaction, Upsert
 from tunery_server.store.engine.group_commit import driver_of
+from tunery_server.store.place import place_of
 
 Row = dict[str, Any]
 
-_NOT_OF_A_STUDY = {"installation", "managers", "requests", "tokens", "directory_uploaders"}
-_MADE_BY_ANY_MANAGER = {"installation", "managers", "requests"}
+_MADE_BY_ANY_MANAGER = {"installation", "managers", "homes", "requests", "ended_sessions"}
+_NOT_OF_A_STUDY = _MADE_BY_ANY_MANAGER | {"tokens", "directory_uploaders"}
 
 
 class TableScope(enum.Enum):
@@ -57,8 +58,8 @@ def back_up(source: Database, target: Path, *, overwrite: bool) -> None:
                     put(table, rows)
 
 
-def restore(file: Path, target: Database) -> int:
-    """In one transaction. Returns the number of studies."""
+def restore(file: Path, target: Database, *, promote: bool = False) -> int:
+    """In one transaction. Returns the number of studies. Unless promoted, the database is then a copy."""
     with backup_file.open_upgraded(file, is_study=False) as source:
         schema.prepare(target)
         with target.write() as tx, _refusing_bad_rows(file):
@@ -75,6 +76,9 @@ def restore(file: Path, target: Database) -> int:
                 if (column := table.autoincrement_column) is not None and not target.file:
                     sequence = sa.func.pg_get_serial_sequence(table.name, column.name)
                     tx.execute(sa.select(sa.func.setval(sequence, sa.func.max(column))))
+            installation.settle(tx, place_of(target, tx), is_backup=True)
+            if promote:
+                installation.promote(tx)
             return tx.execute(sa.select(sa.func.count(tables.studies.c.name))).scalar_one()
 
 
@@ -117,7 +121,8 @@ def insert_study(tx: Transaction, source: Transaction, file: Path, study: Row, r
     digests = set()
     with _refusing_bad_rows(file):
         values = {column: value for column, value in study.items() if column != "id"}
-        study_id: int = tx.execute(sa.insert(tables.studies).returning(tables.studies.c.id), values).scalar_one()
+        tx.execute(sa.insert(tables.studies), values)
+        study_id: int = tx.execute(sa.select(tables.studies.c.id).filter_by(name=study["name"])).scalar_one()
         for table in tables.metadata.tables.values():
             if table is tables.studies or (kind := scope_of(table)) == TableScope.INSTALLATION:
                 continue

@@ -8,11 +8,12 @@ from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import StudyState, TrialState
 from tunery_server.store.tables import studies
 
+_IS_UNDRIVEN = studies.c.needs_driver & studies.c.driver.is_(None)
 _BY_STATE = (
     sa.select(
         studies.c.state,
         sa.func.count().label("studies"),
-        sa.func.count().filter(studies.c.needs_driver, studies.c.driver.is_(None)).label("undriven"),
+        sa.func.count(sa.case((_IS_UNDRIVEN, 1))).label("undriven"),
         *(sa.func.sum(studies.c[state.value]).label(state.value) for state in TrialState),
     )
     .where(studies.c.name.is_not(None))

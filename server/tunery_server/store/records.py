@@ -105,6 +105,12 @@ class StudyRecord(Record):
     owner: str
     """The name of the token that made it."""
     source: str
+    original_scope: str
+    """Set in a copy of the database whose managers run this study, and have this scope. Here it is then read-only."""
+    timeline: str
+    """Drawn anew whenever the study is restored or imported, after which it gives out numbers that it has used."""
+    inherited_trials: int | None
+    """Set where another database has the study too. The outputs of this many trials, and its folder, are that one's."""
     revision: int
     version: int
     """Counts the transactions that changed it. A trial holds the version that changed it last."""
@@ -168,6 +174,9 @@ class StudyRecord(Record):
         """Whether any trial has one, even one that breaks a constraint."""
         return bool(self.best_trial or self.succeeded)
 
+    def owns_outputs_of(self, trial: "TrialRecord") -> bool:
+        return not self.original_scope and trial.number > (self.inherited_trials or 0)
+
     def active_time_at(self, now: float) -> float:
         return self.active_time + (0 if self.clock_start is None else max(0, now - self.clock_start))
 
@@ -181,6 +190,8 @@ class TrialRecord(Record):
     """The key of the point that it takes up. Empty once it is abandoned."""
     revision: int
     create_time: float
+    timeline: str = ""
+    """Its study's, when it was made."""
     version: int = 0
     state: str = TrialState.PENDING
     message: str = ""
@@ -333,6 +344,17 @@ class ManagerRecord:
     host: str
     pid: int
     pid_space: str
-    """Containers can share a host name and yet not see each other's processes."""
     renew_time: float
     expire_time: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class HomeRecord:
+    """Where a manager keeps, or kept, its local jobs."""
+
+    pid_space: str
+    pid: int
+    start_time: float
+    """Of its process, since a pid is used again."""
+    host: str
+    path: str

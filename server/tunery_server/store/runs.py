@@ -13,6 +13,8 @@ from tunery_server.store.tables import runs, studies, trials
 
 _ROWS = Rows(runs, RunRecord)
 _IS_OPEN = runs.c.open == sa.true()
+_IS_OWN = studies.c.original_scope == ""
+"""In a copy of a database, the open runs of a read-only study are the original's."""
 _OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindparam("of_trial"))
 _ONE = Prepared(sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run")))
 _OPEN = (
@@ -24,12 +26,15 @@ _OPEN = (
     )
     .join(trials, sa.and_(trials.c.study_id == runs.c.study_id, trials.c.number == runs.c.trial))
     .join(studies, studies.c.id == runs.c.study_id)
-    .where(_IS_OPEN)
+    .where(_IS_OPEN, _IS_OWN)
 )
 _ON_WORKER = _OPEN.where(runs.c.worker == sa.bindparam("name"))
 _UNSTARTED = _OPEN.where(runs.c.start_time.is_(None), runs.c.state != RunState.ENDED)
-_CLAIMS = sa.select(runs.c.machine, runs.c.gpus).where(
-    _IS_OPEN, runs.c.worker == sa.bindparam("name"), runs.c.host == sa.bindparam("on"), runs.c.has_slot
+_CLAIMS = (
+    sa.select(runs.c.machine, runs.c.gpus)
+    .join(studies, studies.c.id == runs.c.study_id)
+    .where(_IS_OPEN, _IS_OWN, runs.c.has_slot)
+    .where(runs.c.worker == sa.bindparam("name"), runs.c.host == sa.bindparam("on"))
 )
 # The sum keeps the planner on the index of open runs, which are few, and off the study's, which may be many.
 _OPEN_IN_STUDY = sa.select(runs).where(_IS_OPEN, runs.c.study_id + 0 == sa.bindparam("study"))
@@ -64,6 +69,10 @@ def open_in_study(tx: Transaction, study_id: int) -> list[RunRecord]:
 
 def open_on_worker(tx: Transaction, worker: str) -> list[OpenRun]:
     return [OpenRun(**row) for row in tx.execute(_ON_WORKER, {"name": worker}).mappings()]
+
+
+def any_on_host(tx: Transaction, host: str) -> bool:
+    return tx.execute(_OPEN.where(runs.c.host == host).limit(1)).first() is not None
 
 
 def unstarted(tx: Transaction) -> list[OpenRun]:

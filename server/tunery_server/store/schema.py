@@ -1,46 +1,36 @@
-"""Brings a database to the version that this code reads."""
+"""Brings a database to the version that this code reads, and notices if it has been copied."""
 
-import secrets
-from dataclasses import dataclass, field
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 import tunery_migrations
-from tunery.errors import FailedPreconditionError
-from tunery_server.store import tables
+from tunery.errors import FailedPreconditionError, UnavailableError
+from tunery_server.store import installation, tables
 from tunery_server.store.engine.database import Database, Transaction, lock
+from tunery_server.store.installation import Installation
+from tunery_server.store.place import Move, Place, move_between, place_of
 
 STUDY_FILE_ID = int.from_bytes(b"tnry")
 """The application id in the header of an exported study."""
 
 
-@dataclass(frozen=True)
-class Installation:
-    """What all managers of one database share."""
-
-    scope: str
-    """Tells their jobs from those of another database on the same worker."""
-    signing_key: bytes = field(repr=False)
-    """Trials' tokens are derived from it."""
-
-
 def prepare(database: Database) -> Installation:
     """Safe when several managers start at once. A database of a newer version is refused untouched."""
-    name = f"the database {database.name}"
     with database.read() as tx:
         if database.file and tx.exec_driver_sql("PRAGMA application_id").scalar() == STUDY_FILE_ID:
             raise FailedPreconditionError(f"{database.file} is an exported study; it is for `tunery import`")
-        # A backup that was put in the database's place has no write-ahead log yet.
-        lacks_wal = database.file and tx.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
-        if stored_version(tx, name) == tunery_migrations.HEAD and not lacks_wal:
-            return _installation(tx)
-    if database.file:
-        _use_wal(database)
-    with database.write() as tx:
-        lock(tx, "schema")
-        stored_version(tx, name)
-        tunery_migrations.upgrade(tx)
-        return _installation(tx)
+        is_current, lacks_wal = _version(database, tx) == tunery_migrations.HEAD, _lacks_wal(database, tx)
+        found, place = installation.find(tx) if is_current else None, place_of(database, tx)
+    if lacks_wal:
+        return _begin_using_file(database, place)
+    if found is None or move_between(found.place, place) is not Move.NONE:
+        return _upgrade(database, place)
+    if found.place != place:
+        # On a full disk, studies can still be read.
+        with suppress(UnavailableError):
+            return _upgrade(database, place)
+    return found
 
 
 def stored_version(tx: Transaction, name: str) -> str | None:
@@ -63,17 +53,34 @@ def stored_version(tx: Transaction, name: str) -> str | None:
     return version
 
 
-def _use_wal(database: Database) -> None:
-    """The switch ignores SQLite's busy time-out, so managers take turns by a lock of their own."""
+def _version(database: Database, tx: Transaction) -> str | None:
+    return stored_version(tx, f"the database {database.name}")
+
+
+def _lacks_wal(database: Database, tx: Transaction) -> bool:
+    return bool(database.file) and tx.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
+
+
+def _begin_using_file(database: Database, place: Place) -> Installation:
+    """A file with no write-ahead log is new, or is a backup that someone has put in a database's place."""
     import filelock
 
-    with filelock.FileLock(f"{database.file}.lock"), database.read() as tx:
-        tx.exec_driver_sql("PRAGMA journal_mode = WAL")
+    # The switch ignores SQLite's busy time-out, so managers take turns by a lock of their own.
+    with filelock.FileLock(f"{database.file}.lock"):
+        with database.read() as tx:
+            is_backup = _version(database, tx) is not None and _lacks_wal(database, tx)
+        # First, so that after a crash it is still known for a backup.
+        settled = _upgrade(database, place, is_backup=True) if is_backup else None
+        with database.read() as tx:
+            # It takes effect only in an empty file, which can then give the room of deleted studies back.
+            tx.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
+            tx.exec_driver_sql("PRAGMA journal_mode = WAL")
+    return settled or _upgrade(database, place)
 
 
-def _installation(tx: Transaction) -> Installation:
-    if row := tx.execute(sa.select(tables.installation)).first():
-        return Installation(row.scope, row.signing_key)
-    made = Installation(secrets.token_hex(6), secrets.token_bytes(32))
-    tx.execute(sa.insert(tables.installation), vars(made))
-    return made
+def _upgrade(database: Database, place: Place, *, is_backup: bool = False) -> Installation:
+    with database.write() as tx:
+        lock(tx, "schema")
+        if _version(database, tx) != tunery_migrations.HEAD:
+            tunery_migrations.upgrade(tx)
+        return installation.settle(tx, place, is_backup=is_backup)

@@ -20,15 +20,15 @@ _FIND = {
     for kind, column in ((str, studies.c.name), (int, studies.c.id))
     for locked in (False, True)
 }
+_IS_OWN = studies.c.original_scope == ""
 _IN_NEED = (
     sa.select(studies)
-    .where(studies.c.needs_driver == sa.true())
+    .where(studies.c.needs_driver == sa.true(), sa.or_(_IS_OWN, studies.c.name.is_(None)))
     .order_by(studies.c.jobs, studies.c.update_time, studies.c.id)
 )
 _SET_APPLIED = Upsert(applied_specs, "spec")
 _ADD_FETCH_FOLDER = Upsert(tables.fetch_folders)
 _SET_EARLIER = Upsert(earlier_results, "results")
-_PURGE_BATCH = 20
 
 
 def find(tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyRecord, float] | None:
@@ -44,8 +44,8 @@ def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float, own
         if not column.nullable and not column.primary_key
     }
     given = {"uid": uid, "name": name, "owner": owner, "source": source, "create_time": now, "update_time": now}
-    statement = sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE}).returning(studies)
-    return _ROWS.load(tx.execute(statement).one())
+    tx.execute(sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE}))
+    return _ROWS.load(tx.execute(sa.select(studies).filter_by(name=name)).one())
 
 
 def save(tx: Transaction, study: StudyRecord) -> None:
@@ -72,7 +72,7 @@ def driven_by(tx: Transaction, manager: str) -> list[int]:
 
 
 def due(tx: Transaction, now: float) -> list[int]:
-    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.due_time <= now)))
+    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.due_time <= now, _IS_OWN)))
 
 
 def spec(tx: Transaction, study_id: int, revision: int) -> bytes | None:
@@ -122,25 +122,3 @@ def started_from(tx: Transaction, source: StudyRecord) -> list[StudyRecord]:
     """The studies that hold a copy of this one's results."""
     holders = sa.select(earlier_results.c.study_id).where(earlier_results.c.source_uid == source.uid)
     return _ROWS.load_all(tx.execute(sa.select(studies).where(studies.c.id.in_(holders), studies.c.name.is_not(None))))
-
-
-def purge_some(tx: Transaction, study_id: int) -> bool:
-    """Removes the first few trials of a deleted study or, when none is left, the study. True when it is gone."""
-    trials = tables.trials
-    first = tx.scalar(sa.select(sa.func.min(trials.c.number)).where(trials.c.study_id == study_id))
-    if first is None:
-        for table in (
-            specs,
-            applied_specs,
-            earlier_results,
-            tables.directory_uses,
-            tables.environments,
-            tables.fetch_folders,
-        ):
-            tx.execute(sa.delete(table).where(table.c.study_id == study_id))
-        tx.execute(sa.delete(studies).where(studies.c.id == study_id))
-        return True
-    for table in tables.points, tables.log_chunks, tables.replica_logs, tables.runs, tables.pareto_front:
-        tx.execute(sa.delete(table).where(table.c.study_id == study_id, table.c.trial < first + _PURGE_BATCH))
-    tx.execute(sa.delete(trials).where(trials.c.study_id == study_id, trials.c.number < first + _PURGE_BATCH))
-    return False

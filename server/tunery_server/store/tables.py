@@ -43,6 +43,17 @@ installation = sa.Table(
     metadata,
     sa.Column("scope", sa.Text, primary_key=True),
     *_required(sa.LargeBinary, "signing_key"),
+    *_required(Json, "place"),
+    *_required(sa.Text, "original_scope"),
+)
+
+homes = sa.Table(
+    "homes",
+    metadata,
+    *_required(sa.Text, "pid_space", "host", "path"),
+    *_required(sa.Integer, "pid"),
+    *_required(sa.Double, "start_time"),
+    sa.PrimaryKeyConstraint("pid_space", "pid"),
 )
 
 managers = sa.Table(
@@ -59,7 +70,9 @@ studies = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure", "owner"),
+    *_required(sa.Text, "original_scope", "timeline"),
     *_optional(sa.Text, "name", "driver"),
+    *_optional(sa.Integer, "inherited_trials"),
     *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
     *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
     *_required(sa.Integer, "queued", "client_launched", "failed_outside", "abandoned", "corrections", "best_trial"),
@@ -113,7 +126,7 @@ trials = sa.Table(
     *_required(sa.Integer, "study_id", "number", "revision", "run", "failed_runs", "lost_runs"),
     *_required(sa.BigInteger, "version"),
     *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
-    *_required(sa.Text, "note"),
+    *_required(sa.Text, "note", "timeline"),
     *_required(Json, "parameters", "metrics", "series", "notes", "suggested", "code"),
     *_optional(sa.Integer, "parent"),
     *_required(sa.LargeBinary, "point"),
@@ -260,4 +273,11 @@ tokens = sa.Table(
     *_required(Json, "workers"),
     *_required(sa.Double, "create_time"),
     sa.Index("tokens_by_digest", "digest", unique=True),
+)
+
+ended_sessions = sa.Table(
+    "ended_sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.Double, "expire_time"),
 )

@@ -1,5 +1,6 @@
 """Which client holds a trial, and what happens when it falls silent."""
 
+from tunery.clock import AWAKE
 from tunery.errors import FailedPreconditionError
 from tunery_server.store import trials
 from tunery_server.store.records import Holder, StudyState, TrialRecord, TrialState
@@ -20,10 +21,12 @@ def lapse(transaction: StudyTransaction) -> None:
     expiries = []
     for trial in transaction.track(trials.leased(transaction.sql, transaction.study.id)):
         assert trial.lease_expiry is not None
-        if trial.lease_expiry > transaction.now:
-            expiries.append(trial.lease_expiry)
-            continue
         lease = trial.lease
+        # No client could renew its lease with a manager that was frozen or asleep.
+        expiry = trial.lease_expiry + AWAKE.paused_in_last(transaction.now - trial.lease_expiry + (lease or 0))
+        if expiry > transaction.now:
+            expiries.append(expiry)
+            continue
         lose_run(transaction, trial, "its client's lease lapsed")
         # Kept, to mark a run that its client may still take up again.
         trial.lease = lease

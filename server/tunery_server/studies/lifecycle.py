@@ -1,14 +1,18 @@
 """Pauses, resumes, stops and deletes studies."""
 
 from tunery_server.store import runs
+from tunery_server.store.engine.reserve import use_reserve
 from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
 
+INTERRUPTED = "interrupted; waiting to run again"
+
 
 def pause(transaction: StudyTransaction, *, interrupt: bool) -> list[int]:
     """Returns the trials that were interrupted. A study that has ended stays as it is."""
+    use_reserve(transaction.sql)
     study = transaction.study
     if study.ended:
         return []
@@ -17,6 +21,9 @@ def pause(transaction: StudyTransaction, *, interrupt: bool) -> list[int]:
     for run in map(transaction.track_run, runs.open_in_study(transaction.sql, study.id) if interrupt else ()):
         if run.host and run_state_machine.apply(run, CancelAsked(Cancel.INTERRUPT)):
             interrupted.append(run.trial)
+            # At once, since whoever interrupts may not wait for the job's end.
+            if not (trial := transaction.trial(run.trial)).ended:
+                transaction.queue(trial, INTERRUPTED)
     return sorted(interrupted)
 
 
@@ -31,7 +38,7 @@ def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
     if rerun and study.state == StudyState.STOPPED:
         for trial in transaction.in_states(TrialState.STOPPED):
             if may_run_again(study, trial) and transaction.definition.space.contains(trial.parameters):
-                transaction.start_over(trial, "interrupted; waiting to run again")
+                transaction.start_over(trial, INTERRUPTED)
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.
         study.exhausted = False
@@ -40,12 +47,14 @@ def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
 
 
 def stop(transaction: StudyTransaction, reason: str) -> None:
+    use_reserve(transaction.sql)
     if not transaction.study.ended:
         transaction.end_study(StudyState.STOPPED, one_line(reason) or "stopped by hand")
 
 
 def delete(transaction: StudyTransaction) -> None:
     """Frees the name. The study's driver removes its jobs, then its outputs, then its rows."""
+    use_reserve(transaction.sql)
     transaction.end_study(StudyState.STOPPED, "deleted")
     for run in map(transaction.track_run, runs.open_in_study(transaction.sql, transaction.study.id)):
         run_state_machine.apply(run, CancelAsked(Cancel.STOP))

@@ -3,20 +3,25 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tunery.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, hint
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, PermissionDeniedError, hint
 from tunery.v1.spec_pb2 import StudySpec
-from tunery_server.store import idempotency, studies, trials
+from tunery_server.store import idempotency, managers, studies, trials
 from tunery_server.store.engine.database import Database, Transaction
-from tunery_server.store.records import StudyRecord, TrialRecord
+from tunery_server.store.engine.reserve import Share, use_reserve
+from tunery_server.store.records import StudyRecord, StudyState, TrialRecord
 from tunery_server.studies import event_log, leases
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction, no_such_trial
+from tunery_server.tokens import timeline_uid
 
 CACHED_DEFINITIONS = 1024
+READ_ONLY = (
+    "read-only, since this database is a copy of the one that runs it; if the copy replaces that, run `tunery promote`"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,20 @@ def not_yours(study: str, owner: str, caller: str) -> PermissionDeniedError:
     return PermissionDeniedError(f"study `{study}` belongs to `{owner}`, and this token is `{caller}`")
 
 
+def refuse_read_only(study: StudyRecord) -> None:
+    if study.original_scope and study.name is not None:
+        raise FailedPreconditionError(f"study `{study.name}` is {READ_ONLY}")
+
+
+def refuse_undone(study: StudyRecord, trial: TrialRecord, uid: str) -> None:
+    """A caller from before a restore may hold a trial of this number, with other parameters."""
+    if uid and study.timeline and trial.timeline == study.timeline and uid != timeline_uid(study.uid, study.timeline):
+        raise NotFoundError(
+            f"study `{study.name}` has been restored to an earlier state, and the number {trial.number} given to a "
+            "new trial; get that one, and send its `study_uid`"
+        )
+
+
 def default_seed(uid: str) -> int:
     return int(uid[:15], 16)
 
@@ -62,7 +81,7 @@ class Repository:
     def find(self, tx: Transaction, key: str | int, *, lock: bool = False, uid: str = "") -> tuple[StudyRecord, float]:
         """The study of this name or id, and the database's time. A `uid` rules out a later study of the name."""
         if found := studies.find(tx, key, lock=lock):
-            if uid and uid != found[0].uid:
+            if uid and uid.partition("-")[0] != found[0].uid:
                 raise NotFoundError(f"study `{key}` has been deleted, and its name given to a new one; get that one")
             return found
         if isinstance(key, int):
@@ -75,6 +94,7 @@ class Repository:
         study, _ = self.find(tx, key, uid=uid)
         if (trial := trials.find(tx, study.id, number)) is None:
             raise no_such_trial(study, number)
+        refuse_undone(study, trial, uid)
         return study, trial
 
     def definition(self, tx: Transaction, study: StudyRecord, revision: int = 0) -> Definition:
@@ -99,11 +119,14 @@ class Repository:
         request: Request | None = None,
         *,
         uid: str = "",
+        trials_meant: Iterable[int] = (),
         fence: int | None = None,
         catch_up: bool = True,
+        deletes: bool = False,
     ) -> Iterator[StudyTransaction]:
         """One transaction on the study of this name or id, or on the one that `key` makes in it.
 
+        `uid` is the `study_uid` of a call on `trials_meant`.
         With `catch_up`, leases and deadlines that have run out take effect first.
         Raises `Repeated` for a request that was carried out before, and `DeposedError` for a stale fence.
         """
@@ -118,9 +141,17 @@ class Repository:
             self.refuse_stranger(study, request)
             if fence is not None and fence != study.fence:
                 raise DeposedError
+            if not deletes:
+                refuse_read_only(study)
             before = study.stored
+            if study.state == StudyState.STOPPED:
+                use_reserve(tx, Share.ALL if study.name is None else Share.PART)
             transaction = StudyTransaction(tx, study, now, lambda revision: self.definition(tx, study, revision))
+            for number in trials_meant if study.timeline else ():
+                refuse_undone(study, transaction.trial(number), uid)
             if catch_up and study.due_time is not None and study.due_time <= now:
+                if study.driver and (driver := managers.find(tx, study.driver)):
+                    transaction.excuse_absence(driver.renew_time)
                 # While the database fails, no client can renew its lease.
                 may_lapse = time.monotonic() >= self._grace_end and not self.database.outages.present
                 if study.next_lapse is not None and may_lapse:

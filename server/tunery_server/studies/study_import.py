@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from tunery.v1.spec_pb2 import StudySpec
-from tunery_server.store import backup, backup_file, schema
+from tunery_server.store import backup, backup_file, installation, schema
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.database import Database
 from tunery_server.store.records import StudyRecord, StudyState
@@ -28,7 +28,12 @@ def import_study(database: Database, file: Path, name: str | None = None) -> tup
     with backup_file.open_upgraded(file, is_study=True) as source:
         exported = backup.exported_study(source, file)
         is_copy = name not in (None, exported["name"])
-        study = exported | {"name": name, "uid": uuid.uuid4().hex} if is_copy else exported
+        if is_copy:
+            study = exported | {"name": name, "uid": uuid.uuid4().hex, "inherited_trials": None, "timeline": ""}
+        else:
+            # The first study may go on to give out the same numbers, and its folders are on the same workers.
+            study = exported | {"inherited_trials": exported["total"], "timeline": installation.new_timeline()}
+        study["original_scope"] = ""
 
         def respec(data: bytes) -> bytes:
             try:

@@ -27,6 +27,8 @@ from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.spec.definition import Definition
 
 MAX_MESSAGE = 500
+ABSENCE = 3.0
+"""A driver renews its lease every second, and is absent once it has not for this long."""
 
 
 def one_line(text: str) -> str:
@@ -126,6 +128,7 @@ class StudyTransaction:
             revision=study.revision,
             create_time=self.now,
             origin=origin,
+            timeline=study.timeline,
         )
         self._trials[trial.number], self._counted[trial.number] = trial, ()
         self.new_points.add(trial.point)
@@ -249,6 +252,11 @@ class StudyTransaction:
 
     def stop_clock(self, at: float) -> None:
         self.study.active_time, self.study.clock_start = self.study.active_time_at(at), None
+
+    def excuse_absence(self, last_alive: float) -> None:
+        """Time for which its driver has been frozen, asleep or cut off does not count toward `max_duration`."""
+        if self.definition.launch and self.now > last_alive + ABSENCE:
+            self.stop_clock(last_alive)
 
     def settle(self) -> None:
         """Brings the study's state in line with its trials and its limits. Safe to repeat."""

@@ -24,7 +24,8 @@ from tunery_server.store import backup as backups
 from tunery_server.store import environments, studies, tables
 from tunery_server.store.engine.database import Database
 
-STAYING = {"installation", "managers", "requests", "tokens", "directory_uploaders"}
+STAYING = {"installation", "managers", "homes", "requests", "tokens", "ended_sessions", "directory_uploaders"}
+OF_THE_COPY = ("id", "study_id", "timeline", "inherited_trials")
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def rows(location, name):
         for table in tables.metadata.tables.values():
             if table.name not in STAYING:
                 mine = [column == study_id for column in table.c if column.name in ("id", "study_id")]
-                others = [column for column in table.c if column.name not in ("id", "study_id")]
+                others = [column for column in table.c if column.name not in OF_THE_COPY]
                 found[table.name] = sorted(map(repr, tx.execute(sa.select(*others).where(*mine))))
         return found
 
@@ -71,6 +72,11 @@ def views(manager, name):
             replies += [method(study=name, trial=number) for method in (raw.GetTrial, raw.GetMetrics)]
             replies += raw.StreamLogs(study=name, trial=number)
         replies += raw.WatchStudy(study=name)
+    for reply in replies:
+        for field, value in reply.ListFields():
+            if field.message_type and field.message_type.name == "Trial":
+                for trial in value if field.is_repeated else [value]:
+                    trial.study_uid = trial.study_uid.partition("-")[0]
     return [reply.SerializeToString(deterministic=True) for reply in replies]
 
 

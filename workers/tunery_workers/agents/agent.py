@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tunery.artifacts.archive import unpack
+from tunery.clock import AWAKE
 from tunery.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from tunery.transport import tls
 from tunery.transport.backoff import Backoff
@@ -59,7 +60,7 @@ class Agent:
         """The local worker is for one thread at a time."""
         self._instance = uuid.uuid4().hex
         self._unstarted: dict[str, JobStatus] = {}
-        self._last_answer = time.monotonic()
+        self._last_answer = AWAKE.now()
 
     def run(self, stopping: threading.Event, patience: float | None) -> None:
         """Until `stopping` is set. Raises `UnavailableError` once no manager has answered for `patience` seconds."""
@@ -87,7 +88,7 @@ class Agent:
     def _sync_with(self, manager: _ManagerConnection, stopping: threading.Event, patience: float | None) -> None:
         backoff = Backoff(RETRY_SECONDS, RETRY_SECONDS)
         while not stopping.is_set():
-            began = time.monotonic()
+            began = AWAKE.now()
             manager.wake.clear()
             try:
                 with self._lock:
@@ -97,7 +98,7 @@ class Agent:
                 with self._lock:
                     self._carry_out(orders, manager.connection)
             except (UnavailableError, WorkerError) as error:
-                if patience is not None and time.monotonic() > self._last_answer + patience:
+                if patience is not None and AWAKE.now() > self._last_answer + patience:
                     raise UnavailableError(str(error)) from None
                 if not backoff.failures:
                     log.warning("%s", error)
@@ -105,14 +106,14 @@ class Agent:
                 continue
             if backoff.failures:
                 log.info("connected to %s", manager.connection.endpoint.address)
-            self._last_answer = time.monotonic()
+            self._last_answer = AWAKE.now()
             backoff.reset()
             is_behind = any(
                 len(job.log) > BUSY_LOG_BYTES or (job.name in orders.log_offsets and JobState(job.state).ended)
                 for job in request.jobs
             )
             if not (is_behind or orders.clean_up):
-                manager.wake.wait(max(began + SYNC_INTERVAL - time.monotonic(), SYNC_INTERVAL if orders.start else 0))
+                manager.wake.wait(max(began + SYNC_INTERVAL - AWAKE.now(), SYNC_INTERVAL if orders.start else 0))
 
     def _report(self, offsets: Mapping[str, int]) -> pb.SyncAgentRequest:
         statuses, (machine,) = self._unstarted | self._local.poll(), self._local.machines()
@@ -122,6 +123,7 @@ class Agent:
             instance=self._instance,
             slots=self._local.settings.slots or 1,
             gpus=machine.gpus,
+            gpus_problem=machine.gpus_problem,
             trials_per_gpu=machine.trials_per_gpu,
             outputs=str(self._home / "outputs"),
         )

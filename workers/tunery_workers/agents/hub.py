@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 
+from tunery.clock import AWAKE
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.agents.transfers import Transfer
@@ -88,7 +89,7 @@ class Hub:
     def silences(self) -> dict[str, float]:
         """By agent, the seconds since it was heard from."""
         with self._changed:
-            return {name: time.monotonic() - tracked.seen for name, tracked in self._agents.items()}
+            return {name: AWAKE.now() - tracked.seen for name, tracked in self._agents.items()}
 
     def machines(self) -> list[Machine]:
         with self._changed:
@@ -149,7 +150,14 @@ class Hub:
             jobs = {name: dict(tracked.jobs) for name, tracked in self._agents.items()}
             given_up = set(self._given_up)
         # Asked second: a run is stored before its job is made.
-        wanted = set(open_jobs()) - given_up if any(jobs.values()) else set()
+        try:
+            wanted = set(open_jobs()) - given_up if any(jobs.values()) else set()
+        except UnavailableError:
+            # With no database, the manager cannot check an agent's token, so the silence is not the agent's.
+            with self._changed:
+                for tracked in self._agents.values():
+                    tracked.seen = max(tracked.seen, AWAKE.now() - 2 * LONG_POLL_SECONDS)
+            raise
         clear = set(jobs)
         with self._changed:
             for agent, own in jobs.items():
@@ -223,16 +231,17 @@ class Hub:
             name=request.name,
             slots=request.slots,
             gpus=tuple(request.gpus),
+            gpus_problem=request.gpus_problem,
             trials_per_gpu=max(request.trials_per_gpu, 1),
         )
         tracked = self._agents.setdefault(request.name, _TrackedAgent(machine=machine))
         if request.instance != tracked.instance:
-            if tracked.instance and time.monotonic() < tracked.seen + 2 * LONG_POLL_SECONDS:
+            if tracked.instance and AWAKE.now() < tracked.seen + 2 * LONG_POLL_SECONDS:
                 # An agent that has been restarted tries again, and gets in.
                 raise UnavailableError(f"the name `{request.name}` is another agent's; choose one with --name")
             tracked.instance = request.instance
             self._notify()
-        tracked.machine, tracked.outputs, tracked.seen = machine, request.outputs, time.monotonic()
+        tracked.machine, tracked.outputs, tracked.seen = machine, request.outputs, AWAKE.now()
         return tracked
 
     def _apply_reports(self, tracked: _TrackedAgent, reports: Iterable[pb.AgentJobReport]) -> None:

@@ -3,7 +3,6 @@
 import math
 import re
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tunery.clock import AWAKE
 from tunery.studyfile.durations import format_duration
 from tunery.transport import tls
 from tunery_workers import parents
@@ -46,10 +46,10 @@ class _Environment:
     status: JobStatus
     last_used: float | None = None
     """When this manager last had a use for it. It leaves alone one that is another manager's."""
-    last_call: float = field(default_factory=time.monotonic)
+    last_call: float = field(default_factory=AWAKE.now)
     """When its agent last called, or could not have."""
     has_called: bool = False
-    last_listed: float = field(default_factory=time.monotonic)
+    last_listed: float = field(default_factory=AWAKE.now)
     released_at: float | None = None
     problem: str = ""
 
@@ -113,14 +113,14 @@ class ReuseWorker(Worker[WorkerSettings]):
             self._hub.give_up(job.name, self._final_statuses[name])
             return
         if not (name in self._environments and self._environments[name].has_called):
-            self._last_demand = time.monotonic()
+            self._last_demand = AWAKE.now()
         if name not in self._environments:
             if self.settings.slots and len(self._environments) >= self.settings.slots:
                 raise PendingError("waiting for an idle environment to end")
             self.inner.submit(self._platform_job(job))
             self._environments = self._environments | {name: _Environment(status=JobStatus(state=JobState.WAITING))}
         environment = self._environments[name]
-        environment.last_used = time.monotonic()
+        environment.last_used = AWAKE.now()
         self._environment_of[job.name] = name
         job = parents.with_copy(wrapped(job), partial(self.output_dir_on, name))
         if environment.released_at or not self._hub.start(replace(job, workdir=""), job.private_env):
@@ -129,7 +129,7 @@ class ReuseWorker(Worker[WorkerSettings]):
             raise PendingError(starting if is_running else environment.status.message or "starting a job")
 
     def poll(self) -> dict[str, JobStatus]:
-        if time.monotonic() >= self._poll_due:
+        if AWAKE.now() >= self._poll_due:
             self._poll_platform()
         if self._poll_error:
             raise self._poll_error
@@ -159,7 +159,7 @@ class ReuseWorker(Worker[WorkerSettings]):
         self._hub.clean_up(name)
 
     def release_environments(self, study: str) -> bool:
-        now, prefix = time.monotonic(), f"env-{study}"
+        now, prefix = AWAKE.now(), f"env-{study}"
         idle = [name for name in self._environments if name.startswith(prefix) and not self._is_in_use(name)]
         if idle:
             self._finished_studies = {each: at for each, at in self._finished_studies.items() if at > now - 60} | {
@@ -182,7 +182,7 @@ class ReuseWorker(Worker[WorkerSettings]):
 
     def claim_environment(self, machine: str) -> None:
         if environment := self._environments.get(machine):
-            environment.last_used = time.monotonic()
+            environment.last_used = AWAKE.now()
 
     def output_dir(self, outputs: str) -> str:
         return self.inner.output_dir(outputs)
@@ -266,7 +266,7 @@ class ReuseWorker(Worker[WorkerSettings]):
 
     def _poll_platform(self) -> None:
         """At the wrapped worker's own interval, however often the agents' reports cause a poll."""
-        now = time.monotonic()
+        now = AWAKE.now()
         self._poll_due = now + self.settings.poll_interval
         try:
             statuses, self._poll_error = self.inner.poll(), None
@@ -288,7 +288,7 @@ class ReuseWorker(Worker[WorkerSettings]):
         self._environments = environments
 
     def _release_if_unwanted(self, name: str, environment: _Environment, silence: float | None) -> None:
-        now = time.monotonic()
+        now = AWAKE.now()
         if silence is not None:
             environment.last_call, environment.has_called = now - silence, True
             environment.last_used = now if self._is_in_use(name) else environment.last_used or now
@@ -328,7 +328,7 @@ class ReuseWorker(Worker[WorkerSettings]):
         self._hub.drop(name, final.message, final.state)
         self._final_statuses.setdefault(name, final)
         self._final_statuses = dict(list(self._final_statuses.items())[-MAX_FINAL_STATUSES:])
-        environment.released_at = environment.released_at or time.monotonic()
+        environment.released_at = environment.released_at or AWAKE.now()
         self.inner.clean_up(name)
 
     def _last_line(self, name: str) -> str:

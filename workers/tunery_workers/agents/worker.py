@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
@@ -13,6 +12,7 @@ from typing import Any
 
 import pydantic
 
+from tunery.clock import AWAKE
 from tunery.errors import NotFoundError
 from tunery_workers.agents.hub import SILENT_SECONDS, Hub
 from tunery_workers.agents.transfers import AgentReader
@@ -45,12 +45,12 @@ class AgentSettings(WorkerSettings):
 class AgentWorker(Worker[AgentSettings]):
     settings_type = AgentSettings
     machines_may_join = makes_working_folders = True
-    people_start_agents = True
+    people_start_agents = enforces_timeout = True
 
     def __init__(self, settings: AgentSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
         self.agent_hub = self._hub = Hub(context.notify)
-        self._created = time.monotonic()
+        self._created = AWAKE.now()
         self._available: set[str] = set()
         self._archives = context.home / "archives" / context.scope / context.name
 
@@ -95,7 +95,7 @@ class AgentWorker(Worker[AgentSettings]):
         silence = self._hub.silences().get(machine)
         if silence is None:
             # It may have been connected to the manager that ran before this one.
-            is_expected = time.monotonic() < self._created + self.settings.agent_timeout
+            is_expected = AWAKE.now() < self._created + self.settings.agent_timeout
             return f"the agent {machine} has not called yet" if is_expected else ""
         return f"the agent {machine} has been silent for {silence:.0f} s" if silence > SILENT_SECONDS else ""
 

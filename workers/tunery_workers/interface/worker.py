@@ -41,6 +41,8 @@ class Worker(
     settings_type: ClassVar[type[WorkerSettings]] = WorkerSettings
     on_manager_host: ClassVar[bool] = False
     """Whether jobs run on the manager's own machine, where a manager on another cannot follow them."""
+    enforces_timeout: ClassVar[bool] = False
+    """Whether its jobs end at `Job.timeout` by their own host's clock, so that the manager leaves that to them."""
 
     def __init__(self, settings: SettingsT, context: WorkerContext) -> None:
         self.settings = settings

@@ -45,7 +45,7 @@ class OutputMethods:
             definition = self._repository.definition(tx, study)
             run = runs.find(tx, study.id, trial.number, trial.run)
             spec = self._repository.definition(tx, study, run.revision if run else 0).run_spec_for(trial.run_spec)
-        key = outputs_key(definition.spec.name, study.uid, trial.number)
+        key = outputs_key(definition.spec.name, study.uid, trial.number, trial.timeline)
         if request.code:
             source = self._open_code(trial, spec)
         else:

@@ -121,7 +121,7 @@ class StudyMethods:
             return answer(transaction, pb.StopStudyResponse(study=views.changed_study(transaction)))
 
     def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:
-        with self._repository.transaction(request.study, call.request) as transaction:
+        with self._repository.transaction(request.study, call.request, deletes=True) as transaction:
             lifecycle.delete(transaction)
             answer(transaction, pb.DeleteStudyResponse(unfinished=True))
         study_id, deadline = transaction.study.id, time.monotonic() + DELETE_PATIENCE

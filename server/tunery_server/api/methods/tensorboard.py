@@ -9,7 +9,7 @@ from tunery_server.api.methods.call import Call
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.store import runs
 from tunery_server.store.records import StudyRecord
-from tunery_server.studies.repository import Repository
+from tunery_server.studies.repository import Repository, refuse_read_only
 from tunery_server.studies.transaction import one_line
 from tunery_server.studies.trials.run_names import folder_name
 from tunery_workers import WorkerError
@@ -65,6 +65,7 @@ class TensorBoardMethods:
         """With its folder's key, and the workers that have run its trials, in its order of preference."""
         with self._repository.database.read() as tx:
             study, _ = self._repository.find(tx, name)
+            refuse_read_only(study)
             preferred = self._repository.definition(tx, study).spec.run.workers
             used = runs.workers_used(tx, study.id) & self._pool.members.keys()
         ordered = dict.fromkeys([*preferred, *sorted(used)])

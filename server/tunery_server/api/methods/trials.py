@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.studyfile.durations import to_seconds
@@ -109,7 +110,7 @@ class TrialMethods:
         return self._suggestions.suggest(ask, call.request, reply)
 
     def RenewLease(self, request: pb.RenewLeaseRequest, call: Call) -> pb.RenewLeaseResponse:
-        with self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction:
+        with self._on_trial(request, call) as transaction:
             trial = leases.renew(transaction, request.trial, request.run, release=request.release)
             return pb.RenewLeaseResponse(trial=views.trial(transaction.study, trial))
 
@@ -140,6 +141,10 @@ class TrialMethods:
             reply = answer(transaction, pb.RunTrialResponse(trial=views.trial(transaction.study, trial)))
         self._driver.drive_trial(trial)
         return reply
+
+    def _on_trial(self, request: Any, call: Call) -> AbstractContextManager[StudyTransaction]:
+        uid, meant = request.study_uid, [request.trial]
+        return self._repository.transaction(request.study, call.request, uid=uid, trials_meant=meant)
 
     def _snapshot_for(self, run: RunSpec, given: RunSpec, own: RunSpec) -> Snapshot | None:
         """The study's, unless the call has named another folder, or what a snapshot depends on."""
@@ -180,7 +185,7 @@ class TrialMethods:
 
     def ReportMetrics(self, request: pb.ReportMetricsRequest, call: Call) -> pb.ReportMetricsResponse:
         reports = _reports(request.reports)
-        with self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction:
+        with self._on_trial(request, call) as transaction:
             trial = lifecycle.report(transaction, request.trial, request.run, reports)
             reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.trial(transaction.study, trial))
             return answer(transaction, reply)
@@ -188,7 +193,7 @@ class TrialMethods:
     def CompleteTrial(self, request: pb.CompleteTrialRequest, call: Call) -> pb.CompleteTrialResponse:
         if (state := _ENDINGS.get(request.state)) is None:
             raise InvalidArgumentError("must be succeeded, failed or infeasible", "state")
-        with self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction:
+        with self._on_trial(request, call) as transaction:
             trial = lifecycle.complete(
                 transaction,
                 request.trial,
@@ -206,9 +211,12 @@ class TrialMethods:
             raise InvalidArgumentError(f"there are {len(request.results):,}; send {MAX_RESULTS:,} at most", "results")
         if len({result.trial for result in request.results}) < len(request.results):
             raise InvalidArgumentError("a trial is named twice; give one result for each", "results")
+        held = [result.trial for result in request.results if result.run]
         with (
             suppress(_Rehearsed),
-            self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction,
+            self._repository.transaction(
+                request.study, call.request, uid=request.study_uid, trials_meant=held
+            ) as transaction,
         ):
             made = Corrections(transaction, may_correct=request.correct, may_complete=True)
             # By number, so that what `patience` counts does not depend on how a sheet was sorted.
@@ -229,7 +237,7 @@ class TrialMethods:
         return reply
 
     def UpdateTrial(self, request: pb.UpdateTrialRequest, call: Call) -> pb.UpdateTrialResponse:
-        with self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction:
+        with self._on_trial(request, call) as transaction:
             made = Corrections(transaction, may_correct=True, may_complete=False)
             trial = made.take(_correction(request))
             made.finish()
@@ -238,7 +246,7 @@ class TrialMethods:
             return answer(transaction, pb.UpdateTrialResponse(trial=shown, change=said, warnings=made.warnings))
 
     def StopTrial(self, request: pb.StopTrialRequest, call: Call) -> pb.StopTrialResponse:
-        with self._repository.transaction(request.study, call.request, uid=request.study_uid) as transaction:
+        with self._on_trial(request, call) as transaction:
             return answer(
                 transaction,
                 pb.StopTrialResponse(trial=views.trial(transaction.study, lifecycle.stop(transaction, request.trial))),

@@ -12,8 +12,10 @@ from tunery.values import fill_map
 from tunery_server.store.environments import PythonEnvironment
 from tunery_server.store.points import PointRecord
 from tunery_server.store.records import Holder, RunRecord, Stage, StudyRecord, TrialRecord, TrialState
+from tunery_server.studies.repository import READ_ONLY
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.tokens import timeline_uid
 
 TRIAL_STATES: dict[Any, pb.TrialState.ValueType] = {
     state: pb.TrialState.Value(f"TRIAL_STATE_{state.upper()}") for state in TrialState
@@ -34,14 +36,14 @@ def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
         spec=definition.spec,
         revision=record.revision,
         state=study_state(record),
-        message=record.message,
+        message=READ_ONLY if record.original_scope and not record.ended else record.message,
         limit=pb.Limit.Value(f"LIMIT_{(record.ended and record.limit_reached.upper()) or 'UNSPECIFIED'}"),
         counts=pb.TrialCounts(**{name: getattr(record, name) for name in _COUNTS}),
         best_trial=record.best_trial,
         algorithm=algorithm,
         algorithm_reason=reason,
         driver=(record.driver or "").rpartition(":")[0],
-        needs_driver=record.needs_driver,
+        needs_driver=record.needs_driver and not record.original_scope,
         jobs=record.jobs,
         source=record.source,
         owner=record.owner,
@@ -65,7 +67,7 @@ def changed_study(transaction: StudyTransaction) -> pb.Study:
 def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
     view = pb.Trial(
         study=study.name or "",
-        study_uid=study.uid,
+        study_uid=timeline_uid(study.uid, study.timeline),
         number=record.number,
         state=TRIAL_STATES[record.state],
         message="; ".join(filter(None, (record.message, record.violation))),

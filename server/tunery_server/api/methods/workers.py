@@ -12,6 +12,7 @@ from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.store import runs
 from tunery_server.store.engine.database import Database
 from tunery_server.studies.transaction import one_line
+from tunery_workers.gpus import gpus_problem
 
 
 class WorkerMethods:
@@ -50,18 +51,23 @@ class WorkerMethods:
         limits = [] if member.slots is None else [member.slots]
         if machines is not None and all(each.slots for each in present):
             limits.append(sum(each.slots or 0 for each in present))
+        why_away = one_line("; ".join(away.values()))
+        if machines is not None and not present:
+            why_away = why_away or "no agent is available; start one with `tunery agent`"
+        gpus_trouble = one_line(gpus_problem(present))
         healths = {
             "failing": member.health.failure,
             "backed off": member.health.trouble,
             "unknown": not member.health.polled.is_set(),
-            "degraded": away,
+            "unreachable": why_away and not present,
+            "degraded": away or gpus_trouble,
         }
         return Worker(
             name=name,
             kind=member.kind,
             slots=member.slots if machines is None else min(limits, default=None),
             used=len(claims),
-            error=member.health.trouble or one_line("; ".join(away.values())),
+            error=member.health.trouble or why_away or gpus_trouble,
             health=next((health for health, holds in healths.items() if holds), "healthy"),
             last_error=member.health.last_error,
             gpus=sum(len(each.gpus or ()) for each in present),

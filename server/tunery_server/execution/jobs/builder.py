@@ -50,7 +50,7 @@ def make_job(worker: Worker[Any], order: JobOrder) -> Job:
     launch, parameters, run, parent = order.launch, order.parameters, order.run, order.parent
     name, spec = order.definition.spec.name, launch.spec
     _check_abilities(worker, spec)
-    outputs = run_names.outputs_key(name, run.study_uid, run.trial)
+    outputs = run_names.outputs_key(name, run.study_uid, run.trial, run.timeline)
     output_dir = worker.output_dir_on(order.machine, outputs) if order.machine else worker.output_dir(outputs)
     is_templated = spec.HasField("template") and worker.takes_templates
     site = Site(
@@ -74,7 +74,7 @@ def make_job(worker: Worker[Any], order: JobOrder) -> Job:
     if parent and parent.worker and not spec.job:
         if problem := worker.why_no_parents():
             raise RefusedError(f"the algorithm starts trials from other trials' outputs, and {problem}", "workers")
-        source = run_names.outputs_key(name, run.study_uid, parent.number)
+        source = run_names.outputs_key(name, run.study_uid, parent.number, parent.timeline)
     pinned = is_pinned(spec, worker.on_manager_host)
     folder = working_folder.locate(worker, spec, order.name, output_dir, order.machine) if pinned else None
     has_directory = not spec.workdir and (pinned or spec.directory or spec.directory_digest)

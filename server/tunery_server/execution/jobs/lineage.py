@@ -15,6 +15,7 @@ class Parent:
     machine: str = ""
     is_writing: bool = False
     """Whether its folder may yet change: it has a job, perhaps one that is ending, or waits for another."""
+    timeline: str = ""
 
 
 def parent_of(tx: Transaction, trial: TrialRecord) -> Parent | None:
@@ -24,7 +25,8 @@ def parent_of(tx: Transaction, trial: TrialRecord) -> Parent | None:
     run = runs.find(tx, parent.study_id, parent.number, parent.run) if parent and parent.worker else None
     if parent is None or run is None or (run.client_launched and parent.outputs is None):
         return Parent(trial.parent)
-    return Parent(parent.number, run.worker, run.machine, parent.holder == Holder.WORKER or not parent.ended)
+    is_writing = parent.holder == Holder.WORKER or not parent.ended
+    return Parent(parent.number, run.worker, run.machine, is_writing, parent.timeline)
 
 
 def describe_wait(parent: Parent) -> str:

@@ -1,10 +1,10 @@
 """How well a worker is doing: failed polls, calls that hang, failed submits and lost jobs."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tunery.clock import AWAKE
 from tunery.transport.backoff import Backoff
 from tunery_server.studies.transaction import one_line
 
@@ -29,14 +29,14 @@ class WorkerHealth:
     def failure(self) -> str:
         """Why nothing can be asked of the worker now."""
         since = self._busy_since
-        busy = 0 if since is None else time.monotonic() - since
+        busy = 0 if since is None else AWAKE.now() - since
         return f"a call has had no answer for {busy:.0f} s" if busy > self._hang_seconds else self._poll_error
 
     @property
     def trouble(self) -> str:
         """Why trials that have a choice should go elsewhere: a `failure`, or a back-off."""
         until, reason = self._backed_off
-        return self.failure or (reason if time.monotonic() < until else "")
+        return self.failure or (reason if AWAKE.now() < until else "")
 
     def note_poll(self, error: str) -> None:
         self._poll_error = one_line(error)
@@ -45,7 +45,7 @@ class WorkerHealth:
 
     def back_off(self, reason: str, seconds: float) -> None:
         self.last_error = one_line(reason)
-        self._backed_off = (max(self._backed_off[0], time.monotonic() + seconds), self.last_error)
+        self._backed_off = (max(self._backed_off[0], AWAKE.now() + seconds), self.last_error)
 
     def note_lost_job(self, reason: str) -> None:
         """The platform lost a job, or never started it. One loss is no sign of trouble."""
@@ -59,7 +59,7 @@ class WorkerHealth:
     @contextmanager
     def busy(self) -> Iterator[None]:
         """Goes around calls to the worker, so that one which hangs is noticed."""
-        self._busy_since = time.monotonic()
+        self._busy_since = AWAKE.now()
         try:
             yield
         finally:

@@ -1,10 +1,10 @@
 """One worker of the config file, with what the manager keeps about it."""
 
-import socket
 import threading
 from dataclasses import replace
 from typing import Any
 
+from tunery import host
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.pool.gpu_queue import GpuQueue
 from tunery_server.execution.pool.health import WorkerHealth
@@ -19,7 +19,7 @@ class PoolMember:
         self.name = context.name
         self.kind = entry.kind
         self.slots = entry.settings.slots
-        self.host = socket.gethostname() if entry.worker_type.on_manager_host else ""
+        self.host = host.name(context.home) if entry.worker_type.on_manager_host else ""
         """Set for a worker that runs its jobs on the manager's own machine."""
         self.wake = threading.Event()
         """Starts its reconciler's next pass at once."""

@@ -1,5 +1,6 @@
 """This manager's workers by name, and how their jobs reach the manager."""
 
+import hmac
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,8 +17,8 @@ from tunery_server.execution.snapshots import pinning
 from tunery_server.execution.uploads import Directories
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.database import Database
+from tunery_server.store.installation import Installation
 from tunery_server.store.records import RunState
-from tunery_server.store.schema import Installation
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, WorkerContext
 from tunery_workers.secrets import login_variables, secret_files
@@ -38,6 +39,7 @@ class WorkerPool:
 
         self.members: dict[str, PoolMember] = {}
         logins = {name for entry in entries.values() for name in login_variables(entry.settings)}
+        passwords = database.engine.url.password, database.engine.url.query.get("password")
         for name, entry in entries.items():
             context = WorkerContext(
                 name=name,
@@ -46,6 +48,8 @@ class WorkerPool:
                 open_jobs=partial(jobs, name, *RunState),
                 submitted_jobs=partial(jobs, name, RunState.SUBMITTED),
                 withheld=logins,
+                credentials=[each for each in passwords if isinstance(each, str)],
+                key=hmac.digest(installation.signing_key, b"workers", "sha256"),
             )
             self.members[name] = PoolMember(entry, context, installation.signing_key)
         secrets = {path for entry in entries.values() for path in secret_files(entry.settings)}
@@ -55,7 +59,7 @@ class WorkerPool:
         self.authority = ""
         """The certificate that a job trusts, to reach this manager over TLS."""
         self.is_embedded = False
-        self._signing_key = installation.signing_key
+        self.home, self.installation = home, installation
 
     def pin(self, run: RunSpec, old: RunSpec, fetched: Collection[str] = ()) -> tuple[Snapshot | None, list[str]]:
         """As `pinning.pin`. What is wrong with the workers' names or the folder's is left for the preflight to say."""
@@ -78,7 +82,7 @@ class WorkerPool:
         return replace(job, env=env, private_env={"TUNERY_TOKEN": self.token(order.run)})
 
     def token(self, run: RunGrant) -> str:
-        return run.token(self._signing_key)
+        return run.token(self.installation.signing_key)
 
     def close(self) -> None:
         for member in self.members.values():

@@ -17,8 +17,11 @@ log = logging.getLogger(__name__)
 
 
 class OrphanSweeper:
-    def __init__(self, member: PoolMember, poller: Poller, repository: Repository) -> None:
+    def __init__(self, member: PoolMember, poller: Poller, repository: Repository, *, is_copy: bool) -> None:
         self._member = member
+        # An agent knows no scope, and shows a copy of the database the original's jobs.
+        self._sees_others = is_copy and member.worker.people_start_agents
+        self._own: set[str] = set()
         self._poller = poller
         self._repository = repository
         self._seen: set[tuple[str, str]] = set()
@@ -30,7 +33,9 @@ class OrphanSweeper:
         for run in open_runs:
             if (run.job, run.state) in earlier:
                 self._release_wasted_slot(run)
-        for job in self._poller.statuses.keys() - {run.job for run in open_runs}:
+        wanted, jobs = {run.job for run in open_runs}, set(self._poller.statuses)
+        self._own = (self._own & jobs) | wanted
+        for job in (self._own if self._sees_others else jobs) - wanted:
             with suppress(WorkerError):
                 self._remove(job)
 

@@ -7,6 +7,7 @@ import logging
 import time
 from contextlib import suppress
 
+from tunery.clock import AWAKE
 from tunery.errors import NotFoundError, UnavailableError
 from tunery_server.collectors.mask import Mask
 from tunery_server.execution import gc
@@ -56,7 +57,7 @@ class Reconciler:
         self._submitter = Submitter(member, pool, repository, log_limit)
         self._ingester = LogIngester(member, repository, log_limit)
         self._floods = FloodLimiter()
-        self._orphans = OrphanSweeper(member, self._poller, repository)
+        self._orphans = OrphanSweeper(member, self._poller, repository, is_copy=bool(pool.installation.original_scope))
         self._tracked: dict[str, TrackedRun] = {}
 
     def step(self) -> float:
@@ -79,10 +80,19 @@ class Reconciler:
         for run in own.values():
             with self._member.health.busy(), suppress(DeposedError, NotFoundError):
                 self._reconcile_or_back_off(run, fences[run.study_id], is_fresh)
-        if is_fresh:
+        if is_fresh and self._ownership.is_driver:
             self._orphans.sweep(open_runs)
         pause = min(max(self._poller.interval, rest), LONGEST_PAUSE) if own else IDLE_POLL_INTERVAL
         return min(pause, self._floods.until_next_read(self._tracked.values()))
+
+    def send_cancels(self) -> None:
+        """For a manager that stops, once the last `step` has ended."""
+        if fences := dict(self._ownership.fences):
+            with self._repository.database.read() as tx:
+                open_runs = stored_runs.open_on_worker(tx, self._member.name)
+            for run in open_runs:
+                if run.cancel and run.study_id in fences and run.host == self._member.host and phase_of(run) in LIVE:
+                    self._worker.cancel(run.job)
 
     def _reconcile_or_back_off(self, run: OpenRun, fence: int, is_fresh: bool) -> None:
         """One run's trouble does not keep the others waiting."""
@@ -149,20 +159,27 @@ class Reconciler:
         state, missing_for = self._poller.state_of(run.job), None
         is_away = state is None and self._poller.is_away(run)
         if is_fresh and state is None and not is_away:
-            now = time.monotonic()
+            now = AWAKE.now()
             tracked.missing_since = tracked.missing_since or now
             missing_for = now - tracked.missing_since
         elif is_fresh:
             tracked.missing_since = None
-        timeout = tracked.launch and tracked.launch.timeout
         return JobReport(
             state=state,
             host=self._member.host,
             is_reachable=not (is_away or self._poller.is_failing),
             missing_for=missing_for,
             patience=MISSED_POLLS * self._poller.interval,
-            is_overdue=bool(timeout and run.start_time and time.time() > run.start_time + timeout),
+            is_overdue=is_fresh and self._is_overdue(run, tracked),
         )
+
+    def _is_overdue(self, run: OpenRun, tracked: TrackedRun) -> bool:
+        """After a pause, what the worker last said of the job is old, and the job may have been paused too."""
+        timeout = tracked.launch and tracked.launch.timeout
+        if self._worker.enforces_timeout or not (timeout and run.start_time):
+            return False
+        age = time.time() - run.start_time
+        return age - AWAKE.paused_in_last(age) > timeout
 
     def _read_log(self, run: OpenRun, tracked: TrackedRun, fence: int, is_fresh: bool) -> None:
         def read() -> None:

@@ -63,7 +63,7 @@ def track(repository: Repository, pool: WorkerPool, member: PoolMember, run: Ope
     # By the trial, not by `run`, which was read earlier: once a run has ended, its trial's run spec may be gone.
     if trial.holder == Holder.WORKER and trial.run == run.number:
         launch = definition.launch_for(trial.run_spec).on(run.worker)
-        outputs = run_names.outputs_key(definition.spec.name, study.uid, run.trial)
+        outputs = run_names.outputs_key(definition.spec.name, study.uid, run.trial, trial.timeline)
         files = metric_access.shared(member.worker, launch, outputs, run.trial, bool(parent and parent.worker))
         spec = launch.spec
         if trial.code and spec.snapshot.data_folder and member.worker.path_in_job(Path(spec.snapshot.data_folder)):
@@ -71,7 +71,7 @@ def track(repository: Repository, pool: WorkerPool, member: PoolMember, run: Ope
             data = DataWatch(spec, run.trial, unpack, pool.directories.private)
         if run.stage == Stage.EVALUATION_JOB:
             launch, parent = launch.evaluation, None
-    grant = RunGrant(study.uid, run.trial, run.number)
+    grant = RunGrant(study.uid, run.trial, run.number, trial.timeline)
     return TrackedRun(
         definition=definition,
         launch=launch,

@@ -1,10 +1,10 @@
 """Watches the runs that have not started, and carries out what the rescheduler decides."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from tunery.clock import AWAKE
 from tunery.errors import NotFoundError
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.scheduling import rescheduler
@@ -29,7 +29,7 @@ class TrialMover:
     def step(self, fences: Mapping[int, int]) -> None:
         with self._repository.database.read() as tx:
             found = stored_runs.unstarted(tx) if fences else []
-        members, now = self._members, time.monotonic()
+        members, now = self._members, AWAKE.now()
         waiting = [run for run in found if run.study_id in fences and run.worker in members]
         self._waiting_since = {run.job: self._waiting_since.get(run.job, now) for run in waiting}
         queueing = frozenset(run.worker for run in waiting if not members[run.worker].host)

@@ -59,7 +59,7 @@ def start_run(
     transaction: StudyTransaction, trial: TrialRecord, member: PoolMember, machine: str = "", gpus: Sequence[str] = ()
 ) -> None:
     spec = transaction.definition.run_spec_for(trial.run_spec)
-    key = run_names.outputs_key(transaction.definition.spec.name, transaction.study.uid, trial.number)
+    key = run_names.outputs_key(transaction.definition.spec.name, transaction.study.uid, trial.number, trial.timeline)
     runs.start(
         transaction,
         trial,

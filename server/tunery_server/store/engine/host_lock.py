@@ -6,7 +6,6 @@ folder beside the file, and only a mark that is seen to move keeps another host 
 database, which can therefore be moved, copied or restored anywhere.
 """
 
-import hashlib
 import os
 import socket
 import threading
@@ -14,19 +13,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tunery import host
 from tunery.errors import FailedPreconditionError
 
 BEAT = 1.0
 SILENCE = 6.0
 """A host whose mark has stood still for this long has gone."""
-
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
-
-def _kernel() -> str:
-    """Containers share their host's boot id, and a change of the host's name leaves it alone."""
-    name = os.environ.get("TUNERY_HOST_ID") or (_BOOT_ID.read_text() if _BOOT_ID.exists() else socket.gethostname())
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
 class HostLock:
@@ -36,7 +28,7 @@ class HostLock:
         """Raises `FailedPreconditionError` if another host uses the file, and `OSError` if its folder is unusable."""
         self._file = file
         self._folder = Path(f"{file.resolve()}.hosts")
-        self._mark = self._folder / _kernel()
+        self._mark = self._folder / host.kernel_id()
         self._successor = ""
         self._closed = threading.Event()
         self._touch()

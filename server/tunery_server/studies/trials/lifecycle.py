@@ -8,6 +8,7 @@ from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_p
 from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
 from tunery_server.store import directories
+from tunery_server.store.engine.reserve import use_reserve
 from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
 from tunery_server.studies import leases
 from tunery_server.studies.results import curves, ranking
@@ -99,6 +100,7 @@ def complete(
 
 
 def stop(transaction: StudyTransaction, number: int) -> TrialRecord:
+    use_reserve(transaction.sql)
     trial = transaction.trial(number)
     if not trial.ended:
         transaction.stop_trial(trial, "stopped by hand")

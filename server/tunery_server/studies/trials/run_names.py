@@ -1,4 +1,7 @@
-"""The names of a study's jobs and output folders on workers."""
+"""The names of a study's jobs and output folders on workers.
+
+A study that has been restored gives out numbers again. Its timeline keeps their names apart from the undone ones'.
+"""
 
 import re
 
@@ -10,12 +13,13 @@ def folder_name(name: str, uid: str) -> str:
     return f"{_slug(name, 40)}-{uid[:10]}"
 
 
-def outputs_key(name: str, uid: str, trial: int) -> str:
-    return f"{folder_name(name, uid)}/{trial}"
+def outputs_key(name: str, uid: str, trial: int, timeline: str) -> str:
+    """`timeline` is the trial's own."""
+    return f"{folder_name(name, uid)}/{trial}" + (f"-{timeline}" if timeline else "")
 
 
-def job_name(name: str, uid: str, trial: int, run: int, evaluation: int = 0) -> str:
-    suffix = f"-{uid[:10]}-{trial}-{run}" + (f"e{evaluation}" if evaluation else "")
+def job_name(name: str, uid: str, trial: int, run: int, evaluation: int = 0, timeline: str = "") -> str:
+    suffix = f"-{uid[:10]}{timeline}-{trial}-{run}" + (f"e{evaluation}" if evaluation else "")
     return _slug(name, MAX_JOB_NAME - len(suffix)) + suffix
 
 

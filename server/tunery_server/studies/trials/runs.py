@@ -59,7 +59,7 @@ def start(
         host=host,
         machine=machine,
         gpus=list(gpus),
-        job=run_names.job_name(transaction.definition.spec.name, study.uid, trial.number, trial.run),
+        job=_job_name(transaction, trial.number, trial.run),
         client_launched=trial.run_spec is not None,
         create_time=transaction.now,
     )
@@ -157,10 +157,13 @@ def close(transaction: StudyTransaction, run: RunRecord) -> None:
 def _queue_evaluation(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:
     """The run keeps its place, its log and its points. Its last job now belongs to no run, and is removed as such."""
     attempt = 1 + trial.failed_runs + trial.lost_runs
-    run.job = run_names.job_name(
-        transaction.definition.spec.name, transaction.study.uid, run.trial, run.number, attempt
-    )
+    run.job = _job_name(transaction, run.trial, run.number, attempt)
     trial.start_time = run.training_start = run.training_start or outcome.started or run.start_time
     run_state_machine.apply(run, EvaluationQueued(has_machine=bool(run.machine)))
     run.log_cursor, run.log_rest, run.start_time = "", b"", None
     trial.state, trial.message = shown(run.stage, running=False, message="")
+
+
+def _job_name(transaction: StudyTransaction, trial: int, run: int, evaluation: int = 0) -> str:
+    study = transaction.study
+    return run_names.job_name(transaction.definition.spec.name, study.uid, trial, run, evaluation, study.timeline)

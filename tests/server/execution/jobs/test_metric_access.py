@@ -201,6 +201,7 @@ def test_a_lost_evaluation_trains_again_only_on_another_host(
     rig.open_gate(tmp_path)
     if is_moved:
         monkeypatch.setattr("socket.gethostname", lambda: "elsewhere")
+        monkeypatch.setenv("TUNERY_HOST_ID", "elsewhere")
     trial = connect(start_manager()).get_study("s").wait().get_trial(1)
     assert (trial.state, trial.metrics, rig.starts(tmp_path)) == ("succeeded", {"loss": 1}, [1, 1])
     assert (tmp_path / "trained").read_text() == "\n" * trainings

@@ -152,7 +152,7 @@ def test_stopping_or_deleting_ends_the_jobs(client, manager, tmp_path, home, act
         assert list(home.glob("outputs/*")) == []
         with manager.database.read() as tx:
             filled = {name for name, table in tables.metadata.tables.items() if tx.execute(sa.select(table)).first()}
-        assert filled <= {"installation", "managers", "requests"}
+        assert filled <= {"installation", "homes", "managers", "requests"}
     assert is_gone(pid_of(tmp_path, 1))
 
 
