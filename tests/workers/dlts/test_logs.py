@@ -99,3 +99,12 @@ def test_a_cursor_of_the_first_release_resumes_at_its_byte_of_a_shared_file(benc
 )
 def test_a_cursor_of_the_first_release_resumes_at_its_line_of_a_store(bench_on, store, cursor):
     assert resume(bench_on(store), cursor) == (True, b"rest\n")
+
+
+def test_the_part_of_a_log_file_that_has_been_read_takes_no_disk(bench, platform):
+    size = 24 << 20
+    bench.worker.submit(job := bench.job(f"yes {'x' * 1023} | head -c {size}"))
+    bench.wait(job)
+    assert len(bench.log(job)) == size
+    (log,) = platform.folder.rglob(f"logs/{job.name}*.log")
+    assert log.stat().st_blocks * 512 < size / 2

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tunery_workers import raw_logs
 from tunery_workers.dlts.api import DltsApi
 from tunery_workers.dlts.status import LogEnd
 from tunery_workers.interface import LogChunk
@@ -43,13 +44,18 @@ class FileLog:
     def __init__(self, name: str, path: Path) -> None:
         self._name = name
         self.path = path
+        self._given_back = 0
 
     def read(self, cursor: str, *, ended: bool) -> LogChunk:
         def fetch(at: _Cursor) -> LogRange[_Cursor]:
             raw = self._bytes(at.offset)
             return LogRange(at, raw, reaches_end=len(raw) < MAX_READ)
 
-        return next_output(self._name, _Cursor.parse(cursor), fetch, ended=ended)
+        start = _Cursor.parse(cursor)
+        if (spent := raw_logs.spent(start.offset)) > self._given_back:
+            raw_logs.give_back(self.path, self._given_back, spent)
+            self._given_back = spent
+        return next_output(self._name, start, fetch, ended=ended)
 
     def end(self) -> LogEnd:
         with using(self.path):
