@@ -10,7 +10,7 @@ from tests.faults.postgres import Postgres
 from tests.faults.storm import Storm, plan
 
 SHOWN = 5
-DEFENCES = ["request-ids", "fencing", "removed-jobs", "slots"]
+DEFENCES = ["request-ids", "fencing", "removed-jobs", "slots", "read-only-copies"]
 
 parser = argparse.ArgumentParser(prog="python -m tests.faults", description="Runs studies under faults.")
 parser.add_argument("--faults", type=int, default=500)

@@ -1,6 +1,7 @@
 """Compares the ledgers with what a client now reads. Each check yields a line for every breach that it finds."""
 
 from collections import Counter
+from pathlib import Path
 
 from tests.faults.users import ASKED_TRIALS, MANAGED_TRIALS, PARALLEL, SLOTS
 
@@ -40,6 +41,9 @@ def _wrong_results(client, told, entries):
                 log = b"".join(data for run, data in trial.stream_logs() if run == trial.run_number).decode()
                 if (log, trial.metrics) != (f"loss=0\nloss={pid}\n", {"loss": pid}):
                     yield f"{what} printed {pid}, and has {trial.metrics} and the log {log!r}"
+                model = Path(trial.outputs.rpartition(":")[2], "model")
+                if not (model.exists() and model.read_text() == f"{pid}\n"):
+                    yield f"{what} wrote {model}, which is gone or wrong"
             elif trial.state.ended and (name, trial.number) not in killed:
                 yield f"{what} was never killed, and has {trial.state}: {trial.message}"
 
@@ -47,6 +51,14 @@ def _wrong_results(client, told, entries):
 def second_starts(told, entries):
     starts = Counter([*told.granted, *(entry.job for entry in entries if entry.event == "start")])
     return (f"{run} started {count} times" for run, count in starts.items() if count > 1)
+
+
+def needless_runs(entries):
+    """Only a kill, or its own failure to write to a full disk, may cost a trial its training."""
+    events = Counter((entry.study, entry.trial, entry.event) for entry in entries)
+    for (study, trial, event), count in events.items():
+        if event == "start" and count > 1 + (causes := events[study, trial, "kill"] + events[study, trial, "crash"]):
+            yield f"trial {trial} of {study} started {count} times, and had cause to start again {causes} times"
 
 
 def stuck_trials(client):
@@ -70,16 +82,16 @@ def exceeded_budgets(client, told, entries):
         if entry.event != "start":
             running.pop((entry.job, entry.pid), None)
             continue
-        at_once = [*running.values(), entry.study]
+        at_once = [each.study for each in (*running.values(), entry) if each.worker == entry.worker]
         if len(at_once) > SLOTS or at_once.count(entry.study) > PARALLEL:
             yield f"when {entry.job} started, programs of {at_once} were running"
         # Of one that a manager cancelled, only the start is known.
         if (entry.job, entry.pid) in ending:
-            running[entry.job, entry.pid] = entry.study
+            running[entry.job, entry.pid] = entry
 
 
-def jobs_left(client, programs, home):
+def jobs_left(client, programs, hosts):
     yield from (f"{entry.job} still runs" for entry, _ in programs.running())
-    yield from (f"{job.name} is still on its worker" for job in home.glob("jobs/*/local/[a-z]*"))
+    yield from (f"{job} is still on its worker" for job in hosts.jobs_kept())
     yield from (f"{study.name} still counts jobs" for study in client.list_studies() if study.last_status.jobs)
     yield from (f"{worker.used} slots are still used" for worker in client.list_workers() if worker.used)

@@ -22,7 +22,9 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "tunery_server.manager",
+        "tunery_workers.agents",
         "tunery_workers.local",
+        "tunery_workers.ssh",
         "tunery.client",
         "alembic.config",
         "psycopg",
@@ -33,10 +35,10 @@ _FORKS.set_forkserver_preload(
 
 
 class ManagerProcess:
-    def __init__(self, folder, database, config, *, host="", hides_pid=False, without=""):
+    def __init__(self, folder, database, config, *, host="", hides_pid=False, without="", has_traps=True):
         """With `host`, it plays another machine. With `hides_pid`, only its lease can tell the others of its death."""
         self.folder, self._port = folder, _FORKS.RawValue("i", 0)
-        self._arguments = (folder, database, config, host, hides_pid, without)
+        self._arguments = (folder, database, config, host, hides_pid, without, has_traps)
         self.start()
 
     def start(self):
@@ -96,7 +98,7 @@ def _spring(folder, place, job="-"):
         signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
 
 
-def _serve(port, folder, database, config, host, hides_pid, without):
+def _serve(port, folder, database, config, host, hides_pid, without, has_traps):
     from unittest.mock import patch
 
     from tunery.errors import UnavailableError
@@ -112,10 +114,11 @@ def _serve(port, folder, database, config, host, hides_pid, without):
     gc.freeze()  # Or the collector would copy every page that the fork shares.
     logging.basicConfig(filename=folder / "managers.log", format="%(asctime)s %(process)d %(message)s")
     submit, commit, begin = LocalWorker.submit, StudyTransaction.commit, Repository.transaction
-    patch.object(
-        LocalWorker, "submit", lambda self, job: _spring(folder, "submit", job.name) or submit(self, job)
-    ).start()
-    patch.object(StudyTransaction, "commit", lambda self: (commit(self), _spring(folder, "commit"))[0]).start()
+    if has_traps:
+        patch.object(
+            LocalWorker, "submit", lambda self, job: _spring(folder, "submit", job.name) or submit(self, job)
+        ).start()
+        patch.object(StudyTransaction, "commit", lambda self: (commit(self), _spring(folder, "commit"))[0]).start()
     if host:
         patch.object(socket, "gethostname", lambda: host).start()
         os.environ["TUNERY_HOST_ID"] = host

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import tunery
 from tests import rig
 from tests.faults import checks, postgres
+from tests.faults.copies import use_a_copy
+from tests.faults.hosts import WORKERS, Hosts
 from tests.faults.managers import TOKEN, ManagerProcess, set_trap, sprung
 from tests.faults.proxy import Drops, Proxy
-from tests.faults.users import SLOTS, Programs, Users
+from tests.faults.users import Programs, Users
+from tests.links import ProxyLink
 
 LEASE = 1.0
-CONFIG = {"manager": {"lease": LEASE}, "workers": {"local": {"slots": SLOTS, "grace": 1}}}
 GAP = 0.2
 """The mean pause after a fault. Freezes and restarts last beyond it, so faults overlap."""
 WEIGHTS = {
@@ -27,6 +29,11 @@ WEIGHTS = {
     "drop a reply": 26,
     "kill a program": 12,
     "kill a supervisor": 6,
+    "kill the agent": 2,
+    "cut a link to PostgreSQL": 5,
+    "fill a disk": 6,
+    "freeze a host": 5,
+    "use a restored copy": 1,
 }
 
 
@@ -45,12 +52,15 @@ class Report:
 
 
 class Storm:
-    def __init__(self, server, folder, seed, without="", managers=3):
-        self._server, self._folder, self._without = server, folder, without
+    def __init__(self, server, folder, seed, without="", managers=3, workers=("local", *WORKERS)):
+        """It keeps one study running for each of `workers`."""
+        self._server, self._folder, self._without, self._workers = server, folder, without, workers
         self._rng, self._size = random.Random(seed), managers
         self._drops, self._programs = Drops(), Programs(folder)
         self._frozen = {}
         """For each frozen manager, what says that it is time to wake it."""
+        self._lasting = {}
+        """For each link, disk or host with a fault, what says that it is time to end that, and what does."""
 
     def run(self, faults):
         with contextlib.ExitStack() as parts:
@@ -67,18 +77,26 @@ class Storm:
     def _start(self, parts):
         self._url = self._server.new_database()
         self._runs = parts.enter_context(contextlib.closing(postgres.Runs(self._url)))
-        self._managers, addresses = [], []
+        self._hosts = Hosts(self._folder, parts)
+        self._config = {"manager": {"lease": LEASE}, "workers": self._hosts.workers}
+        self._managers, self._links, self._addresses = [], [], []
+        addresses = self._addresses
         parts.callback(lambda: [process.kill() for _, process in self._programs.running()])
         for number in range(self._size):
-            manager = ManagerProcess(self._folder, self._url, CONFIG, hides_pid=number == 2, without=self._without)
+            self._links.append(link := parts.enter_context(contextlib.closing(ProxyLink(self._url))))
+            manager = ManagerProcess(self._folder, link.url, self._config, hides_pid=number == 2, without=self._without)
             parts.callback(manager.kill)
             self._managers.append(manager)
             addresses.append(parts.enter_context(contextlib.closing(Proxy(manager, self._drops))).address)
         rig.until(lambda: all(manager.port for manager in self._managers))
         postgres.add_witness(self._url)
-        self._users = parts.enter_context(contextlib.closing(Users(addresses, self._programs)))
+        if "agents" in self._workers:
+            self._hosts.start_agent(addresses)
+        parts.callback(lambda: [end() for _, end in self._lasting.values()])
+        self._users = parts.enter_context(contextlib.closing(Users(addresses, self._programs, self._workers)))
         self._client = parts.enter_context(tunery.connect(addresses, token=TOKEN))
         self._wait(lambda: self._users.told.added and self._users.told.completed)
+        self._wait(lambda: {entry.worker for entry in self._programs.entries()} == set(self._workers))
 
     def _strike(self, fault):
         """True once the fault has happened."""
@@ -101,9 +119,59 @@ class Storm:
             case ["drop", *_]:
                 self._drops.drop_one()
                 return self._wait(lambda: self._drops.is_done)
+            case ["kill", _, "agent"]:
+                if is_awake := self._wait(lambda: ("host", "agents") not in self._lasting):
+                    self._hosts.start_agent(self._addresses)
+                return is_awake
+            case ["cut", *_]:
+                return self._begin("link", range(self._size), self._cut_link, seconds=[2, 4, 8, 14])
+            case ["fill", *_]:
+                return self._begin("disk", WORKERS, lambda name: self._hosts.disks[name].full(), seconds=[1, 2, 4, 12])
+            case ["freeze", _, "host"]:
+                return self._begin("host", WORKERS, self._freeze_host, seconds=[2, 4, 6, 12])
+            case ["use", *_]:
+                # The copy's own studies need room, and hosts that answer.
+                self._wait(lambda: not (self._lasting or self._frozen))
+                promoted = self._without == "read-only-copies"
+                return self._wait(lambda: use_a_copy(self._url, self._folder, self._config, promoted=promoted))
             case ["kill", _, what]:
                 return self._wait(lambda: self._programs.kill(self._rng, supervisor=what == "supervisor"))
         raise ValueError(fault)
+
+    def _begin(self, kind, targets, fault, seconds):
+        """Begins a fault that lasts. Of a disk or a host, only while it has a program running."""
+
+        def choose():
+            busy = {entry.worker for entry, _ in self._programs.running()}
+            free = [each for each in targets if (kind, each) not in self._lasting and (kind == "link" or each in busy)]
+            return free and [self._rng.choice(free)]
+
+        if not (chosen := self._wait(choose)):
+            return False
+        (stack := contextlib.ExitStack()).enter_context(fault(chosen[0]))
+        end = time.monotonic() + self._rng.choice(seconds)
+        self._lasting[kind, chosen[0]] = lambda: time.monotonic() > end, stack.close
+        return True
+
+    @contextlib.contextmanager
+    def _cut_link(self, number):
+        """Sometimes the connections that were open never come back."""
+        link = self._links[number]
+        link.cut()
+        yield
+        if self._rng.random() < 0.3:
+            link.forget()
+        link.mend()
+
+    @contextlib.contextmanager
+    def _freeze_host(self, name):
+        """The managers' own host freezes as a laptop sleeps, with all of them."""
+        for manager in self._managers if name == "local" else ():
+            if manager not in self._frozen:
+                manager.freeze()
+                self._frozen[manager] = lambda: ("host", "local") not in self._lasting
+        with self._hosts.frozen(name):
+            yield
 
     def _victim(self):
         """One manager is always left awake."""
@@ -129,11 +197,13 @@ class Storm:
         return lambda: time.monotonic() > end
 
     def _wait(self, condition, seconds=rig.PATIENCE):
-        """Wakes the managers that are due meanwhile."""
+        """Ends the faults that are due meanwhile."""
         end = time.monotonic() + seconds
         for manager in self._managers:
             assert manager.exit_code is None, f"manager {manager.pid} ended unasked, with {manager.exit_code}"
         while not (value := condition()) and time.monotonic() < end:
+            for key in [key for key, (is_due, _) in self._lasting.items() if is_due()]:
+                self._lasting.pop(key)[1]()
             for manager in [each for each, is_due in self._frozen.items() if is_due() and each.exit_code is None]:
                 manager.wake()
                 del self._frozen[manager]
@@ -141,8 +211,8 @@ class Storm:
         return value
 
     def _judge(self, done, planned):
-        users, client, told, home = self._users, self._client, self._users.told, self._folder / "home"
-        calmed = self._wait(lambda: not self._frozen)
+        users, client, told, hosts = self._users, self._client, self._users.told, self._hosts
+        calmed = self._wait(lambda: not (self._frozen or self._lasting))
         for manager in self._managers:
             manager.wake()
         users.stop()
@@ -150,17 +220,18 @@ class Storm:
         if done.total() < planned and not users.has_given_up:
             stuck.append(f"fault {done.total() + 1} found nothing to hit")
         users.finish_asked_studies()
-        self._wait(lambda: stuck or not any(checks.jobs_left(client, self._programs, home)))
+        self._wait(lambda: stuck or not any(checks.jobs_left(client, self._programs, hosts)))
         if self._without == "fencing":
             self._wait(lambda: postgres.trespasses(self._url))  # The last manager to wake may not have written yet.
         entries = self._programs.entries()
         breaches = {
             "no call fails": told.errors,
-            "no acknowledged write is lost or doubled": list(checks.lost_writes(client, told, entries)),
+            "no acknowledged write or output is lost or doubled": list(checks.lost_writes(client, told, entries)),
             "no run starts twice": list(checks.second_starts(told, entries)),
+            "no training is wasted": list(checks.needless_runs(entries)),
             "no trial is stuck": [*stuck, *checks.stuck_trials(client)],
             "no budget is exceeded": list(checks.exceeded_budgets(client, told, entries)),
-            "no job is left": list(checks.jobs_left(client, self._programs, home)),
+            "no job is left": list(checks.jobs_left(client, self._programs, hosts)),
             "only a study's driver writes its runs": postgres.trespasses(self._url),
         }
         reports = sum(map(len, told.reported.values()))

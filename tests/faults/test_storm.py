@@ -21,7 +21,7 @@ def test_every_promise_holds_under_faults_but_not_without_request_ids_or_fencing
 
         report = run(plan(len(WEIGHTS), seed=1))
         assert (report.breaches, report.faults.keys()) == ({}, WEIGHTS.keys())
-        breaches = run(["drop a reply"] * 20, without="request-ids", managers=1).breaches
-        assert "no acknowledged write is lost or doubled" in breaches
-        breaches = run(["freeze before a submit"], without="fencing", managers=2).breaches
+        breaches = run(["drop a reply"] * 20, without="request-ids", managers=1, workers=["local"]).breaches
+        assert "no acknowledged write or output is lost or doubled" in breaches
+        breaches = run(["freeze before a submit"], without="fencing", managers=2, workers=["local", "local"]).breaches
         assert "only a study's driver writes its runs" in breaches

@@ -17,15 +17,23 @@ ASKED_TRIALS = 12
 MANAGED_TRIALS = 4
 PARALLEL = 2
 SLOTS = 3
-"""Fewer than the two managed studies would use together."""
+"""Of each worker. Fewer than the two studies on `local` would use together."""
 PAUSE = 0.1
 
-# Its job's name, which stands for the run, is the last argument of its supervisor.
+# Its job's name stands for the run. Over ssh that begins its mark, and elsewhere it ends its supervisor's arguments.
 PROGRAM = """\
-job=$(tr '\\0' '\\n' < /proc/$PPID/cmdline | tail -n 1)
+case $TUNERY_JOB_MARK in
+*.*) job=${TUNERY_JOB_MARK%%.*} ;;
+*) job=$(tr '\\0' '\\n' < /proc/$PPID/cmdline | tail -n 1) ;;
+esac
 echo "start $job $TUNERY_STUDY $TUNERY_TRIAL $$" >> "$1"
 echo loss=0
 sleep 0.4
+if ! echo $$ > "$TUNERY_OUTPUT_DIR/model"; then
+    echo "crash $job $TUNERY_STUDY $TUNERY_TRIAL $$" >> "$1"
+    echo "No space left on device"
+    exit 1
+fi
 echo "end $job $TUNERY_STUDY $TUNERY_TRIAL $$" >> "$1"
 echo loss=$$
 """
@@ -38,6 +46,10 @@ class Entry:
     study: str
     trial: int
     pid: int
+
+    @property
+    def worker(self):
+        return self.study.split("-")[1]
 
 
 class Programs:
@@ -69,7 +81,7 @@ class Programs:
         entry, process = rng.choice(running)
         with contextlib.suppress(psutil.Error):
             victim = process.parent() if supervisor else process
-            if victim and (victim is process or victim.cmdline()[-1:] == [entry.job]):
+            if victim and (victim is process or any(word.endswith(entry.job) for word in victim.cmdline())):
                 with self._ledger.open("a") as ledger:
                     ledger.write(f"kill {entry.job} {entry.study} {entry.trial} {entry.pid}\n")
                 victim.kill()
@@ -92,13 +104,14 @@ class Told:
 
 
 class Users:
-    def __init__(self, addresses, programs):
+    def __init__(self, addresses, programs, workers):
         self.told = Told()
         self.has_given_up = False
         self._programs = programs
         self._values = itertools.count(1)
         self._stopping = threading.Event()
-        habits = [(self._ask, None), (self._ask, "2s"), (self._add,), (self._manage, "a"), (self._manage, "b")]
+        habits = [(self._ask, None), (self._ask, "2s"), (self._add,)]
+        habits += [(self._manage, worker, letter) for worker, letter in zip(workers, "abcd", strict=False)]
         self._clients = [
             tunery.connect(addresses[n % len(addresses) :] + addresses, token=TOKEN, patience=600)
             for n in range(len(habits))
@@ -168,14 +181,13 @@ class Users:
             trial = study.add_trial({"x": 1 / (value := next(self._values))}, value)
             self.told.added.append((trial.number, value))
 
-    def _manage(self, client, letter):
+    def _manage(self, client, worker, letter):
         for number in itertools.count(1):
             if self._stopping.is_set():
                 return
-            name, budget = f"managed-{letter}{number}", {"parallel": PARALLEL, "max_failed": MANAGED_TRIALS}
-            study = client.create_study(
-                managed(self._programs.command, MANAGED_TRIALS, budget, {"retries": 3}, name=name)
-            )
+            name, budget = f"managed-{worker}-{letter}{number}", {"parallel": PARALLEL, "max_failed": MANAGED_TRIALS}
+            run = {"retries": 3, "workers": [worker]}
+            study = client.create_study(managed(self._programs.command, MANAGED_TRIALS, budget, run, name=name))
             seen = self.told.watched[name] = {}
             for _, trials in study.watch():
                 seen.update({trial.number: trial.state for trial in trials})

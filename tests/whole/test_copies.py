@@ -60,7 +60,7 @@ def restored(home, target):
 
 
 def run_one_more(study, x):
-    study.update(parameters={"x": {"type": "discrete", "values": [x]}}, budget={"max_trials": 2})
+    study.update(parameters={"x": {"type": "float", "min": x, "max": x + 1e-9}}, budget={"max_trials": 2})
     return study.wait().get_trial(2)
 
 
@@ -75,9 +75,7 @@ def copied(home, target):
 
 @on_sqlite
 @pytest.mark.parametrize(("copy", "worker"), [(restored, "ssh"), (backed_up, "local"), (copied, "local")])
-def test_a_copy_touches_nothing_of_the_originals(
-    start_manager, connect, open_copy, stack, home, tmp_path, copy, worker
-):
+def test_a_copy_leaves_the_originals_alone(start_manager, connect, open_copy, stack, home, tmp_path, copy, worker):
     workers = {"local": {"poll_interval": 0.02}}
     if worker == "ssh":
         workers = {"ssh": {"kind": "ssh", **stack.enter_context(Sshd(tmp_path / "sshd")).settings()}}
@@ -217,9 +215,9 @@ def test_a_number_that_is_given_out_again_has_none_of_the_undone_trials_files(
         cli(how, saved, "--db", copy, *["--promote"] * (how == "restore"))
     study = open_copy(home, copy, {"local": {"poll_interval": 0.02}}).get_study("s")
     trial = run_one_more(study, 0.75)
-    assert (undone.metrics, trial.metrics, trial.run_number) == ({"loss": 0.125}, {"loss": 0.75}, 1)
+    assert (undone.metrics["loss"], trial.metrics["loss"], trial.run_number) == pytest.approx((0.125, 0.75, 1))
     trial.fetch(tmp_path / "fetched")
-    assert (tmp_path / "fetched" / "checkpoint").read_text() == "0.75\n"
+    assert float((tmp_path / "fetched" / "checkpoint").read_text()) == trial["x"]
     kept = [Path(study.get_trial(1).outputs), Path(undone.outputs)]
     assert study.delete()
     assert [path.exists() for path in (Path(trial.outputs), *kept)] == [False, how == "import", how == "import"]

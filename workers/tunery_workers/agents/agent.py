@@ -20,8 +20,9 @@ from tunery.transport.backoff import Backoff
 from tunery.transport.connection import Connection
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.agents import transfers
+from tunery_workers.errors import DiskFullError
 from tunery_workers.interface import Job, JobState, JobStatus, RefusedError, WorkerContext, WorkerError, WorkingFolder
-from tunery_workers.local import LocalSettings, LocalWorker
+from tunery_workers.local import LocalSettings, LocalWorker, disk
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ LOG_BYTES = 2 << 20
 """Of all jobs together, in one call."""
 BUSY_LOG_BYTES = 60_000
 """After a call with this much of one job's log, more is likely to be waiting."""
+ROOM_SECONDS = 2.0
+"""Between tries to start a job for which the disk had no room."""
 MAX_DIRECTORY = 1 << 40
 
 
@@ -60,6 +63,8 @@ class Agent:
         """The local worker is for one thread at a time."""
         self._instance = uuid.uuid4().hex
         self._unstarted: dict[str, JobStatus] = {}
+        self._roomless: dict[str, tuple[pb.AgentJob, Connection, float]] = {}
+        """Those of them that wait for room on the disk, each with its manager and when to try again."""
         self._last_answer = AWAKE.now()
 
     def run(self, stopping: threading.Event, patience: float | None) -> None:
@@ -147,11 +152,13 @@ class Agent:
 
     def _carry_out(self, orders: pb.SyncAgentResponse, connection: Connection) -> None:
         for order in orders.start:
-            try:
-                self._start(order, connection)
-            except (InvalidArgumentError, NotFoundError, OSError, WorkerError) as error:
-                state = JobState.REFUSED if isinstance(error, RefusedError) else JobState.LOST
-                self._unstarted[order.name] = JobStatus(state=state, message=f"on {self._name}: {error}")
+            self._try_to_start(order, connection)
+        for name in (*orders.cancel, *orders.clean_up):
+            if self._roomless.pop(name, None):
+                self._unstarted[name] = JobStatus(state=JobState.CANCELLED)
+        for order, its_connection, due in list(self._roomless.values()):
+            if time.monotonic() >= due:
+                self._try_to_start(order, its_connection)
         for name in orders.cancel:
             self._local.cancel(name)
         for name in orders.clean_up:
@@ -167,6 +174,23 @@ class Agent:
             self._local.delete_outputs(key)
             if "/" not in key:
                 shutil.rmtree(self._home / "directories" / key, ignore_errors=True)
+
+    def _try_to_start(self, order: pb.AgentJob, connection: Connection) -> None:
+        try:
+            self._start(order, connection)
+        except (InvalidArgumentError, NotFoundError, OSError, WorkerError) as error:
+            state = JobState.REFUSED if isinstance(error, RefusedError) else JobState.LOST
+            if isinstance(error, DiskFullError) or getattr(error, "errno", None) in disk.NO_ROOM:
+                state, self._roomless[order.name] = (
+                    JobState.WAITING,
+                    (order, connection, time.monotonic() + ROOM_SECONDS),
+                )
+            else:
+                self._roomless.pop(order.name, None)
+            self._unstarted[order.name] = JobStatus(state=state, message=f"on {self._name}: {error}")
+        else:
+            self._roomless.pop(order.name, None)
+            self._unstarted.pop(order.name, None)
 
     def _start(self, order: pb.AgentJob, connection: Connection) -> None:
         if folder := order.env.get("TUNERY_OUTPUT_DIR"):
@@ -186,8 +210,8 @@ class Agent:
             gpus=tuple(order.gpus),
             timeout=order.timeout or None,
         )
-        log.info("starting %s", job.name)
         self._local.submit(job)
+        log.info("started %s", job.name)
 
     def _download_directory(self, order: pb.AgentJob, connection: Connection) -> Path:
         target = self._home / "directories" / order.outputs.partition("/")[0] / order.directory_digest[:16]
