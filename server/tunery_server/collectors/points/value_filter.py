@@ -1,6 +1,7 @@
 """Decides which of the values printed under a wanted metric's name are its points.
 
 Accuracy on the test set: 54 %      a result
+Train accuracy: 99 %                a result too, but left out once there is a `Test accuracy`
 Best accuracy: 56 %                 an aside, left out since there are results
 Accuracy of plane: 57 %             a part: might this be the result? The trial would fail here,
 Accuracy of car: 73 %               but a second part shows that they break the result down.
@@ -9,7 +10,7 @@ Accuracy of car: 73 %               but a second part shows that they break the 
 import re
 from dataclasses import dataclass
 
-from tunery_server.collectors.readings.reading import MetricValue, ValueRole
+from tunery_server.collectors.readings.reading import HELD_OUT, TRAINING, MetricValue, ValueRole
 from tunery_server.collectors.report import quoted
 
 _HELD_OUT = re.compile(r"val|test|dev")
@@ -25,6 +26,8 @@ class ValueFilter:
     topic: str = ""
     is_held_out: bool = False
     """Whether any came on a line that speaks of a validation or a test."""
+    has_held_out_result: bool = False
+    """Whether any had such a word right before its name."""
     other_topic: str = ""
     """Of the first part that was printed beside its results."""
     has_breakdown: bool = False
@@ -46,7 +49,11 @@ class ValueFilter:
     def accepts(self, name: str, value: MetricValue, line: str, step: float | None) -> bool:
         """Whether the value is a point."""
         role = value.role
-        if role is not ValueRole.RESULT:
+        if role is ValueRole.RESULT:
+            if value.topic == TRAINING and self.has_held_out_result:
+                return False
+            self.has_held_out_result |= value.topic == HELD_OUT
+        else:
             # After `accuracy: 0.99` of the training, `Best validation accuracy: 0.9` is no recap of that.
             if self.role == ValueRole.RESULT and not self.is_held_out and value.topic.startswith("best val"):
                 role = ValueRole.RESULT

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tunery_server.collectors.readings import units
 from tunery_server.collectors.readings.numbers import BracketMeaning, Quantity, read_quantity
-from tunery_server.collectors.readings.reading import MetricValue, ValueRole
+from tunery_server.collectors.readings.reading import HELD_OUT, TRAINING, MetricValue, ValueRole
 
 # The ranges are accents and vowel signs, which \w leaves out, and what invalid UTF-8 becomes.
 IN_NAME = r"[\w/.@\-\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e\ufffd]"
@@ -16,7 +16,11 @@ WORD = re.compile(r"[^\W\d_]++")
 
 _HAS_VALUE = re.compile(r"[0-9]|(?i:nan|inf)")
 _MAY_QUALIFY = re.compile(
-    r"best|est|max|min|prev|baseline|chance|majority|std|dev|vari|class|sanity|before|untr|initial"
+    r"best|est|max|min|prev|baseline|chance|majority|std|dev|vari|class|sanity|before|untr|initial|train|val"
+)
+_DATA_LABEL = re.compile(
+    r"\b(?:(?<!after )(?<!of )(?<!post-)(?P<training>train(?:ing)?)|test(?:ing)?|val(?:id(?:ation)?)?|eval|dev)"
+    r"(?: set| data)?[\]:|) -]{1,3}\Z"
 )
 _SPLIT = r"(?:(?:train|val|test|dev|eval)\w*+ )?"
 _BEFORE_TRAINING = re.compile(
@@ -78,7 +82,11 @@ def role_of(before: str) -> tuple[ValueRole, str]:
     if _BEFORE_TRAINING.search(before):
         return ValueRole.CHECK, ""
     recap = _RECAP.search(before)
-    return (ValueRole.ASIDE, recap[0].strip()) if recap and "test" not in recap[0] else (ValueRole.RESULT, "")
+    if recap and "test" not in recap[0]:
+        return ValueRole.ASIDE, recap[0].strip()
+    if label := _DATA_LABEL.search(before):
+        return ValueRole.RESULT, TRAINING if label["training"] else HELD_OUT
+    return ValueRole.RESULT, ""
 
 
 def role_of_words(words: str, lower_role: ValueRole = ValueRole.PART) -> tuple[ValueRole, str]:
@@ -131,7 +139,8 @@ class PhraseReader:
             value = self._after(text, found.end(), before, word, brackets, is_field) or self._before(text, found)
             if value:
                 role, topic = role_of(before.lower())
-                yield word, value if role == ValueRole.RESULT else value._replace(role=role, topic=topic)
+                is_qualified = role == ValueRole.RESULT and value.role != ValueRole.RESULT
+                yield word, value if is_qualified else value._replace(role=role, topic=topic)
 
     def _after(
         self, text: str, at: int, before: str, word: str, brackets: BracketMeaning, is_field: bool

@@ -22,6 +22,10 @@ class ValueRole(enum.StrEnum):
     """From before the training."""
 
 
+TRAINING, HELD_OUT = "training", "held out"
+"""The topics of a result that is labelled with its data, as `Train acc` and `Test acc` are."""
+
+
 class MetricValue(NamedTuple):
     """A wanted metric's value, with what was printed around it."""
 
@@ -30,7 +34,7 @@ class MetricValue(NamedTuple):
     unit: str = ""
     role: ValueRole = ValueRole.RESULT
     topic: str = ""
-    """Of a part or an aside, the words that tell it from others."""
+    """Of a part or an aside, the words that tell it from others. Of a result, its data, if that is said."""
     is_averaged: bool = False
     """Whether it is a running average, printed beside the latest batch's value."""
 

@@ -178,3 +178,13 @@ def test_a_setting_in_a_sentence_is_not_its_value(line):
 @pytest.mark.parametrize("form", ["acc in episode {}: {}.0", "acc after {} updates: {}.0", "Game {} ended with acc {}"])
 def test_sentences_that_differ_in_a_count_make_a_curve(form):
     assert values(f"{form.format(1, 20)}\n{form.format(2, 50)}") == [20, 50]
+
+
+@pytest.mark.parametrize("training", ["Train acc: %s", "[train] acc=%s", "Training set acc: %s"])
+@pytest.mark.parametrize("held_out", ["Test acc: %s", "val acc %s"])
+def test_the_trainings_value_does_not_replace_a_held_out_one(training, held_out):
+    epochs = "".join(f"Epoch {n}\n{held_out % (n / 10)}\n{training % 0.99}\n" for n in (1, 2, 3))
+    assert curve(epochs) == [(1, 0.1), (2, 0.2), (3, 0.3)]
+    assert values(f"{held_out % 0.8}\n{training % 0.99}\n") == [0.8]
+    assert values(f"{training % 0.5}\n{training % 0.99}\n{held_out % 0.8}\n") == [0.5, 0.99, 0.8]
+    assert values(f"{held_out % 0.1}\nAfter training acc: 0.9\n") == [0.1, 0.9]
