@@ -53,6 +53,8 @@ class Stopper(ABC):
     """Whether a value that the program will print again at the same step waits until that step is over."""
     needs_recent = 0
     """How many values `Standing.recent` should hold."""
+    detects_convergence = False
+    """Whether a trial that it stops has trained enough, and so ranks beside those that succeeded."""
 
     def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
         self.objectives = objectives

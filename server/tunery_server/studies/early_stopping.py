@@ -46,7 +46,7 @@ def due_metric(
 def reason_to_stop(
     transaction: StudyTransaction, trial: TrialRecord, curves: Curves, metric: str, *, is_printed: bool
 ) -> str | None:
-    """The trial's points must have been stored."""
+    """The trial's points must have been stored. The caller must stop it if there is a reason."""
     stopper, series = transaction.definition.stopper, curves[metric]
     assert stopper is not None
     # Where its peers went on to print steps, a first value with none is a check before the training.
@@ -56,6 +56,8 @@ def reason_to_stop(
         transaction.study.message = ""
     step = series.step or 0
     reason = _ask(transaction, lambda: stopper.decide(step, standings))
+    if reason and stopper.detects_convergence:
+        trial.timed_out = True
     return f"stopped early at step {step:.15g}: {reason}" if reason else None
 
 

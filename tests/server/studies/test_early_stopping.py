@@ -57,3 +57,14 @@ def test_peers_that_break_a_constraint_set_no_bar(client):
     study = client.create_study(spec(constraints={"metric": "ms", "max": 5}, early_stopping="asha"))
     results = [(0, 9), (0, 9), (3, 1), (3, 1), (4, 1)]
     assert [steps_run(study, [{"loss": loss, "ms": ms}]) for loss, ms in results] == [*[None] * 4, 1]
+
+
+def test_a_trial_that_has_converged_can_be_the_best_and_one_that_diverged_cannot(client):
+    study = client.create_study(spec(early_stopping={"name": "patience", "settings": {"reports": 2}}))
+    study.suggest().complete({"loss": 5})
+    for losses in ([3, 1, 1, 1], [3, 0.5, 4, float("nan")]):
+        trial = study.suggest()
+        for step, loss in enumerate(losses, 1):
+            trial.report({"loss": loss}, step)
+    assert [each.state for each in study.list_trials()][:2] == ["succeeded", "stopped"]
+    assert study.best_trial().number == 2

@@ -14,6 +14,7 @@ _LOOK_BACK = 100
 class Patience(PerObjectiveStopper):
     setting_names = ("reports", "min_delta", "warmup_steps")
     needs_peers = False
+    detects_convergence = True
 
     def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
         super().__init__(objectives, settings)
