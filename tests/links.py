@@ -1,9 +1,9 @@
 """Links to a PostgreSQL that a test can cut in silence: nothing is refused, and no connection is closed.
 
-    with closing(ProxyLink(postgres)) as link:
-        manager = serve("--db", link.url)
-        link.cut()
-        link.mend()
+with closing(ProxyLink(postgres)) as link:
+    manager = serve("--db", link.url)
+    link.cut()
+    link.mend()
 """
 
 import ctypes

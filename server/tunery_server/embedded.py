@@ -45,7 +45,9 @@ def main() -> None:
         return
     with manager:
         if len(ports) == 1:
-            port_file.write_text(str(manager.address.port))
+            # On a full disk the manager still starts.
+            with suppress(OSError):
+                port_file.write_text(str(manager.address.port))
         _answer({"address": str(manager.address), "token": manager.token})
         # A forked copy of the parent keeps the pipe open, so its end alone would not show the parent's.
         while not stopping.is_set() and os.getppid() == parent and not select.select([sys.stdin], [], [], 0.2)[0]:

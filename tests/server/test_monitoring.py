@@ -17,7 +17,11 @@ from tunery_server.store.records import ManagerRecord
 
 
 def scrape(client, token):
-    url = client.dashboard_url().partition("#")[0] + "metrics"
+    return scrape_url(client.dashboard_url(), token)
+
+
+def scrape_url(dashboard, token):
+    url = dashboard.partition("#")[0] + "metrics"
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
         families = text_string_to_metric_families(reply.read().decode())

@@ -81,7 +81,7 @@ def test_a_manager_refuses_what_is_past_a_limit_in_little_memory(serve, home, tm
         assert "100,000 values" in refusal("CreateStudy", {"spec": spec(parameters=listing(*[1] * 100_000))})
         assert "500,000 values" in refusal("ReportMetrics", b'{"reports": [' + b"{}," * 5_000_000 + b"{}]}")
         assert "16,777,216 bytes" in refusal("GetStudy", b" " * (17 << 20))
-        with rig.refused("RESOURCE_EXHAUSTED", "16777216"):
+        with rig.refused("RESOURCE_EXHAUSTED", "16,777,216 bytes"):
             raw.GetStudy(study="x" * (17 << 20))
         assert "more than the limit of 100 MiB" in refusal("UploadDirectory", archive_bomb(tarfile.REGTYPE))
         assert "oversized headers" in refusal("UploadDirectory", archive_bomb(tarfile.XHDTYPE))

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +23,9 @@ from tunery_cli.output.terminal import note, say
 from tunery_cli.service import set_up_service
 
 T = TypeVar("T")
+
+STOP_SECONDS = 8.0
+"""Less than the 10 s that Docker allows."""
 
 
 @click.command()
@@ -87,6 +91,7 @@ def serve(
         _check_exposure(each, no_auth, insecure, has_tls=any(tls_files))
     deadline = time.monotonic() + parse_duration(wait, "--wait")
     stopping = set_up_service()
+    threading.Thread(target=_end_in_time, args=(stopping,), name="stop", daemon=True).start()
     start_logging = set_up(log_format, log_level)
     from tunery_server.api.tls import ServerTls
     from tunery_server.config import load_config
@@ -116,6 +121,15 @@ def serve(
         while not stopping.wait(0.2):
             pass
     say("stopped")
+
+
+def _end_in_time(stopping: threading.Event) -> None:
+    """Ending at any point loses nothing. An orderly stop only hands the studies over sooner."""
+    stopping.wait()
+    time.sleep(STOP_SECONDS)
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), b"stopped, without waiting any longer for the database or a worker\n")
+    os._exit(0)
 
 
 def _http_addresses(text: str) -> list[Address]:

@@ -11,7 +11,8 @@ from contextlib import ExitStack
 from typing import IO, Any
 
 import grpc
-from grpc_health.v1.health_pb2 import HealthCheckRequest
+from google.protobuf.message import Message
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, UnavailableError, error_of
@@ -19,11 +20,14 @@ from tunery.transport import tls
 from tunery.transport.addresses import Address
 from tunery.transport.backoff import Backoff
 from tunery.transport.endpoints import ManagerEndpoint
+from tunery.transport.request_size import check_size
 from tunery.v1.manager_pb2_grpc import ManagerServiceStub
 
 FIRST_PATIENCE = 4.0
 """Long enough for a manager that was started a moment ago."""
 PAGE_SIZE = 1000
+FAULT_KEY = "tunery-fault"
+"""In the trailing metadata of a health check."""
 
 # gRPC reports a connection that broke during a call under any of these. The manager sends only the first.
 _TRANSIENT = {
@@ -71,10 +75,14 @@ class Connection:
     def __reduce__(self) -> tuple[Any, ...]:
         return Connection, (self.endpoint, self._patience)
 
-    def check_health(self) -> None:
-        """Fails soon where no manager answers."""
+    def check_health(self) -> str:
+        """Fails soon where no manager answers. Returns what is wrong with one that does, if anything."""
         patience = min(self._patience, FIRST_PATIENCE)
-        self._retry(lambda channel: channel.health.Check(HealthCheckRequest(), timeout=patience or 1), patience)
+        reply, call = self._retry(
+            lambda channel: channel.health.Check.with_call(HealthCheckRequest(), timeout=patience or 1), patience
+        )
+        fault: str = dict(call.trailing_metadata() or ()).get(FAULT_KEY, "")
+        return fault or ("" if reply.status == HealthCheckResponse.SERVING else "it is shutting down")
 
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
         """With a `timeout`, there is one attempt for each address."""
@@ -211,6 +219,8 @@ class _Channel:
         self._stub = ManagerServiceStub(self._grpc)
 
     def invoke(self, method: str, request: Any, timeout: float | None = None) -> Any:
+        if isinstance(request, Message):
+            check_size(method, request)
         self._metadata = self._metadata or (("authorization", f"Bearer {self._endpoint.token()}".strip()),)
         return getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
 
@@ -248,6 +258,8 @@ def _translate(error: Any, endpoint: ManagerEndpoint) -> TuneryError:
         if status and any(detail.Unpack(bad_request) for detail in status.details):
             violation = bad_request.field_violations[0]
             return InvalidArgumentError(violation.description, violation.field)
+    if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "metadata size" in text:
+        text = "the token is far longer than any that a manager gives out; copy it again"
     if code == grpc.StatusCode.UNIMPLEMENTED:
         text = f"what answers at {endpoint.address} is not a tunery manager, or is an older one than this client needs"
     if code == grpc.StatusCode.UNAUTHENTICATED:

@@ -6,14 +6,18 @@ from typing import Any, NoReturn
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from google.protobuf.message import DecodeError
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from tunery.errors import InvalidArgumentError, PermissionDeniedError, TuneryError
+from tunery.transport.request_size import MAX_REQUEST_BYTES, too_large
 from tunery.v1 import manager_pb2
 from tunery_server.api.auth.caller import Caller
 from tunery_server.api.auth.policy import HELD, Right
-from tunery_server.api.dispatch import MAX_CALLS, MAX_REQUEST_BYTES, SERVICE, Dispatcher
+from tunery_server.api.dispatch import MAX_CALLS, SERVICE, Dispatcher
+from tunery_server.api.grpc.health import Health
+from tunery_server.store.engine.database import Database
 
 # A status travels in a header, and clients drop one past 8 KiB.
 MAX_ERROR_BYTES = 1200
@@ -21,22 +25,21 @@ MAX_ERROR_BYTES = 1200
 _OPTIONS = [
     # Without this, a second manager on the same port would silently take half the calls.
     ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    # Past this, gRPC refuses a request in its own words, before any handler sees it.
+    ("grpc.max_receive_message_length", 4 * MAX_REQUEST_BYTES),
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
 ]
 
 
 class GrpcServer:
-    def __init__(self, dispatcher: Dispatcher, database: Any = None, *, for_trials: bool = False) -> None:
+    def __init__(self, dispatcher: Dispatcher, database: Database, *, for_trials: bool = False) -> None:
         """One that is `for_trials` takes no other token."""
         self._dispatcher = dispatcher
         self._for_trials = for_trials
         self.grpc = grpc.server(ThreadPoolExecutor(max_workers=MAX_CALLS, thread_name_prefix="call"), options=_OPTIONS)
         handlers = {method.name: self._handler(method) for method in SERVICE.methods}
         self.grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)])
-        self.health = health.HealthServicer()
-        for service in "", SERVICE.full_name, "liveness":
-            self.health.set(service, health_pb2.HealthCheckResponse.SERVING)
+        self.health = Health(database)
         health_pb2_grpc.add_HealthServicer_to_server(self.health, self.grpc)
         self._add_reflection()
 
@@ -45,19 +48,32 @@ class GrpcServer:
         reply_type = getattr(manager_pb2, method.output_type.name)
         dispatcher = self._dispatcher
 
-        def one_reply(request: Any, context: grpc.ServicerContext) -> Any:
+        def decode(data: bytes) -> Any:
+            if len(data) > MAX_REQUEST_BYTES:
+                raise too_large(method.name, len(data))
             try:
-                return dispatcher.call(method.name, request, self._authenticate(context), context.is_active)
+                return request_type.FromString(data)
+            except DecodeError:
+                raise InvalidArgumentError(
+                    f"the request is no {method.input_type.name}, or is nested too deep"
+                ) from None
+
+        def one_reply(data: Any, context: grpc.ServicerContext) -> Any:
+            try:
+                caller = self._authenticate(context)
+                request = map(decode, data) if method.client_streaming else decode(data)
+                return dispatcher.call(method.name, request, caller, context.is_active)
             except TuneryError as error:
                 _abort(context, error)
 
-        def many_replies(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+        def many_replies(data: bytes, context: grpc.ServicerContext) -> Iterator[Any]:
             try:
-                yield from dispatcher.stream(method.name, request, self._authenticate(context), context.is_active)
+                caller = self._authenticate(context)
+                yield from dispatcher.stream(method.name, decode(data), caller, context.is_active)
             except TuneryError as error:
                 _abort(context, error)
 
-        coding = (request_type.FromString, reply_type.SerializeToString)
+        coding = (None, reply_type.SerializeToString)
         if method.server_streaming:
             return grpc.unary_stream_rpc_method_handler(many_replies, *coding)
         if method.client_streaming:

@@ -42,7 +42,7 @@ def make_app(
         Route("/v1/{name:path}", rpcs),
         Route("/session", partial(session.session, dispatcher.access), methods=["GET", "POST", "DELETE"]),
         Route("/openapi.json", lambda _: FileResponse(OPENAPI)),
-        Route("/metrics", partial(metrics.scrape, dispatcher, database)),
+        Route("/metrics", metrics.Exporter(dispatcher, database).scrape),
         *pages(rpcs.call),
     ]
     handlers = dict.fromkeys((TuneryError, HTTPException, ClientDisconnect, Exception), _failed)

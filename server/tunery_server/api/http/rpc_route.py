@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -16,8 +17,9 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from tunery.errors import InvalidArgumentError, NotFoundError, TuneryError, UnavailableError, hint
+from tunery.transport.request_size import MAX_REQUEST_BYTES, too_large
 from tunery_server.api.auth.caller import Caller
-from tunery_server.api.dispatch import MAX_CALLS, MAX_REQUEST_BYTES, SERVICE, Dispatcher
+from tunery_server.api.dispatch import MAX_CALLS, SERVICE, Dispatcher
 from tunery_server.api.http import authentication, errors
 from tunery_server.api.http.decoder import RequestDecoder, parse
 from tunery_server.api.http.encoder import encode
@@ -51,15 +53,19 @@ class RpcRoute:
         return self._dispatcher.call(method, message, caller, lambda: True)
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    too_large = HTTPException(413, f"this request may have {limit:,} bytes at most")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+async def read_body(request: Request, limit: int, explain: Callable[[int | None], object] | None = None) -> bytes:
+    """`explain` is given the size of one that is too large, if that is known."""
+
+    def refusal(size: int | None) -> HTTPException:
+        return HTTPException(413, str(explain(size)) if explain else f"this request may have {limit:,} bytes at most")
+
+    if (size := int(request.headers.get("content-length", 0))) > limit:
+        raise refusal(size)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise too_large
+            raise refusal(None)
     return bytes(body)
 
 
@@ -79,7 +85,7 @@ class _HttpCall:
         work: Callable[..., bytes | None] = self._many_replies if self._method.server_streaming else self._one_reply
         body = watching = None
         if not self._method.client_streaming:
-            body = await read_body(self._request, MAX_REQUEST_BYTES)
+            body = await read_body(self._request, MAX_REQUEST_BYTES, partial(too_large, self._method.name))
             watching = asyncio.create_task(self._watch_for_disconnect())
         try:
             if (reply := await self._loop.run_in_executor(threads, work, body)) is not None:

@@ -51,8 +51,9 @@ class StreamMethods:
                         study, now = self._find(tx, study_id)
                         view = views.study(study, self._repository.definition(tx, study), now)
                         changed = [] if request.omit_trials else trials.changed(tx, study_id, after, TRIALS_A_REPLY + 1)
-                    # A database that cannot be written cannot hold its own bad news.
-                    view.message = self._repository.database.outages.present or view.message
+                    # A database that cannot be written cannot hold its own bad news. A study's last words stay its own.
+                    if not study.ended:
+                        view.message = self._repository.database.outages.present or view.message
                     page, last = pagination.fill(changed, TRIALS_A_REPLY, partial(views.trial, study))
                     more = last is not None
                     if page:

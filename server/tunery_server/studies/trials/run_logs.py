@@ -20,6 +20,8 @@ def of_replica(tx: Transaction, study_id: int, trial: int, run: int, replica: st
 
 def add(transaction: StudyTransaction, log: Log, data: bytes, limit: int) -> None:
     """Past `limit` bytes only the end is kept, which `finish` appends."""
+    if transaction.study.name is None:
+        return  # The study has been deleted, perhaps to make room.
     if log.log_stored == log.log_size:
         if kept := data[: max(0, limit - log.log_stored)]:
             _append(transaction, log, log.log_stored, kept)
