@@ -1,5 +1,6 @@
 """Metric points."""
 
+import itertools
 import math
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ PEER_WINDOW = 2000
 """Peers are sought among so many of the latest trials, since most of a long study's may have no steps."""
 # PostgreSQL refuses a sum that overflows.
 _HUGE = 1e300
+_KEY_NAMES = {"study_id": "study", "trial": "of_trial", "run": "of_run", "metric": "name"}
 
 PointKey = tuple[str, float]
 """The metric and the step."""
@@ -215,13 +217,25 @@ def thinned(tx: Transaction, study_id: int, metric: str, extent: Extent, most: i
     return [(step, math.nan if value is None else value) for step, value in tx.execute(statement, values)]
 
 
+def thin(tx: Transaction, trial: TrialRecord, metric: str, *, first: int, between: int, last: int) -> None:
+    """Of a curve of the latest run, leaves so many points at each end, and what `thinned` picks between those."""
+    key, steps = _curve_key(trial.study_id, trial.number, trial.run, metric), _of_curve(points, points.c.step).limit(1)
+    start = tx.execute(steps.order_by(points.c.step).offset(first), key).scalar()
+    end = tx.execute(steps.order_by(points.c.step.desc()).offset(last), key).scalar()
+    if start is None or end is None or start >= end:
+        return
+    extent = Extent(trial.number, trial.run, *tx.execute(_EXTENT.where(points.c.step.between(start, end)), key).one())
+    if extent.total > between:
+        kept = [step for step, _ in thinned(tx, trial.study_id, metric, extent, between)]
+        tx.execute(_DELETE_BETWEEN, [key | {"low": low, "high": high} for low, high in itertools.pairwise(kept)])
+
+
 def _curve_key(study_id: int, trial: int, run: int, metric: str) -> dict[str, Any]:
     return {"study": study_id, "of_trial": trial, "of_run": run, "name": metric}
 
 
 def _of_curve(table: sa.FromClause, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
-    key = {"study_id": "study", "trial": "of_trial", "run": "of_run", "metric": "name"}
-    return sa.select(*columns).where(*(table.c[column] == sa.bindparam(name) for column, name in key.items()))
+    return sa.select(*columns).where(*(table.c[column] == sa.bindparam(name) for column, name in _KEY_NAMES.items()))
 
 
 def _is_finite(table: sa.FromClause) -> sa.ColumnElement[bool]:
@@ -266,3 +280,8 @@ _CURVE = (
     .order_by(points.c.step)
 )
 _THINNED = {has_gaps: _thinning(has_gaps) for has_gaps in (False, True)}
+_DELETE_BETWEEN = sa.delete(points).where(
+    *(points.c[column] == sa.bindparam(name) for column, name in _KEY_NAMES.items()),
+    points.c.step > sa.bindparam("low"),
+    points.c.step < sa.bindparam("high"),
+)

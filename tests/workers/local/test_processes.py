@@ -232,7 +232,7 @@ for fatal in itertools.count(1):
 
 def test_half_a_request_makes_no_job(tmp_path):
     request = {"command": [b"true"], "directory": b"/", "env": {b"PATH": b"/bin"}, "timeout": None, "grace": 1.0}
-    request |= {"secrets": [], "removed": os.fsencode(tmp_path / "removed")}
+    request |= {"secrets": [], "outputs": [os.fsencode(tmp_path)], "removed": os.fsencode(tmp_path / "removed")}
     whole = marshal.dumps((os.fsencode(tmp_path / "job"), request))
     command = [sys.executable, "-I", "-S", supervisor.__file__]
     subprocess.run(command, input=whole[:-1], capture_output=True)

@@ -170,7 +170,7 @@ def test_the_managers_variables_are_inherited_less_its_credentials(bench, monkey
         monkeypatch.setenv(name, f"secret {name}" if name in credentials else "manager's")
     assert not credentials & variables(bench).keys()
     seen = variables(bench, env={"REPLACED": "job's", "odd.name": "1"}, private_env={"TUNERY_TOKEN": "trial's"})
-    expected = {"KEPT": "manager's", "REPLACED": "job's", "odd.name": "1", "TUNERY_TOKEN": "trial's"}
+    expected = {"KEPT": "manager's", "REPLACED": "job's", "odd.name": "1", "TUNERY_TOKEN": "***"}
     assert {name: seen[name] for name in expected} == expected
 
 

@@ -11,12 +11,12 @@ COMPLAINTS = (b"no space left on device", b"quota exceeded")
 """How a program words those errors, in lower case."""
 RAN_OUT = ".tunery-ran-out-of-room"
 """In an output folder, between a run that failed for want of room and the next."""
-FULL, AMPLE = (64 << 20, 20), (1 << 30, 4)
-"""Free bytes, or one part in so many of a disk for which that is less.
-
-No job starts with less than the first. One whose last run ran out of room waits for the second, since it may have
-removed its half-written file, and would fail in the same way.
-"""
+FULL = (64 << 20, 20)
+"""No job starts with less free: so many bytes, or one part in so many of a disk for which that is less."""
+AMPLE = (1 << 30, 4)
+"""What a job waits for whose last run ran out of room. That may have removed its half-written file."""
+PLENTY = (10 << 30, 2)
+"""A job that uses up this much room has only itself to blame."""
 
 
 def free_and_size(folder: str) -> tuple[int, int]:
@@ -35,16 +35,29 @@ def shortfall(folder: str, level: tuple[int, int] = FULL) -> int:
     return max(0, min(most, size // parts) - free)
 
 
-def is_filled_by(outputs: str, *others: str) -> bool:
-    """Whether the disk of `outputs` is full, and these folders take half of it."""
-    if not shortfall(outputs):
-        return False
+def used_by(folders: list[str]) -> int:
     used = 0
-    for folder in (outputs, *others):
+    for folder in folders:
         for top, _, names in os.walk(folder):
             for name in names:
                 try:
                     used += os.lstat(f"{top}/{name}").st_blocks * 512
                 except OSError:  # The program has just removed it.
                     continue
-    return 2 * used >= free_and_size(outputs)[1]
+    return used
+
+
+class Outputs:
+    """The folders that a job writes in, with its output folder first. It is made when the job starts."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self.folders = folders
+        self._room = free_and_size(folders[0])[0] + used_by(folders)
+
+    def is_full(self) -> bool:
+        return shortfall(self.folders[0]) > 0
+
+    def has_filled_disk(self) -> bool:
+        """Whether the job began with plenty of room, and has itself taken nine tenths of that."""
+        plenty = min(PLENTY[0], free_and_size(self.folders[0])[1] // PLENTY[1])
+        return self._room >= plenty and self.is_full() and 10 * used_by(self.folders) >= 9 * self._room

@@ -9,7 +9,7 @@ from tunery_workers.interface import JobState, JobStatus
 WAITING_FOR_ROOM = "the disk of its job is full; it waits for room, and loses nothing"
 DISK_ENDINGS = {
     "no-room": (JobState.LOST, "it failed for want of disk space"),
-    "filled": (JobState.REFUSED, "it filled the disk, half of which its own outputs take; write less, or make room"),
+    "filled": (JobState.REFUSED, "its own outputs filled the disk; have it write less, or give it more room"),
 }
 """The second is not run again, since it would wait for the room that its own files take."""
 

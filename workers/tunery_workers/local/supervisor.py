@@ -200,8 +200,7 @@ def signal_group(group: int, number: int) -> bool:
 
 
 class Supervisor:
-    def __init__(self, folder: str, outputs: list[str], lock: int, log: job_log.LogWriter, signals: int) -> None:
-        """`outputs` are the folders that the program writes in, with its output folder first."""
+    def __init__(self, folder: str, outputs: disk.Outputs, lock: int, log: job_log.LogWriter, signals: int) -> None:
         self.folder = folder
         self.outputs = outputs
         self.lock = lock
@@ -267,7 +266,7 @@ class Supervisor:
         assert self.end_reason is not None
         (reason, detail), self.log.is_bounded = self.end_reason, False
         if reason == "exited" and self.code != 0 and self.has_run_out_of_room():
-            reason = "filled" if self.has_filled_disk() else "no-room"
+            reason = "filled" if self.outputs.has_filled_disk() else "no-room"
         may_wait = reason != "filled"
         is_closed = not own or self.retry(lambda: self.close(own), may_wait)
         self.log.add(b"", final=True)
@@ -276,8 +275,8 @@ class Supervisor:
         # This outweighs a clean exit: the result may be in the part that was lost.
         if self.log.problem:
             reason, detail = "lost", self.log.problem
-        if reason == "no-room" and self.outputs:
-            self.set_flag(f"{self.outputs[0]}/{disk.RAN_OUT}", True)
+        if reason == "no-room":
+            self.set_flag(f"{self.outputs.folders[0]}/{disk.RAN_OUT}", True)
 
         def record() -> bool:
             why, more = ("cancelled", "") if self.cancelled() else (reason, detail)
@@ -306,7 +305,7 @@ class Supervisor:
                 return False
             if self.awake >= next_blame:
                 next_blame = self.awake + BLAME_INTERVAL
-                if self.has_filled_disk():
+                if self.outputs.has_filled_disk():
                     return False
             self.wait(lacks_room=True)
         return True
@@ -314,10 +313,7 @@ class Supervisor:
     def has_run_out_of_room(self) -> bool:
         """Not every program says so, and the room may be back by the time that one has ended."""
         said = self.log.end.lower()
-        return any(each in said for each in disk.COMPLAINTS) or any(map(disk.shortfall, self.outputs[:1]))
-
-    def has_filled_disk(self) -> bool:
-        return bool(self.outputs) and disk.is_filled_by(*self.outputs)
+        return any(each in said for each in disk.COMPLAINTS) or self.outputs.is_full()
 
     def record_start(self) -> None:
         if self.unrecorded_start and records.write(f"{self.folder}/started", self.unrecorded_start):
@@ -357,7 +353,7 @@ class Supervisor:
                 self.end("timeout", str(timeout))
             elif self.stalled >= next_blame:
                 next_blame = self.stalled + BLAME_INTERVAL
-                if self.has_filled_disk():
+                if self.outputs.has_filled_disk():
                     self.end("filled")
 
     def stop_tree(self, grace: float) -> None:
@@ -464,7 +460,9 @@ def main() -> None:
         os.dup2(log, 2)
         os.close(log)
         writer = job_log.LogWriter(folder, 2, request.pop("secrets"))
-        Supervisor(folder, [*map(os.fsdecode, request.pop("outputs", ()))], lock, writer, signals).run(**request)
+        Supervisor(folder, disk.Outputs([*map(os.fsdecode, request.pop("outputs"))]), lock, writer, signals).run(
+            **request
+        )
 
 
 if __name__ == "__main__":

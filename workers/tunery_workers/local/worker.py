@@ -121,6 +121,7 @@ class LocalWorker(Worker[LocalSettings]):
             env |= self._gpus.variables(job.gpus)
             masked = [
                 *secrets.values(),
+                *job.private_env.values(),
                 *values_to_mask({**os.environ, **secrets}, self.context),
             ]
             request = {

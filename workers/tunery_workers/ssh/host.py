@@ -87,7 +87,7 @@ class Host:
         variables = {**found, **job.env, **self.probe.gpus.variables(job.gpus), **secrets, **job.private_env}
         copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
         script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
-        script = await self.masks.guard(job.name, script, secrets)
+        script = await self.masks.guard(job.name, script, secrets, found)
         limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
         await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)
         self.jobs.setdefault(job.name, status.STARTING)

@@ -69,9 +69,13 @@ is_full() {
     [ "$((disk_lacks = ($1 < $2 ? $1 : $2) - disk_free))" -gt 0 ]
 }
 
+# Prints the KiB that the output folder $1 and its working folder take.
+used_by() { du -sk "$1" "$1.work" 2>/dev/null | awk '{ n += $1 } END { printf "%.0f", n }'; }
+
+# Whether the job began with plenty of room, and has itself taken nine tenths of that.
 has_filled_disk() {
-    is_full "$job_outputs" &&
-        [ "$(du -sk "$job_outputs" "$job_outputs.work" | awk '{ n += $1 } END { printf "%.0f", 2 * n }')" -ge "$disk_size" ]
+    is_full "$job_outputs" && [ "$job_room" -ge "$((disk_size / 2 < 10485760 ? disk_size / 2 : 10485760))" ] &&
+        [ "$(($(used_by "$job_outputs") * 10))" -ge "$((job_room * 9))" ]
 }
 
 says_no_room() { LC_ALL=C grep -qi -e 'no space left on device' -e 'quota exceeded'; }
@@ -255,9 +259,9 @@ log_says_no_room() {
     LC_ALL=C grep -av '^\[tunery-relay-' "$segment" | tail -c 4096 | says_no_room
 }
 
-# FOLDER GRACE TIMEOUT OUTPUTS. Its input is the program's launch script, which it passes on unread.
+# FOLDER GRACE TIMEOUT OUTPUTS ROOM. Its input is the program's launch script, which it passes on unread.
 supervise() {
-    job=$1 grace=$2 job_outputs=$4 supervisor=$$ mark=${1##*/}.$$. early= timer= copier=
+    job=$1 grace=$2 job_outputs=$4 job_room=$5 supervisor=$$ mark=${1##*/}.$$. early= timer= copier=
     # The timer needs them, and the program must not inherit them.
     tunery_definitions=$TUNERY_DEFINITIONS
     unset TUNERY_DEFINITIONS
@@ -336,6 +340,7 @@ finish() {
 # On a full disk it prints how many KiB are lacking, and returns 75.
 start() {
     [ ! -e "$1/owner" ] || return 0
+    [ -d "$4" ] && job_room=$(used_by "$4") || job_room=0
     (umask 077 && mkdir -p "${1%/*}" "${4%/*}") && mkdir -p "$4" || return
     if [ -e "$4/.tunery-ran-out-of-room" ]; then
         is_full "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
@@ -346,7 +351,7 @@ start() {
     # printf is built in, so the launch script and its secrets are in no command line.
     said=$(printf %s "$5" 2>/dev/null | {
         export TUNERY_DEFINITIONS
-        detach sh -c 'eval "$TUNERY_DEFINITIONS"; supervise "$@"' tunery-job "$1" "$2" "$3" "$4"
+        detach sh -c 'eval "$TUNERY_DEFINITIONS"; supervise "$@"' tunery-job "$1" "$2" "$3" "$4" "$((job_room + disk_free))"
     } 2>&1 &)
     [ -e "$1/owner" ] || { printf '%s\n' "$said"; return 1; }
 }

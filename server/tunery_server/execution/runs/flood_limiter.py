@@ -3,16 +3,38 @@
 import time
 from collections.abc import Callable, Iterable
 
+from tunery.v1.spec_pb2 import ON_TIMEOUT_STOP
 from tunery_server.execution.runs.tracked_run import TrackedRun
+from tunery_server.store.records import Cancel
+from tunery_server.studies.run_state_machine import STOPS
+from tunery_workers import JobState, JobStatus
 
 FLOOD_READS = 16
 """A log that still has more after so many reads in a row is a flood."""
+READ_SECONDS = 0.1
+"""A read that takes more processor time, as of lines that are all metrics, counts as several."""
+ABANDON_READS = 64
+"""After so many, what is left of the log of a job that has failed is no longer searched for metrics."""
 REST_AFTER_FLOOD = 3
 """As a multiple of the processor time that the read took."""
 
 
 def is_flood(run: TrackedRun) -> bool:
     return run.reads_behind >= FLOOD_READS
+
+
+def is_worth_collecting(run: TrackedRun, status: JobStatus, cancel: str) -> bool:
+    """A job that can have no result must not hold its slot, nor a stop, for as long as its flood would take."""
+    if status.state is JobState.SUCCEEDED:
+        return True
+    if cancel in STOPS:
+        return not is_flood(run)
+    # An agent's job counts as running until all of its log has come.
+    timed_out = status.timed_out or (cancel == Cancel.TIMEOUT and status.state.ended)
+    if not (status.state.ended or timed_out):
+        return True
+    counts_so_far = timed_out and run.launch is not None and run.launch.spec.on_timeout == ON_TIMEOUT_STOP
+    return counts_so_far or run.reads_behind < ABANDON_READS
 
 
 class FloodLimiter:

@@ -1,5 +1,6 @@
 """Stores what a job has printed and written since the last pass, together with its state."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,16 +11,17 @@ from tunery_server.collectors.files.relay import Note
 from tunery_server.collectors.mask import Mask
 from tunery_server.execution.jobs import provenance
 from tunery_server.execution.pool.member import PoolMember
+from tunery_server.execution.runs.flood_limiter import READ_SECONDS, is_worth_collecting
 from tunery_server.execution.runs.log_reader import MaskedChunk, read_masked
 from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction
 from tunery_server.execution.snapshots.shared_data import Change
 from tunery_server.store import environments
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.database import Transaction
-from tunery_server.store.records import UNFINISHED, OpenRun, RunRecord, Stage, TrialState
+from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, RunRecord, Stage, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import Repository
-from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, StageLogged, phase_of
+from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, CancelAsked, StageLogged, phase_of
 from tunery_server.studies.transaction import one_line
 from tunery_server.studies.trials import run_logs, runs
 from tunery_workers import JobState, JobStatus, PendingError, WorkerError
@@ -36,7 +38,11 @@ class LogIngester:
 
     def ingest(self, run: OpenRun, tracked: TrackedRun, status: JobStatus, mask: Mask, fence: int) -> None:
         """Ends the run once its job has ended, its log is read to the end, and the shared data is checked."""
+        began = time.thread_time()
         is_read = self._ingest(run, tracked, status, mask, fence)
+        cost = max(1, int((time.thread_time() - began) / READ_SECONDS))
+        if is_worth_collecting(tracked, status, run.cancel):
+            tracked.reads_behind = tracked.reads_behind + cost if tracked.has_more_log else 0
         if is_read and tracked.data and tracked.cursor and not tracked.data.is_done:
             # A host may give its start in whole seconds. The job's last lines say which data it has not touched.
             started = status.started or run.start_time
@@ -55,7 +61,6 @@ class LogIngester:
         files, stored_rest, old_marks = tracked.files if running else None, cursor.rest, cursor.state.marks
         pieces, marks, more_files = files.read(old_marks, job_ended=ended) if files else ([], old_marks, False)
         tracked.has_more_log = chunk.more or more_files
-        tracked.reads_behind = tracked.reads_behind + 1 if tracked.has_more_log else 0
         is_read = ended and not tracked.has_more_log
         finished = is_read and (tracked.data is None or tracked.data.is_done)
         has_read = chunk.cursor != run.log_cursor or marks != old_marks
@@ -64,6 +69,7 @@ class LogIngester:
             return is_read
         # Outside any transaction, since it can take time.
         cursor.state.marks = marks
+        is_skipped = not is_worth_collecting(tracked, status, run.cancel)
         collected = tracked.reader.read(
             run.job,
             cursor,
@@ -71,7 +77,7 @@ class LogIngester:
             pieces,
             final=finished,
             is_whole=status.state is JobState.SUCCEEDED,
-            has_failed=run.trial_state == TrialState.FAILED,
+            has_failed=run.trial_state == TrialState.FAILED or is_skipped,
             mask=mask,
         )
         cursor.state.unused |= {note.text for note in collected.notes if note.kind == "unused"}
@@ -84,6 +90,9 @@ class LogIngester:
                 return False
             record.log_cursor, record.log_rest, record.reader_state = chunk.cursor, cursor.rest, state
             run_state_machine.apply(record, StageLogged(cursor.is_evaluating))
+            if is_skipped and record.cancel == Cancel.STOP_UNLESS_DONE:
+                # Should the job turn out to have succeeded, its result may be in what was skipped.
+                run_state_machine.apply(record, CancelAsked(Cancel.STOP))
             runs.observe(transaction, record, running=running, message=message, started=status.started)
             runs.note_replicas(record, status.replicas)
             runs.note_url(transaction, record, status.url)

@@ -10,7 +10,7 @@ from tunery_server.store.records import Cancel, TrialRecord, TrialState
 from tunery_server.studies import early_stopping
 from tunery_server.studies.results.curves import Curves, series_of
 from tunery_server.studies.transaction import StudyTransaction
-from tunery_server.studies.trials import result_checks
+from tunery_server.studies.trials import result_checks, thinning
 
 
 def record(
@@ -24,7 +24,9 @@ def record_output(
     transaction: StudyTransaction, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool
 ) -> None:
     """For a job's output, of which nothing counts after a stop. Raises CollectorError where units differ."""
+    before = thinning.counts(trial)
     _ReportWriter(transaction, trial, may_stop=may_stop, is_output=True).take(reports)
+    thinning.thin_long_curves(transaction, trial, before)
 
 
 class _ReportWriter:

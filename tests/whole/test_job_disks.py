@@ -1,0 +1,73 @@
+"""Studies whose jobs meet a full disk, or print without end, on `local`, `ssh` and an agent."""
+
+import contextlib
+import os
+import re
+
+import pytest
+
+from tests import disks, rig
+from tests.workers.ssh.sshd import Sshd
+
+pytestmark = rig.on_sqlite
+
+
+@pytest.fixture(params=["local", "ssh", "agent"])
+def site(request, home, tmp_path, start_manager, connect, spawn):
+    """A client, and the small disk that holds the jobs and the outputs of the worker `w`. The database is elsewhere."""
+    with contextlib.ExitStack() as stack:
+        disk = stack.enter_context(disks.mounted(tmp_path / "disk"))
+        worker = {"kind": request.param, "poll_interval": 0.05}
+        if request.param == "ssh":
+            worker |= stack.enter_context(Sshd(tmp_path / "sshd")).settings(folder=str(disk.path))
+        elif request.param == "local":
+            for name in "jobs", "outputs":
+                (disk.path / name).mkdir()
+                (home / name).symlink_to(disk.path / name)
+        manager = start_manager({"workers": {"w": worker}})
+        if request.param == "agent":
+            env = os.environ | {"TUNERY_TOKEN": manager.token, "TUNERY_HOME": str(disk.path)}
+            spawn(rig.TUNERY, "agent", "--address", manager.address, "--worker", "w", "--slots", 2, env=env)
+        stack.callback(rig.open_gate, tmp_path)
+        yield connect(manager), disk
+
+
+def study_of(command, trials=1, budget=None, **sections):
+    return rig.managed(command, trials, budget, {"workers": ["w"]}, **sections)
+
+
+def test_a_study_waits_for_a_full_disk_and_nothing_fails(site, tmp_path):
+    client, disk = site
+    saving = f"{rig.gated(tmp_path)}; [ $TUNERY_TRIAL = 1 ] && exec seq 100000; head -c 2000000 /dev/zero > model"
+    with disk.full():
+        study = client.create_study(study_of(saving, 3, {"parallel": 2, "max_failed": 1}))
+        rig.until(lambda: [each for each in study.list_trials() if re.search("is full|No space", each.message)])
+    rig.until(lambda: [trial.metrics for trial in study.list_trials()] == [{"loss": 2}] * 2)
+    disk.fill()
+    rig.open_gate(tmp_path)
+    rig.until(lambda: all("is full" in each.message for each in study.list_trials()))
+    disk.free()
+    trials = study.wait(rig.PATIENCE).list_trials()
+    assert [(each.state, each.run_number) for each in trials] == [("succeeded", 1), ("succeeded", 2), ("succeeded", 1)]
+    assert trials[0].logs().split() == ["loss=2", "loss=1", *map(str, range(1, 100_001))]
+    assert (study.state, study.message) == ("succeeded", "reached max_trials (3)")
+
+
+@pytest.mark.parametrize(("site", "line"), [("local", "loss=1"), ("ssh", "y"), ("agent", "loss=1")], indirect=["site"])
+def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, line):
+    client, disk = site
+    flood = client.create_study(study_of(f"echo loss=1; yes {line}"))
+    rig.until(lambda: disk.used() > 7 << 20)
+    other = client.create_study(study_of("head -c 9000000 /dev/zero > model && echo loss=1", name="other"))
+    assert other.wait(rig.PATIENCE).get_trial(1).run_number == 1
+    assert other.state == "succeeded"
+    flood.stop()
+    assert flood.wait(rig.PATIENCE).get_trial(1).metrics == {"loss": 1}
+    rig.until(lambda: not list(disk.path.glob("jobs/**/log*")))
+    flood.delete()
+
+
+@pytest.mark.parametrize("site", ["local"], indirect=True)
+def test_a_trial_that_runs_out_of_room_each_time_ends(site):
+    study = site[0].create_study(study_of("cat /dev/zero > big; rm big; exit 1")).wait(rig.PATIENCE)
+    assert study.get_trial(1).message == "it failed for want of disk space; 6 runs were lost"
