@@ -20,7 +20,6 @@ from tunery_server.studies.repository import Repeated
 log = logging.getLogger(__name__)
 
 SERVICE = manager_pb2.DESCRIPTOR.services_by_name["ManagerService"]
-MAX_REQUEST_BYTES = 16 << 20
 MAX_CALLS = MAX_STREAMS + 300
 """How many threads an edge may have."""
 
@@ -50,20 +49,20 @@ class Dispatcher:
             self.call_metrics.note_call(method, code, time.perf_counter() - started)
 
     def stream(self, method: str, request: Any, caller: Caller, is_active: Callable[[], bool]) -> Iterator[Any]:
-        """It ends with an error once the caller's token is revoked."""
+        """It ends with an error once the caller's token is revoked, or its session has ended."""
 
         def is_wanted() -> bool:
-            return is_active() and not self.access.is_revoked(caller)
+            return is_active() and not self.access.why_revoked(caller)
 
         self.call_metrics.open_stream(method)
         code = "OK"
         try:
             for reply in self._begin(method, request, caller, is_wanted):
-                if self.access.is_revoked(caller):
+                if self.access.why_revoked(caller):
                     break
                 yield reply
-            if self.access.is_revoked(caller):
-                raise UnauthenticatedError("the token has been revoked")
+            if reason := self.access.why_revoked(caller):
+                raise UnauthenticatedError(reason)
         except Exception as error:
             code = (failure := _explain(error, method, is_active)).code
             raise failure from None

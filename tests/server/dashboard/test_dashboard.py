@@ -105,7 +105,7 @@ def page():
     expect.set_options(timeout=rig.PATIENCE * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1300, "height": 1000})
+        page = browser.new_context(viewport={"width": 1300, "height": 1000}).new_page()
         page.set_default_timeout(rig.PATIENCE * 1000)
         page.add_init_script(
             "violations = []; addEventListener('securitypolicyviolation', e => violations.push(e.violatedDirective))"
@@ -411,8 +411,14 @@ def breaks(visit, study, restart):
 
 def sign_out(visit, token):
     visit.go("#/studies/pasted/trials")
+    other_tab, cookies = visit.page.context.new_page(), visit.page.context.cookies()
+    other_tab.goto(f"{visit.root}#/studies/pasted/trials")
+    expect(other_tab.locator("table[aria-label=Trials]")).to_be_visible()
     visit.press("Sign out")
     expect(visit("h1")).to_have_text("Sign in")
+    expect(other_tab.locator("main")).to_contain_text("Your session has ended")
+    other_tab.close()
+    visit.page.context.add_cookies(cookies)
     assert visit.page.request.get(f"{visit.root}trials.csv?study=pasted").status == 401
     visit.page.keyboard.type("wrong\n")
     expect(visit("[role=alert]")).to_contain_text("not this manager's token")

@@ -13,9 +13,10 @@ from tunery_server.api.auth.sessions import Sessions
 from tunery_server.store import studies
 from tunery_server.store.engine.database import Database
 from tunery_server.studies.repository import not_yours
-from tunery_server.tokens import AgentGrant, RunGrant
+from tunery_server.tokens import AgentGrant, RunGrant, timeline_uid
 
 CACHED_STUDIES = 10_000
+SESSION_ENDED = "the session has ended; sign in again"
 
 
 class _Study(NamedTuple):
@@ -37,7 +38,7 @@ class Access:
         self.wrong_tokens = 0
         """How many calls have shown one. A call with none does not count."""
         self.asks_for_token = tokens is not None
-        self.sessions = Sessions(tokens or (), signing_key, named_tokens)
+        self.sessions = Sessions(tokens or (), signing_key, database, named_tokens)
 
     def authenticate(self, header: str) -> Caller:
         """Takes the value of `authorization`. It may wait for the database."""
@@ -62,8 +63,11 @@ class Access:
             "`tunery token create`, or to the content of the file `token` in the manager's TUNERY_HOME"
         )
 
-    def is_revoked(self, caller: Caller) -> bool:
-        return bool(caller.digest) and self._named_tokens.find(caller.digest) is None
+    def why_revoked(self, caller: Caller) -> str:
+        """Why a caller who was let in may not go on, if so. It may wait for the database."""
+        if caller.digest and self._named_tokens.find(caller.digest) is None:
+            return "the token has been revoked"
+        return SESSION_ENDED if caller.session and self.sessions.has_ended(caller.session) else ""
 
     def authorize(self, caller: Caller, method: str, request: Any) -> None:
         """Also binds a trial's request to its run, and takes `drive` from that of a caller who may only watch."""
@@ -93,7 +97,7 @@ class Access:
         if is_allowed and getattr(request, "trial", run.trial) == run.trial and not getattr(request, "drive", False):
             study = self._study(request.study, "uid", run.study_uid, hasattr(request, "study_uid"))
             if study and study.uid == run.study_uid:
-                for field, value in ("run", run.run), ("study_uid", run.study_uid):
+                for field, value in ("run", run.run), ("study_uid", timeline_uid(run.study_uid, run.timeline)):
                     if hasattr(request, field):
                         setattr(request, field, value)
                 return

@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tunery.errors import PermissionDeniedError
 from tunery.v1.spec_pb2 import Algorithm, RunSpec, StudySpec
@@ -18,6 +19,11 @@ class Role(enum.StrEnum):
     TRIAL = "trial"
 
 
+class Session(NamedTuple):
+    id: str
+    expire_time: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Caller:
     name: str
@@ -28,6 +34,8 @@ class Caller:
     """Whether it can run commands on the manager's machine, so that keeping it from files there would gain nothing."""
     digest: str = ""
     """Of a named token, which may be revoked."""
+    session: Session | None = None
+    """For a browser, which may sign out."""
     run: RunGrant | None = None
     agent: AgentGrant | None = None
     """For an agent that the manager started."""

@@ -6,7 +6,7 @@ from starlette.requests import Request
 
 from tunery.errors import InvalidArgumentError, PermissionDeniedError, UnauthenticatedError
 from tunery.transport.addresses import Address
-from tunery_server.api.auth.access import Access
+from tunery_server.api.auth.access import SESSION_ENDED, Access
 from tunery_server.api.auth.caller import Caller
 
 OWN_HEADER = "X-Tunery-Request"
@@ -24,7 +24,7 @@ def authenticate(request: Request, access: Access) -> Caller:
                 "with one from `tunery token create`, or the content of the file `token` in the manager's TUNERY_HOME"
             )
         if not (caller := access.sessions.holder(session)):
-            raise UnauthenticatedError("the session has ended; sign in again")
+            raise UnauthenticatedError(SESSION_ENDED)
         check_site(request)
         # Another site's page can send a header of its own only with the server's leave, which is never given.
         if request.method not in ("GET", "HEAD") and request.headers.get(OWN_HEADER) != "1":

@@ -18,7 +18,9 @@ MAX_BYTES = 16 << 10
 async def session(access: Access, request: Request) -> Response:
     authentication.check_site(request)
     response = JSONResponse({"auth": access.asks_for_token})
+    cookie = request.cookies.get(access.sessions.cookie, "")
     if request.method == "DELETE":
+        await run_in_threadpool(access.sessions.end, cookie)
         response.delete_cookie(access.sessions.cookie, httponly=True, samesite="strict")
     elif request.method != "POST":
         caller = await run_in_threadpool(authentication.authenticate, request, access)
@@ -26,7 +28,7 @@ async def session(access: Access, request: Request) -> Response:
     elif access.asks_for_token:
         response.set_cookie(
             access.sessions.cookie,
-            await run_in_threadpool(_sign_in, access, parse(await read_body(request, MAX_BYTES))),
+            await run_in_threadpool(_sign_in, access, parse(await read_body(request, MAX_BYTES)), cookie),
             max_age=SESSION_SECONDS,
             secure=request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:"),
             httponly=True,
@@ -35,10 +37,10 @@ async def session(access: Access, request: Request) -> Response:
     return response
 
 
-def _sign_in(access: Access, body: object) -> str:
+def _sign_in(access: Access, body: object, old_cookie: str) -> str:
     match body:
         case {"ticket": str(ticket)}:
-            return access.sessions.for_ticket(ticket)
+            return access.sessions.for_ticket(ticket, old_cookie)
         case {"token": str(token)}:
             try:
                 caller = access.authenticate(f"Bearer {token.encode(errors='replace').decode()}")
@@ -46,5 +48,5 @@ def _sign_in(access: Access, body: object) -> str:
                 raise UnauthenticatedError("the token is wrong") from None
             if Right.READ not in HELD[caller.role]:
                 raise PermissionDeniedError("a trial's or an agent's token is not good for signing in")
-            return access.sessions.for_token(token.strip(), caller)
+            return access.sessions.for_token(token.strip(), caller, old_cookie)
     raise InvalidArgumentError('send {"token": "..."} or {"ticket": "..."}')

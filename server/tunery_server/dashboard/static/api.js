@@ -66,6 +66,7 @@ export async function* stream(method, request, signal) {
       lines[0] = rest + lines[0];
       rest = lines.pop();
       for (const reply of lines.filter(Boolean).map(parse)) {
+        if (reply.error?.code === "UNAUTHENTICATED") dispatchEvent(new Event("signed-out"));
         if (reply.error) throw new ApiError(reply.error);
         yield reply;
       }

@@ -225,8 +225,8 @@ def test_a_token_is_stored_hashed_and_its_revocation_reaches_every_manager(
         ((name, cookie),) = browser.cookies.items()
         assert browser.get("/session", headers={"cookie": f"{name}={cookie.rpartition('.')[0]}"}).status_code == 401
         # All that a backup holds.
-        copied = Sessions(["another token"], schema.prepare(manager.database).signing_key, None)
-        forged = copied.for_token("", Caller(name="alice", role=Role.USER, digest=named_tokens.digest_of(token)))
+        copied = Sessions(["another token"], schema.prepare(manager.database).signing_key, None, None)
+        forged = copied.for_token("", Caller(name="alice", role=Role.USER, digest=named_tokens.digest_of(token)), "")
         assert browser.get("/session", headers={"cookie": f"{name}={forged}"}).status_code == 401
         watching = Raw(channel, token).WatchStudy(study="s")
         silent = Raw(channel, token).StreamLogs(study="s", trial=1, follow=True)

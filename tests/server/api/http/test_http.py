@@ -15,9 +15,10 @@ import pytest
 from tests.rig import gated, managed, on_sqlite, open_gate, spec, until
 from tunery.errors import FailedPreconditionError, NotFoundError, UnavailableError
 from tunery.transport.addresses import Address
+from tunery.transport.request_size import MAX_REQUEST_BYTES
 from tunery.v1 import manager_pb2 as pb
 from tunery_server.api.auth import sessions
-from tunery_server.api.dispatch import MAX_REQUEST_BYTES, SERVICE
+from tunery_server.api.dispatch import SERVICE
 from tunery_server.api.methods import streams
 
 pytestmark = on_sqlite
@@ -269,12 +270,12 @@ def test_a_browser_signs_in_and_other_sites_cannot_use_its_session(start_manager
     assert browser.get("/session").status_code == 401
     assert browser.post("/session", json={"token": f" {manager.token}\n"}).status_code == 200
     ((name, session),) = browser.cookies.items()
-    end, signature = session.split(".")
+    session_id, end, signature = session.split(".")
 
     def status_with(session, visitor=browser, name=name):
         return visitor.get("/session", headers={"Cookie": f"{name}={session}"}).status_code
 
-    assert (status_with(session), status_with(f"{int(end) + 1}.{signature}")) == (200, 401)
+    assert (status_with(session), status_with(f"{session_id}.{int(end) + 1}.{signature}")) == (200, 401)
     assert status_with(session, browse(start_manager())) == 200
     (home / "token").unlink()
     visitor = browse(changed := start_manager())

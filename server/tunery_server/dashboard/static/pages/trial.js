@@ -71,12 +71,12 @@ const details = (trial, run) =>
     ["Outputs", trial.outputs],
   ]);
 
-function buttonsOf(feed, { number, state }) {
+function buttonsOf(feed, { number, state, study_uid }) {
   const neighbour = (other, text) =>
     other >= 1 && other <= feed.study.counts.total && h("a.button", { href: trialPath(feed.name, other) }, text);
   const isOwn = mayChange(feed.study);
   return [
-    isOwn && !hasEnded({ state }) && action("Stop trial", () => stopTrial(feed, number)),
+    isOwn && !hasEnded({ state }) && action("Stop trial", () => stopTrial(feed, number, study_uid)),
     isOwn && hasEnded({ state }) && state !== "succeeded" && action("Retry", () => retry(feed, { trials: [number] })),
     neighbour(number - 1, "← Previous"),
     neighbour(number + 1, "Next →"),

@@ -25,8 +25,8 @@ export async function retry(feed, which) {
   toast(`Queued ${plural(trials.length, "trial")} again.`);
 }
 
-export async function stopTrial(feed, number) {
-  const { trial } = await call("StopTrial", { study: feed.name, study_uid: feed.study.uid, trial: number });
+export async function stopTrial(feed, number, study_uid) {
+  const { trial } = await call("StopTrial", { study: feed.name, study_uid, trial: number });
   toast(`Trial ${number} is ${trial.state}.`);
 }
 
