@@ -1,6 +1,7 @@
 """`tunery tensorboard`."""
 
 import io
+import secrets
 import signal
 import time
 from contextlib import redirect_stderr
@@ -31,7 +32,7 @@ _MODES = {
 
 @click.command("tensorboard")
 @click.argument("study")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Where to listen. TensorBoard asks for no token.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Where to listen.")
 @click.option("--port", type=click.IntRange(0, 65535), help="0 takes any.  [default: 6006, or the next that is free]")
 @click.option("--step-scale", type=float, default=1, help="Multiplies steps before they are rounded to whole ones.")
 @click.option("--logdir", type=Path, metavar="FOLDER", help="Only write the event files there, and exit.")
@@ -95,7 +96,9 @@ def _serve(study: "Study", host: str, port: int | None, step_scale: float) -> No
         note(f"reading {study.last_status.counts['total']:,} trial(s)")
         events.append_changes()
         board = program.TensorBoard()
-        board.configure(["tensorboard"], logdir=folder, host=host, port=port, reload_interval=REFRESH_SECONDS)
+        # TensorBoard has no login, and any user of this machine can reach its port.
+        options = {"host": host, "port": port, "path_prefix": f"/{secrets.token_urlsafe(16)}"}
+        board.configure(["tensorboard"], logdir=folder, reload_interval=REFRESH_SECONDS, **options)
         said = io.StringIO()
         try:
             # It would advise flags of its own, which this command does not have.

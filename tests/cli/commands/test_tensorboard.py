@@ -3,7 +3,7 @@ import math
 import os
 import signal
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urljoin
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -60,6 +60,9 @@ def test_the_real_tensorboard_follows_a_study(manager, client, spawn, tmp_path):
         ({"lr": 0.5, "kind": "a", "depth": 2}, [0.25], "STATUS_SUCCESS"),
         ({"lr": 1, "kind": "2"}, [], "STATUS_FAILURE"),
     ]
+    with pytest.raises(HTTPError, match="404") as refused:
+        build_opener(ProxyHandler({})).open(urljoin(url, "/data/runs"))
+    refused.value.close()
     infos = {each["name"]: each for each in get("hparams/experiment", request="{}")["hparamInfos"]}
     assert infos["lr"]["domainInterval"] == {"minValue": 0.001, "maxValue": 1}
     assert (infos["kind"]["domainDiscrete"], infos["depth"]["domainDiscrete"]) == (["a", "2"], [1, 2])
