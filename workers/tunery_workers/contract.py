@@ -216,9 +216,10 @@ class WorkerContract:
         env, private_env = (
             {f"{prefix}_{index}": value for index, value in enumerate(AWKWARD)} for prefix in ("OPEN", "PRIVATE")
         )
-        script = 'printf "<%s>" ' + " ".join(f'"${{{name}-unset}}"' for name in env | private_env) + "; echo"
-        _, log = bench.run(script, env=env, private_env=private_env)
-        assert _bracketed(*AWKWARD, *AWKWARD) in log
+        script = 'printf "<%s>" ' + " ".join(f'"${{{name}-unset}}"' for name in env | private_env)
+        # Encoded, since a kind may mask what is private.
+        _, log = bench.run(f"{script} | od -An -v -tx1", env=env, private_env=private_env)
+        assert _bracketed(*AWKWARD, *AWKWARD).hex().encode() in b"".join(log.split())
 
     def test_the_program_runs_in_its_directory_unless_that_is_refused(self, bench: Bench, tmp_path: Path) -> None:
         (directory := tmp_path / "my project").mkdir()

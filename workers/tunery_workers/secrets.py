@@ -105,6 +105,12 @@ def known_values(offered: Mapping[str, SecretSource]) -> list[str]:
     return values
 
 
+def worker_env(settings: pydantic.BaseModel) -> Mapping[str, str]:
+    """The variables that a worker gives all its jobs, if its kind has that setting. Credentials may be among them."""
+    env = getattr(settings, "env", None)
+    return {name: each for name, each in env.items() if isinstance(each, str)} if isinstance(env, Mapping) else {}
+
+
 def _read(what: str, source: SecretSource) -> str:
     if source.file is None:
         if value := os.environ.get(source.env or ""):

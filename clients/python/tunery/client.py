@@ -2,15 +2,15 @@
 
 import dataclasses
 import os
-import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from tunery import loader
+from tunery import host, loader
 from tunery.artifacts.upload import send_directory
 from tunery.errors import InvalidArgumentError, NotFoundError, hint
+from tunery.home import home
 from tunery.integrations.worker_kinds import choose_workers
 from tunery.replies import Preview, StudyStatus, Token, WorkerStatus
 from tunery.study import Study
@@ -103,7 +103,7 @@ class Client:
         endpoint = self._connection.endpoint
         return isinstance(endpoint, EmbeddedEndpoint) and status.driver in (
             "",
-            f"{socket.gethostname()}:{endpoint.pid}",
+            f"{host.name(home())}:{endpoint.pid}",
         )
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class Client:
 
     def create_study(self, source: StudySource, *, name: str | None = None) -> Study:
         """Returns a study of that name if its spec is the same; otherwise `AlreadyExistsError` says what differs."""
-        with self._prepared(source, name) as file:
+        with self._prepared(source, name) as (file, _):
             reply = self._connection.call("CreateStudy", pb.CreateStudyRequest(spec=file.spec, source=file.source))
         warn(reply.warnings)
         return Study(self._connection, reply.study)
@@ -124,15 +124,17 @@ class Client:
         self, source: StudySource, *, name: str | None = None, take_over: bool = False, pause: bool = False
     ) -> Applied:
         """Creates the study, or updates it with what has changed in its file since that was last applied."""
-        with self._prepared(source, name) as file:
+        with self._prepared(source, name) as (file, warnings):
             request = pb.ApplyStudyRequest(spec=file.spec, source=file.source, take_over=take_over, pause=pause)
             reply = self._connection.call("ApplyStudy", request)
         warn(reply.warnings)
-        return Applied(Study(self._connection, reply.study), reply.created, list(reply.changes), list(reply.warnings))
+        return Applied(
+            Study(self._connection, reply.study), reply.created, list(reply.changes), [*warnings, *reply.warnings]
+        )
 
     def preview_study(self, source: StudySource, *, name: str | None = None) -> Preview:
         """Checks the study against the manager's workers, and stores nothing."""
-        with self._prepared(source, name, dry=True) as file:
+        with self._prepared(source, name, dry=True) as (file, _):
             reply = self._connection.call("PreviewStudy", pb.PreviewStudyRequest(spec=file.spec))
         warn(reply.warnings)
         return Preview(decode_map(reply.parameters), decode_map(reply.requests))
@@ -185,8 +187,10 @@ class Client:
         return reachable_url(reply.sign_in_url if sign_in else reply.url, self._connection.endpoint.address.host)
 
     @contextmanager
-    def _prepared(self, source: StudySource, name: str | None, *, dry: bool = False) -> Iterator[loader.StudyFile]:
-        """Reads the study and sends its folder. An error that names a field gets the field's line."""
+    def _prepared(
+        self, source: StudySource, name: str | None, *, dry: bool = False
+    ) -> Iterator[tuple[loader.StudyFile, list[str]]]:
+        """Reads the study and sends its folder, with warnings. An error that names a field gets the field's line."""
         file = source if isinstance(source, loader.StudyFile) else loader.load(source)
         if name is not None:
             file.spec.name = _text(name)
@@ -194,8 +198,8 @@ class Client:
             if file.converted and file.spec.run.workers:
                 kinds = {worker.name: worker.kind for worker in self.list_workers()}
                 choose_workers(file.spec.run, file.converted.workers, kinds)
-            send_directory(self._connection, file.spec.run, dry=dry)
-            yield file
+            warn(warnings := send_directory(self._connection, file.spec.run, dry=dry))
+            yield file, warnings
         except InvalidArgumentError as error:
             raise (error if name is not None and error.field == "name" else file.locate(error)) from None
 

@@ -22,17 +22,19 @@ _ABOUT_A_SECRET = re.compile(
     r"file|path|dir|folder|sock|name|id|type|length|len|size|limit|count|budget|pattern|endpoint|uri|host|store|mode"
 )
 """As a name's last word."""
-_TOKENIZERS_TOKEN = re.compile(r"\b(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|max|min|per) token\b")
+_OTHER_MEANING = re.compile(
+    r"\b(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|max|min|per) token\b"
+    r"|\b(forward|backward|first|second|single|multi|low|high) pass\b"
+    r"|\b(metric|sort|label|target|input|output|loss|score|monitor) keys?\b"
+)
 
-_NOT_A_SECRET = re.compile(r"true|false|yes|no|on|off|none|null|(~|\.{0,2})/([\w.@ -]*[._-][\w./@ -]*|[a-z/]*)", re.I)
+_SWITCH = re.compile(r"true|false|yes|no|on|off|none|null", re.IGNORECASE)
+_PATH = re.compile(r"(~|\.{0,2})/[\w./@ -]*")
 _NUMBER = re.compile(r"[-+]?[\d.]{1,15}(e[-+]?\d{1,3})?", re.I)
 _COMMON_WORDS = {"password", "postgres", "accuracy", "training", "validation", "precision", "checkpoint", "learning"}
 _PLACES = ("USER", "LOGNAME", "HOME", "HOSTNAME", "PATH", "PWD")
 """Their values are in every log's paths."""
 
-_IN_URL = re.compile(
-    r"://(?P<user>[^\s/:@]*(?:@[^\s/:@]*(?=:[^\s/]*@))?)(?::(?!\d+/)(?P<password>[^\s,]+?))?@(?![^\s/,]*@)"
-)
 _PAIR = re.compile(r"""(?<![\w.-])(?P<name>[A-Za-z_][\w.-]{0,63})(?:=["']?|["']\s*:\s*["'])(?P<value>[^\s;&,"']+)""")
 _KNOWN_FORM = re.compile(
     r"(?<![\w/.-])(?:(?:hf|gh[pousr]|github_pat|tunery)_\w{30,}|(?:sk|glpat|xox[abpr])-[\w-]{20,}"
@@ -53,11 +55,8 @@ def credentials_in(name: str, value: str) -> Iterator[Credential]:
     if _is_credential(name, value):
         forms = ("{}={}", "{}='{}'", '{}="{}"', "{}: {}", "'{}': '{}'", '"{}": "{}"')
         yield Credential(value, tuple(form.format(name, value) for form in forms))
-    for url in _IN_URL.finditer(value):
-        if password := url["password"]:
-            yield from (Credential(each, (f":{each}@",)) for each in {password, unquote(password)})
-        if _looks_random(url["user"]):
-            yield Credential(url["user"])
+    for url in value.split("://")[1:]:
+        yield from _in_url(re.split(r"[\s,]", url, maxsplit=1)[0])
     for pair in _PAIR.finditer(value):
         if _is_credential(pair["name"], pair["value"]):
             yield Credential(pair["value"], (pair[0],))
@@ -88,17 +87,30 @@ def _texts_to_mask(variables: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
     return tuple(sorted(texts, key=len, reverse=True))
 
 
+def _in_url(rest: str) -> Iterator[Credential]:
+    """`rest` follows the scheme. People leave `/` and `@` in a password unescaped, so it is read in both ways."""
+    for part in {rest.partition("/")[0], rest}:
+        user, _, password = part.rpartition("@")[0].partition(":")
+        if "/" not in user and password and not re.match(r"\d+/", password):
+            yield from (Credential(each, (f":{each}@",)) for each in {password, unquote(password)})
+        if "/" not in user and _looks_random(user):
+            yield Credential(user)
+
+
 def _is_credential(name: str, value: str) -> bool:
     words = [word.lower() for word in _WORD.findall(name)]
-    if not (words and value) or name == "PWD" or _TOKENIZERS_TOKEN.search(" ".join(words)):
+    if not (words and value) or name == "PWD" or _OTHER_MEANING.search(" ".join(words)):
         return False
     if _ABOUT_A_SECRET.fullmatch(words[-1]) and words[-2:] != ["key", "id"]:
         return False
-    if _NOT_A_SECRET.fullmatch(value) and not (_looks_random(value) and not re.search(r"[._-]", value)):
+    # A key in base64 may start with a slash.
+    if _SWITCH.fullmatch(value) or (
+        _PATH.fullmatch(value) and (re.search(r"[._-]", value) or not _looks_random(value))
+    ):
         return False
     if _PASSWORD.fullmatch(words[-1]) and (len(words[-1]) > 4 or not _NUMBER.fullmatch(value)):
         return True
-    if any(_SECRET.fullmatch(word) or _PASSWORD.fullmatch(word) for word in words[-1:]) or _KEY.search(" ".join(words)):
+    if _SECRET.fullmatch(words[-1]) or _KEY.search(" ".join(words)):
         return not _NUMBER.fullmatch(value)
     # `HF_TOKEN_2` and `OPENAI_KEY` may be credentials, and `TOKEN_METRIC` and `SORT_KEY` are not.
     kinds = _PASSWORD, _SECRET, _PERHAPS_SECRET
@@ -109,7 +121,7 @@ def _looks_random(text: str) -> bool:
     """Whether it has a long run of letters and digits that is neither words nor a number."""
     for run in re.findall(r"[A-Za-z0-9+]{12,}", text):
         pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", run)
-        if len(run) < 5 * len(pieces) or (len(run) >= 20 and not run.isdigit()):
+        if len(run) < 5 * len(pieces) or (len(run) >= (20 if len(pieces) == 1 else 32) and not run.isdigit()):
             return True
     return False
 

@@ -401,7 +401,7 @@ class Study:
         if not paths:
             return []
         if "run.directory" in paths:
-            send_directory(self._connection, spec.run)
+            warn(send_directory(self._connection, spec.run))
             paths += ["run.directory_digest", "run.snapshot"]
         reply = self._call(
             "UpdateStudy", pb.UpdateStudyRequest(spec=spec, update_mask=FieldMask(paths=paths), revision=revision)

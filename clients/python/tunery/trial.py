@@ -122,7 +122,7 @@ class Trial(TrialStatus):
         """Has the manager run the trial. Takes the keys of a study's `run` section, as keywords or as one dict."""
         given = dict(command) if isinstance(command, Mapping) else {} if command is None else {"command": command}
         spec = loader.read_run(given | run | ({"workers": [worker]} if worker else {}))
-        send_directory(self._connection, spec)
+        warn(send_directory(self._connection, spec))
         self._write("RunTrial", pb.RunTrialRequest(spec=spec))
         self._drop_lease()
         self._own_run = self._registered_run = 0

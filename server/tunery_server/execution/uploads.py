@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from tunery.artifacts.archive import check_archive, identity, unpack
+from tunery.artifacts.archive import check_upload, identity, stored_mark, unpack
 from tunery.errors import InvalidArgumentError, ResourceExhaustedError
 from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.store import directories
@@ -59,7 +59,7 @@ class Directories:
                 # Files that do not compress grow a little in an archive.
                 if archive.tell() > 2 * self.max_bytes + CHUNK_BYTES:
                     raise ResourceExhaustedError(f"an uploaded folder may hold {self.max_bytes:,} bytes at most")
-            check_archive(archive, self.max_bytes)
+            check_upload(archive, self.max_bytes)
             return self.keep(archive, owner)
 
     def keep(self, archive: io.BufferedRandom, owner: str = "") -> str:
@@ -92,7 +92,11 @@ class Directories:
 
     def unpack(self, run: RunSpec, study_folder: str) -> Path | None:
         target = self.path(run, study_folder)
-        if target is not None and (digest := stored_archive(run)) and not target.exists():
+        if (
+            target is not None
+            and (digest := stored_archive(run))
+            and not (target.exists() and stored_mark(target).exists())
+        ):
             self._unpack(digest, target)
         return target
 
@@ -115,3 +119,4 @@ class Directories:
         with tempfile.TemporaryFile() as archive:
             self.read(digest, archive)
             unpack(archive, target, ANY_SIZE)
+        stored_mark(target).touch()

@@ -3,11 +3,11 @@ import hashlib
 import io
 import os
 import random
-import socket
 import tarfile
 
 import pytest
 
+from tunery import host
 from tunery.artifacts import archive as directory
 from tunery.artifacts.archive import check_archive, identity, pack, unpack
 from tunery.errors import InvalidArgumentError
@@ -57,7 +57,7 @@ def archive_of(*entries, **headers):
 def test_identity_is_the_folders_however_it_is_reached(project, tmp_path):
     (tmp_path / "link").symlink_to(project)
     status = project.stat()
-    assert identity(tmp_path / "link") == f"{socket.gethostname()}:{status.st_dev}:{status.st_ino}"
+    assert identity(tmp_path / "link") == f"{host.kernel_id()}:{status.st_dev}:{status.st_ino}"
     assert identity(project / "train.py") == identity(project / "gone") == identity("a\0") == ""
 
 
@@ -65,7 +65,7 @@ def test_the_archive_depends_on_content_alone(project, tmp_path):
     files = {"a/b": "1", "a.c": "2", "é": "3"}
     one, other = write(tmp_path / "one", files), write(tmp_path / "other", dict(reversed(files.items())))
     os.utime(other / "a/b", (1, 1))
-    (other / "a.c").chmod(0o600)
+    (other / "a.c").chmod(0o664)
     assert packed(one) == packed(other)
     assert packed(one)[4:8] == bytes(4), "the gzip header holds a time"
     (other / "a.c").chmod(0o700)
@@ -117,7 +117,14 @@ def test_home_never_travels(project, tmp_path, monkeypatch):
     ("ignore_files", "left_out"),
     [
         ({".gitignore": "*.log"}, "a.log src/b.log"),
-        ({".gitignore": "*.log", "src/.gitignore": "*", ".tuneryignore": "data/"}, "data/big data/keep"),
+        (
+            {".gitignore": "*.log", "src/.gitignore": "*", ".tuneryignore": "data/\n!c.py"},
+            "a.log src/b.log data/big data/keep",
+        ),
+        ({".gitignore": "*.log\ndata", ".tuneryignore": "!/a.log\n!data/keep"}, "src/b.log data/big"),
+        ({".gitignore": "*.log\ndata", ".tuneryignore": "!data/"}, "a.log src/b.log"),
+        ({".gitignore": "*.log\ndata", ".tuneryignore": "!*\nbig"}, "data/big"),
+        ({".gitignore": "*.log", "src/.tuneryignore": "c.py"}, "a.log src/b.log src/c.py"),
         ({".tuneryignore": "\ufeff/a.log\r\n# why\r\n\r\n!\r\ndata/\r\n"}, "a.log data/big data/keep"),
         ({".tuneryignore": "data/*\n!data/keep"}, "data/big"),
         ({".tuneryignore": "data/**\n!data/keep"}, "data/big"),

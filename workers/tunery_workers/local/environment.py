@@ -4,13 +4,12 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from tunery.credentials import texts_to_mask
 from tunery.home import TOKEN_FILE
 from tunery_workers.interface import Job, WorkerContext
-from tunery_workers.launch import gpus
 from tunery_workers.launch.variables import LIVE_OUTPUT
 from tunery_workers.launch.withheld import withheld_variables
 from tunery_workers.secrets import SecretSource
@@ -50,7 +49,6 @@ def program_environment(
         **inherited,
         **UNATTENDED,
         **job.env,
-        **gpus.variables(job.gpus, inherited),
         **secrets,
         **job.private_env,
     }
@@ -68,9 +66,3 @@ def own_python_folder(home: Path) -> Path:
         with contextlib.suppress(FileExistsError):
             (folder / name).symlink_to(sys.executable)
     return folder
-
-
-def inheritable(
-    environ: Mapping[str, str], offered: Mapping[str, SecretSource], logins: Collection[str]
-) -> dict[str, str]:
-    return inherited_variables(environ, offered, WorkerContext(name="", scope="", home=Path("/"), withheld=logins))

@@ -91,7 +91,7 @@ class OwnFolder:
             if entry.is_symlink():
                 self.link(os.readlink(entry), self.path + path)
             elif entry.is_dir():
-                os.mkdir(self.path + path)
+                os.mkdir(self.path + path, stat.S_IMODE(entry.stat().st_mode) | stat.S_IRWXU)
                 self.copy_code(code, path, date)
             else:
                 self.copy(entry.path, self.path + path, date)

@@ -87,6 +87,7 @@ def _entry(parent: int, parts: Sequence[str]) -> Entry | None:
         kind=kind,
         size=found.st_size,
         executable=bool(found.st_mode & stat.S_IXUSR),
+        readers=found.st_mode & 0o044,
         modified=int(found.st_mtime),
         target=target,
         inode=_inode(found),

@@ -32,6 +32,8 @@ class Entry:
     kind: Kind
     size: int = 0
     executable: bool = False
+    readers: int = 0o044
+    """The bits of its mode that let its group and others read it."""
     modified: int = 0
     """In seconds since the epoch."""
     target: str = ""

@@ -60,6 +60,7 @@ class ShellReader(OutputReader):
                     kind=Kind.of(int(mode, 16)),
                     size=int(size),
                     executable=bool(int(mode, 16) & stat.S_IXUSR),
+                    readers=int(mode, 16) & 0o044,
                     modified=int(modified),
                     target=notes.get(path, ""),
                     inode=inode,

@@ -32,10 +32,13 @@ class JobMasks:
         self._known: set[str] = set()
         self._environment: tuple[int, dict[str, str]] = (-1, {})
 
-    async def guard(self, name: str, script: str, secrets: Mapping[str, str]) -> str:
-        """Puts lines before a job's launch script, which leave its masks and drop what it must not inherit."""
+    async def guard(self, name: str, script: str, secrets: Mapping[str, str], env: Mapping[str, str] = {}) -> str:
+        """Puts lines before a job's launch script, which leave its masks and drop what it must not inherit.
+
+        `env` is what the worker's settings add.
+        """
         inherited = await self._inherited()
-        values = [*secrets.values(), *texts_to_mask({**inherited, **secrets})]
+        values = [*secrets.values(), *texts_to_mask({**inherited, **env, **secrets})]
         self.values |= frozenset(values)
         self._known.add(name)
         lines = LaunchScript(*(f"unset {each}" for each in withheld_variables(inherited) if VARIABLE.fullmatch(each)))

@@ -1,28 +1,28 @@
-"""A study's folder as an archive that depends on its content alone, and back."""
+"""A study's folder as an archive that depends on its content and modes alone, and back."""
 
 from __future__ import annotations
 
-import contextlib
 import gzip
 import hashlib
 import io
 import os
-import socket
 import stat
 import tarfile
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
+from tunery import host
 from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
 from tunery.errors import InvalidArgumentError
 from tunery.home import home
 
 MAX_ENTRIES = 100_000
 MAX_PATH_BYTES = 1024
+MOST_NAMED = 10
 
 _NEVER_PACKED = {".git", "__pycache__"}
 _CHUNK = 1 << 20
@@ -34,28 +34,48 @@ def identity(path: str | os.PathLike[str]) -> str:
         status = os.stat(path)
     except (OSError, ValueError):
         return ""
-    return f"{socket.gethostname()}:{status.st_dev}:{status.st_ino}" if stat.S_ISDIR(status.st_mode) else ""
+    return f"{host.kernel_id()}:{status.st_dev}:{status.st_ino}" if stat.S_ISDIR(status.st_mode) else ""
+
+
+class Listing(NamedTuple):
+    names: list[str]
+    """What is to be packed."""
+    credentials: list[str]
+    """What stays behind, though no ignore file lists it."""
 
 
 def pack(folder: str | os.PathLike[str], out: BinaryIO, max_bytes: int) -> str:
-    """Writes a gzip tar of the folder, less what is ignored, and returns the SHA-256 of what it wrote.
+    """Writes a gzip tar of what `list_folder` chooses, and returns the SHA-256 of what it wrote."""
+    root = Path(folder).resolve()
+    return pack_chosen(root, list_folder(root, max_bytes).names, {}, out)
+
+
+def list_folder(root: Path, max_bytes: int, is_left_out: Callable[[str], bool] = lambda _: False) -> Listing:
+    """What may travel: all but credentials, and what is ignored or left out. `root` is resolved.
 
     A link that stays inside the folder is kept, and one that leads nowhere is left out. One that leads outside is
     refused: following it would send files that nobody chose, and dropping it would break the trial far from the cause.
     """
-    if not identity(folder):
-        raise _refusal(f"{os.fspath(folder)} is not a folder")
-    root = Path(folder).resolve()
-    return _write(root, _members(root, max_bytes), out, {})
+    if not identity(root):
+        raise _refusal(f"{root} is not a folder")
+    credentials: list[str] = []
+    members = _members(root, max_bytes, is_left_out, credentials)
+    return Listing([member.name for member in members], sorted(name for name in credentials if not is_left_out(name)))
 
 
-def packed_names(root: Path, max_bytes: int, is_left_out: Callable[[str], bool]) -> list[str]:
-    """The paths that `pack` would take, less those that are left out, which do not count toward the limits."""
-    return [member.name for member in _members(root, max_bytes, is_left_out)]
+def about_credentials(names: Sequence[str]) -> list[str]:
+    """The warning for those that stay behind."""
+    advice = f"use `run.secrets`, or write `!NAME` in {IGNORE_FILE} to send and store one"
+    return [f"these look like credentials, and stay behind: {_some(names)}; {advice}"] if names else []
+
+
+def stored_mark(folder: Path) -> Path:
+    """A file beside a folder that came from a stored archive. Its content has been chosen, so all of it is packed."""
+    return folder.parent / f".{folder.name}.stored"
 
 
 def pack_chosen(root: Path, names: Iterable[str], added: Mapping[str, bytes], out: BinaryIO) -> str:
-    """As `pack`, of these paths alone, and with files `added` that the folder does not have."""
+    """Packs these paths alone, with files `added` that the folder does not have."""
     private = Path(os.path.realpath(home()))
     members = (_member(root / name, root, private) for name in sorted(names, key=lambda name: name.split("/")))
     return _write(root, filter(None, members), out, added)
@@ -75,17 +95,24 @@ def _write(root: Path, members: Iterable[tarfile.TarInfo], out: BinaryIO, added:
     return hashed.digest.hexdigest()
 
 
-def would_pack(folder: Path, file: Path) -> bool:
-    root, target = folder.resolve(), file.resolve()
-    with contextlib.suppress(InvalidArgumentError, OSError):  # `pack` says what is wrong.
-        return target.is_relative_to(root) and any(root / member.name == target for member in _walk(root))
-    return False
-
-
 def check_archive(file: BinaryIO, max_bytes: int) -> None:
     """Reads `file` from its start, and raises InvalidArgumentError where `unpack` would."""
     for _ in read_members(file, max_bytes):
         pass
+
+
+def check_upload(file: BinaryIO, max_bytes: int) -> None:
+    """As `check_archive`. One that another tool made is also refused if it holds a credential that is not asked for."""
+    with tempfile.TemporaryDirectory() as scratch:
+        unpack(file, root := Path(scratch, "folder"), max_bytes)
+        rules, found = {root.parent: IgnoreRules()}, list[str]()
+        for top, _, files in os.walk(root):
+            rules[Path(top)] = inner = rules[Path(top).parent].inside(Path(top))
+            names = (Path(top, each).relative_to(root).as_posix() for each in files)
+            found += (name for name in names if inner.withholds(root, name))
+    if found:
+        advice = f"leave them out, or write `!NAME` in its {IGNORE_FILE} to send and store one"
+        raise _refusal(f"the archive has files that look like credentials: {_some(sorted(found))}; {advice}")
 
 
 def unpack(file: BinaryIO, target: Path, max_bytes: int) -> None:
@@ -96,13 +123,23 @@ def unpack(file: BinaryIO, target: Path, max_bytes: int) -> None:
         staged = Path(scratch, "content")
         staged.mkdir()
         for archive, member in read_members(file, max_bytes):
-            # Files get the present time: zip, and so building a wheel, refuses one from 1970.
-            archive.extract(member.replace(mtime=None, deep=False), staged, filter="data")  # type: ignore[arg-type]
+            archive.extract(member, staged, filter=_as_unpacked)
         try:
             staged.rename(target)
         except OSError:
             if not target.is_dir():
                 raise
+
+
+def _as_unpacked(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
+    """Files get the present time: zip, and so building a wheel, refuses one from 1970."""
+    mode = None if member.issym() else _kept_mode(member.mode, member.isdir())
+    return tarfile.data_filter(member, folder).replace(mtime=None, mode=mode, deep=False)  # type: ignore[arg-type]
+
+
+def _kept_mode(mode: int, is_folder: bool) -> int:
+    """Only its owner may write it. Whoever unpacks it must be able to read it, and to remove it."""
+    return mode & 0o755 | (stat.S_IRWXU if is_folder else stat.S_IRUSR)
 
 
 def _refusal(problem: str) -> InvalidArgumentError:
@@ -113,6 +150,11 @@ def _unreadable(path: object, error: OSError) -> InvalidArgumentError:
     return _refusal(f"cannot read {path}: {error.strerror}; make it readable, or name it in {IGNORE_FILE}")
 
 
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]).encode(errors="replace").decode() + more
+
+
 def _amount(count: float) -> str:
     for unit in ("bytes", "KiB", "MiB"):
         if count < 1024:
@@ -121,21 +163,26 @@ def _amount(count: float) -> str:
     return f"{count:.1f} GiB"
 
 
-def _walk(root: Path) -> Iterator[tarfile.TarInfo]:
+def _walk(root: Path, credentials: list[str]) -> Iterator[tarfile.TarInfo]:
+    """Adds to `credentials` those that it leaves out."""
     private = Path(os.path.realpath(home()))
     if (private_identity := identity(private)) == identity(root):
         raise _refusal(f"{root} is TUNERY_HOME, which holds the token and is never sent; use another folder")
     pending: list[tuple[Path, IgnoreRules]] = [(root, IgnoreRules())]
+    is_stored = stored_mark(root).exists()
     while pending:
         folder, outer = pending.pop()
-        rules = outer.inside(folder)
+        rules = outer if is_stored else outer.inside(folder)
         for path in folder.iterdir():
             is_folder = os.path.isdir(path)
             if path.name in _NEVER_PACKED or rules.ignores(path, is_folder):
                 continue
             if is_folder and (identity(path) == private_identity or os.path.isfile(path / "pyvenv.cfg")):
                 continue
-            if member := _member(path, root, private):
+            name = path.relative_to(root).as_posix()
+            if not is_stored and os.path.isfile(path) and rules.withholds(root, name):
+                credentials.append(name)
+            elif member := _member(path, root, private):
                 yield member
                 if member.isdir():
                     pending.append((path, rules))
@@ -148,9 +195,9 @@ def _member(path: Path, root: Path, private: Path) -> tarfile.TarInfo | None:
     except FileNotFoundError:
         return None
     if stat.S_ISDIR(status.st_mode):
-        member.type, member.mode = tarfile.DIRTYPE, 0o755
+        member.type, member.mode = tarfile.DIRTYPE, _kept_mode(status.st_mode, True)
     elif stat.S_ISREG(status.st_mode):
-        member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+        member.size, member.mode = status.st_size, _kept_mode(status.st_mode, False)
     elif stat.S_ISLNK(status.st_mode) and (os.path.isfile(path) or os.path.isdir(path)):
         target = path.resolve()
         inside = target.is_relative_to(root)
@@ -167,13 +214,14 @@ def _member(path: Path, root: Path, private: Path) -> tarfile.TarInfo | None:
     return member
 
 
-def _members(root: Path, max_bytes: int, is_left_out: Callable[[str], bool] = lambda _: False) -> list[tarfile.TarInfo]:
-    """What to pack, in order. No file's content is read."""
+def _members(
+    root: Path, max_bytes: int, is_left_out: Callable[[str], bool], credentials: list[str]
+) -> list[tarfile.TarInfo]:
     members = []
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     try:
-        for member in _walk(root):
+        for member in _walk(root, credentials):
             if not member.isdir() and is_left_out(member.name):
                 continue
             members.append(member)
@@ -185,8 +233,6 @@ def _members(root: Path, max_bytes: int, is_left_out: Callable[[str], bool] = la
     except OSError as error:
         raise _unreadable(error.filename, error) from None
     advice = f"name what trials do not need in {root / IGNORE_FILE}"
-    if not (root / IGNORE_FILE).is_file() and (root / ".gitignore").is_file():
-        advice += ", which is then used in place of .gitignore"
     if len(members) > MAX_ENTRIES:
         fullest = counts.most_common(1)[0][0]
         raise _refusal(f"{root} has more than the limit of {MAX_ENTRIES:,} entries, most in {fullest}; {advice}")
@@ -194,7 +240,7 @@ def _members(root: Path, max_bytes: int, is_left_out: Callable[[str], bool] = la
         largest = ", ".join(f"{name} ({_amount(size)})" for name, size in sizes.most_common(5) if size)
         excess = f"{root} holds {_amount(sizes.total())}, past the limit of {_amount(max_bytes)}"
         raise _refusal(f"{excess}; the largest entries are {largest}; {advice}")
-    return sorted(members, key=lambda member: member.name.split("/"))
+    return members
 
 
 def _add(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:

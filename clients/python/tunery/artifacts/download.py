@@ -49,7 +49,7 @@ def fetch(
                 for member in filter(tarfile.TarInfo.isreg, archive):
                     if files.pop(member.name, None) and (file := archive.extractfile(member)):
                         chunks = counted(take(file, member.size))
-                        target.stage(member.name, chunks, bool(member.mode & 0o100), member.mtime)
+                        target.stage(member.name, chunks, member.mode, member.mtime)
         except tarfile.TarError as error:
             raise TuneryError(f"the manager's archive is broken ({error}); nothing was written") from None
         # The stream's status comes last.

@@ -46,10 +46,12 @@ class DownloadFolder:
         if 0 < free < needed:
             raise ResourceExhaustedError(f"the outputs have {needed:,} bytes, and {self._folder} has {free:,} free")
 
-    def stage(self, path: str, chunks: Iterable[bytes], executable: bool, modified: float) -> None:
+    def stage(self, path: str, chunks: Iterable[bytes], mode: int, modified: float) -> None:
+        """Whoever may read the file may write it too, if the umask allows that."""
+        mode = mode & 0o777 | 0o600 | (mode & 0o044) >> 1
         self._staged[path] = draft = self._scratch / str(len(self._staged))
         with self._writing(path):
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             with open(descriptor, "wb") as file:
                 file.writelines(chunks)
             with suppress(OSError, OverflowError):

@@ -2,8 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
-from tunery.artifacts.archive import identity, pack
+from tunery.artifacts.archive import about_credentials, identity, list_folder, pack_chosen
 from tunery.artifacts.chunk_reader import CHUNK_BYTES
 from tunery.artifacts.git import git_state
 from tunery.errors import InvalidArgumentError
@@ -12,20 +13,21 @@ from tunery.v1 import manager_pb2 as pb
 from tunery.v1.spec_pb2 import RunSpec
 
 
-def send_directory(connection: Connection, run: RunSpec, *, dry: bool = False) -> None:
+def send_directory(connection: Connection, run: RunSpec, *, dry: bool = False) -> list[str]:
     """Sets `run.directory_digest` where the folder has to travel. Content that the manager has is not sent again.
 
-    A manager that sees the folder takes its own snapshot.
+    A manager that sees the folder takes its own snapshot. Returns warnings.
     """
     if not run.directory:
-        return
+        return []
     if not (folder_id := identity(run.directory)):
         raise InvalidArgumentError(f"{run.directory} is not a folder", "run.directory")
     check = connection.call("CheckDirectory", pb.CheckDirectoryRequest(path=run.directory, identity=folder_id))
     if check.in_place:
-        return
+        return []
+    listing = list_folder(root := Path(run.directory).resolve(), check.max_bytes)
     with tempfile.TemporaryFile() as archive:
-        run.directory_digest = pack(run.directory, archive, check.max_bytes)
+        run.directory_digest = pack_chosen(root, listing.names, {}, archive)
         run.snapshot.code.CopyFrom(git_state(run.directory))
 
         def chunks() -> Iterator[pb.UploadDirectoryRequest]:
@@ -37,3 +39,4 @@ def send_directory(connection: Connection, run: RunSpec, *, dry: bool = False) -
             dry or connection.call("CheckDirectory", pb.CheckDirectoryRequest(digest=run.directory_digest)).uploaded
         ):
             connection.upload("UploadDirectory", chunks)
+    return about_credentials(listing.credentials)

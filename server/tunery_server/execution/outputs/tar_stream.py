@@ -23,5 +23,7 @@ def archive(reader: OutputReader, entries: Sequence[Entry]) -> Iterator[bytes]:
 def _header(entry: Entry, size: int = 0) -> bytes:
     member = tarfile.TarInfo(entry.path)
     member.type, member.size, member.mtime, member.linkname = _TYPES[entry.kind], size, entry.modified, entry.target
-    member.mode = 0o755 if entry.executable or entry.kind is not Kind.FILE else 0o644
+    member.mode = 0o600 | entry.readers
+    if entry.executable or entry.kind is not Kind.FILE:
+        member.mode |= (member.mode & 0o444) >> 2
     return member.tobuf(tarfile.PAX_FORMAT)

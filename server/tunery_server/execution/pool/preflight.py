@@ -3,7 +3,7 @@
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tunery.artifacts import archive
+from tunery.credentials import credentials_in, masked
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.execution.jobs import metric_access, prelude, working_folder
@@ -20,12 +21,15 @@ from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.snapshots import pinning
 from tunery_server.execution.threads import in_thread
+from tunery_server.execution.uploads import ANY_SIZE
 from tunery_server.search import Point
 from tunery_server.studies.spec import metrics_section
 from tunery_server.studies.spec.definition import Definition, Launch
 from tunery_server.studies.trials import run_names
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerError
+from tunery_workers.gpus import gpus_problem
+from tunery_workers.secrets import worker_env
 
 CHECK_SECONDS = 20
 _EXAMPLE = RunGrant("0" * 32, 1, 1)
@@ -56,6 +60,7 @@ def preview_study(pool: WorkerPool, definition: Definition) -> StudyPreview:
     preview = _try_workers(pool, definition, definition.launch, point)
     budget, workers = definition.spec.budget, definition.launch.spec.workers
     slots = [pool.members[name].slots or budget.parallel for name in set(workers)]
+    preview.warnings.extend(_credentials_in_spec(definition.spec.run))
     if sum(slots) < budget.parallel:
         preview.warnings.append(
             f"parallel is {budget.parallel}, but only {sum(slots)} can run at once on {', '.join(workers)}; "
@@ -65,6 +70,13 @@ def preview_study(pool: WorkerPool, definition: Definition) -> StudyPreview:
     if not (budget.max_trials or budget.patience or definition.max_duration or targets or definition.space.size):
         preview.warnings.append("the study has no limit, and runs until it is stopped; set budget.max_trials")
     return preview
+
+
+def _credentials_in_spec(run: RunSpec) -> list[str]:
+    variables = [*run.env.items(), *(pair for each in run.overrides.values() for pair in each.env.items())]
+    names = {name for name, value in variables if "{{" not in value and any(credentials_in(name, value))}
+    advice = "every viewer can read the study's spec, so use `run.secrets`"
+    return [f"`{name}` in `env` looks like a credential; {advice}" for name in sorted(names)]
 
 
 def _try_workers(pool: WorkerPool, definition: Definition, launch: Launch, parameters: Point) -> StudyPreview:
@@ -126,9 +138,8 @@ def _try_worker(
             config=config,
         )
         job = pool.job(member, order)
-        if job.directory and not member.host:
-            pinning.check_no_credential(pool.directories.secret_files, partial(archive.would_pack, job.directory))
-        warnings, request = member.worker.check(job), member.worker.render(job)
+        warnings = _check_credentials(pool, member, job) + member.worker.check(job)
+        request = _masked_request(member.worker.render(job), worker_env(member.worker.settings))
         if spec.config and folder:
             warnings += prelude.config_warnings(launch, config, definition.spec.parameters)
         if definition.algorithm.has_parents:
@@ -143,6 +154,26 @@ def _try_worker(
         except WorkerError as error:
             warnings.append(_unchecked(member.name, str(error)))
     return request, warnings
+
+
+def _check_credentials(pool: WorkerPool, member: PoolMember, job: Job) -> list[str]:
+    """For a folder that travels to the worker. Returns the warning about those that stay behind."""
+    if not job.directory or job.workdir or member.worker.path_in_job(job.directory):
+        return []
+    try:
+        names, credentials = archive.list_folder(root := job.directory.resolve(), ANY_SIZE)
+    except InvalidArgumentError:  # The worker says what is wrong.
+        return []
+    pinning.check_no_credential(pool.directories.secret_files, root, names)
+    return archive.about_credentials(credentials)
+
+
+def _masked_request(part: Any, env: Mapping[str, str]) -> Any:
+    if isinstance(part, str):
+        return masked(part, env)
+    if isinstance(part, Mapping):
+        return {key: _masked_request(each, env) for key, each in part.items()}
+    return [_masked_request(each, env) for each in part] if isinstance(part, list | tuple) else part
 
 
 def _own_folder(spec: RunSpec) -> Path | None:
@@ -191,6 +222,8 @@ def _check_gpus(member: PoolMember, wanted: int, warnings: list[str]) -> list[st
             f"the worker `{member.name}` has GPUs, and the study asks for none, so every trial sees them all; "
             "write `resources: {gpu: 1}` to share them out"
         )
+    if wanted and (problem := gpus_problem(machines)):
+        warnings.append(f"worker `{member.name}`: {problem}")
     is_known = machines and not member.worker.machines_may_join and all(each.gpus is not None for each in machines)
     if is_known and most < wanted:
         return [f"the worker `{member.name}` has {f'{most} GPU(s) on a machine' if most else 'no GPU'}, not {wanted}"]

@@ -3,11 +3,13 @@
 import logging
 import time
 
+from tunery.credentials import texts_to_mask
 from tunery.transport.backoff import Backoff
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.store.records import OpenRun
 from tunery_server.studies.run_state_machine import UNSUBMITTED, phase_of
 from tunery_workers import JobState, JobStatus, WorkerError
+from tunery_workers.secrets import worker_env
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ class Poller:
         self._polled = time.monotonic()
         try:
             self.statuses = member.worker.poll()
-            self.secrets = member.worker.secret_values()
+            self.secrets = [*member.worker.secret_values(), *texts_to_mask(worker_env(member.worker.settings))]
         except Exception as error:
             if not self.is_failing:
                 is_bug, fields = not isinstance(error, WorkerError), {"worker": member.name}

@@ -5,19 +5,15 @@ import re
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from tunery.artifacts.credential_files import PROGRAM_SUFFIXES
+
 START_BYTES = 1 << 18
 
-_PROGRAMS = r"py[ix]?|pxd|sh|bash|r|jl|lua|pl|rb|m|[cm]?js|ts|go|rs|java|scala|kt|c|cc|cpp|cuh?|h|hpp|f90"
 _SETTINGS = r"ya?ml|toml|cfg|ini|gin|jsonnet|libsonnet"
-_PROGRAM = re.compile(rf"\.({_PROGRAMS})$", re.IGNORECASE)
-_SOURCE = re.compile(rf"\.({_PROGRAMS}|{_SETTINGS})$", re.IGNORECASE)
+_PROGRAM = re.compile(rf"\.({PROGRAM_SUFFIXES})$", re.IGNORECASE)
+_SOURCE = re.compile(rf"\.({PROGRAM_SUFFIXES}|{_SETTINGS})$", re.IGNORECASE)
 _LOG = re.compile(r"\.(log|out|err)$")
 _NOTE = re.compile(r"\.(md|ipynb)$|(^|/)(\.(git|tunery)ignore|\.DS_Store)$|\.sw[op]$|~$")
-_CREDENTIAL = re.compile(
-    r"(^|[._-])(secrets?|credentials?|token|api.?keys?|kaggle|kubeconfig|service.?account)(\.\w+)?$"
-    r"|^id_(rsa|dsa|ecdsa|ed25519)$|\.(pem|key|p12|pfx|env|netrc)$|^\.env\.(?!example|sample|template)",
-    re.IGNORECASE,
-)
 _WORD = r"(?<![a-z])({})s?(?![a-z])"
 _MODEL_FORMAT = re.compile(r"\.(pth?|ckpt|safetensors|keras|ubj|cbm|joblib|onnx)$")
 _DATA_FORMAT = re.compile(r"\.(parquet|csv|tsv|jsonl|arrow|feather|tfrecords?|tar|t?gz|zip|mdb|txt|png|jpe?g)$")
@@ -38,13 +34,6 @@ def is_source(path: str) -> bool:
 
 def is_log(path: str) -> bool:
     return bool(_LOG.search(path))
-
-
-def may_hold_a_secret(path: str) -> bool:
-    name = PurePosixPath(path).name
-    if is_program(name):
-        return PurePosixPath(name).stem.lower() in ("secret", "secrets", "credentials")
-    return bool(_CREDENTIAL.search(name))
 
 
 def may_be_saved_again(path: str) -> bool:

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 from tunery.artifacts import archive
 from tunery.artifacts.git import git_state, tracked_files
-from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
+from tunery.artifacts.ignore import IGNORE_FILE
 from tunery.errors import InvalidArgumentError
 from tunery.v1.spec_pb2 import Code, Override, RunSpec, Snapshot
 from tunery_server.execution.snapshots import data_script, file_kinds
@@ -83,19 +83,16 @@ def _pack(
     remote = {name: each for name, each in workers.items() if each.path_in_job(root) is None}
     travelling = None
     if remote:
-        names = _what_travels(root, remote, directories, is_output)
-        withheld = _credentials(root, names)
-        travelling = {*names, *config}.difference(withheld)
-        if withheld:
-            advice = f"use `run.secrets`, or write `!NAME` in {IGNORE_FILE} to send and store one"
-            warnings.append(f"these look like credentials, and stay behind: {_some(withheld)}; {advice}")
+        names, credentials = _what_travels(root, remote, directories, is_output)
+        travelling = {*names, *config}.difference(credentials)
+        warnings += archive.about_credentials(credentials)
     if travelling is not None and len(remote) == len(workers):
         return None, archive.pack_chosen(root, travelling, {}, out)
     programs = [path for path in named if file_kinds.is_program(path) and (root / path).is_file()]
     wishes = Wishes(
         named=named,
         required=[*config, *(path for path in programs if _is_real(root, path))],
-        tracked=[] if (root / IGNORE_FILE).exists() else list(filter(file_kinds.is_source, tracked_files(root))),
+        tracked=list(filter(file_kinds.is_source, tracked_files(root))),
         commands="\n".join(_texts(run)),
         shared=[path.rstrip("/") for path in run.shared],
         private=directories.private,
@@ -110,32 +107,26 @@ def _pack(
     return layout, archive.pack_chosen(root, layout.pinned, added, out)
 
 
-def check_no_credential(secret_files: Collection[Path], travels: Callable[[Path], bool]) -> None:
-    for path in filter(travels, secret_files):
+def check_no_credential(secret_files: Collection[Path], root: Path, names: Collection[str]) -> None:
+    """Refuses a folder that would take one of the workers' own secrets along, whatever its name."""
+    paths = {root / each for each in names}
+    for path in (each for each in secret_files if each.resolve() in paths):
         advice = f"move it, or name it in {IGNORE_FILE}"
         raise RefusedError(f"{path} holds a credential, and would travel with each job; {advice}", "directory")
 
 
 def _what_travels(
     root: Path, workers: Mapping[str, Worker[Any]], directories: Directories, is_output: Callable[[str], bool]
-) -> list[str]:
+) -> archive.Listing:
     default = CodeLimit(directories.max_bytes, "raise the manager's `max_directory_size`, or write `in_place: true`")
     limit, name = min((each.code_limit() or default, name) for name, each in workers.items())
     try:
         with code_archive.refusing(root, limit.way_out):
-            names = archive.packed_names(root, limit.size, is_output)
-        paths = {root / each for each in names}
-        check_no_credential(directories.secret_files, lambda path: path.resolve() in paths)
+            names, credentials = archive.list_folder(root, limit.size, is_output)
+        check_no_credential(directories.secret_files, root, names)
     except WorkerError as error:
         raise InvalidArgumentError(f"worker `{name}`: {error}", "run.directory") from None
-    return [each for each in names if root / each not in directories.private]
-
-
-def _credentials(root: Path, names: Sequence[str]) -> list[str]:
-    """A snapshot is stored, backed up and exported, so these are in it only by their owner's word."""
-    found = [path for path in names if file_kinds.may_hold_a_secret(path) and (root / path).is_file()]
-    rules = IgnoreRules().inside(root)
-    return [path for path in found if not rules.asks_for(root / path)]
+    return archive.Listing([each for each in names if root / each not in directories.private], credentials)
 
 
 def _config_paths(root: Path, config: str) -> list[str]:

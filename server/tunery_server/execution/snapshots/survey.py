@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tunery.artifacts.credential_files import holds_credential
 from tunery.artifacts.ignore import IgnoreRules
 from tunery_server.execution.snapshots import file_kinds
 from tunery_server.execution.snapshots.mentions import Mentions, imported
@@ -71,7 +72,7 @@ class Wishes:
     required: Collection[str] = ()
     """Files that are pinned, whatever they look like."""
     tracked: Collection[str] = ()
-    """Source files in git, which are pinned even if its rules ignore them, or they are named like a credential."""
+    """Source files in git, which are pinned even if its rules ignore them."""
     commands: str = ""
     shared: Collection[str] = ()
     private: Collection[Path] = ()
@@ -197,13 +198,15 @@ class _Lister:
                     continue
                 is_kept = may_pin and entry.name[0] != "." and not self._wishes.is_output(inner)
                 is_offered = is_kept and file_kinds.is_program(inner)
-                if is_kept and inner not in self._tracked:
+                if is_kept and inner in self._tracked:
+                    is_kept = not rules.excludes(Path(entry), entry.is_dir())
+                elif is_kept:
                     # A folder that is here only for its tracked files is still ignored.
                     is_kept = not (folder.is_ignored or rules.ignores(Path(entry), entry.is_dir()))
                 if entry.is_dir(follow_symlinks=False):
                     below.append((inner, is_kept and entry.name not in _FOLDERS_OF_RUNS))
                 elif inner not in self._travelling:
-                    self._add_file(folder, entry, inner, is_kept)
+                    self._add_file(folder, entry, inner, is_kept and not self._is_withheld(inner, rules))
                     self.unpinned_code += [inner] if is_offered and not is_kept else []
         self._add_folders(folder, below, rules)
 
@@ -246,6 +249,10 @@ class _Lister:
             return not os.path.isfile(entry)
         return any(os.path.exists(os.path.join(entry, sign)) for sign in ("pyvenv.cfg", "conda-meta"))
 
+    def _is_withheld(self, path: str, rules: IgnoreRules) -> bool:
+        """A source file that git tracks is code, whatever its name."""
+        return rules.withholds(self._root, path) and (path not in self._tracked or holds_credential(self._root / path))
+
     def _add_file(self, folder: _Folder, entry: os.DirEntry[str], path: str, is_kept: bool) -> None:
         target = Path(entry).resolve() if entry.is_symlink() else None
         if target and target.is_relative_to(self._root):
@@ -255,8 +262,7 @@ class _Lister:
             folder.linked.append(path)
         else:
             status, is_required = entry.stat(), path in self._wishes.required
-            is_secret = file_kinds.may_hold_a_secret(path) and path not in self._tracked
-            may_pin = is_required or (is_kept and status.st_size <= MAX_PINNED_FILE and not is_secret)
+            may_pin = is_required or (is_kept and status.st_size <= MAX_PINNED_FILE)
             start = _start_of(entry) if may_pin else b""
             if may_pin and file_kinds.is_source(path):
                 self.mentions.read(path, start)

@@ -122,16 +122,16 @@ def test_a_replica_whose_log_cannot_be_read_hides_neither_the_job_nor_its_metric
 
 
 @on_sqlite
-def test_a_credential_does_not_travel_with_the_code(far_kind, start_manager, connect, tmp_path):
-    (tmp_path / "token").write_text("s3cret")
-    far = {"kind": "far", "secrets": {"KEY": {"file": str(tmp_path / "token")}}}
+def test_a_credential_does_not_travel_with_the_code(start_manager, connect, tmp_path):
+    (tmp_path / "hf").write_text("s3cret")
+    far = {"kind": "agent", "secrets": {"KEY": {"file": str(tmp_path / "hf")}}}
     client, spec = (
         connect(start_manager({"workers": {"far": far}})),
         managed("true", run={"workers": "far", "directory": tmp_path}),
     )
-    with pytest.raises(InvalidArgumentError, match="token holds a credential"):
+    with pytest.raises(InvalidArgumentError, match="hf holds a credential"):
         client.preview_study(spec)
-    (tmp_path / ".tuneryignore").write_text("token")
+    (tmp_path / ".tuneryignore").write_text("hf")
     assert client.preview_study(spec).requests.keys() == {"far"}
 
 
