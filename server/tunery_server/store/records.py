@@ -206,7 +206,7 @@ class TrialRecord(Record):
     step: float | None = None
     gave_step: bool = False
     timed_out: bool = False
-    """It was stopped at the end of its time, and so has had all the training that any trial gets."""
+    """It was stopped at the end of its time, or had converged, and so has had all the training that it gets."""
     loss: float | None = None
     """The result on the first objective, turned so that lower is better."""
     violation: str = ""

@@ -41,7 +41,7 @@ class _TrackedJob:
     def shown(self) -> JobStatus:
         """A job has not ended until its log is here."""
         if self.status.state.ended and not self.log_ends:
-            return JobStatus(state=JobState.RUNNING, started=self.status.started)
+            return JobStatus(state=JobState.RUNNING, started=self.status.started, timed_out=self.status.timed_out)
         return self.status
 
 
