@@ -4,6 +4,7 @@ import logging
 import time
 
 from tunery.credentials import texts_to_mask
+from tunery.errors import UnavailableError
 from tunery.transport.backoff import Backoff
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.store.records import OpenRun
@@ -49,7 +50,7 @@ class Poller:
             self.secrets = [*member.worker.secret_values(), *texts_to_mask(worker_env(member.worker.settings))]
         except Exception as error:
             if not self.is_failing:
-                is_bug, fields = not isinstance(error, WorkerError), {"worker": member.name}
+                is_bug, fields = not isinstance(error, WorkerError | UnavailableError), {"worker": member.name}
                 log.warning("cannot poll %s: %s", member.name, error, exc_info=is_bug, extra=fields)
             member.health.note_poll(str(error) or type(error).__name__)
             self._pause_after_failure = self._backoff.fail()
