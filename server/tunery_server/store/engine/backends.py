@@ -65,6 +65,10 @@ class SqliteBackend:
                     use_reserve(tx)
                     left = sqlite.drop_free_pages(driver_of(tx), self.reserve.pages_to_a_write) > 0
             _checkpoint(driver)
+        if self.reserve.is_short:
+            # Before whatever filled the disk takes the room.
+            with write() as tx:
+                self.reserve.keep_whole(driver_of(tx))
 
     def close(self) -> None:
         self.reserve.keep_log()

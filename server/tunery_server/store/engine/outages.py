@@ -46,6 +46,12 @@ class OutageError(UnavailableError):
     fault = Fault.UNAVAILABLE
 
 
+class DiskFullError(OutageError):
+    """Other writes may still pass, such as those that stop and delete studies."""
+
+    fault = Fault.FULL
+
+
 class NoRoomError(Exception):
     """A write needs room that is reserved for others."""
 
@@ -113,7 +119,7 @@ class Outages:
 
     def explain(self, error: BaseException) -> OutageError:
         fault, problem = self._diagnose(getattr(error, "orig", error))
-        outage = OutageError(f"the database {self._name} {problem}")
+        outage = (DiskFullError if fault is Fault.FULL else OutageError)(f"the database {self._name} {problem}")
         outage.fault, kind = fault, "full" if fault is Fault.FULL else "unavailable"
         with self._lock:
             self.counts[kind] += 1

@@ -1,11 +1,10 @@
 import logging
-import subprocess
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
-from tests import rig
+from tests import disks
 from tests.rig import gated, managed, open_gate, pid_of, spec, starts, until
 from tunery.errors import FailedPreconditionError, UnavailableError
 from tunery_server.store import backup
@@ -15,16 +14,13 @@ from tunery_server.store.engine.database import Database
 
 @pytest.fixture
 def disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], capture_output=True).returncode:
-        rig.missing("cannot mount a tmpfs, which takes root")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with disks.mounted(tmp_path / "disk", "8m") as disk:
+        yield disk
 
 
 @pytest.fixture
 def database(disk):
-    return f"sqlite:///{disk}/tunery.db"
+    return f"sqlite:///{disk.path}/tunery.db"
 
 
 def test_a_full_disk_is_said_once_and_costs_no_result(start_manager, connect, disk, tmp_path, caplog, monkeypatch):
@@ -41,23 +37,25 @@ def test_a_full_disk_is_said_once_and_costs_no_result(start_manager, connect, di
         acknowledged.append(by_hand.add_trial({"x": len(acknowledged) / 1000}, {"loss": 1}).number)
 
     add()
-    with suppress(OSError), open(disk / "filler", "wb", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096))
+    disk.fill()
     with pytest.raises(UnavailableError, match=r"^the database .* its disk is full"):  # noqa: PT012
         for _ in range(1000):
             add()
     with pytest.raises(FailedPreconditionError, match=r"backup\.db: its disk is full"):
-        backup.back_up(manager.database, disk / "backup.db", overwrite=False)
-    assert not [*disk.glob("backup*"), *disk.glob(".*")]
+        backup.back_up(manager.database, disk.path / "backup.db", overwrite=False)
+    assert not [*disk.path.glob("backup*"), *disk.path.glob(".tunery*")]
 
     open_gate(tmp_path)
     assert next(status for status, _ in watching if "its disk is full" in status.message).state == "active"
     until(lambda: manager.database.outages.counts["full"] > 3)
     assert [trial.number for trial in by_hand.list_trials()] == acknowledged
 
-    (disk / "filler").unlink()
-    assert (study.wait().status().counts["succeeded"], starts(tmp_path)) == (2, [1, 2])
+    monkeypatch.setattr(outages, "QUIET", 600)
+    disk.free()
+    *_, (last, _) = watching
+    assert (last.state, last.message, starts(tmp_path)) == ("succeeded", "reached max_trials (2)", [1, 2])
+    assert [(trial.state, "disk" in trial.message) for trial in study.list_trials()] == [("succeeded", False)] * 2
+    assert [(worker.health, worker.last_error) for worker in client.list_workers()] == [("healthy", "")]
     monkeypatch.setattr(outages, "QUIET", 0)
     add()
     assert [trial.number for trial in by_hand.list_trials()] == acknowledged

@@ -44,7 +44,8 @@ with tunery.connect() as client:
     token = (home() / "token").read_text().strip()
     request = urllib.request.Request(client.dashboard_url().partition("#")[0] + "metrics")
     request.add_header("Authorization", f"Bearer {token}")
-    assert b'trials{state="succeeded"}' in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()
+    reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    assert b'trials{state="succeeded"}' in reply.read()
 """
 
 
