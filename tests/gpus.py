@@ -51,6 +51,7 @@ class Hardware:
             for device, number in enumerate(slices.get(index, ())):
                 listing.append(f"  MIG 3g.20gb     Device  {device}: (UUID: {uuid(number, 'MIG')})")
             modes.append(f"{uuid(index)}, {'Enabled' if index in slices else '[N/A]' if model == T4 else 'Disabled'}")
+        listing = listing or ["No devices found."]
         (self._folder / "pci/0000:01:00.0").mkdir(exist_ok=True)
         (self._folder / "pci/0000:01:00.0/vendor").write_text("0x10de\n")
         self.nvidia_smi(

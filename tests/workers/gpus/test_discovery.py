@@ -100,6 +100,12 @@ def test_a_failed_nvidia_smi_is_tried_again(hardware, find):
     assert found.problem == ""
 
 
+def test_an_answer_that_cannot_be_read_does_not_mean_no_gpu(hardware, find):
+    assert find().gpus == ()
+    hardware.nvidia_smi("echo Insufficient Permissions")
+    assert "not known yet: nvidia-smi listed no GPU (Insufficient Permissions)" in find().problem
+
+
 def test_a_list_serves_where_one_card_has_died(hardware, find):
     dead = "Unable to determine the device handle for gpu 0000:C1:00.0: Unknown Error"
     hardware.nvidia_smi(f"echo 'GPU 0: {T4} (UUID: {uuid(0)})'; echo {dead}; exit 255")

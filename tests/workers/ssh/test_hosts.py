@@ -153,10 +153,11 @@ def gpu_host(own_sshd, hardware):
     return sshd
 
 
-def test_gpus_are_discovered_and_handed_out(gpu_host, bench_of):
+def test_gpus_are_discovered_and_handed_out(gpu_host, bench_of, monkeypatch):
     bench = bench_of(gpu_host.settings(hosts=[gpu_host.host(slots=None, trials_per_gpu=2)]))
     assert bench.worker.machines()[0].gpus is None
-    rig.until(lambda: polled(bench.worker) or bench.worker.machines()[0].gpus)
+    monkeypatch.setattr("tunery_workers.ssh.poller.FIRST_PROBE_SECONDS", 60)
+    bench.worker.poll()
     (machine,) = bench.worker.machines()
     assert (machine.gpus, machine.slots, machine.trials_per_gpu) == (("0", "1", "2"), 6, 2)
     assert bench.run("echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER", gpus=("0", "2"))[1] == b"0,2 PCI_BUS_ID\n"
@@ -216,3 +217,10 @@ def test_amd_cards_stay_within_the_hosts_own_masks(gpu_host, hardware, bench_of)
     (bench := bench_of(gpu_host.settings())).worker.verify(bench.job())
     assert bench.worker.machines()[0].gpus == ("2",)
     assert bench.run("echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES", gpus=("2",))[1] == b"2 0\n"
+
+
+def test_a_log_may_start_with_a_dot(sshd, bench_of):
+    bench = bench_of(sshd.settings())
+    bench.worker.submit(job := bench.job("printf .; head -c 600000 /dev/zero | tr '\\0' ."))
+    bench.wait(job)
+    assert bench.log(job) == b"." * 600001

@@ -141,7 +141,7 @@ def test_a_closed_worker_leaves_no_process_and_no_folder(own_sshd, bench_of):
     assert (ssh_processes(sshd), config.parent.exists()) == ([], False)
 
 
-def test_the_connection_ends_with_a_manager_that_is_killed(own_sshd, spawn, tmp_path):
+def test_a_killed_managers_connection_ends_and_its_folder_goes_later(own_sshd, bench_of, spawn, tmp_path):
     program = (
         "import json, sys, time, pathlib; from tunery_workers import WorkerContext; from tunery_workers.ssh import *;"
         "context = WorkerContext(name='lab', scope='s', home=(home := pathlib.Path(sys.argv[2])));"
@@ -153,7 +153,9 @@ def test_the_connection_ends_with_a_manager_that_is_killed(own_sshd, spawn, tmp_
     folder = Path(rig.until(lambda: ssh_processes(sshd))[0].info["cmdline"][2]).parent
     manager.kill()
     rig.until(lambda: not ssh_processes(sshd))
-    shutil.rmtree(folder)
+    os.utime(folder, (0, 0))
+    bench_of(sshd.settings()).worker.poll()
+    assert not folder.exists()
 
 
 def test_a_connection_outlasts_a_cleaner_of_temporary_files(own_sshd, bench_of):

@@ -49,19 +49,22 @@ def is_on_bus(output: str) -> bool:
 
 def failure(output: str) -> str:
     """Why `query` gave no list that can be trusted. Empty if it did, or if the machine has no nvidia-smi."""
-    if not (ending := re.search(r"(?m)^nvidia-smi ([1-9]\d*)$", output)):
+    if not (ending := re.search(r"(?m)^nvidia-smi (\d+)$", output)):
+        return ""
+    if ending[1] == "0" and (parse(output) or "No devices" in output):
         return ""
     if ending[1] == "137":
         return "nvidia-smi does not answer"
     lines = output[: ending.start()].replace(_ON_BUS, "").splitlines()
     said = next((line for line in lines if line.strip() and not (_CARD.match(line) or _SLICE.match(line))), "")
-    return f"nvidia-smi exited with code {ending[1]}" + (f" ({said.strip()[:200]})" if said else "")
+    what = "listed no GPU" if ending[1] == "0" else f"exited with code {ending[1]}"
+    return f"nvidia-smi {what}" + (f" ({said.strip()[:200]})" if said else "")
 
 
 def parse(output: str) -> list[Card]:
     cards: list[Card] = []
     for line in output.splitlines():
-        if card := _CARD.match(line):
+        if (card := _CARD.match(line)) and all(each.uuid != card[3] for each in cards):
             cards.append(Card(card[1], card[2], card[3], is_partitioned=f"{card[3]}, Enabled" in output))
         elif cards and (piece := _SLICE.match(line)):
             cards[-1].is_partitioned = True

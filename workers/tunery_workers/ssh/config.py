@@ -10,6 +10,7 @@ import pwd
 import re
 import shutil
 import tempfile
+import time
 import weakref
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tunery_workers.interface import SettingsError, WorkerError
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
+_PREFIX = "tunery-ssh-"
+_ABANDONED_SECONDS = 3600
 _USUAL_KEYS = ("id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk")
 # ssh takes the first value that it reads, so no later line changes these.
 _RULES = (
@@ -55,7 +58,8 @@ class ConfigFolder:
         return message.replace(str(self._folder / "user"), str(self._source))
 
     def _write(self, parent: Path, text: bytes, settings: SshSettings) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="tunery-ssh-", dir=parent))
+        _remove_abandoned(parent)
+        self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         self.remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self.config, self.socket, copy = (self._folder / name for name in ("config", "socket", "user"))
         try:
@@ -78,6 +82,16 @@ def destination_arguments(host: HostSettings) -> list[str]:
         if b"ENCRYPTED" not in _read(host.key, host):
             arguments += ["-o", "IdentitiesOnly=yes"]
     return [*arguments, "--", host.host]
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """A manager that was killed left its folders. Their sockets went when its connections ended."""
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            status = folder.lstat()
+            is_old = status.st_uid == os.getuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS
+            if is_old and sorted(os.listdir(folder)) == ["config", "user"]:
+                shutil.rmtree(folder)
 
 
 def _lines(settings: SshSettings, users_file: Path) -> list[str]:

@@ -59,8 +59,8 @@ def login_error(said: str, hops: Sequence[Hop], settings: SshSettings) -> Worker
 def summary(said: str) -> str:
     """The last lines, less those that only follow from a jump host's failure."""
     lines = [line.strip().removeprefix("ssh: ") for line in said.splitlines() if line.strip()]
-    causes = [line for line in lines if not _AFTERMATH.match(line)] or lines
-    return "; ".join(causes[-2:])[:400].rstrip(".") or "ssh ended without a word"
+    causes = [line for line in lines if not _AFTERMATH.match(line)]
+    return "; ".join(causes[-2:])[:400].rstrip(".") or "the connection was closed before the login"
 
 
 def _unknown_key(hop: Hop, settings: SshSettings) -> str:

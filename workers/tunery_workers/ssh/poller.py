@@ -9,6 +9,8 @@ from tunery_workers.ssh.host import Host
 
 STRAGGLER_SECONDS = 0.25
 """Seconds that a poll waits for the other hosts once one has answered. A later answer serves the next poll."""
+FIRST_PROBE_SECONDS = 2.0
+"""How long the first poll waits for the hosts' GPUs, so that a manager that has just started can list them."""
 
 
 class HostPoller:
@@ -18,6 +20,7 @@ class HostPoller:
         self._answered: set[Host] = set()
         self._errors: dict[Host, WorkerError] = {}
         self._late: set[Host] = set()
+        self._is_first_poll = True
         self.away = {host.name: f"{host.name} has not been reached yet" for host in hosts}
 
     def is_overdue(self, host: Host) -> bool:
@@ -33,6 +36,9 @@ class HostPoller:
             await asyncio.wait(self._pending(), return_when=asyncio.FIRST_COMPLETED)
         if prompt := self._pending(but={*self._errors, *self._late}):
             await asyncio.wait(prompt, timeout=STRAGGLER_SECONDS)
+        if self._is_first_poll:
+            self._is_first_poll = False
+            await asyncio.gather(*(host.probe.wait(FIRST_PROBE_SECONDS) for host in self._answered))
         self._late |= {host for host, poll in self._polls.items() if not poll.done()}
         seen, self._answered = self._answered, set()
         self.away = {host.name: "" if host in seen else str(self.problem(host)) for host in self._hosts}

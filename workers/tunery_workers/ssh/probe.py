@@ -53,6 +53,11 @@ class HostProbe:
         assert self._discovery
         await asyncio.shield(self._discovery)
 
+    async def wait(self, seconds: float) -> None:
+        """For an answer that is on its way."""
+        if self._discovery:
+            await asyncio.wait([self._discovery], timeout=seconds)
+
     def _discover(self, variables: asyncio.Task[dict[str, str]]) -> None:
         if not self._discovery or self._discovery.done():
             self._discovery = spawn(self._find_gpus(variables))

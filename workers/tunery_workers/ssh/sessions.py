@@ -33,10 +33,11 @@ class Shell:
     async def run(self, script: str) -> Reply:
         """The parentheses keep a script that is cut off from running at all.
 
-        The marks keep out what something that a start-up file left running prints between commands.
+        The marks keep out what something that a start-up file left running prints between commands. The colon
+        keeps an output that starts with a dot from looking like the end.
         """
         mark = uuid.uuid4().hex
-        self._process.stdin.write(encode(f'printf {mark}; ({script}\n) </dev/null 2>&1; echo "{mark}$?{mark}."\n'))
+        self._process.stdin.write(encode(f'printf {mark}:; ({script}\n) </dev/null 2>&1; echo "{mark}$?{mark}."\n'))
         ending, received, data = encode(f"{mark}."), bytearray(), b""
         while ending not in received[-len(data) - len(ending) :]:
             if not (data := await self._process.stdout.read(READ_BYTES)):
@@ -44,7 +45,7 @@ class Shell:
                 raise shell_ended(bytes(received).partition(encode(mark))[0])
             received += data
         _, output, code, _ = bytes(received).split(encode(mark))
-        return Reply(int(code), output)
+        return Reply(int(code), output[1:])
 
 
 async def run_once(login: Login, line: str, data: IO[bytes] | None = None) -> Reply:
