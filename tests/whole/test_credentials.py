@@ -59,7 +59,7 @@ def settings_of(request):
 def test_a_trial_keeps_inherited_credentials_and_an_adopting_manager_stores_none(
     kind, settings_of, start_manager, connect, spawn, request, monkeypatch, tmp_path
 ):
-    config, variables = settings_of(kind, secrets=["NAMED"]), INHERITED | OWN
+    config, variables = settings_of(kind, secrets=["NAMED"]), INHERITED | OWN | {"TUNERY_TLS_KEY": "/absent.key"}
     with monkeypatch.context() as first:
         first.setenv("NAMED", "made-up-named")
         for name, value in variables.items() if kind == "local" else ():
@@ -82,8 +82,9 @@ def test_a_trial_keeps_inherited_credentials_and_an_adopting_manager_stores_none
     study = connect(start_manager(config, port=port)).get_study("s")
     trial = until(lambda: next((each for each in study.list_trials() if each.state == "failed"), None))
 
+    withheld = [*OWN, "TUNERY_TLS_KEY"] if kind == "local" else OWN
     seen = json.loads((tmp_path / "seen").read_text())
-    assert {name: seen.get(name) for name in variables} == INHERITED | dict.fromkeys(OWN)
+    assert {name: seen.get(name) for name in variables} == variables | dict.fromkeys(withheld)
     assert "COPY" not in seen
     stored = "".join(trial.logs()) + trial.message
     assert [line for line in stored.splitlines() if re.search("made.up", line)] == []

@@ -18,8 +18,9 @@ def test_a_directory_is_uploaded_once_for_each_version(bench, azure, tmp_path, m
     monkeypatch.setenv("TUNERY_HOME", str(folder / "home"))
     for name, text in {"home/token": "t", "big.bin": "b", ".tuneryignore": "*.bin", "run": "#!/bin/sh\nls -A"}.items():
         (folder / name).write_text(text)
-    (folder / "run").chmod(0o755)
-    assert bench.run("./run", directory=folder)[1].split() == [b".tuneryignore", b"run"]
+    (folder / ".env").touch()
+    (folder / "run").chmod(0o700)
+    assert bench.run("./run; stat -c %a run", directory=folder)[1].split() == [b".tuneryignore", b"run", b"700"]
     bench.restart()
     bench.run(directory=folder)
     assert azure.count("PUT account/.*") == 1

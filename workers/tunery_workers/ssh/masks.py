@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from cryptography.fernet import Fernet, InvalidToken
 
 from tunery.credentials import texts_to_mask
+from tunery.transport.tls import CERT, KEY
 from tunery_workers.interface import JobStatus, WorkerError
 from tunery_workers.launch.checks import VARIABLE
 from tunery_workers.launch.script import LaunchScript, Unquoted
@@ -32,7 +33,7 @@ class JobMasks:
         self._known: set[str] = set()
         self._environment: tuple[int, dict[str, str]] = (-1, {})
 
-    async def guard(self, name: str, script: str, secrets: Mapping[str, str], env: Mapping[str, str] = {}) -> str:
+    async def guard(self, name: str, script: str, secrets: Mapping[str, str], env: Mapping[str, str]) -> str:
         """Puts lines before a job's launch script, which leave its masks and drop what it must not inherit.
 
         `env` is what the worker's settings add.
@@ -41,7 +42,9 @@ class JobMasks:
         values = [*secrets.values(), *texts_to_mask({**inherited, **env, **secrets})]
         self.values |= frozenset(values)
         self._known.add(name)
-        lines = LaunchScript(*(f"unset {each}" for each in withheld_variables(inherited) if VARIABLE.fullmatch(each)))
+        # A host's client certificate is there for its trials.
+        withheld = withheld_variables({key: value for key, value in inherited.items() if key not in (CERT, KEY)})
+        lines = LaunchScript(*(f"unset {each}" for each in withheld if VARIABLE.fullmatch(each)))
         if values:
             sealed = self._fernet.encrypt(json.dumps(values).encode()).decode()
             lines.run("printf", "%s", sealed, Unquoted('>"${2%/*}/masks"'))
