@@ -32,15 +32,16 @@ def site(request, home, tmp_path, start_manager, connect, spawn):
         yield connect(manager), disk
 
 
-def study_of(command, trials=1, budget=None, **sections):
-    return rig.managed(command, trials, budget, {"workers": ["w"]}, **sections)
+def study_of(command, trials=1, budget=None, run=None, **sections):
+    return rig.managed(command, trials, budget, {"workers": ["w"], **(run or {})}, **sections)
 
 
 def test_a_study_waits_for_a_full_disk_and_nothing_fails(site, tmp_path):
     client, disk = site
-    saving = f"{rig.gated(tmp_path)}; [ $TUNERY_TRIAL = 1 ] && exec seq 100000; head -c 2000000 /dev/zero > model"
+    saving = f"{rig.gated(tmp_path)}; [ $TUNERY_TRIAL = 1 ] && exec seq 100000; sh save.sh"
+    code = rig.write_files(tmp_path / "code", {"save.sh": "head -c 2000000 /dev/zero > model"})
     with disk.full():
-        study = client.create_study(study_of(saving, 3, {"parallel": 2, "max_failed": 1}))
+        study = client.create_study(study_of(saving, 3, {"parallel": 2, "max_failed": 1}, {"directory": str(code)}))
         rig.until(lambda: [each for each in study.list_trials() if re.search("is full|No space", each.message)])
     rig.until(lambda: [trial.metrics for trial in study.list_trials()] == [{"loss": 2}] * 2)
     disk.fill()
@@ -53,12 +54,14 @@ def test_a_study_waits_for_a_full_disk_and_nothing_fails(site, tmp_path):
     assert (study.state, study.message) == ("succeeded", "reached max_trials (3)")
 
 
-@pytest.mark.parametrize(("site", "line"), [("local", "loss=1"), ("ssh", "y"), ("agent", "loss=1")], indirect=["site"])
+@pytest.mark.parametrize(("site", "line"), [("local", "loss=1"), ("ssh", "y"), ("agent", "y")], indirect=["site"])
 def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, line):
     client, disk = site
     flood = client.create_study(study_of(f"echo loss=1; yes {line}"))
     rig.until(lambda: disk.used() > 7 << 20)
-    other = client.create_study(study_of("head -c 9000000 /dev/zero > model && echo loss=1", name="other"))
+    other = client.create_study(
+        study_of("head -c 9000000 /dev/zero > $TUNERY_OUTPUT_DIR/model && echo loss=1", name="other")
+    )
     assert other.wait(rig.PATIENCE).get_trial(1).run_number == 1
     assert other.state == "succeeded"
     flood.stop()
@@ -71,3 +74,15 @@ def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, li
 def test_a_trial_that_runs_out_of_room_each_time_ends(site):
     study = site[0].create_study(study_of("cat /dev/zero > big; rm big; exit 1")).wait(rig.PATIENCE)
     assert study.get_trial(1).message == "it failed for want of disk space; 6 runs were lost"
+
+
+@pytest.mark.parametrize("site", ["local"], indirect=True)
+def test_a_trial_whose_metrics_file_found_no_room_runs_again(site, tmp_path):
+    client, disk = site
+    script = f"{rig.gated(tmp_path)}; /bin/echo loss=3 > metrics.txt; true"
+    study = client.create_study(study_of(script, metrics={"source": "file", "path": "metrics.txt"}))
+    rig.pid_of(tmp_path, 1)
+    with disk.full():
+        rig.open_gate(tmp_path)
+        rig.until(lambda: study.get_trial(1).run_number == 2)
+    assert study.wait(rig.PATIENCE).get_trial(1).metrics == {"loss": 3}

@@ -20,6 +20,7 @@ from tunery_workers.local import LocalSettings, LocalWorker, job_log
 from tunery_workers.ssh import SshSettings, SshWorker, connection
 
 MIB = 1 << 20
+BUSYBOX_TOOLS = ("sh", "base64", "cat", "dd", "df", "du", "grep", "head", "mv", "tail", "wc")
 
 
 class Site:
@@ -78,10 +79,7 @@ def site(request, tmp_path, monkeypatch):
             sshd = stack.enter_context(Sshd(tmp_path / "sshd", shell="zsh" if sh else "sh"))
             if sh:
                 program = shutil.which(sh) or rig.missing(f"no {sh}")
-                for tool in [
-                    "sh",
-                    *["base64", "cat", "dd", "df", "du", "grep", "head", "mv", "tail", "wc"] * (sh == "busybox"),
-                ]:
+                for tool in BUSYBOX_TOOLS if sh == "busybox" else ["sh"]:
                     (sshd.home / tool).symlink_to(program)
                 (sshd.home / ".zshenv").write_text('PATH="$HOME:$PATH"\n')
             worker = SshWorker

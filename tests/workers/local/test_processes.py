@@ -276,7 +276,7 @@ def test_the_end_is_announced_and_leaves_no_zombie(bench):
 
 @pytest.mark.parametrize(
     "lack",
-    ["supervisor.adopt_orphans = lambda: False", "os.openpty = lambda: os.close(-1)"],
+    ["supervisor.processes.adopt_orphans = lambda: False", "os.openpty = lambda: os.close(-1)"],
     ids=["no subreaper", "no terminal"],
 )
 def test_a_system_that_lacks_something_still_runs_and_stops_jobs(bench, tmp_path, monkeypatch, lack):

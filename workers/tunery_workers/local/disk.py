@@ -7,8 +7,6 @@ import errno
 import os
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-COMPLAINTS = (b"no space left on device", b"quota exceeded")
-"""How a program words those errors, in lower case."""
 RAN_OUT = ".tunery-ran-out-of-room"
 """In an output folder, between a run that failed for want of room and the next."""
 FULL = (64 << 20, 20)
@@ -17,6 +15,12 @@ AMPLE = (1 << 30, 4)
 """What a job waits for whose last run ran out of room. That may have removed its half-written file."""
 PLENTY = (10 << 30, 2)
 """A job that uses up this much room has only itself to blame."""
+
+
+def complains(output: bytes) -> bool:
+    """Whether it has the words for an error of `NO_ROOM`."""
+    output = output.lower()
+    return b"no space left on device" in output or b"disk quota exceeded" in output or b"disc quota exceeded" in output
 
 
 def free_and_size(folder: str) -> tuple[int, int]:

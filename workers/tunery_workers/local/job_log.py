@@ -91,7 +91,8 @@ class LogWriter:
                 self._size += written
                 del self.pending[:written]
         except OSError as error:
-            self.lacks_room = error.errno in disk.NO_ROOM
+            # NFS may report that only after it has dropped earlier writes.
+            self.lacks_room = error.errno in disk.NO_ROOM and os.fstat(self._descriptor).st_size >= self._size
             self.problem = "" if self.lacks_room else f"cannot write the job's log: {error.strerror}"
         if self.problem:
             self.pending.clear()

@@ -20,7 +20,6 @@ import marshal
 import os
 import select
 import sys
-import termios
 import time
 
 TYPE_CHECKING = False
@@ -33,20 +32,18 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 if TYPE_CHECKING or __package__:
-    from tunery_workers.local import disk, job_log, records
+    from tunery_workers.local import disk, job_log, processes, records
 else:  # By their paths, since importing the package would take far longer than the rest of a start.
     sys.path.append(os.path.dirname(__file__))
     import disk
     import job_log
+    import processes
     import records
 
 MARK_VARIABLE = "TUNERY_JOB_MARK"
 ACCEPTED = b"accepted\n"
 TICK = 0.1
 """Seconds between looks at the clock and for `cancel`. Output and exits are noticed at once."""
-WINDOW = (50, 240)
-"""Rows and columns. Progress bars cut off the metrics that do not fit."""
-PR_SET_CHILD_SUBREAPER = 36
 LONGEST_STEP = 1.0
 """Seconds. A longer time between two looks at the clock means that the machine slept, or was frozen."""
 BLAME_INTERVAL = 60.0
@@ -74,58 +71,6 @@ def claim(folder: str, mark: str) -> tuple[int, int] | None:
     return lock, log
 
 
-def open_terminal() -> tuple[int, int]:
-    """The two ends of the program's output. A terminal, since C's stdio holds back what it writes to a pipe."""
-    try:
-        reader, writer = os.openpty()
-    except OSError:  # Some sandboxes have no terminals, and a machine can run out of them.
-        return os.pipe()
-    modes = termios.tcgetattr(writer)
-    modes[0] = modes[1] = modes[3] = 0  # No input, output or line processing: every byte passes as it is.
-    termios.tcsetattr(writer, termios.TCSANOW, modes)
-    termios.tcsetwinsize(writer, WINDOW)
-    return reader, writer
-
-
-def adopt_orphans() -> bool:
-    """Keeps every process that the program starts below this one, where the system can."""
-    if sys.platform != "linux":
-        return False
-    try:
-        import ctypes
-    except ImportError:  # Python was built without libffi.
-        return False
-    return bool(ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0)
-
-
-def execute(command: list[bytes], directory: bytes, env: dict[bytes, bytes]) -> str:
-    """Becomes the program, or else says why not."""
-    try:
-        os.chdir(directory)
-    except FileNotFoundError:
-        return f"directory not found: {os.fsdecode(directory)}"
-    except OSError as error:
-        return f"cannot enter the directory {os.fsdecode(directory)}: {error.strerror}"
-    program, name = command[0], os.fsdecode(command[0])
-    if b"/" in program:
-        found = [program] if os.path.exists(program) else []
-    else:
-        found = [path for entry in env[b"PATH"].split(b":") if os.path.isfile(path := os.path.join(entry, program))]
-    problem = f"command not found: {name}"
-    for path in found:
-        try:
-            os.execve(path, command, env | {b"PWD": directory})
-        except PermissionError:
-            problem = f"command is not executable: {name}"
-        except FileNotFoundError:
-            return f"cannot run {name}: the interpreter on its #! line does not exist, or that line ends in CRLF"
-        except OSError as error:
-            if error.errno == errno.ENOEXEC:
-                return f"cannot run {name}: it is not a program for this machine, and has no #! line"
-            return f"cannot run {name}: {error.strerror}"
-    return problem
-
-
 def prepare(
     started: int, folder: "OwnFolder | None", probe: list[bytes], directory: bytes, env: dict[bytes, bytes]
 ) -> str:
@@ -134,7 +79,7 @@ def prepare(
     os.closerange(3, max(started + 1, 256))
     study_folder = os.fsencode(folder.data) if folder and folder.data else directory
     if probe and (probing := os.fork()) == 0:
-        execute(probe, study_folder, env)
+        processes.execute(probe, study_folder, env)
         os._exit(0)
     problem = folder.open(os.fsdecode(directory)) if folder else ""
     if probe:
@@ -151,54 +96,6 @@ def load_working_folder(fields: "dict[str, Any]") -> "OwnFolder":
     return working_folder.OwnFolder(**fields)
 
 
-def start(action: "Callable[[int], str]", output: int) -> tuple[int, str]:
-    """Returns the child's id, and why it could not start, if so.
-
-    The child's `action` returns that reason. It has started once it closes the descriptor that it is given, as by exec.
-    """
-    reader, writer = os.pipe()
-    # Not posix_spawn: glibc's leaves two signals ignored in the child.
-    if (pid := os.fork()) == 0:
-        try:
-            os.setpgid(0, 0)  # So that a script's `kill 0` spares the supervisor.
-            os.dup2(output, 1)
-            os.dup2(output, 2)
-            signal.set_wakeup_fd(-1)
-            for number in signal.valid_signals():
-                if signal.getsignal(number) not in (signal.SIG_DFL, None):
-                    signal.signal(number, signal.SIG_DFL)
-            os.write(writer, os.fsencode(action(writer)))
-        finally:
-            os._exit(127)
-    os.close(writer)
-    with open(reader, "rb") as problem:
-        return pid, os.fsdecode(problem.read())
-
-
-def groups_below(root: int) -> set[int]:
-    """The process groups of all descendants. A signal to a group also reaches a child that is being forked."""
-    children: dict[int, list[tuple[int, int]]] = {}
-    for entry in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{entry}/stat", "rb") as file:
-                _, parent, group = file.read().rpartition(b")")[2].split()[:3]
-        except (OSError, ValueError):
-            continue
-        children.setdefault(int(parent), []).append((int(entry), int(group)))
-    tree = children.pop(root, [])
-    for pid, _group in tree:
-        tree.extend(children.pop(pid, []))
-    return {group for _, group in tree} - {os.getpgrp()}
-
-
-def signal_group(group: int, number: int) -> bool:
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
 class Supervisor:
     def __init__(self, folder: str, outputs: disk.Outputs, lock: int, log: job_log.LogWriter, signals: int) -> None:
         self.folder = folder
@@ -206,9 +103,9 @@ class Supervisor:
         self.lock = lock
         self.log = log
         self.signals = signals
-        self.adopts = adopt_orphans()
+        self.adopts = processes.adopt_orphans()
         # The writing end stays open here too: macOS drops unread output when the last one closes.
-        self.output, self.terminal = open_terminal()
+        self.output, self.terminal = processes.open_terminal()
         os.set_blocking(self.output, False)
         self.pid = 0
         self.code: int | None = None
@@ -240,7 +137,7 @@ class Supervisor:
         def step(action: "Callable[[int], str]") -> bool:
             """Runs it in a child, as the job. True if the next step may follow."""
             self.code = self.end_reason = None
-            self.pid, problem = start(action, self.terminal)
+            self.pid, problem = processes.start(action, self.terminal)
             if problem:
                 self.end("unstartable", problem)
                 os.waitpid(self.pid, 0)
@@ -251,11 +148,11 @@ class Supervisor:
             self.stop_tree(grace)
             return self.has_succeeded()
 
-        is_ready = not copy_of_parent or step(lambda _: execute([*copy_of_parent], b"/", env))
+        is_ready = not copy_of_parent or step(lambda _: processes.execute([*copy_of_parent], b"/", env))
         if is_ready and (own or probe):
             is_ready = step(lambda started: prepare(started, own, [*probe], directory, env))
         if is_ready:
-            step(lambda _: execute(command, os.fsencode(own.path) if own else directory, env))
+            step(lambda _: processes.execute(command, os.fsencode(own.path) if own else directory, env))
         for _ in range(1024):  # Bounded, in case a process outside the tree was handed the terminal.
             if not self.copy_output():
                 break
@@ -312,8 +209,7 @@ class Supervisor:
 
     def has_run_out_of_room(self) -> bool:
         """Not every program says so, and the room may be back by the time that one has ended."""
-        said = self.log.end.lower()
-        return any(each in said for each in disk.COMPLAINTS) or self.outputs.is_full()
+        return disk.complains(self.log.end) or self.outputs.is_full()
 
     def record_start(self) -> None:
         if self.unrecorded_start and records.write(f"{self.folder}/started", self.unrecorded_start):
@@ -366,16 +262,16 @@ class Supervisor:
                 # While the program shuts down, what it starts in order to do so gets no SIGTERM.
                 if not warned or self.code is not None:
                     for group in self.groups() - warned:
-                        signal_group(group, signal.SIGTERM)
-                        signal_group(group, signal.SIGCONT)
+                        processes.signal_group(group, signal.SIGTERM)
+                        processes.signal_group(group, signal.SIGCONT)
                         warned.add(group)
                 if now >= deadline:
                     for group in self.groups():
-                        signal_group(group, signal.SIGKILL)
+                        processes.signal_group(group, signal.SIGKILL)
             self.wait()
 
     def groups(self) -> set[int]:
-        return groups_below(os.getpid()) if self.adopts else {self.pid}
+        return processes.groups_below(os.getpid()) if self.adopts else {self.pid}
 
     def reap(self) -> bool:
         """Collects the children that have ended, and says whether any of the tree is left."""
@@ -384,7 +280,7 @@ class Supervisor:
                 if child[0] == self.pid and self.code is None:
                     self.code = os.waitstatus_to_exitcode(child[1])
         except ChildProcessError:
-            return not self.adopts and signal_group(self.pid, 0)
+            return not self.adopts and processes.signal_group(self.pid, 0)
         return True
 
     def wait(self, *, lacks_room: bool = False) -> None:

@@ -250,7 +250,7 @@ class LocalWorker(Worker[LocalSettings]):
             for last_line in answer:
                 if last_line == supervisor.ACCEPTED:
                     return
-        kind = DiskFullError if any(each in last_line.lower() for each in disk.COMPLAINTS) else WorkerError
+        kind = DiskFullError if disk.complains(last_line) else WorkerError
         raise kind(f"cannot start the job {name}: {last_line.decode(errors='replace').strip()}")
 
     def _wait_for(self, process: subprocess.Popen[bytes]) -> None:

@@ -78,7 +78,7 @@ has_filled_disk() {
         [ "$(($(used_by "$job_outputs") * 10))" -ge "$((job_room * 9))" ]
 }
 
-says_no_room() { LC_ALL=C grep -qi -e 'no space left on device' -e 'quota exceeded'; }
+says_no_room() { LC_ALL=C grep -qi -e 'no space left on device' -e 'dis[ck] quota exceeded'; }
 
 # Becomes a command in a session of its own.
 detach() {
@@ -341,7 +341,8 @@ finish() {
 start() {
     [ ! -e "$1/owner" ] || return 0
     [ -d "$4" ] && job_room=$(used_by "$4") || job_room=0
-    (umask 077 && mkdir -p "${1%/*}" "${4%/*}") && mkdir -p "$4" || return
+    { [ -d "${1%/*}" ] && [ -d "${4%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}" "${4%/*}") || return
+    mkdir -p "$4" || return
     if [ -e "$4/.tunery-ran-out-of-room" ]; then
         is_full "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
     else

@@ -17,6 +17,7 @@ from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import constant_results, result_checks
+from tunery_workers.local import disk
 
 
 def evaluation_job_follows(transaction: StudyTransaction, run: RunRecord, outcome: Outcome) -> bool:
@@ -98,6 +99,9 @@ def _conclude_unfinished(
             reason += "; with `on_timeout: stop` it would count by its value so far"
     elif outcome.reason in (EndReason.LOST, EndReason.CANCELLED):
         lost_runs.lose_run(transaction, trial, outcome.message or "its job was cancelled from outside")
+        return
+    elif exited_well and disk.complains(log_end):
+        lost_runs.lose_run(transaction, trial, "it gave no result, for want of disk space")
         return
     elif exited_well:
         reason = f"exited 0 but {result_checks.why_missing(transaction.definition, metrics, state, trial)}"
