@@ -31,10 +31,8 @@ def use_a_copy(url, folder, config, *, promoted=False):
         try:
             with tunery.connect(manager.address, token=TOKEN) as client:
                 inherited = [study for study in client.list_studies() if study.name.startswith("managed")]
-                own = [
-                    client.create_study(managed("echo loss=1", run={"workers": [worker]}, name=f"copy-{worker}"))
-                    for worker in ("local", "ssh")
-                ]
+                runs = [{"workers": [worker], "directory": str(folder / "code")} for worker in ("local", "ssh")]
+                own = [client.create_study(managed("echo loss=1", run=run, name=run["workers"][0])) for run in runs]
                 for study in [each.wait() for each in own] + inherited[-DELETED:]:
                     study.delete()
         finally:

@@ -10,7 +10,7 @@ import psutil
 
 import tunery
 from tests.faults.managers import TOKEN
-from tests.rig import managed, spec
+from tests.rig import managed, spec, write_files
 from tunery.errors import FailedPreconditionError
 
 ASKED_TRIALS = 12
@@ -56,10 +56,10 @@ class Programs:
     """The trial program's ledger. Appends to one file are in the order in which they happened."""
 
     def __init__(self, folder):
-        self._ledger, script = folder / "programs.ledger", folder / "trial.sh"
+        self._ledger = folder / "programs.ledger"
         self._ledger.touch()
-        script.write_text(PROGRAM)
-        self.command = ["sh", str(script), str(self._ledger)]
+        self.directory = str(write_files(folder / "code", {"trial.sh": PROGRAM}))
+        self.command = ["sh", "trial.sh", str(self._ledger)]
 
     def entries(self):
         rows = map(str.split, self._ledger.read_text().rpartition("\n")[0].splitlines())
@@ -186,7 +186,7 @@ class Users:
             if self._stopping.is_set():
                 return
             name, budget = f"managed-{worker}-{letter}{number}", {"parallel": PARALLEL, "max_failed": MANAGED_TRIALS}
-            run = {"retries": 3, "workers": [worker]}
+            run = {"retries": 3, "workers": [worker], "directory": self._programs.directory}
             study = client.create_study(managed(self._programs.command, MANAGED_TRIALS, budget, run, name=name))
             seen = self.told.watched[name] = {}
             for _, trials in study.watch():
