@@ -21,7 +21,7 @@ class Health(health.HealthServicer):
         super().__init__()
         self._database = database
         self._updating = threading.Lock()
-        self._status: HealthCheckResponse.ServingStatus.ValueType | None = None
+        self._status: int | None = None
         self._is_watched = False
         self._stopped = threading.Event()
         self.set(LIVENESS, HealthCheckResponse.SERVING)

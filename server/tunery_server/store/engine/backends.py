@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from tunery_migrations import VERSION_TABLE
 from tunery_server.store.engine import sqlite
 from tunery_server.store.engine.group_commit import GroupCommitWriter, driver_of
 from tunery_server.store.engine.host_lock import HostLock
@@ -19,6 +20,7 @@ from tunery_server.store.engine.sqlite_reserve import SqliteReserve
 
 Write = Callable[[], AbstractContextManager[sa.Connection]]
 
+_VERSION = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
 _IS_READ_ONLY = sa.text("SELECT current_setting('transaction_read_only') = 'on'")
 
 
@@ -44,12 +46,14 @@ class SqliteBackend:
     def begin_serving(self) -> None:
         pass
 
-    def probe(self) -> None:
-        """An empty write costs no sync, and takes the reserve back once there is room."""
+    def probe(self) -> str:
+        """Returns the database's format. An empty write costs no sync, and takes the reserve back if there is room."""
         with self.transaction() as tx:
             self.reserve.keep_whole(driver_of(tx))
+            version: str = tx.execute(_VERSION).scalar_one()
         if self.reserve.is_short:
             raise NoRoomError
+        return version
 
     def end_probing(self) -> None:
         pass
@@ -105,11 +109,12 @@ class PostgresqlBackend:
     def begin_serving(self) -> None:
         self._server.begin_serving()
 
-    def probe(self) -> None:
-        """After a failure the pool is made anew, since its connections may be dead, or lead to a standby."""
+    def probe(self) -> str:
+        """Returns the database's format. A failure renews the pool, which may lead nowhere, or to a standby."""
         try:
             if self._probing.get().scalar(_IS_READ_ONLY):
                 raise ReadOnlyError
+            version: str = self._probing.get().execute(_VERSION).scalar_one()
         except Exception:
             self._probing.close()
             self.engine.dispose()
@@ -119,6 +124,7 @@ class PostgresqlBackend:
             self._is_suspect = False
             self.engine.dispose()
         self.reserve.fill(self._probing.get())
+        return version
 
     def end_probing(self) -> None:
         self._probing.close()

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 
-from tunery.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, TuneryError
+import tunery_migrations
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, TuneryError, UnavailableError
 from tunery_server.store.engine.backends import Backend, PostgresqlBackend, SqliteBackend
 from tunery_server.store.engine.monitor import Monitor
 from tunery_server.store.engine.outages import (
@@ -121,6 +122,11 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits, durably, when the block ends well."""
+        if self._monitor.found is Fault.UPGRADED:
+            raise UnavailableError(
+                f"the database {self.name} has been upgraded by a newer tunery, so this manager writes to it no more; "
+                "upgrade and restart it"
+            )
         share = Share.NONE
         try:
             with self._backend.transaction() as connection:
@@ -162,12 +168,14 @@ class Database:
 
     def _probe(self) -> Fault | None:
         try:
-            self._backend.probe()
+            version = self._backend.probe()
         except _ERRORS as error:
             return self.outages.explain(error).fault
         except FailedPreconditionError:
             return Fault.READ_ONLY  # Another host has taken the file over.
         self.outages.note_success()
+        if version > tunery_migrations.HEAD:
+            return Fault.UPGRADED
         return Fault.FULL if self.outages.is_full else None
 
     def _explain(self, error: Exception) -> Exception:

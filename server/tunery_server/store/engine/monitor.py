@@ -18,7 +18,8 @@ class Monitor:
         """Both are called in the monitor's own thread, which may be waiting for the database at any time."""
         self._probe = probe
         self._clean_up = clean_up
-        self._found: Fault | None = None
+        self.found: Fault | None = None
+        """By the last probe that has ended."""
         self._probing_since: float | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep_probing, name="database monitor", daemon=True)
@@ -26,7 +27,7 @@ class Monitor:
     @property
     def fault(self) -> Fault | None:
         since = self._probing_since
-        return Fault.UNAVAILABLE if since is not None and AWAKE.now() > since + PATIENCE else self._found
+        return Fault.UNAVAILABLE if since is not None and AWAKE.now() > since + PATIENCE else self.found
 
     def start(self) -> None:
         self._thread.start()
@@ -39,7 +40,7 @@ class Monitor:
     def _keep_probing(self) -> None:
         while not self._stopped.is_set():
             self._probing_since = AWAKE.now()
-            self._found = self._probe()
+            self.found = self._probe()
             self._probing_since = None
             self._stopped.wait(INTERVAL)
         self._clean_up()

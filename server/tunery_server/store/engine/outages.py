@@ -37,6 +37,7 @@ class Fault(enum.Enum):
 
     FULL = "its database's disk is full"
     READ_ONLY = "its database is read-only"
+    UPGRADED = "a newer tunery has upgraded its database"
     UNAVAILABLE = "its database does not answer"
 
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -76,10 +76,9 @@ class Postgresql:
 
         options = self._options
         is_chosen = "target_session_attrs" in options or "PGTARGETSESSIONATTRS" in os.environ
+        primary: dict[str, Any] = {} if is_chosen else {"target_session_attrs": "read-write"}
         try:
-            connection = BoundedConnection.connect(
-                **options | ({} if is_chosen else {"target_session_attrs": "read-write"})
-            )
+            connection = BoundedConnection.connect(**options, **primary)
         except psycopg.OperationalError as error:
             if is_chosen or "read-only" not in str(error):
                 raise
@@ -113,11 +112,8 @@ class Postgresql:
         with self._asking:
             if AWAKE.now() > self._answer[0] + 1:
                 asked, longest = AWAKE.now(), None
-                try:
-                    with closing(self._open()) as connection:
-                        [(longest,)] = connection.execute(_LONGEST_AT_WORK, [self._name]).fetchall()
-                except psycopg.Error:
-                    pass
+                with suppress(psycopg.Error), closing(self._open()) as connection:
+                    [(longest,)] = connection.execute(_LONGEST_AT_WORK, [self._name]).fetchall()
                 self._answer = (AWAKE.now(), float("inf") if longest is None else asked - longest)
             return self._answer[1] <= sent + 1
 

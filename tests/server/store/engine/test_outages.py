@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from tests import disks
 from tests.rig import gated, managed, open_gate, pid_of, spec, starts, until
 from tunery.errors import FailedPreconditionError, UnavailableError
+from tunery_migrations import VERSION_TABLE
 from tunery_server.store import backup
 from tunery_server.store.engine import outages
 from tunery_server.store.engine.database import Database
@@ -83,3 +84,17 @@ def test_postgresqls_word_for_a_full_disk_is_known(postgres):
         database.write() as tx,
     ):
         tx.exec_driver_sql("DO $$ BEGIN RAISE disk_full; END $$")
+
+
+class TestOnBothDatabases:
+    @pytest.fixture(params=["sqlite", "postgresql"])
+    def database(self, request, home):
+        return request.getfixturevalue("postgres") if request.param == "postgresql" else f"sqlite:///{home}/tunery.db"
+
+    def test_a_manager_stops_writing_once_a_newer_one_has_migrated_its_database(self, manager, connect):
+        study = connect(manager, patience=0).create_study(spec())
+        with manager.database.write() as tx:
+            tx.execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+        until(lambda: manager.database.fault is outages.Fault.UPGRADED)
+        with pytest.raises(UnavailableError, match="upgraded by a newer tunery"):
+            study.suggest()

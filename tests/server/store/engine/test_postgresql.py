@@ -93,6 +93,7 @@ def test_a_manager_that_serves_waits_neither_for_a_lock_nor_for_a_statement_for_
     monkeypatch.setattr(postgresql, "LOCK_SECONDS", 0.1)
     monkeypatch.setattr(postgresql, "LONGEST_STATEMENT", 1)
     with closing(Database(postgres, idle_limit=0.1)) as db, closing(Database(postgres)) as other:
+        schema.prepare(db)
         db.start_monitor()
         with other.write() as holder:
             lock(holder, "x")
