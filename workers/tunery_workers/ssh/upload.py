@@ -14,6 +14,7 @@ from typing import BinaryIO, cast
 from tunery_workers.interface import CodeLimit, WorkerError
 from tunery_workers.launch import code_archive
 from tunery_workers.launch.script import UNTAR
+from tunery_workers.local import disk
 from tunery_workers.ssh.host import Host
 
 MAX_FINGERPRINTED = 20_000
@@ -47,7 +48,9 @@ class DirectoryUploader:
                     if (
                         reply := await host.connection.run_in_new_session(_unpack_command(parent, version), archive)
                     ).code:
-                        raise WorkerError(f"cannot send {folder} to {host.name}: {reply.last_line}")
+                        # The last line of tar says only that it failed.
+                        reason = "its disk is full" if disk.complains(reply.output) else reply.last_line
+                        raise WorkerError(f"cannot send {folder} to {host.name}: {reason}")
             return f"{parent}/{version}"
 
 
