@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
-from tunery_server.store.engine.outages import NoRoomError
+from tunery_server.store.engine.outages import NoRoomError, is_full
 from tunery_server.store.engine.reserve import Share, share_of
 
-TABLES = [f"tunery_reserve_{number}" for number in range(1, 5)]
-PAGES = 256
+TABLES = [f"tunery_reserve_{number}" for number in range(1, 9)]
+PAGES = 128
 """Of 8 KiB, in each table."""
 HOLD_SECONDS = 30.0
 """For how long released room is kept from other writes."""
@@ -56,15 +56,10 @@ class PostgresqlReserve:
     def note_full(self, share: Share) -> None:
         """After the transaction that failed has ended. Its next try finds room."""
         self._has_been_full = True
-        usable = {Share.NONE: [], Share.PART: TABLES[: len(TABLES) // 2], Share.ALL: TABLES}[share]
-        with self._lock, suppress(sa.exc.DBAPIError, sa.exc.TimeoutError):
-            if not usable or time.monotonic() < self._released + 0.5:
-                return
-            with self._engine.begin() as connection:
-                missing = _missing(connection)
-                if name := next((name for name in usable if name not in missing), None):
-                    connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
-                    self._released = time.monotonic()
+        with self._lock:
+            # Of several that fail at once, one is enough.
+            if share is not Share.NONE and time.monotonic() > self._released + 0.5:
+                self._release(TABLES if share is Share.ALL else TABLES[: len(TABLES) // 2])
 
     @contextmanager
     def guard(self, tx: sa.Connection) -> Iterator[None]:
@@ -83,8 +78,24 @@ class PostgresqlReserve:
             if not (changed and (self._has_been_full or _missing(connection))):
                 return
             for table in changed:
-                connection.exec_driver_sql(f"VACUUM {table.name}")
-        self._released = self._filled = float("-inf")
+                try:
+                    connection.exec_driver_sql(f"VACUUM {table.name}")
+                except sa.exc.DBAPIError as error:
+                    if not is_full(error.orig or error, None):
+                        raise
+                    # It needs a few pages itself, for its maps.
+                    self._release(TABLES)
+                    connection.exec_driver_sql(f"VACUUM {table.name}")
+            # Before other writes take the room.
+            self._released = self._filled = float("-inf")
+            self.fill(connection)
+
+    def _release(self, usable: Sequence[str]) -> None:
+        with suppress(sa.exc.DBAPIError, sa.exc.TimeoutError), self._engine.begin() as connection:
+            missing = _missing(connection)
+            if name := next((name for name in usable if name not in missing), None):
+                connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
+                self._released = time.monotonic()
 
 
 def _missing(connection: sa.Connection) -> list[str]:

@@ -26,6 +26,8 @@ LAST = 128 << 10
 PIECE = 32 << 10
 PAGE = 4096
 FRAME_HEADER = 24
+LOOK_INTERVAL = 0.1
+"""Between two looks at a disk that had room."""
 
 _OPEN_FILES: dict[tuple[int, int], int] = {}
 """Never closed: closing any descriptor of a file drops all the locks that this process's connections hold on it."""
@@ -41,6 +43,7 @@ class SqliteReserve:
         # Some network file systems give their size as 0.
         self._most = max(LEAST, min(MOST, shutil.disk_usage(file.parent).total // 8 or MOST))
         self._wanted = 0
+        self._looked = float("-inf")
         self._failed: Share | None = None
         self._reader: sqlite3.Connection | None = None
         self.is_short = False
@@ -83,6 +86,9 @@ class SqliteReserve:
     def make_room(self, driver: sqlite3.Connection) -> None:
         """Before a transaction begins."""
         failed, self._failed = self._failed, None
+        if not (self.is_short or failed is not None) and time.monotonic() < self._looked + LOOK_INTERVAL:
+            return
+        self._looked = time.monotonic()
         self.is_short = failed is not None or self._free() < NO_ROOM or (self.is_short and self._size() < self._wanted)
         if not (self.is_short and self._log.exists()):
             return

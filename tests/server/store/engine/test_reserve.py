@@ -14,7 +14,7 @@ from tests.rig import cli, is_gone, managed, pid_of, spec, until
 from tunery.errors import UnavailableError
 from tunery_server.store.engine import monitor, postgresql_reserve
 
-LOG = "head -c 3000000 /dev/urandom | base64; echo loss=1"
+LOG = "head -c 2000000 /dev/urandom | base64; echo loss=1"
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def database(disk):
 
 
 def flood(folder):
-    printing = "for _ in $(seq 150); do head -c 30000 /dev/urandom | base64; sleep 0.05; done"
+    printing = "for _ in $(seq 300); do head -c 5000 /dev/urandom | base64; sleep 0.05; done"
     return f'echo $$ > "{folder}/pid-$TUNERY_TRIAL"; {printing}; sleep 600'
 
 
@@ -140,6 +140,6 @@ class TestOnPostgresql:
         client = connect(start_manager({"workers": {"local": {"slots": 3, "poll_interval": 0.05}}}))
         client.get_study("flood").stop()
         until(lambda: is_gone(job))
-        for name in "flood", "large":
+        for name in "flood", "neighbour", "large":
             client.get_study(name).delete()
-        assert client.create_study(managed("head -c 300000 /dev/urandom | base64; echo loss=1")).wait().best_trial()
+        assert client.create_study(managed("head -c 300000 /dev/urandom | base64; echo loss=1")).wait(60).best_trial()
