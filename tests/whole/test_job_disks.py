@@ -58,7 +58,7 @@ def test_a_study_waits_for_a_full_disk_and_nothing_fails(site, tmp_path):
 def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, line):
     client, disk = site
     flood = client.create_study(study_of(f"echo loss=1; yes {line}"))
-    rig.until(lambda: disk.used() > 7 << 20)
+    rig.until(lambda: disk.used() > 5 << 20)
     other = client.create_study(
         study_of("head -c 9000000 /dev/zero > $TUNERY_OUTPUT_DIR/model && echo loss=1", name="other")
     )

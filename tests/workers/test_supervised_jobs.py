@@ -191,7 +191,6 @@ def test_a_job_with_large_outputs_is_not_blamed_for_the_room_that_another_took(s
         assert site.bench.wait(job).state is JobState.LOST
 
 
-@pytest.mark.parametrize("site", ["local", "ssh", "ssh-busybox"], indirect=True)
 def test_a_log_that_nobody_reads_is_bounded_and_loses_nothing(site):
     (site.scratch / "data").write_bytes(data := random.Random(1).randbytes(13 * MIB))
     site.bench.worker.submit(job := site.bench.job(f"cat {site.scratch}/data"))
@@ -242,12 +241,10 @@ def test_time_for_which_the_host_was_frozen_is_not_timed(site):
     assert site.bench.wait(job).state is JobState.SUCCEEDED
 
 
-@pytest.mark.parametrize("site", ["ssh", "ssh-bash", "ssh-busybox"], indirect=True)
-def test_a_program_that_has_finished_when_its_alarm_is_handled_has_not_timed_out(site):
-    job = site.bench.start(f"echo $$ > {site.scratch}/pid-1; {site.gate}; exit 3", timeout=600)
+def test_a_program_that_finished_while_its_supervisor_was_frozen_has_not_timed_out(site):
+    job = site.bench.start(f"{site.gate}; exit 3", timeout=3)
     (supervisor := site.supervisor(job)).suspend()
     rig.open_gate(site.scratch)
-    rig.until(lambda: rig.is_gone(rig.pid_of(site.scratch, 1)))
-    supervisor.send_signal(signal.SIGUSR2)
+    time.sleep(3.5)
     supervisor.resume()
     assert site.bench.wait(job).exit_code == 3

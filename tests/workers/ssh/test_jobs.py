@@ -231,6 +231,6 @@ def test_the_timer_of_a_killed_supervisor_ends_with_its_job(sshd, bench_of):
 @pytest.mark.parametrize(("stamp", "ending"), [("$stamp", signal.SIGUSR2), ("another-boot/1", signal.SIGTERM)])
 def test_the_timer_signals_its_supervisor_and_no_heir_of_its_number(spawn, stamp, ending):
     process, script = spawn("sleep", 600), resources.files("tunery_workers.ssh").joinpath("host.sh").read_text()
-    subprocess.run(["sh", "-c", f'{script}\nstamp_of {process.pid}; alarm 0 {process.pid} "{stamp}"'], check=False)
+    subprocess.run(["sh", "-c", f'{script}\nstamp_of {process.pid}; alarm 0 {process.pid} "{stamp}" . $$'], check=False)
     process.terminate()
     assert process.wait() == -ending

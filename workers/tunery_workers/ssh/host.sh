@@ -111,8 +111,9 @@ tree() {
         }'
 }
 
-# SECONDS PID STAMP FOLDER. It counts its own ticks, so a host that sleeps loses one at most. Nor does a tick count while
-# the supervisor is stopped, or the disk is full. A killed supervisor's number may have an heir, whom SIGUSR2 would end.
+# SECONDS PID STAMP FOLDER PROGRAM. It counts its own ticks, so a host that sleeps loses one at most. Nor does a tick count
+# while the supervisor is stopped, or the disk is full. A killed supervisor's number may have an heir, whom SIGUSR2 would
+# end. A program that has ended is not timed out, however late its supervisor is to notice.
 alarm() {
     ticks=$1
     while [ "$ticks" -gt 0 ]; do
@@ -120,7 +121,7 @@ alarm() {
         is_alive "$2" "$3" || return
         case $stamp_state in [Tt]*) ;; *) [ -e "$4/waiting" ] || ticks=$((ticks - 1)) ;; esac
     done
-    is_alive "$2" "$3" && kill -s USR2 "$2"
+    stamp_of "$5" && is_alive "$2" "$3" && kill -s USR2 "$2"
 }
 
 # FOLDER INDEX. Sets $segment.
@@ -277,28 +278,21 @@ supervise() {
     exec 3<&-
     stamp_of "$program"
     record "$job/started" "$(date +%s) $program $stamp"
-    # A program that has ended is not timed out, however late its supervisor wakes.
-    trap "! stamp_of $program || finish timeout $3; woken=yes" USR2
+    trap "finish timeout $3" USR2
     trap 'finish filled' ALRM
     if [ -n "$3" ]; then
         # With the job's mark, so that `settle` finds it.
         (
             export TUNERY_JOB_MARK="$mark" TUNERY_DEFINITIONS="$tunery_definitions"
-            detach sh -c 'eval "$TUNERY_DEFINITIONS"; alarm "$@"' tunery-timer "$3" $$ "$supervisor_stamp" "$job"
+            detach sh -c 'eval "$TUNERY_DEFINITIONS"; alarm "$@"' tunery-timer "$3" $$ "$supervisor_stamp" "$job" "$program"
         ) 4>&- &
         timer=$!
     fi
     trap 'finish cancelled' USR1
     trap 'finish signalled' TERM HUP
     [ -z "$early" ] || finish "$early"
-    woken=
     wait "$program"
     code=$?
-    if [ -n "$woken" ] && [ "$code" -gt 128 ]; then
-        wait "$program"
-        set -- $?
-        [ "$1" = 127 ] || code=$1
-    fi
     # A shutdown signals everything at once, and the program may die first.
     [ "$code" != 143 ] || sleep 1
     finish exited "$code"
