@@ -40,6 +40,9 @@ class SqliteReserve:
         self._database = file.resolve()
         self._log = Path(f"{self._database}-wal")
         self._file = Path(f"{self._database}.reserve")
+        self._spares = [Path(f"{self._file}-{number}") for number in (1, 2)]
+        """Empty files, whose inodes become those of the log and its index."""
+        self._has_spares = False
         # Some network file systems give their size as 0.
         self._most = max(LEAST, min(MOST, shutil.disk_usage(file.parent).total // 8 or MOST))
         self._wanted = 0
@@ -65,6 +68,9 @@ class SqliteReserve:
     def open(self) -> None:
         """Even a reader needs a little room, for the log's index."""
         if self._size() and not has_room(self._database.parent):
+            for spare in () if self._log.exists() else self._spares:
+                with suppress(OSError):
+                    spare.unlink()
             while not self._start_reader() and self._size():
                 self._release(PIECE)
 
@@ -111,6 +117,11 @@ class SqliteReserve:
         """In a write transaction."""
         self._wanted = self._wanted_for(_size_of(driver))
         self.is_short = not self._fill()
+        if not self._has_spares:
+            with suppress(OSError):
+                for spare in self._spares:
+                    os.close(os.open(spare, os.O_RDONLY | os.O_CREAT, 0o444))
+                self._has_spares = True
 
     @contextmanager
     def guard(self, tx: sa.Connection) -> Iterator[None]:

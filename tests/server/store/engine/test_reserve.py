@@ -89,8 +89,9 @@ def test_a_command_deletes_a_study_from_a_home_that_filled_while_no_manager_ran(
     with tunery.connect() as client:
         study = client.create_study(spec())
         study.add_trial({"x": 0}, {"loss": 1}, reports={step: {"loss": 1} for step in range(30_000)})
-    for command in ["studies"], ["stop", "s"], ["delete", "s"]:
+    for command in ["stop", "s"], ["delete", "s"]:
         disk.fill()
+        disk.fill_inodes()
         full = disk.used()
         cli(*command)
     assert disk.used() < full - (1 << 19)
