@@ -15,7 +15,9 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 30.0
 EXTRA_SESSIONS = 3
 """Beside the shell. sshd allows 10 at once by default, and may be slow to forget one that has closed."""
 
-_SCRIPT = resources.files(__package__).joinpath("host.sh").read_text()
+_SCRIPT = "".join(
+    resources.files(__package__).joinpath(name).read_text() for name in ("disk.sh", "job_log.sh", "host.sh")
+)
 _DEFINITIONS = f'TUNERY_DEFINITIONS={shlex.quote(_SCRIPT)}; eval "$TUNERY_DEFINITIONS"'
 
 

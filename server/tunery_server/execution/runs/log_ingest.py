@@ -40,7 +40,8 @@ class LogIngester:
         """Ends the run once its job has ended, its log is read to the end, and the shared data is checked."""
         began = time.thread_time()
         is_read = self._ingest(run, tracked, status, mask, fence)
-        cost = max(1, int((time.thread_time() - began) / READ_SECONDS))
+        # What a job that has succeeded left is finite, and its trial waits for it.
+        cost = 1 if status.state is JobState.SUCCEEDED else max(1, int((time.thread_time() - began) / READ_SECONDS))
         if is_worth_collecting(tracked, status, run.cancel):
             tracked.reads_behind = tracked.reads_behind + cost if tracked.has_more_log else 0
         if is_read and tracked.data and tracked.cursor and not tracked.data.is_done:
