@@ -30,7 +30,7 @@ CREATE TRIGGER witness AFTER INSERT OR UPDATE ON runs FOR EACH ROW EXECUTE FUNCT
 class Postgres:
     def __init__(self):
         # Not under pytest's folder, which the server's own user may not enter.
-        self._folder = tempfile.mkdtemp(prefix="tunery-faults-postgres-")
+        self.folder = tempfile.mkdtemp(prefix="tunery-faults-postgres-")
         self.url = self._script("start").strip()
         self._databases = 0
 
@@ -42,11 +42,14 @@ class Postgres:
     def restart(self, mode):
         self._script("restart", mode)
 
+    def become_base_backup_of(self, other):
+        self._script("clone", other.folder)
+
     def close(self):
         self._script("stop")
 
     def _script(self, verb, *more):
-        command = [ROOT / "scripts/postgres", verb, self._folder, *more]
+        command = [ROOT / "scripts/postgres", verb, self.folder, *more]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -1,7 +1,9 @@
 """A copy of a database beside its original, and one that takes the original's place."""
 
+import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import uuid
 from contextlib import ExitStack, closing
@@ -11,7 +13,8 @@ import grpc
 import pytest
 import sqlalchemy as sa
 
-from tests.faults.postgres import query
+import tunery
+from tests.faults.postgres import Postgres, query
 from tests.rig import (
     TUNERY,
     Raw,
@@ -19,6 +22,7 @@ from tests.rig import (
     gated,
     is_gone,
     managed,
+    missing,
     on_sqlite,
     open_gate,
     pid_of,
@@ -121,6 +125,28 @@ def test_a_copy_that_postgresql_made_is_known_for_one(start_manager, connect, op
     assert not model.exists()
 
 
+def test_a_base_backup_is_a_copy_and_a_restore_in_place_gives_new_folders(open_copy, stack, home, tmp_path):
+    if not os.environ.get("TUNERY_TEST_POSTGRES"):
+        missing("no PostgreSQL: this test starts its own, where TUNERY_TEST_POSTGRES shows that it is installed")
+    server, clone = (stack.enter_context(closing(Postgres())) for _ in range(2))
+    url, workers, dump = server.new_database(), {"local": {"poll_interval": 0.02}}, tmp_path / "dump"
+    config, listen = parse_config({"workers": workers}), [Address("127.0.0.1", 0)]
+    with (
+        Manager(home=home, config=config, listen=listen, database=url) as manager,
+        tunery.connect(str(manager.address)) as client,
+    ):
+        study = client.create_study(managed(RESUMES)).wait()
+        subprocess.run(["pg_dump", "--format=custom", "--file", dump, url], check=True)
+        undone = run_one_more(study, 0.125)
+    clone.become_base_backup_of(server)
+    assert open_copy(home, url.replace(server.folder, clone.folder), workers).get_study("s").delete()
+    assert Path(undone.outputs, "checkpoint").exists()
+
+    subprocess.run(["pg_restore", "--clean", "--dbname", url, dump], check=True)
+    shutil.rmtree(home / "used-folders")  # As for a manager in a container.
+    assert run_one_more(open_copy(home, url, workers).get_study("s"), 0.75).metrics["loss"] == pytest.approx(0.75)
+
+
 @on_sqlite
 def test_a_copy_leaves_the_jobs_of_the_originals_agent_alone(start_manager, connect, open_copy, spawn, home, tmp_path):
     workers = {"agents": {"kind": "agent", "poll_interval": 0.05}}
@@ -194,7 +220,7 @@ def test_a_copy_is_not_promoted_under_its_own_jobs_and_its_old_manager_takes_no_
 
 
 @on_sqlite
-@pytest.mark.parametrize("how", ["restore", "import", "put back"])
+@pytest.mark.parametrize("how", ["restore", "import", "put back", "overwrite"])
 def test_a_number_that_is_given_out_again_has_none_of_the_undone_trials_files(
     start_manager, connect, open_copy, home, tmp_path, how
 ):
@@ -202,15 +228,15 @@ def test_a_number_that_is_given_out_again_has_none_of_the_undone_trials_files(
     with start_manager() as manager:
         study = connect(manager).create_study(managed(RESUMES)).wait()
         until(lambda: not study.status().driver)
-        if how == "put back":
+        if how in ("put back", "overwrite"):
             copied(home, saved)
         else:
             cli(*(["export", "s"] if how == "import" else ["backup"]), saved)
         undone = run_one_more(study, 0.125)
-    if how == "put back":
+    if how in ("put back", "overwrite"):
         for file in home.glob("tunery.db-*"):
             file.unlink()
-        shutil.move(saved, copy := home / "tunery.db")
+        (shutil.move if how == "put back" else shutil.copyfile)(saved, copy := home / "tunery.db")
     else:
         cli(how, saved, "--db", copy, *["--promote"] * (how == "restore"))
     study = open_copy(home, copy, {"local": {"poll_interval": 0.02}}).get_study("s")

@@ -25,7 +25,10 @@ from tunery_server.manager import Manager
 
 
 @on_sqlite
-def test_a_host_that_changes_its_name_keeps_its_jobs_and_outputs(start_manager, connect, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_boot_id", [True, False], ids=["Linux", "macOS"])
+def test_a_renamed_host_keeps_its_jobs_and_outputs(start_manager, connect, tmp_path, monkeypatch, has_boot_id):
+    if not has_boot_id:
+        monkeypatch.setattr(host, "_BOOT_ID", tmp_path / "absent")
     monkeypatch.setattr(host, "_system_id", lambda: "the same machine")
     with start_manager() as manager:
         connect(manager).create_study(managed(f'echo kept > "$TUNERY_OUTPUT_DIR/model"; {gated(tmp_path)}'))
@@ -40,10 +43,12 @@ def test_a_host_that_changes_its_name_keeps_its_jobs_and_outputs(start_manager, 
     assert (tmp_path / "fetched" / "model").read_text() == "kept\n"
 
 
-def test_machines_that_share_a_home_keep_their_own_names(home, monkeypatch):
+def test_machines_made_from_one_image_keep_their_own_names_in_a_shared_home(home, tmp_path, monkeypatch):
     names = []
+    monkeypatch.setattr(host, "_system_id", lambda: "the image's")
+    monkeypatch.setattr(host, "_BOOT_ID", tmp_path / "boot_id")
     for machine, name in ("a", "login1"), ("b", "login2"), ("a", "renamed"):
-        monkeypatch.setenv("TUNERY_HOST_ID", machine)
+        (tmp_path / "boot_id").write_text(machine)
         monkeypatch.setattr("socket.gethostname", lambda name=name: name)
         names.append(host.name(home))
     assert names == ["login1", "login2", "login1"]

@@ -16,7 +16,7 @@ def machine_id() -> str:
 
 
 def kernel_id() -> str:
-    """For what lasts only until a restart. Containers share it, and machines made from one image do not."""
+    """On Linux it lasts until a restart, as jobs do. Containers share it, and machines made from one image do not."""
     if os.environ.get("TUNERY_HOST_ID") or not _BOOT_ID.exists():
         return machine_id()
     return _digest(_BOOT_ID.read_text())
@@ -30,9 +30,9 @@ def pid_space() -> str:
 
 
 def name(home: Path) -> str:
-    """The name that this machine had when it first used this home."""
+    """The name that this host had when it first used this home. On Linux, that is since it started."""
     # A link is made whole or not at all, and needs no room on a full disk.
-    link = home / "hosts" / machine_id()
+    link = home / "hosts" / kernel_id()
     with suppress(OSError):
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(socket.gethostname())

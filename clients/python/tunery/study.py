@@ -426,7 +426,9 @@ class Study:
 
     def delete(self) -> bool:
         """False if jobs or outputs are left for a manager that has the study's workers to remove."""
-        return not self._connection.call("DeleteStudy", pb.DeleteStudyRequest(study=self.name)).unfinished
+        reply = self._connection.call("DeleteStudy", pb.DeleteStudyRequest(study=self.name))
+        warn(reply.warnings)
+        return not reply.unfinished
 
     def _warn_of_leases(self, numbers: set[int], sequel: str) -> None:
         """Each trial once."""

@@ -17,7 +17,7 @@ PRUNE_BATCH = 2000
 class Expiry:
     def __init__(self, repository: Repository, place: Place) -> None:
         self._repository = repository
-        self._timeline = place.get("timeline")
+        self._server_start = place.get("started")
         self._next_prune = 0.0
 
     def catch_up(self) -> None:
@@ -29,13 +29,14 @@ class Expiry:
                 pass
 
     def notice_failover(self) -> None:
-        if self._timeline:
+        """A PostgreSQL that has started anew may be a standby, which lacks the last commits."""
+        if self._server_start:
             with self._repository.database.read() as tx:
-                timeline = postgresql_fact(tx, "timeline")
-            if timeline and timeline != self._timeline:
+                started = postgresql_fact(tx, "started")
+            if started and started != self._server_start:
                 with self._repository.database.write() as tx:
-                    installation.note_failover(tx, timeline)
-                self._timeline = timeline
+                    installation.settle(self._repository.database, tx)
+                self._server_start = started
 
     def prune(self) -> None:
         """Forgets old request ids and uploads that no study uses, a little at a time."""

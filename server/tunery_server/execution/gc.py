@@ -8,6 +8,7 @@ from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.execution.jobs import reuse_group
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.threads import in_thread
+from tunery_server.execution.used_folders import UsedFolders
 from tunery_server.store import directories, pareto_front, purge, studies, tables, trials
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Holder, StudyState, TrialRecord
@@ -99,6 +100,7 @@ def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
         for worker in workers & pool.members.keys():
             pool.members[worker].worker.delete_outputs(folder)
         pool.directories.remove(folder)
+        UsedFolders(pool.home).forget_study(folder)
     purge.remove_trials(repository.database, study_id)
     with repository.database.write() as tx:
         purge.remove_study(tx, study_id)

@@ -19,7 +19,6 @@ from tunery_server.store import backup_file, directories, installation, schema, 
 from tunery_server.store.engine import database, outages
 from tunery_server.store.engine.database import Database, Transaction, Upsert
 from tunery_server.store.engine.group_commit import driver_of
-from tunery_server.store.place import place_of
 
 Row = dict[str, Any]
 
@@ -76,7 +75,7 @@ def restore(file: Path, target: Database, *, promote: bool = False) -> int:
                 if (column := table.autoincrement_column) is not None and not target.file:
                     sequence = sa.func.pg_get_serial_sequence(table.name, column.name)
                     tx.execute(sa.select(sa.func.setval(sequence, sa.func.max(column))))
-            installation.settle(tx, place_of(target, tx), is_backup=True)
+            installation.settle(target, tx, is_backup=True)
             if promote:
                 installation.promote(tx)
             return tx.execute(sa.select(sa.func.count(tables.studies.c.name))).scalar_one()

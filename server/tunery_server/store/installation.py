@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from tunery.errors import FailedPreconditionError
 from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import tables
-from tunery_server.store.engine.database import Transaction, lock
-from tunery_server.store.place import Move, Place, move_between
+from tunery_server.store.engine.database import Database, Transaction, lock
+from tunery_server.store.place import Move, Place, move_between, place_of, updated
 from tunery_server.store.tables import installation, managers, runs, specs, studies
 
 _OWN = studies.c.original_scope == ""
@@ -40,25 +40,20 @@ def new_timeline() -> str:
     return secrets.token_hex(2)
 
 
-def settle(tx: Transaction, place: Place, *, is_backup: bool = False) -> Installation:
-    """Takes in that the database is at this place now. A backup is a copy wherever it is put."""
+def settle(database: Database, tx: Transaction, *, is_backup: bool = False) -> Installation:
+    """Takes in where the database is now. A backup is a copy wherever it is put."""
     lock(tx, "schema")
+    place = place_of(database, tx)
     if (found := find(tx)) is None:
-        tx.execute(sa.insert(installation), vars(Installation(_new_scope(), secrets.token_bytes(32), place)))
-    elif (move := Move.COPIED if is_backup else move_between(found.place, place)) is not Move.NONE:
-        _begin_timeline(tx)
-        if move is Move.COPIED:
-            _become_copy(tx, found)
-    tx.execute(sa.update(installation).values(place=place))
+        tx.execute(sa.insert(installation), vars(found := Installation(_new_scope(), secrets.token_bytes(32), place)))
+        return found
+    move = Move.COPIED if is_backup else move_between(found.place, place)
+    if move is not Move.NONE:
+        tx.execute(sa.update(studies).values(timeline=new_timeline()))
+    if move is Move.COPIED:
+        _become_copy(tx, found)
+    tx.execute(sa.update(installation).values(place=place if move is Move.COPIED else updated(found.place, place)))
     return Installation(**tx.execute(sa.select(installation)).mappings().one())
-
-
-def note_failover(tx: Transaction, timeline: str) -> None:
-    """For a manager whose PostgreSQL has begun this timeline while it ran. A standby may lack the last commits."""
-    lock(tx, "schema")
-    if (found := find(tx)) and found.place.get("timeline") != timeline:
-        _begin_timeline(tx)
-        tx.execute(sa.update(installation).values(place={**found.place, "timeline": timeline}))
 
 
 def promote(tx: Transaction) -> int:
@@ -82,10 +77,6 @@ def promote(tx: Transaction) -> int:
 
 def read_only_studies(tx: Transaction) -> int:
     return tx.execute(sa.select(sa.func.count(studies.c.name)).where(~_OWN)).scalar_one()
-
-
-def _begin_timeline(tx: Transaction) -> None:
-    tx.execute(sa.update(studies).values(timeline=new_timeline()))
 
 
 def _become_copy(tx: Transaction, original: Installation) -> None:

@@ -191,7 +191,7 @@ class TrialRecord(Record):
     revision: int
     create_time: float
     timeline: str = ""
-    """Its study's, when it was made."""
+    """Its study's, when it was made; or one of its own, where that would have given it another trial's folder."""
     version: int = 0
     state: str = TrialState.PENDING
     message: str = ""

@@ -9,7 +9,7 @@ from tunery.errors import FailedPreconditionError, UnavailableError
 from tunery_server.store import installation, tables
 from tunery_server.store.engine.database import Database, Transaction, lock
 from tunery_server.store.installation import Installation
-from tunery_server.store.place import Move, Place, move_between, place_of
+from tunery_server.store.place import Move, move_between, place_of, updated
 
 STUDY_FILE_ID = int.from_bytes(b"tnry")
 """The application id in the header of an exported study."""
@@ -23,13 +23,13 @@ def prepare(database: Database) -> Installation:
         is_current, lacks_wal = _version(database, tx) == tunery_migrations.HEAD, _lacks_wal(database, tx)
         found, place = installation.find(tx) if is_current else None, place_of(database, tx)
     if lacks_wal:
-        return _begin_using_file(database, place)
+        return _begin_using_file(database)
     if found is None or move_between(found.place, place) is not Move.NONE:
-        return _upgrade(database, place)
-    if found.place != place:
+        return _upgrade(database)
+    if found.place != updated(found.place, place):
         # On a full disk, studies can still be read.
         with suppress(UnavailableError):
-            return _upgrade(database, place)
+            return _upgrade(database)
     return found
 
 
@@ -61,7 +61,7 @@ def _lacks_wal(database: Database, tx: Transaction) -> bool:
     return bool(database.file) and tx.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
 
 
-def _begin_using_file(database: Database, place: Place) -> Installation:
+def _begin_using_file(database: Database) -> Installation:
     """A file with no write-ahead log is new, or is a backup that someone has put in a database's place."""
     import filelock
 
@@ -70,17 +70,17 @@ def _begin_using_file(database: Database, place: Place) -> Installation:
         with database.read() as tx:
             is_backup = _version(database, tx) is not None and _lacks_wal(database, tx)
         # First, so that after a crash it is still known for a backup.
-        settled = _upgrade(database, place, is_backup=True) if is_backup else None
+        settled = _upgrade(database, is_backup=True) if is_backup else None
         with database.read() as tx:
             # It takes effect only in an empty file, which can then give the room of deleted studies back.
             tx.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
             tx.exec_driver_sql("PRAGMA journal_mode = WAL")
-    return settled or _upgrade(database, place)
+    return settled or _upgrade(database)
 
 
-def _upgrade(database: Database, place: Place, *, is_backup: bool = False) -> Installation:
+def _upgrade(database: Database, *, is_backup: bool = False) -> Installation:
     with database.write() as tx:
         lock(tx, "schema")
         if _version(database, tx) != tunery_migrations.HEAD:
             tunery_migrations.upgrade(tx)
-        return installation.settle(tx, place, is_backup=is_backup)
+        return installation.settle(database, tx, is_backup=is_backup)

@@ -1,21 +1,26 @@
 import pytest
 
-from tunery_server.store.place import Move, move_between
+from tunery_server.store.place import Move, move_between, updated
 
-FILE = {"machine": "a", "path": "/a", "inode": "1"}
-SERVER = {"cluster": "7", "database": "5", "timeline": "1", "address": "db:5432"}
+FILE = {"machine": "a", "path": __file__, "inode": 1}
+SERVER = {"cluster": "7", "database": "5", "table": "9", "timeline": "1", "started": "100", "addresses": ["db:5432"]}
+OTHER_ADDRESS = SERVER | {"addresses": ["10.0.0.1:5432"]}
 CASES = {
     "first seen": ({}, FILE, Move.NONE),
     "renamed": (FILE, FILE | {"path": "/b"}, Move.NONE),
     "opened from another login node": (FILE, FILE | {"machine": "b"}, Move.NONE),
-    "put back in its place": (FILE, FILE | {"inode": "2"}, Move.REPLACED),
-    "copied to another folder": (FILE, FILE | {"path": "/b", "inode": "2"}, Move.COPIED),
-    "copied to another machine": (FILE, FILE | {"machine": "b", "inode": "2"}, Move.COPIED),
+    "put back in its place": (FILE, FILE | {"inode": 2}, Move.REPLACED),
+    "moved to another disk": (FILE | {"path": "/gone/tunery.db"}, FILE | {"inode": 2}, Move.REPLACED),
+    "copied to another folder": (FILE, FILE | {"path": "/b", "inode": 2}, Move.COPIED),
+    "copied to another machine": (FILE, FILE | {"machine": "b", "inode": 2}, Move.COPIED),
     "loaded into PostgreSQL": (FILE, SERVER, Move.COPIED),
-    "reached by another address": (SERVER, SERVER | {"address": "10.0.0.1:5432"}, Move.NONE),
-    "read on a standby": (SERVER, {"cluster": "7", "database": "5", "address": "standby:5432"}, Move.NONE),
-    "failed over": (SERVER, SERVER | {"timeline": "2"}, Move.REPLACED),
-    "recovered beside the original": (SERVER, SERVER | {"timeline": "2", "address": "scratch:5432"}, Move.COPIED),
+    "reached by another address": (SERVER, OTHER_ADDRESS, Move.NONE),
+    "restarted": (SERVER, SERVER | {"started": "200"}, Move.NONE),
+    "restarted, with two addresses": (updated(SERVER, OTHER_ADDRESS), SERVER | {"started": "200"}, Move.NONE),
+    "a function is withheld": (SERVER, {fact: SERVER[fact] for fact in SERVER.keys() - {"cluster"}}, Move.NONE),
+    "failed over": (SERVER, SERVER | {"timeline": "2", "started": "50"}, Move.REPLACED),
+    "restored over itself": (SERVER, SERVER | {"table": "10"}, Move.REPLACED),
+    "a base backup beside the original": (SERVER, OTHER_ADDRESS | {"started": "200"}, Move.COPIED),
     "dumped into another database": (SERVER, SERVER | {"database": "6"}, Move.COPIED),
     "dumped into another server of the same name": (SERVER, SERVER | {"cluster": "8"}, Move.COPIED),
 }

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from tunery.artifacts.archive import MAX_PATH_BYTES
 from tunery.artifacts.chunk_reader import rechunked
@@ -118,7 +119,7 @@ class OutputMethods:
             )
         elif (member := self._pool.members.get(run.worker)) is None:
             why = f"they are on the worker `{run.worker}`, which this manager's config file does not have"
-        elif run.host and member.host and run.host != member.host:
+        elif run.host and member.host and run.host != member.host and not _is_here(member.worker.output_folder(key)):
             why = f"they are on the machine {run.host}, and this manager is on {member.host}"
         elif trial.outputs is not None:
             return run
@@ -153,3 +154,8 @@ def _view(entry: Entry) -> pb.OutputEntry:
     with suppress(ValueError):  # A program may set a time that no calendar has.
         view.update_time.FromSeconds(entry.modified)
     return view
+
+
+def _is_here(folder: Path | None) -> bool:
+    """The home may be shared between hosts, or its host renamed."""
+    return folder is not None and folder.is_dir()

@@ -123,7 +123,10 @@ class StudyMethods:
     def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:
         with self._repository.transaction(request.study, call.request, deletes=True) as transaction:
             lifecycle.delete(transaction)
-            answer(transaction, pb.DeleteStudyResponse(unfinished=True))
+            deleted = transaction.study
+            is_shared = deleted.original_scope or (deleted.inherited_trials and transaction.definition.launch)
+            warnings = ["its earlier trials' jobs and outputs stay, as the original's"] if is_shared else []
+            answer(transaction, pb.DeleteStudyResponse(unfinished=True, warnings=warnings))
         study_id, deadline = transaction.study.id, time.monotonic() + DELETE_PATIENCE
         self._driver.drive_study(study_id)
         with suppress(NotFoundError), self._repository.watch(study_id) as changed:
@@ -134,8 +137,8 @@ class StudyMethods:
                 if study.driver is None and not self._driver.can_drive(study):
                     break
                 changed.wait(0.25)
-            return pb.DeleteStudyResponse(unfinished=True)
-        return pb.DeleteStudyResponse(unfinished=False)
+            return pb.DeleteStudyResponse(unfinished=True, warnings=warnings)
+        return pb.DeleteStudyResponse(unfinished=False, warnings=warnings)
 
     def _editor(self, call: Call) -> Editor:
         def permit(spec: StudySpec) -> None:

@@ -8,6 +8,7 @@ from tunery import host
 from tunery_server.config import WorkerEntry
 from tunery_server.execution.pool.gpu_queue import GpuQueue
 from tunery_server.execution.pool.health import WorkerHealth
+from tunery_server.execution.used_folders import UsedFolders
 from tunery_server.tokens import AgentGrant
 from tunery_workers import Worker, WorkerContext
 from tunery_workers.agents import ReuseWorker
@@ -25,6 +26,7 @@ class PoolMember:
         """Starts its reconciler's next pass at once."""
         self.poll_now = threading.Event()
         self.gpu_queue = GpuQueue()
+        self.used_folders = UsedFolders(context.home)
         self.worker = _make(entry, replace(context, notify=self.notify), signing_key)
         self.health = WorkerHealth(self.worker.settings.queue_timeout)
 

@@ -39,6 +39,7 @@ class Submitter:
             job = self._build(run, tracked, launch)
             if not self._begin(run, tracked, launch, job, fence):
                 return
+            self._member.used_folders.add(job.outputs)
             self._member.worker.submit(job)
         except (InvalidArgumentError, RefusedError) as error:
             with run_transaction(self._repository, run, fence) as (transaction, record):

@@ -7,6 +7,8 @@ from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.scheduling import placement, scheduler
 from tunery_server.execution.scheduling.inputs import SchedulingInputs
 from tunery_server.execution.scheduling.scheduler import NEW_TRIAL, Candidate, ScheduleDecision, StudyCapacity
+from tunery_server.store import runs as stored_runs
+from tunery_server.store.installation import new_timeline
 from tunery_server.store.records import RunRecord, TrialRecord
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
@@ -59,7 +61,7 @@ def start_run(
     transaction: StudyTransaction, trial: TrialRecord, member: PoolMember, machine: str = "", gpus: Sequence[str] = ()
 ) -> None:
     spec = transaction.definition.run_spec_for(trial.run_spec)
-    key = run_names.outputs_key(transaction.definition.spec.name, transaction.study.uid, trial.number, trial.timeline)
+    key = _own_outputs_key(transaction, trial, member)
     runs.start(
         transaction,
         trial,
@@ -86,6 +88,16 @@ def regain_slot(transaction: StudyTransaction, member: PoolMember, run: RunRecor
         runs.explain_wait(transaction, run, "its evaluation needs a slot")
     elif run_state_machine.apply(run, SlotRegained()):
         run.gpus = gpus
+
+
+def _own_outputs_key(transaction: StudyTransaction, trial: TrialRecord, member: PoolMember) -> str:
+    """A folder that has been used, though its trial has had no job, is that of a trial which a rollback has undone."""
+    name, study = transaction.definition.spec.name, transaction.study
+    while (key := run_names.outputs_key(name, study.uid, trial.number, trial.timeline)) in member.used_folders:
+        if stored_runs.of_trial(transaction.sql, study.id, trial.number):
+            break
+        trial.timeline = new_timeline()
+    return key
 
 
 def _commit(

@@ -166,4 +166,5 @@ def _queue_evaluation(transaction: StudyTransaction, run: RunRecord, trial: Tria
 
 def _job_name(transaction: StudyTransaction, trial: int, run: int, evaluation: int = 0) -> str:
     study = transaction.study
-    return run_names.job_name(transaction.definition.spec.name, study.uid, trial, run, evaluation, study.timeline)
+    timelines = "".join(dict.fromkeys((study.timeline, transaction.trial(trial).timeline)))
+    return run_names.job_name(transaction.definition.spec.name, study.uid, trial, run, evaluation, timelines)
