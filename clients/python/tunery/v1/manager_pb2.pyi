@@ -712,16 +712,22 @@ class DeleteStudyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     UNFINISHED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     unfinished: _builtins.bool
     """Whether jobs or output folders are still to be removed, by a manager that has the study's workers."""
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it leaves for good, since another database has the study too."""
+
     def __init__(
         self,
         *,
         unfinished: _builtins.bool = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["unfinished", b"unfinished"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["unfinished", b"unfinished", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3076,6 +3082,7 @@ class SyncAgentRequest(_message.Message):
     TRIALS_PER_GPU_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
+    GPUS_PROBLEM_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     """The worker that it belongs to: one of kind `agent`, or one with `reuse`."""
     name: _builtins.str
@@ -3088,9 +3095,11 @@ class SyncAgentRequest(_message.Message):
     """How many jobs may share one."""
     outputs: _builtins.str
     """The folder that holds its jobs' output folders."""
+    gpus_problem: _builtins.str
+    """Why its GPUs are not known yet, or cannot be used."""
     @_builtins.property
     def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Its GPUs, as CUDA_VISIBLE_DEVICES names them."""
+        """Its GPUs, as the vendor's mask names them, such as CUDA_VISIBLE_DEVICES."""
 
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentJobReport]:
@@ -3107,10 +3116,11 @@ class SyncAgentRequest(_message.Message):
         trials_per_gpu: _builtins.int = ...,
         outputs: _builtins.str = ...,
         jobs: _abc.Iterable[Global___AgentJobReport] | None = ...,
+        gpus_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "instance", b"instance", "jobs", b"jobs", "name", b"name", "outputs", b"outputs", "slots", b"slots", "trials_per_gpu", b"trials_per_gpu", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "gpus_problem", b"gpus_problem", "instance", b"instance", "jobs", b"jobs", "name", b"name", "outputs", b"outputs", "slots", b"slots", "trials_per_gpu", b"trials_per_gpu", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

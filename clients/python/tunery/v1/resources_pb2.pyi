@@ -409,7 +409,7 @@ class Trial(_message.Message):
     has_job: _builtins.bool
     """Whether a job of this trial is still on a worker."""
     study_uid: _builtins.str
-    """The `uid` of its study. Send it back with calls on the trial."""
+    """The `uid` of its study, with a suffix once that has been restored or imported. Send it back with calls on the trial."""
     url: _builtins.str
     """The page of its latest job on the worker's platform, where that has one."""
     origin: _builtins.str
@@ -773,7 +773,9 @@ class Worker(_message.Message):
     error: _builtins.str
     """Why it, or one of its machines, is not healthy. Empty if it is."""
     health: _builtins.str
-    """`healthy`, `degraded` (some machines are away), `backed off`, `failing`, or `unknown` before its first poll."""
+    """`healthy`, `degraded` (some machines are away, or their GPUs are not known), `unreachable` (no machine is there),
+    `backed off`, `failing`, or `unknown` before its first poll.
+    """
     last_error: _builtins.str
     """The latest error since the manager started, even if it has passed."""
     gpus: _builtins.int
