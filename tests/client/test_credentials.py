@@ -5,6 +5,7 @@ import pytest
 from tunery.credentials import masked, texts_to_mask
 
 RANDOM = "q7Lm2Xv9Rt4Kp8Zw3Nb6"
+UUID = "11111111-2222-4333-8444-555555555555"
 LOG = "step=1234 loss=0.1234 test_loss=1e-05 accuracy=true val_top1_accuracy=512 /home/jupyter1/x [tunery]"
 PEM = f"-----BEGIN PRIVATE KEY-----\n{RANDOM * 3}\n{RANDOM[::-1]}\n-----END PRIVATE KEY-----"
 
@@ -18,6 +19,11 @@ PEM = f"-----BEGIN PRIVATE KEY-----\n{RANDOM * 3}\n{RANDOM[::-1]}\n-----END PRIV
             for name in ["OPENAI_KEY", "HF_TOKEN_2", "SECRET_KEY_BASE", "AWS_ACCESS_KEY_ID", "GH_PAT"]
         ),
         ("AWS_SECRET_ACCESS_KEY", f"/{RANDOM}/K7+x", RANDOM),
+        *((name, "Summer2024!x", "Summer") for name in ["DB_PASSWORD_PROD", "PASSWORD_DB", "SSHPASS", "REDISCLI_AUTH"]),
+        *((name, UUID, UUID) for name in ["OPENAI_KEY", "VAULT_SECRET_ID"]),
+        ("DB_PASSWORD", "/hunter-2x", "hunter"),
+        ("TARGET_KEY_PASSWORD", "hunter2", "hunter2"),
+        ("DB_PASSWORD", "hunter\\2'\"é", "hunter"),
         ("MYSQL_PWD", "hunter2", "hunter2"),
         ("SLACK_WEBHOOK_URL", f"https://chat.invalid/T1/{RANDOM}", RANDOM),
         ("DATA", "postgresql://me:p%40ss-word@db.invalid/x", "p%40ss-word"),
@@ -52,7 +58,12 @@ def test_a_credential_is_masked_however_the_environment_is_printed(name, value, 
         "EOS_TOKEN=<|endoftext|>",
         "METRIC_KEY=val_top1_accuracy",
         "SORT_KEY=validationAccuracyTop5",
-        "TOKEN_METRIC=perplexity",
+        "PASS_RATE=0.5",
+        "TOKEN_LIMIT=4096",
+        "PASSWORD_MIN_LENGTH=8",
+        "BANDPASS=butterworth",
+        "SSH_ASKPASS=/usr/bin/ask",
+        "OLDPWD=/Work2/Run7",
         "SECOND_PASS=2",
         "FORWARD_PASS=training_loss",
         "TOKENIZER=bert-base-uncased",
@@ -73,3 +84,24 @@ def test_a_weak_password_is_masked_only_where_it_is_one(password):
     environ = {"DB_PASSWORD": password, "DATA": f"mysql://me:{password}@db.invalid", "HOME": "/home/jupyter1"}
     assert masked(LOG, environ) == LOG
     assert password not in masked(f"DB_PASSWORD={password} {environ}".replace(environ["HOME"], ""), environ)
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "DB_PASS=739184620",
+        "DB_PASS_PROD=1234",
+        "PASSWORD_DB=512",
+        "API_TOKEN=1234",
+        "APP_SECRET=/hunter-2x",
+        "SECRET_PROD=test_loss",
+        "TOKEN_METRIC=val_top1_accuracy",
+        "OPENAI_KEY=accuracy",
+        "DB_PASS=a'\\é",
+    ],
+)
+def test_what_may_be_a_credential_is_masked_beside_its_name_alone(variable):
+    environ = dict([variable.split("=")])
+    printed = variable, repr(environ), json.dumps(environ), json.dumps(environ, separators=(",", ":"))
+    assert [masked(each, environ).strip("{}") for each in printed] == ["***"] * 4
+    assert masked(LOG, environ) == LOG

@@ -22,9 +22,10 @@ def inherited_variables(
     environ: Mapping[str, str], offered: Mapping[str, SecretSource], context: WorkerContext
 ) -> dict[str, str]:
     """The manager's variables, less its own credentials and every variable that holds a secret on offer."""
-    withheld = withheld_variables(environ, context.withheld, _own_values(context))
+    variables = dict(environ.items())  # `os.environ` decodes at each reading.
+    withheld = withheld_variables(variables, context.withheld, _own_values(context))
     withheld |= offered.keys() | {source.env or "" for source in offered.values()}
-    return {name: value for name, value in environ.items() if name and name not in withheld}
+    return {name: value for name, value in variables.items() if name and name not in withheld}
 
 
 def values_to_mask(environ: Mapping[str, str], context: WorkerContext) -> list[str]:
