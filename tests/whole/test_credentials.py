@@ -19,6 +19,10 @@ INHERITED = {
     "HF_TOKEN": "hf_made_up_token",
     "DATA_URL": "postgresql://reader:made-up-password@data.invalid/sets",
     "WEAK_PASSWORD": "1234",
+    "DB_PASSWORD_PROD": "made-up-2024",
+    "SSHPASS": "made-up-2025",
+    "DB_PASS": "739184620",
+    "OPENAI_KEY": "73918462-2222-4333-8444-555555555555",
     "MAX_TOKENS": "512",
     "TOKENIZERS_PARALLELISM": "false",
 }
@@ -87,7 +91,7 @@ def test_a_trial_keeps_inherited_credentials_and_an_adopting_manager_stores_none
     assert {name: seen.get(name) for name in variables} == variables | dict.fromkeys(withheld)
     assert "COPY" not in seen
     stored = "".join(trial.logs()) + trial.message
-    assert [line for line in stored.splitlines() if re.search("made.up", line)] == []
+    assert [line for line in stored.splitlines() if re.search("made.up|73918462", line)] == []
     assert seen.get("TUNERY_TOKEN", "none on ssh") not in stored
     assert "WEAK_PASSWORD=1234" not in stored
     for harmless in "MAX_TOKENS=512", "TOKENIZERS_PARALLELISM=false", "loss=0.1234 tokens=512":
@@ -180,3 +184,16 @@ def test_a_snapshot_arrives_whole_on_a_host_that_sees_the_folder(project, settin
     client = connect(start_manager(settings_of("ssh", shared_storage=True)))
     study = client.apply_study(managed(["sh", "run.sh"], run={"directory": str(project)})).study
     assert study.wait().best_trial().metrics == {"loss": 1}
+
+
+@pytest.mark.parametrize("kind", ["local", "ssh"])
+def test_what_a_gitignore_above_lists_is_not_stored_and_is_read_only_in_place(
+    kind, settings_of, start_manager, connect, tmp_path
+):
+    files = {".gitignore": "notes.txt\ndata/", "exp/notes.txt": "a\n", "exp/data/x.csv": "b\n", "exp/train.py": ""}
+    subprocess.run(["git", "init", "-q"], cwd=write_files(tmp_path / "repo", files), check=True)
+    study = managed("cat notes.txt data/x.csv 2>/dev/null; echo loss=1", run={"directory": f"{tmp_path}/repo/exp"})
+    trial = connect(start_manager(settings_of(kind))).apply_study(study).study.wait().best_trial()
+    assert "".join(trial.logs()).split() == (["a", "b", "loss=1"] if kind == "local" else ["loss=1"])
+    trial.fetch(tmp_path / "code", code=True)
+    assert [each for each in os.listdir(tmp_path / "code") if each[0] != "."] == ["train.py"]

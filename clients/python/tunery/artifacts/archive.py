@@ -168,8 +168,8 @@ def _walk(root: Path, credentials: list[str]) -> Iterator[tarfile.TarInfo]:
     private = Path(os.path.realpath(home()))
     if (private_identity := identity(private)) == identity(root):
         raise _refusal(f"{root} is TUNERY_HOME, which holds the token and is never sent; use another folder")
-    pending: list[tuple[Path, IgnoreRules]] = [(root, IgnoreRules())]
     is_stored = stored_mark(root).exists()
+    pending = [(root, IgnoreRules() if is_stored else IgnoreRules.above(root))]
     while pending:
         folder, outer = pending.pop()
         rules = outer if is_stored else outer.inside(folder)

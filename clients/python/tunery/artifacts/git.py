@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 from tunery.v1.spec_pb2 import Code
 
@@ -21,6 +22,20 @@ def git_state(folder: str | os.PathLike[str]) -> Code:
 def tracked_files(folder: str | os.PathLike[str]) -> list[str]:
     """By their paths from the folder. Empty outside a checkout."""
     return list(map(os.fsdecode, _git(folder, "ls-files", "-z")))
+
+
+def checkout_top(folder: Path) -> Path | None:
+    """Found without git, which may be missing, or may refuse another user's checkout."""
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+
+
+def exclude_file(top: Path) -> Path:
+    """In a submodule or a worktree, `.git` is a file that says where git's folder is."""
+    folder = top / ".git"
+    with suppress(OSError, ValueError):
+        folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+        folder /= os.fsdecode((folder / "commondir").read_bytes()).strip()
+    return folder / "info" / "exclude"
 
 
 def _git(folder: str | os.PathLike[str], *arguments: str) -> list[bytes]:

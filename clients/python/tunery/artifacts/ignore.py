@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tunery.artifacts.credential_files import has_credential_name, holds_credential
+from tunery.artifacts.git import checkout_top, exclude_file
 from tunery.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -40,6 +43,22 @@ class IgnoreRules:
     gits: tuple[_IgnoreFile, ...] = ()
     is_in_gits: bool = False
     """Whether git ignores the whole folder, which is entered only for what a `.tuneryignore` names in it."""
+
+    @classmethod
+    def above(cls, root: Path) -> IgnoreRules:
+        """Git's rules for a study's folder, from the rest of its checkout. `root` is resolved.
+
+        There are none if they ignore the folder or all that is in it: it is then no part of that checkout.
+        """
+        if not (top := checkout_top(root)):
+            return cls()
+        rules = cls(gits=_read_above(exclude_file(top), top))
+        folders = [each for each in (*reversed(root.parents), root) if each.is_relative_to(top)]
+        for folder, inner in itertools.pairwise(folders):
+            rules = cls(gits=(*_read_above(folder / ".gitignore", folder), *rules.gits))
+            if rules._git_ignores(inner, True):
+                return cls()
+        return cls() if root != top and rules._git_ignores_all_in(root) else rules
 
     def inside(self, folder: Path) -> IgnoreRules:
         """These and the folder's own."""
@@ -73,6 +92,12 @@ class IgnoreRules:
     def _git_ignores(self, path: Path, is_folder: bool) -> bool:
         return self.is_in_gits or bool((line := _match(self.gits, path, is_folder)) and line.pattern.include)
 
+    def _git_ignores_all_in(self, folder: Path) -> bool:
+        """By a line such as `scratch/*`, which matches any name, and with no exception but the likes of `.gitkeep`."""
+        if not self._git_ignores(folder / "any-name", False):
+            return False
+        return all(self._git_ignores(each, os.path.isdir(each)) for each in folder.iterdir() if each.name[0] != ".")
+
     def _names_something_in(self, folder: Path) -> bool:
         return any(
             line.text.removeprefix("!").lstrip("/").startswith(f"{folder.relative_to(file.folder).as_posix()}/")
@@ -94,6 +119,8 @@ def _match(files: Iterable[_IgnoreFile], path: Path, is_folder: bool) -> _Line |
 def _matches(files: Iterable[_IgnoreFile], path: Path, is_folder: bool) -> Iterator[_Line]:
     """The line that decides comes first."""
     for file in files:
+        if path == file.folder:
+            continue
         name = path.relative_to(file.folder).as_posix()
         for line in file.lines:
             found = line.pattern.match_file(name) if is_folder or not line.is_for_folders else None
@@ -111,6 +138,14 @@ def _read(path: Path) -> tuple[_IgnoreFile, ...]:
     except UnicodeDecodeError:
         raise InvalidArgumentError(f"{path} is not UTF-8 text; save it as UTF-8", "run.directory") from None
     return (_IgnoreFile(path.parent, list(_lines(reversed(texts)))),)
+
+
+def _read_above(path: Path, folder: Path) -> tuple[_IgnoreFile, ...]:
+    """In any encoding, as git reads it, since the study's owner may be unable to change it."""
+    if not os.path.isfile(path):
+        return ()
+    texts = path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
+    return (_IgnoreFile(folder, list(_lines(reversed(texts)))),)
 
 
 def _lines(texts: Iterable[str]) -> Iterator[_Line]:

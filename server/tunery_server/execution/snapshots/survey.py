@@ -126,7 +126,7 @@ class _Folder:
 def survey(root: Path, wishes: Wishes) -> Layout:
     """`root` is resolved."""
     lister = _Lister(root, wishes)
-    top = lister.list_folder("", IgnoreRules(), may_pin=not lister.pins_nothing)
+    top = lister.list_folder("", IgnoreRules.above(root), may_pin=not lister.pins_nothing)
     assert top
     layout = Layout(is_home=lister.is_home, is_cut_short=lister.is_cut_short)
     top.folders += lister.list_neighbours()
