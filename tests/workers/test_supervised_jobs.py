@@ -248,3 +248,35 @@ def test_a_program_that_finished_while_its_supervisor_was_frozen_has_not_timed_o
     time.sleep(3.5)
     supervisor.resume()
     assert site.bench.wait(job).exit_code == 3
+
+
+@with_every_sh
+@pytest.mark.parametrize("is_full", [False, True])
+def test_a_job_that_has_been_cleaned_up_does_not_start_again(site, is_full):
+    """As when a deposed manager wakes in the middle of a submit."""
+    job, late = site.bench.job(f"echo once >> {site.scratch}/starts"), site.bench.new_worker()
+    site.bench.worker.submit(job)
+    site.bench.wait(job)
+    with site.disk.full(inodes=True) if is_full else contextlib.nullcontext():
+        site.bench.worker.clean_up(job.name)
+        assert site.bench.worker.poll() == {}
+    late.submit(job)
+    assert site.bench.wait(job).state is JobState.CANCELLED
+    assert (site.scratch / "starts").read_text() == "once\n"
+
+
+def test_a_job_that_was_given_up_before_its_submit_never_starts(site):
+    job = site.bench.job(f"touch {site.scratch}/started")
+    site.bench.worker.clean_up(job.name)
+    site.bench.worker.submit(job)
+    assert site.bench.wait(job).state is JobState.CANCELLED
+    assert not (site.scratch / "started").exists()
+
+
+def test_the_name_of_a_removed_job_is_forgotten_after_a_week(site):
+    for name in ("old", "recent"):
+        site.bench.worker.clean_up(name)
+    os.utime(old := next(site.disk.path.rglob("old")), (0, 0))
+    site.bench.new_worker().clean_up("new")
+    rig.until(lambda: not old.exists())
+    assert sorted(os.listdir(old.parent)) == ["new", "recent"]

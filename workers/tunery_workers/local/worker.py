@@ -36,6 +36,7 @@ from tunery_workers.local.environment import inherited_variables, own_python_fol
 from tunery_workers.local.folder import JobFolder
 from tunery_workers.local.gpus import LocalGpus
 from tunery_workers.local.outputs import delete_output, output_path
+from tunery_workers.local.removed_jobs import RemovedJobs
 from tunery_workers.local.status import describe_shortfall
 from tunery_workers.reading import OutputReader
 from tunery_workers.reading.folder import open_folder
@@ -44,8 +45,6 @@ from tunery_workers.units import Count, Seconds, SecondsOrZero
 
 STALE_SECONDS = 3600
 """Seconds after which a half-made or half-removed job folder is surely one that a crash left."""
-REMEMBERED_SECONDS = 7 * 86400
-"""How long the name of a removed job stays used, for a deposed manager that wakes and submits it."""
 
 
 class LocalSettings(WorkerSettings):
@@ -71,8 +70,7 @@ class LocalWorker(Worker[LocalSettings]):
         super().__init__(settings, context)
         self._home = context.home.absolute()
         self._jobs = self._home / "jobs" / context.scope / context.name
-        self._removed = self._home / "removed-jobs" / context.scope / context.name
-        self._next_prune = 0.0
+        self._removed = RemovedJobs(self._home / "removed-jobs" / context.scope / context.name)
         self._outputs = self._home / "outputs"
         self._folders: dict[str, JobFolder] = {}
         self._closed = False
@@ -112,6 +110,7 @@ class LocalWorker(Worker[LocalSettings]):
             self.check(job)
             for folder in (self._home, self._home / "jobs", self._jobs.parent, self._jobs, self._outputs):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._removed.folder.mkdir(parents=True, exist_ok=True)
             (outputs := output_path(self._outputs, job.outputs)).mkdir(parents=True, exist_ok=True)
             self._require_room(outputs)
             directory = _directory(job)
@@ -134,7 +133,7 @@ class LocalWorker(Worker[LocalSettings]):
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
                 "outputs": [os.fsencode(outputs), os.fsencode(f"{outputs}{WORKING_SUFFIX}")],
-                "removed": os.fsencode(self._removed / job.name),
+                "removed": os.fsencode(self._removed.folder / job.name),
                 "secrets": list(map(os.fsencode, masked)),
             }
             self._start_supervisor(job.name, request, inherited)
@@ -163,12 +162,17 @@ class LocalWorker(Worker[LocalSettings]):
 
     def clean_up(self, name: str) -> None:
         with _system_errors(f"remove the job {name}"):
+            if not (folder := self._folder(name)):
+                return
+            if not (status := folder.status()):
+                with contextlib.suppress(OSError):
+                    self._removed.note(name)
+                return
+            if not status.state.ended:
+                raise WorkerError(f"cannot remove the job {name}: it has not ended; cancel it first")
             self._note_removed(name)
-            if (folder := self._folder(name)) and (status := folder.status()):
-                if not status.state.ended:
-                    raise WorkerError(f"cannot remove the job {name}: it has not ended; cancel it first")
-                folder.remove()
-                self._folders.pop(name, None)
+            folder.remove()
+            self._folders.pop(name, None)
 
     def output_dir(self, outputs: str) -> str:
         return str(output_path(self._outputs, outputs))
@@ -215,16 +219,13 @@ class LocalWorker(Worker[LocalSettings]):
             note.unlink(missing_ok=True)
 
     def _note_removed(self, name: str) -> None:
-        # On a full disk, removing the job matters more.
-        with contextlib.suppress(OSError):
-            if JOB_NAME.fullmatch(name):
-                self._removed.mkdir(parents=True, exist_ok=True)
-                (self._removed / name).touch()
-            if time.monotonic() >= self._next_prune:
-                self._next_prune = time.monotonic() + STALE_SECONDS
-                for path in self._removed.iterdir():
-                    if time.time() - path.stat().st_mtime > REMEMBERED_SECONDS:
-                        path.unlink()
+        """Until its name is noted, an ended job itself keeps it used. Its log may hold the room for that."""
+        try:
+            self._removed.note(name, self._jobs / name / "lock")
+        except OSError:
+            for segment in (self._jobs / name).glob("log*"):
+                segment.unlink(missing_ok=True)
+            self._removed.note(name)
 
     def _folder(self, name: str) -> JobFolder | None:
         return self._folders.get(name) or (JobFolder(self._jobs / name) if JOB_NAME.fullmatch(name) else None)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import shlex
+import time
 import urllib.parse
 import uuid
 
@@ -17,6 +18,7 @@ from tunery_workers.interface import (
     WorkerContext,
     WorkerError,
 )
+from tunery_workers.local.removed_jobs import PRUNE_SECONDS, REMEMBERED_DAYS
 from tunery_workers.local.status import describe_shortfall
 from tunery_workers.ssh import launch, status
 from tunery_workers.ssh.connection import HostConnection
@@ -43,6 +45,7 @@ class Host:
         self._jobs_folder = f"jobs/{context.scope}/{context.name}/{urllib.parse.quote(self.name, safe='')}"
         self._logs = ReadAhead()
         self._deletion: asyncio.Task[None] | None = None
+        self._next_prune = 0.0
 
     def machine(self) -> Machine:
         return self.probe.machine()
@@ -108,6 +111,9 @@ class Host:
 
     async def clean_up(self, name: str) -> None:
         await self._call("clean_up", name)
+        if time.monotonic() >= self._next_prune:
+            self._next_prune = time.monotonic() + PRUNE_SECONDS
+            await self.connection.run(shlex.join(["prune_removed", await self._folder(), str(REMEMBERED_DAYS)]))
         self.jobs.pop(name, None)
         self._logs.forget(name)
 

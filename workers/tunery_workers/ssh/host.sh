@@ -12,6 +12,8 @@
 #   cancel   asks for the end
 #   result   `REASON DETAIL`, once the whole tree is gone and the log is complete
 #
+# Beside the jobs, `.removed` has an empty file for each that has been cleaned up, so that none starts again.
+#
 # disk.sh and job_log.sh are sent with it.
 
 # Names the life of process $1 in $stamp, since its number is used again, most of all after a reboot.
@@ -122,6 +124,8 @@ supervise() {
     stamp_of $$ && mkdir -p "$job" || exit
     supervisor_stamp=$stamp
     claim || exit
+    # Asked after the claim, since `clean_up` notes a name before it frees it.
+    [ ! -e "${job%/*}/.removed/${job##*/}" ] || { record "$job/result" cancelled; exit; }
     exec 3<&0 </dev/null >/dev/null 2>&1
     open_output
     detach sh -s "$mark" "$job/after" <&3 3<&- >&4 2>&4 4>&- &
@@ -186,7 +190,7 @@ finish() {
 start() {
     [ ! -e "$1/owner" ] || return 0
     [ -d "$4" ] && job_room=$(used_by "$4") || job_room=0
-    { [ -d "${1%/*}" ] && [ -d "${4%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}" "${4%/*}") || return
+    { [ -d "${1%/*}/.removed" ] && [ -d "${4%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}/.removed" "${4%/*}") || return
     mkdir -p "$4" || return
     if [ -e "$4/.tunery-ran-out-of-room" ]; then
         is_full "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
@@ -239,15 +243,30 @@ cancel() {
     ! is_alive "$supervisor" "$supervisor_stamp" || kill -s USR1 "$supervisor" || :
 }
 
+# FOLDER. A disk with no room for a new file still lets one of the job's be renamed.
+note_removed() {
+    removed=${1%/*}/.removed/${1##*/}
+    [ -d "${removed%/*}" ] || (umask 077 && mkdir -p "${removed%/*}")
+    true >"$removed" || { { mv "$1/writing" "$removed" || mv "$1/waiting" "$removed"; } && true >"$removed"; }
+} 2>/dev/null
+
+# FOLDER DAYS. Forgets the older names. A slow disk holds up no poll.
+prune_removed() { find "$1/.removed" -type f -mtime "+$2" -exec rm -f {} + >/dev/null 2>&1 & }
+
 # The rename hides the job at a stroke; half a folder would look like a lost job.
 clean_up() {
     old=${1%/*}/.old-${1##*/}.$$
     if [ -e "$1/result" ]; then
+        # Until its name is noted, the job itself keeps it used. Its log may hold the room for that.
+        note_removed "$1" || { rm -f "$1"/log "$1"/log.* && note_removed "$1"; } ||
+            { echo "its disk or its quota is full" && return 1; }
         mv "$1" "$old" || [ ! -e "$1" ] || return
         rm -rf "${1%/*}"/.old-* || :
     elif [ -e "$1/owner" ]; then
         echo "it has not ended; cancel it first"
         return 1
+    else
+        note_removed "$1" || :
     fi
 }
 
