@@ -280,3 +280,11 @@ def test_the_name_of_a_removed_job_is_forgotten_after_a_week(site):
     site.bench.new_worker().clean_up("new")
     rig.until(lambda: not old.exists())
     assert sorted(os.listdir(old.parent)) == ["new", "recent"]
+
+
+def test_a_silent_failure_counts_as_a_full_disk_with_as_much_free_as_ext4_may_refuse(site):
+    """It shows root the 2% that it keeps for itself, and refuses a large write in pieces of 2 MiB."""
+    job = site.bench.start(f"{site.gate}; exit 1")
+    site.disk.fill(leave=32 * MIB // 50 + 2 * MIB)
+    rig.open_gate(site.scratch)
+    assert site.bench.wait(job).state is JobState.LOST

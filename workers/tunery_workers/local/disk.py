@@ -11,6 +11,8 @@ RAN_OUT = ".tunery-ran-out-of-room"
 """In an output folder, between a run that failed for want of room and the next."""
 FULL = (64 << 20, 20)
 """No job starts with less free: so many bytes, or one part in so many of a disk for which that is less."""
+REFUSED_WRITE = 2 << 20
+"""ext4 refuses a large write in pieces of up to this size, so a disk may be left with that much more free."""
 AMPLE = (1 << 30, 4)
 """What a job waits for whose last run ran out of room. That may have removed its half-written file."""
 PLENTY = (10 << 30, 2)
@@ -33,10 +35,10 @@ def free_and_size(folder: str) -> tuple[int, int]:
     return free * status.f_frsize, status.f_blocks * status.f_frsize
 
 
-def shortfall(folder: str, level: tuple[int, int] = FULL) -> int:
+def shortfall(folder: str, level: tuple[int, int] = FULL, more: int = 0) -> int:
     """How many more bytes its disk must have free."""
     (free, size), (most, parts) = free_and_size(folder), level
-    return max(0, min(most, size // parts) - free)
+    return max(0, min(most, size // parts) + more - free) if size else 0
 
 
 def used_by(folders: list[str]) -> int:
@@ -59,7 +61,8 @@ class Outputs:
         self._room = free_and_size(folders[0])[0] + used_by(folders)
 
     def is_full(self) -> bool:
-        return shortfall(self.folders[0]) > 0
+        """Whether a write may have been refused."""
+        return shortfall(self.folders[0], more=REFUSED_WRITE) > 0
 
     def has_filled_disk(self) -> bool:
         """Whether the job began with plenty of room, and has itself taken nine tenths of that."""

@@ -14,11 +14,14 @@ measure() {
 }
 
 # FOLDER [KIB PARTS]. Whether its disk has too little room. $disk_lacks is then how much, in KiB.
-is_full() {
+falls_short() {
     measure "$1"
     set -- "${2:-65536}" "$((disk_size / ${3:-20}))"
     [ "$((disk_lacks = ($1 < $2 ? $1 : $2) - disk_free))" -gt 0 ]
 }
+
+# FOLDER. Whether a write may have been refused. ext4 refuses a large one in pieces of up to 2 MiB.
+is_full() { falls_short "$1" || { [ "$disk_size" != 0 ] && [ "$disk_lacks" -gt -2048 ]; }; }
 
 # Prints the KiB that the output folder $1 and its working folder take.
 used_by() { du -sk "$1" "$1.work" 2>/dev/null | awk '{ n += $1 } END { printf "%.0f", n }'; }

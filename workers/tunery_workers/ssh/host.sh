@@ -193,9 +193,9 @@ start() {
     { [ -d "${1%/*}/.removed" ] && [ -d "${4%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}/.removed" "${4%/*}") || return
     mkdir -p "$4" || return
     if [ -e "$4/.tunery-ran-out-of-room" ]; then
-        is_full "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
+        falls_short "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
     else
-        is_full "$4"
+        falls_short "$4"
     fi
     [ "$disk_lacks" -le 0 ] || { echo "$disk_lacks"; return 75; }
     # printf is built in, so the launch script and its secrets are in no command line.
