@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from tests import rig
 from tests.rig import managed, until, write_files
 from tests.workers.ssh.sshd import Sshd, write_key
+from tunery.errors import InvalidArgumentError
 
 INHERITED = {
     "AWS_SECRET_ACCESS_KEY": "made/up+aws+secret",
@@ -115,10 +116,18 @@ def test_a_clients_own_message_is_masked(client, monkeypatch):
 
 
 def test_a_credential_in_a_workers_env_is_masked(settings_of, start_manager, connect):
-    client = connect(start_manager(settings_of("ssh", env={"HF_TOKEN": "made-up-token"})))
+    client = connect(start_manager(settings_of("ssh", env={"HF_TOKEN": "made-up-token", "DB_PASS": "1234"})))
     trial = client.create_study(managed("echo $HF_TOKEN; echo loss=1")).wait().best_trial()
     assert "".join(trial.logs()) == "***\nloss=1\n"
-    assert client.preview_study(managed("true")).requests["local"]["env"]["HF_TOKEN"] == "***"
+    env = client.preview_study(managed("true")).requests["local"]["env"]
+    assert (env["HF_TOKEN"], env["DB_PASS"]) == ("***", "***")
+
+
+def test_a_config_file_that_stays_behind_is_refused_with_the_reason(settings_of, start_manager, connect, tmp_path):
+    folder = write_files(tmp_path / "project", {"train.toml": "password = 'Summer2024'"})
+    study = managed("true", run={"directory": str(folder), "config": "train.toml"})
+    with pytest.raises(InvalidArgumentError, match="stayed behind for a credential"):
+        connect(start_manager(settings_of("ssh"))).apply_study(study)
 
 
 def test_a_credential_in_the_spec_gets_a_warning(client):

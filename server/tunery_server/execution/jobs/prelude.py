@@ -9,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from tunery.artifacts.ignore import IGNORE_FILE
 from tunery.errors import InvalidArgumentError
 from tunery.studyfile.yaml import read_text
 from tunery.v1.spec_pb2 import RunSpec
@@ -88,7 +89,8 @@ def read_config(run: RunSpec, folder: Path | None) -> str:
         return "{}" if run.config.lower().endswith(".json") else ""
     path = (folder / run.config).resolve()
     if not (path.is_relative_to(folder.resolve()) and path.is_file()):
-        raise InvalidArgumentError(f"the study's directory has no file {run.config}", config_file.FIELD)
+        advice = f"if it stayed behind for a credential in it, use `run.secrets`, or write `!NAME` in {IGNORE_FILE}"
+        raise InvalidArgumentError(f"the study's directory has no file {run.config}; {advice}", config_file.FIELD)
     if path.stat().st_size > config_file.MAX_BYTES:
         raise InvalidArgumentError(f"{run.config} may have {config_file.MAX_BYTES:,} bytes at most", config_file.FIELD)
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tunery.artifacts import archive
-from tunery.credentials import credentials_in, masked
+from tunery.credentials import MASK, credentials_in, masked
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.v1.spec_pb2 import RunSpec
 from tunery_server.execution.jobs import metric_access, prelude, working_folder
@@ -170,7 +170,9 @@ def _check_credentials(pool: WorkerPool, member: PoolMember, job: Job) -> list[s
 
 def _masked_request(part: Any, env: Mapping[str, str]) -> Any:
     if isinstance(part, str):
-        return masked(part, env)
+        # A request has a value apart from its name, beside which alone a weak password is masked.
+        is_credential = any(masked(f"{name}={part}", env) == MASK for name in env if env[name] == part)
+        return MASK if is_credential else masked(part, env)
     if isinstance(part, Mapping):
         return {key: _masked_request(each, env) for key, each in part.items()}
     return [_masked_request(each, env) for each in part] if isinstance(part, list | tuple) else part
