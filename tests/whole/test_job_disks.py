@@ -8,6 +8,7 @@ import pytest
 
 from tests import disks, rig
 from tests.workers.ssh.sshd import Sshd
+from tunery_server.studies import full_disks
 
 pytestmark = rig.on_sqlite
 
@@ -70,10 +71,29 @@ def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, li
     flood.delete()
 
 
+@pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)
+def test_a_trial_that_fills_the_disk_and_frees_it_each_time_fails(site):
+    script = "cd $TUNERY_OUTPUT_DIR; cat /dev/zero > big; rm big; exit 1"
+    trial = site[0].create_study(study_of(script)).wait(rig.PATIENCE).get_trial(1)
+    assert trial.state == "failed"
+    assert trial.message.endswith("there was plenty once it had ended; 6 runs were lost")
+
+
 @pytest.mark.parametrize("site", ["local"], indirect=True)
-def test_a_trial_that_runs_out_of_room_each_time_ends(site):
-    study = site[0].create_study(study_of("cat /dev/zero > big; rm big; exit 1")).wait(rig.PATIENCE)
-    assert study.get_trial(1).message == "it failed for want of disk space; 6 runs were lost"
+def test_seven_fillings_of_the_disk_fail_no_trial(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(full_disks, "PAUSES", (0,) * 11)
+    client, disk = site
+    script = f"touch {tmp_path}/ready; until rm {tmp_path}/go; do sleep 0.02; done 2>/dev/null; "
+    study = client.create_study(
+        study_of(script + "head -c 99999 /dev/zero > model && echo loss=1", 1, {"max_failed": 1})
+    )
+    for run in range(1, 9):
+        rig.until((tmp_path / "ready").exists)
+        (tmp_path / "ready").unlink()
+        with disk.full() if run < 8 else contextlib.nullcontext():
+            (tmp_path / "go").touch()
+            rig.until(lambda run=run: run == 8 or study.get_trial(1).run_number > run)
+    assert study.wait(rig.PATIENCE).get_trial(1).state == "succeeded"
 
 
 @pytest.mark.parametrize("site", ["local"], indirect=True)

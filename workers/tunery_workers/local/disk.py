@@ -64,6 +64,14 @@ class Outputs:
         """Whether a write may have been refused."""
         return shortfall(self.folders[0], more=REFUSED_WRITE) > 0
 
+    def blame(self, log_end: bytes) -> str:
+        """The reason with which a program ends that has run out of room."""
+        if self.has_filled_disk():
+            return "filled"
+        # It has removed what it filled the disk with, or was writing somewhere else. A quota does not show.
+        is_freed = not shortfall(self.folders[0], PLENTY) and b"quota exceeded" not in log_end.lower()
+        return "freed" if is_freed else "no-room"
+
     def has_filled_disk(self) -> bool:
         """Whether the job began with plenty of room, and has itself taken nine tenths of that."""
         plenty = min(PLENTY[0], free_and_size(self.folders[0])[1] // PLENTY[1])

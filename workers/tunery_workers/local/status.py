@@ -7,11 +7,13 @@ from tunery.studyfile.durations import format_duration
 from tunery_workers.interface import JobState, JobStatus
 
 WAITING_FOR_ROOM = "the disk of its job is full; it waits for room, and loses nothing"
+NO_ROOM = "it failed for want of disk space"
 DISK_ENDINGS = {
-    "no-room": (JobState.LOST, "it failed for want of disk space"),
+    "no-room": (JobState.LOST, NO_ROOM),
+    "freed": (JobState.LOST, "it ran out of disk space, though there was plenty once it had ended"),
     "filled": (JobState.REFUSED, "its own outputs filled the disk; have it write less, or give it more room"),
 }
-"""The second is not run again, since it would wait for the room that its own files take."""
+"""The last is not run again, since it would wait for the room that its own files take."""
 
 
 def describe_shortfall(folder: str, size: int) -> str:

@@ -163,7 +163,7 @@ class Supervisor:
         assert self.end_reason is not None
         (reason, detail), self.log.is_bounded = self.end_reason, False
         if reason == "exited" and self.code != 0 and self.has_run_out_of_room():
-            reason = "filled" if self.outputs.has_filled_disk() else "no-room"
+            reason = self.outputs.blame(self.log.end)
         may_wait = reason != "filled"
         is_closed = not own or self.retry(lambda: self.close(own), may_wait)
         self.log.add(b"", final=True)

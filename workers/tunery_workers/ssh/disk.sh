@@ -32,4 +32,7 @@ has_filled_disk() {
         [ "$(($(used_by "$job_outputs") * 10))" -ge "$((job_room * 9))" ]
 }
 
+# Whether a job that has run out of room left plenty. A quota does not show.
+has_freed_disk() { ! falls_short "$job_outputs" 10485760 2 && ! log_end | LC_ALL=C grep -qi 'quota exceeded'; }
+
 says_no_room() { LC_ALL=C grep -qi -e 'no space left on device' -e 'dis[ck] quota exceeded'; }

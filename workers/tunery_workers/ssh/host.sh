@@ -174,7 +174,10 @@ finish() {
     [ ! -e "$job/after" ] || close_folder "$1"
     # This outweighs a clean exit: the result may be in the part that was lost.
     drain "$1" || [ "$1" != exited ] || set -- unwritable
-    [ "$1" != exited ] || [ "$2" = 0 ] || ! log_says_no_room || set -- no-room "$2"
+    # The room may be back by the time that the program has ended.
+    if [ "$1" = exited ] && [ "$2" != 0 ] && log_end | says_no_room; then
+        has_freed_disk && set -- freed "$2" || set -- no-room "$2"
+    fi
     [ -z "$lacks_room" ] || [ "$1" = signalled ] || [ "$1" = cancelled ] || set -- filled
     [ "$1" != no-room ] || true >"$job_outputs/.tunery-ran-out-of-room"
     [ ! -e "$job/cancel" ] || set -- cancelled

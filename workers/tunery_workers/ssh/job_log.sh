@@ -115,11 +115,10 @@ drain() {
     [ "$1" = 0 ] || [ "$1" = 142 ]
 }
 
-# Not every program says so, and the room may be back by the time that one has ended.
-log_says_no_room() {
+log_end() {
     find_last_segment "$job"
     name_segment "$job" "$last_segment"
-    LC_ALL=C grep -av '^\[tunery-relay-' "$segment" | tail -c 4096 | says_no_room
+    LC_ALL=C grep -av '^\[tunery-relay-' "$segment" | tail -c 4096
 }
 
 # FOLDER OFFSET SIZE. What has been removed reads as zeros, so that every offset stays good.

@@ -13,7 +13,7 @@ from tunery_server.execution.scheduling.scheduler import NEW_TRIAL, Candidate, Q
 from tunery_server.store import runs, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord
-from tunery_server.studies import early_stopping
+from tunery_server.studies import early_stopping, full_disks
 from tunery_server.studies.budget import Limit
 from tunery_server.studies.run_state_machine import STOPS
 from tunery_server.studies.spec.definition import Definition
@@ -66,7 +66,8 @@ class SchedulingInputs:
             queue = self._queued(capacity.requested)
         elif capacity.room and capacity.queued:
             queue = trials.waiting(self.tx, study.id, client_launched=False, limit=capacity.room)
-        shortlist = scheduler.shortlist(capacity, [QueuedTrial(each.number, each.parent is not None) for each in queue])
+        queued = [QueuedTrial(each.number, each.parent is not None, self._is_pausing(each)) for each in queue]
+        shortlist = scheduler.shortlist(capacity, queued)
         by_number = {trial.number: trial for trial in queue}
         return [self.candidate(trial) for trial in (*client_launched, *map(by_number.get, shortlist))]
 
@@ -130,4 +131,8 @@ class SchedulingInputs:
             has_started=run.start_time is not None,
             was_moved=run.cancel == Cancel.MOVE,
             lost_runs=trial.lost_runs,
+            is_pausing=self._is_pausing(trial),
         )
+
+    def _is_pausing(self, trial: TrialRecord) -> bool:
+        return full_disks.is_pausing(self.tx, trial)

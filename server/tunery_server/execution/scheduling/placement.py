@@ -45,6 +45,8 @@ class LastRun:
     was_moved: bool = False
     lost_runs: int = 0
     """Of its trial, so far."""
+    is_pausing: bool = False
+    """It found the disk full so lately that its worker is not to be tried yet."""
 
     @property
     def is_to_be_avoided(self) -> bool:
@@ -124,6 +126,8 @@ def regain(
 
 
 def describe_wait(request: PlacementRequest) -> str:
+    if request.last_run and request.last_run.is_pausing:
+        return f"waiting for disk space on {request.last_run.worker}"
     reasons = {name: worker.trouble or _gpus_problem(worker) for name, worker in request.workers.items()}
     troubles = {name: f" ({reason})" for name, reason in reasons.items() if reason}
     gpus = f" with {request.gpus} GPU(s)" if request.gpus else ""
@@ -144,6 +148,8 @@ def _workers_in_order(request: PlacementRequest) -> Iterator[WorkerSnapshot]:
         return
     if parent and parent.worker in names:
         names = [parent.worker]
+    if last and last.is_pausing:
+        names = [name for name in names if name != last.worker]
     if last and last.is_to_be_avoided:
         names.sort(key=lambda name: name == last.worker)
     for name in names:

@@ -55,6 +55,7 @@ class StudyCapacity:
 class QueuedTrial(NamedTuple):
     number: int
     has_parent: bool = False
+    is_pausing: bool = False
 
 
 class Candidate(NamedTuple):
@@ -90,10 +91,10 @@ def shortlist(capacity: StudyCapacity, queue: Sequence[QueuedTrial]) -> list[int
     numbers = []
     for trial in queue:
         numbers.append(trial.number)
-        # Only a child is tied to one place. Where any other finds no room, neither does a trial behind it.
-        if not trial.has_parent:
+        # Where any other finds no room, neither does a trial behind it.
+        if not (trial.has_parent or trial.is_pausing):
             return numbers
-    # Children that wait for their parents' places count toward `parallel`.
+    # Children that wait for their parents' places, and trials that wait for disk space, count toward `parallel`.
     may_add = capacity.requested is None and capacity.limit is None and len(queue) < capacity.room
     return [*numbers, NEW_TRIAL] if may_add else numbers
 
