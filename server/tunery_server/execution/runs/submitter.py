@@ -20,6 +20,8 @@ from tunery_server.studies.run_state_machine import EndReason, Outcome, SubmitBe
 from tunery_server.studies.spec.definition import Launch
 from tunery_server.studies.trials import run_logs, run_names, runs
 from tunery_workers import Job, RefusedError
+from tunery_workers.errors import DiskFullError
+from tunery_workers.local import disk
 
 MOST_SUPERSEDED = 300
 
@@ -45,6 +47,10 @@ class Submitter:
             with run_transaction(self._repository, run, fence) as (transaction, record):
                 runs.end(transaction, record, Outcome(EndReason.REFUSED, str(error)))
             return
+        except OSError as error:
+            if error.errno not in disk.NO_ROOM:
+                raise
+            raise DiskFullError(f"there is no room to unpack the code; free some at {self._pool.home}") from None
         tracked.missing_since = None
         with run_transaction(self._repository, run, fence) as (transaction, record):
             runs.observe(transaction, record, running=False, message=f"starting on {self._member.name}", started=None)

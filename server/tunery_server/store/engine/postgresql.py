@@ -1,9 +1,10 @@
 """What only PostgreSQL needs: connections that notice a silent link, and that follow a failover."""
 
 import os
+import re
 import secrets
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -27,6 +28,7 @@ _TCP = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
 }
+_NO_SPARE_CONNECTION = re.compile("too many (connections|clients)|remaining connection slots")
 # By name and not by process id, which a pooler hides. With `track_activities` off there is no start.
 _LONGEST_AT_WORK = """
     SELECT max(coalesce(date_part('epoch', clock_timestamp() - xact_start), 'Infinity')) FROM pg_stat_activity
@@ -112,8 +114,12 @@ class Postgresql:
         with self._asking:
             if AWAKE.now() > self._answer[0] + 1:
                 asked, longest = AWAKE.now(), None
-                with suppress(psycopg.Error), closing(self._open()) as connection:
-                    [(longest,)] = connection.execute(_LONGEST_AT_WORK, [self._name]).fetchall()
+                try:
+                    with closing(self._open()) as connection:
+                        [(longest,)] = connection.execute(_LONGEST_AT_WORK, [self._name]).fetchall()
+                except psycopg.Error as error:
+                    # A server that has no connection to spare is alive. libpq gives no code for a refused login.
+                    longest = float("inf") if _NO_SPARE_CONNECTION.search(str(error)) else None
                 self._answer = (AWAKE.now(), float("inf") if longest is None else asked - longest)
             return self._answer[1] <= sent + 1
 

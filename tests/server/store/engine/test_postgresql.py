@@ -1,15 +1,18 @@
 """A link that goes silent, and a server that turns read-only."""
 
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests import rig
+from tests.faults.postgres import query
 from tests.links import CableLink, ProxyLink
 from tests.rig import cli, gated, managed, open_gate, pid_of, spec, starts, until
 from tests.server.test_monitoring import scrape_url
@@ -87,6 +90,17 @@ def test_a_dead_connection_is_given_up_and_a_slow_statement_is_not(db, link):
         tx.exec_driver_sql("SELECT 1")
     with db.read() as tx:
         assert tx.exec_driver_sql("SELECT 1").scalar() == 1
+
+
+def test_a_slow_statement_is_waited_for_on_a_server_with_no_connection_to_spare(postgres):
+    role = f"limited_{uuid.uuid4().hex}"
+    query(postgres, f"CREATE ROLE {role} LOGIN CONNECTION LIMIT 1")
+    try:
+        url = sa.make_url(postgres).set(username=role).render_as_string(hide_password=False)
+        with closing(Database(url)) as limited, limited.read() as tx:
+            assert tx.exec_driver_sql("SELECT 1 FROM pg_sleep(4)").scalar() == 1
+    finally:
+        query(postgres, f"DROP ROLE {role}")
 
 
 def test_a_manager_that_serves_waits_neither_for_a_lock_nor_for_a_statement_for_ever(postgres, monkeypatch):

@@ -20,7 +20,7 @@ class Runtime:
     trainer: str = NODE
     """The replicated job to which a TrainJob's `trainer` applies."""
     node_image: str = ""
-    """That of the nodes, where they are not the trainer. Empty if it is not known."""
+    """That of the nodes, where they are not the trainer. One that is not known is taken to match no other."""
     has_mpi_nodes: bool = False
     """Whether the trainer is a launcher, which starts processes on nodes that run sshd."""
 
@@ -44,4 +44,4 @@ class Runtime:
     @staticmethod
     def assumed(name: str) -> "Runtime":
         """For a dry run, and for a manager that may not read runtimes: as the stock one of this name."""
-        return Runtime(LAUNCHER, has_mpi_nodes=True) if name in _STOCK_MPI else Runtime()
+        return Runtime(LAUNCHER, "the runtime's own image", has_mpi_nodes=True) if name in _STOCK_MPI else Runtime()
