@@ -8,7 +8,7 @@ import pytest
 
 from tests import disks, rig
 from tests.workers.ssh.sshd import Sshd
-from tunery_server.studies import full_disks
+from tunery_server.studies.trials import full_disks
 
 pytestmark = rig.on_sqlite
 
@@ -72,11 +72,17 @@ def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, li
 
 
 @pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)
-def test_a_trial_that_fills_the_disk_and_frees_it_each_time_fails(site):
-    script = "cd $TUNERY_OUTPUT_DIR; cat /dev/zero > big; rm big; exit 1"
-    trial = site[0].create_study(study_of(script)).wait(rig.PATIENCE).get_trial(1)
-    assert trial.state == "failed"
-    assert trial.message.endswith("there was plenty once it had ended; 6 runs were lost")
+@pytest.mark.parametrize(
+    ("script", "runs", "error"),
+    [
+        ("cd $TUNERY_OUTPUT_DIR; cat /dev/zero > big; rm big", 2, "cat: write error: No space left on device"),
+        ("echo 'cache: Disk quota exceeded'; echo 'KeyError: 3'", 1, "KeyError: 3"),
+        ("echo 'OSError: </torch_1>: No space left on device'", 1, "OSError: </torch_1>: No space left on device"),
+    ],
+)
+def test_a_failure_is_the_trials_where_its_disk_has_room(site, script, runs, error):
+    trial = site[0].create_study(study_of(f"{script}; exit 1")).wait(rig.PATIENCE).get_trial(1)
+    assert (trial.state, trial.run_number, trial.message) == ("failed", runs, f"exit code 1: {error}")
 
 
 @pytest.mark.parametrize("site", ["local"], indirect=True)

@@ -184,6 +184,18 @@ def test_a_job_that_fills_the_disk_itself_ends(site, then, monkeypatch):
     assert "its own outputs filled the disk" in status.message
 
 
+def test_a_job_that_fills_a_disk_that_was_over_half_full_ends(site):
+    site.disk.fill(leave=12 * MIB)
+    assert site.bench.run('cat /dev/zero > "$OUT/big"')[0].state is JobState.REFUSED
+
+
+def test_a_trial_that_waits_for_room_is_told_what_its_own_files_take(site):
+    site.disk.fill(leave=6 * MIB)
+    assert site.bench.run('cat /dev/zero > "$OUT/big"')[0].state is JobState.LOST
+    with pytest.raises(WorkerError, match=r"outputs/.* is full; .*own files in that folder take 5 MiB"):
+        site.bench.worker.submit(site.bench.job())
+
+
 def test_a_job_with_large_outputs_is_not_blamed_for_the_room_that_another_took(site):
     job = site.bench.start(f'head -c 20000000 /dev/zero > "$OUT/model"; {site.gate}; exit 1')
     with site.disk.full():
@@ -212,9 +224,17 @@ def test_a_log_in_one_long_file_is_read_whole(site):
     assert site.read_on(job, "", lambda _: False)[0] == data
 
 
-def test_endless_output_times_out_with_no_manager(site):
-    site.bench.worker.submit(job := site.bench.job("yes", timeout=2))
-    rig.until((site.folder(job) / "result").exists)
+def test_a_wait_for_the_manager_to_read_is_not_timed(site):
+    site.bench.worker.submit(job := site.bench.job(f"head -c {12 * MIB} /dev/zero", timeout=8))
+    rig.until(lambda: site.segments(job) == job_log.FEWEST_SEGMENTS)
+    time.sleep(8.5)
+    assert len(site.read_on(job, "", lambda _: False)[0]) == 12 * MIB
+    assert site.bench.wait(job).state is JobState.SUCCEEDED
+
+
+def test_endless_output_times_out_while_a_manager_reads_it(site):
+    site.bench.worker.submit(job := site.bench.job("yes", timeout=1))
+    site.read_on(job, "", lambda _: time.sleep(0.5) or site.bench.status(job).state.ended)
     assert site.bench.wait(job).timed_out
     assert site.disk.used() < 12 * MIB
 

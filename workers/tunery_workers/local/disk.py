@@ -14,9 +14,10 @@ FULL = (64 << 20, 20)
 REFUSED_WRITE = 2 << 20
 """ext4 refuses a large write in pieces of up to this size, so a disk may be left with that much more free."""
 AMPLE = (1 << 30, 4)
-"""What a job waits for whose last run ran out of room. That may have removed its half-written file."""
-PLENTY = (10 << 30, 2)
-"""A job that uses up this much room has only itself to blame."""
+"""What a job waits for whose last run ran out of room, since that may have removed its half-written file.
+
+A job that uses up this much has only itself to blame.
+"""
 
 
 def complains(output: bytes) -> bool:
@@ -64,15 +65,13 @@ class Outputs:
         """Whether a write may have been refused."""
         return shortfall(self.folders[0], more=REFUSED_WRITE) > 0
 
-    def blame(self, log_end: bytes) -> str:
-        """The reason with which a program ends that has run out of room."""
+    def blame(self) -> str:
+        """The reason with which a program ends that may have run out of room."""
         if self.has_filled_disk():
             return "filled"
-        # It has removed what it filled the disk with, or was writing somewhere else. A quota does not show.
-        is_freed = not shortfall(self.folders[0], PLENTY) and b"quota exceeded" not in log_end.lower()
-        return "freed" if is_freed else "no-room"
+        return "no-room" if self.is_full() or shortfall(self.folders[0], AMPLE) else "had-room"
 
     def has_filled_disk(self) -> bool:
-        """Whether the job began with plenty of room, and has itself taken nine tenths of that."""
-        plenty = min(PLENTY[0], free_and_size(self.folders[0])[1] // PLENTY[1])
-        return self._room >= plenty and self.is_full() and 10 * used_by(self.folders) >= 9 * self._room
+        """Whether the job began with ample room, and has itself taken nine tenths of that."""
+        ample = min(AMPLE[0], free_and_size(self.folders[0])[1] // AMPLE[1])
+        return self._room >= ample and self.is_full() and 10 * used_by(self.folders) >= 9 * self._room

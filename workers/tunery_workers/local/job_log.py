@@ -15,7 +15,7 @@ else:
     import disk
 
 SEGMENT = 1 << 20
-FEWEST_SEGMENTS, MOST_SEGMENTS = 8, 64
+FEWEST_SEGMENTS, MOST_SEGMENTS = 8, 1024
 """Between them, a log may take an eighth as much as is free. The first must exceed what the worker keeps."""
 MOST_PENDING = 2 << 20
 END_BYTES = 4096
@@ -77,6 +77,11 @@ class LogWriter:
     @property
     def wants_more(self) -> bool:
         return len(self.pending) < MOST_PENDING
+
+    @property
+    def segments(self) -> int:
+        """How many it has filled. At the bound, that grows only while a manager reads."""
+        return self._index
 
     def add(self, data: bytes, *, final: bool = False) -> None:
         self.end = (self.end + data)[-END_BYTES:]

@@ -8,16 +8,19 @@ from tunery_workers.interface import JobState, JobStatus
 
 WAITING_FOR_ROOM = "the disk of its job is full; it waits for room, and loses nothing"
 NO_ROOM = "it failed for want of disk space"
+HAD_ROOM = "its log speaks of a full disk, but the disk of its outputs has room"
 DISK_ENDINGS = {
     "no-room": (JobState.LOST, NO_ROOM),
-    "freed": (JobState.LOST, "it ran out of disk space, though there was plenty once it had ended"),
+    "had-room": (JobState.FAILED, HAD_ROOM),
     "filled": (JobState.REFUSED, "its own outputs filled the disk; have it write less, or give it more room"),
 }
 """The last is not run again, since it would wait for the room that its own files take."""
 
 
-def describe_shortfall(folder: str, size: int) -> str:
-    return f"the disk of {folder} is full; free at least {math.ceil(size / 2**20)} MiB there"
+def describe_shortfall(folder: str, size: int, own_size: int = 0) -> str:
+    """`own_size` is what the trial's earlier runs have left in the folder."""
+    own = f"; the trial's own files in that folder take {own_size >> 20} MiB" if own_size >> 20 else ""
+    return f"the disk of {folder} is full; free at least {math.ceil(size / 2**20)} MiB there{own}"
 
 
 def ended_status(result: str, started: float | None) -> JobStatus:

@@ -48,6 +48,10 @@ LONGEST_STEP = 1.0
 """Seconds. A longer time between two looks at the clock means that the machine slept, or was frozen."""
 BLAME_INTERVAL = 60.0
 """Seconds between looks at whether a program that waits for room has filled the disk itself."""
+READER_SECONDS = 10.0
+"""After so long a wait at the log's bound with no new segment, no manager is reading."""
+HELD_TIMEOUTS = 10
+"""For how many times its timeout a program may wait for a manager that reads. Endless output must end."""
 
 
 def claim(folder: str, mark: str) -> tuple[int, int] | None:
@@ -118,7 +122,11 @@ class Supervisor:
         self.awake = 0.0
         """Seconds since the start, less those for which the machine slept or was frozen."""
         self.stalled = 0.0
-        """Those of them for which the program may have been waiting for room on the disk."""
+        """Those of them for which the program may have been waiting for room on the disk, or in the log."""
+        self.held = 0.0
+        """Those of the latter for which a manager was reading."""
+        self.last_growth = (0, 0.0)
+        """The log's number of segments, and when it got there."""
 
     def run(
         self,
@@ -163,7 +171,7 @@ class Supervisor:
         assert self.end_reason is not None
         (reason, detail), self.log.is_bounded = self.end_reason, False
         if reason == "exited" and self.code != 0 and self.has_run_out_of_room():
-            reason = self.outputs.blame(self.log.end)
+            reason = self.outputs.blame()
         may_wait = reason != "filled"
         is_closed = not own or self.retry(lambda: self.close(own), may_wait)
         self.log.add(b"", final=True)
@@ -245,7 +253,7 @@ class Supervisor:
                 self.end("cancelled")
             elif self.log.problem:
                 self.end("lost", self.log.problem)
-            elif timeout is not None and self.awake - self.stalled >= timeout:
+            elif timeout is not None and max(self.awake - self.stalled, self.held / HELD_TIMEOUTS) >= timeout:
                 self.end("timeout", str(timeout))
             elif self.stalled >= next_blame:
                 next_blame = self.stalled + BLAME_INTERVAL
@@ -290,8 +298,12 @@ class Supervisor:
         now = time.monotonic()
         passed = now - self.last_look if now - self.last_look <= LONGEST_STEP else TICK
         self.last_look, self.awake = now, self.awake + passed
-        if self.log.lacks_room and not reads:
+        if self.log.segments != self.last_growth[0]:
+            self.last_growth = self.log.segments, self.awake
+        if not reads:
             self.stalled += passed
+            if not self.log.lacks_room and self.awake < self.last_growth[1] + READER_SECONDS:
+                self.held += passed
         if self.output in ready:
             self.copy_output()
         if self.signals in ready:

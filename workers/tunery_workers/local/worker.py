@@ -214,7 +214,8 @@ class LocalWorker(Worker[LocalSettings]):
         has_run_out = (note := outputs / disk.RAN_OUT).exists()
         for folder, level in (outputs, disk.AMPLE if has_run_out else disk.FULL), (self._jobs, disk.FULL):
             if shortfall := disk.shortfall(str(folder), level):
-                raise DiskFullError(describe_shortfall(str(folder), shortfall))
+                own = disk.used_by([str(outputs), f"{outputs}{WORKING_SUFFIX}"]) if folder == outputs else 0
+                raise DiskFullError(describe_shortfall(str(folder), shortfall, own))
         if has_run_out:
             note.unlink(missing_ok=True)
 

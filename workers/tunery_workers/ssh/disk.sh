@@ -26,13 +26,10 @@ is_full() { falls_short "$1" || { [ "$disk_size" != 0 ] && [ "$disk_lacks" -gt -
 # Prints the KiB that the output folder $1 and its working folder take.
 used_by() { du -sk "$1" "$1.work" 2>/dev/null | awk '{ n += $1 } END { printf "%.0f", n }'; }
 
-# Whether the job began with plenty of room, and has itself taken nine tenths of that.
+# Whether the job began with ample room, and has itself taken nine tenths of that.
 has_filled_disk() {
-    is_full "$job_outputs" && [ "$job_room" -ge "$((disk_size / 2 < 10485760 ? disk_size / 2 : 10485760))" ] &&
+    is_full "$job_outputs" && [ "$job_room" -ge "$((disk_size / 4 < 1048576 ? disk_size / 4 : 1048576))" ] &&
         [ "$(($(used_by "$job_outputs") * 10))" -ge "$((job_room * 9))" ]
 }
-
-# Whether a job that has run out of room left plenty. A quota does not show.
-has_freed_disk() { ! falls_short "$job_outputs" 10485760 2 && ! log_end | LC_ALL=C grep -qi 'quota exceeded'; }
 
 says_no_room() { LC_ALL=C grep -qi -e 'no space left on device' -e 'dis[ck] quota exceeded'; }

@@ -92,7 +92,8 @@ class Host:
         script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
         script = await self.masks.guard(job.name, script, secrets, found)
         limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
-        await self._call("start", job.name, *limits, f"{root}/outputs/{job.outputs}", script)
+        outputs = f"{root}/outputs/{job.outputs}"
+        await self._call("start", job.name, *limits, outputs, script, outputs=outputs)
         self.jobs.setdefault(job.name, status.STARTING)
         self._logs.offsets.setdefault(job.name, 0)
 
@@ -135,10 +136,11 @@ class Host:
     async def _folder(self) -> str:
         return f"{await self.root()}/{self._jobs_folder}"
 
-    async def _call(self, function: str, job: str, *arguments: str) -> bytes:
+    async def _call(self, function: str, job: str, *arguments: str, outputs: str = "") -> bytes:
         reply = await self.connection.run(shlex.join([function, f"{await self._folder()}/{job}", *arguments]))
         if reply.code == _DISK_FULL:
-            raise DiskFullError(describe_shortfall(f"{self.name}:{await self.root()}", int(reply.last_line) << 10))
+            lacking, own = (int(kib) << 10 for kib in reply.last_line.split())
+            raise DiskFullError(describe_shortfall(f"{self.name}:{outputs}", lacking, own))
         if reply.code:
             raise WorkerError(f"`{function}` failed for the job {job} on {self.name}: {reply.last_line}")
         return reply.output

@@ -5,7 +5,7 @@
 #   pipe     takes the program's output to the log
 #   log*     the program's output, in segments; see local/job_log.py
 #   masks    what to mask in the log, encrypted; see masks.py
-#   writing  renamed to `waiting` while the disk has no room for the log
+#   writing  renamed to `waiting` while the disk has no room for the log, and to `held` while that is at its bound
 #   spare    holds room for the job's end, and is emptied once the program's whole tree is gone
 #   after    a command to run then
 #   closing  there while that command waits for room
@@ -83,12 +83,20 @@ tree() {
 # SECONDS PID STAMP FOLDER PROGRAM. It counts its own ticks, so a host that sleeps loses one at most. Nor does a tick
 # count while the supervisor is stopped, or the disk is full. A program that has ended is not timed out, however late
 # its supervisor is to notice. A killed supervisor's number may have an heir, whom SIGUSR2 would end.
+# A wait at the log's bound has ten times as many ticks of its own, which count only while a manager reads.
 alarm() {
-    ticks=$1
-    while [ "$ticks" -gt 0 ]; do
+    ticks=$1 held_ticks=$(($1 * 10)) grown_to= unread_ticks=0
+    while [ "$ticks" -gt 0 ] && [ "$held_ticks" -gt 0 ]; do
         sleep 1
         is_alive "$2" "$3" || return
-        case $stamp_state in [Tt]*) ;; *) [ -e "$4/waiting" ] || ticks=$((ticks - 1)) ;; esac
+        case $stamp_state in [Tt]*) continue ;; esac
+        if [ -e "$4/held" ]; then
+            find_last_segment "$4"
+            [ "$last_segment" = "$grown_to" ] || grown_to=$last_segment unread_ticks=0
+            [ "$((unread_ticks += 1))" -gt 10 ] || held_ticks=$((held_ticks - 1))
+        elif [ ! -e "$4/waiting" ]; then
+            ticks=$((ticks - 1))
+        fi
     done
     stamp_of "$5" && is_alive "$2" "$3" && kill -s USR2 "$2"
 }
@@ -176,7 +184,7 @@ finish() {
     drain "$1" || [ "$1" != exited ] || set -- unwritable
     # The room may be back by the time that the program has ended.
     if [ "$1" = exited ] && [ "$2" != 0 ] && log_end | says_no_room; then
-        has_freed_disk && set -- freed "$2" || set -- no-room "$2"
+        falls_short "$job_outputs" 1048576 4 && set -- no-room "$2" || set -- had-room "$2"
     fi
     [ -z "$lacks_room" ] || [ "$1" = signalled ] || [ "$1" = cancelled ] || set -- filled
     [ "$1" != no-room ] || true >"$job_outputs/.tunery-ran-out-of-room"
@@ -189,7 +197,7 @@ finish() {
 }
 
 # FOLDER GRACE TIMEOUT OUTPUTS LAUNCH. The supervisor makes the claim, so there is never a job without one.
-# On a full disk it prints how many KiB are lacking, and returns 75.
+# On a full disk it prints how many KiB are lacking and how many the trial's own files take, and returns 75.
 start() {
     [ ! -e "$1/owner" ] || return 0
     [ -d "$4" ] && job_room=$(used_by "$4") || job_room=0
@@ -200,7 +208,7 @@ start() {
     else
         falls_short "$4"
     fi
-    [ "$disk_lacks" -le 0 ] || { echo "$disk_lacks"; return 75; }
+    [ "$disk_lacks" -le 0 ] || { echo "$disk_lacks $job_room"; return 75; }
     # printf is built in, so the launch script and its secrets are in no command line.
     said=$(printf %s "$5" 2>/dev/null | {
         export TUNERY_DEFINITIONS
@@ -250,7 +258,9 @@ cancel() {
 note_removed() {
     removed=${1%/*}/.removed/${1##*/}
     [ -d "${removed%/*}" ] || (umask 077 && mkdir -p "${removed%/*}")
-    true >"$removed" || { { mv "$1/writing" "$removed" || mv "$1/waiting" "$removed"; } && true >"$removed"; }
+    true >"$removed" || for empty in writing waiting held; do
+        mv "$1/$empty" "$removed" && true >"$removed" && return
+    done
 } 2>/dev/null
 
 # FOLDER DAYS. Forgets the older names. A slow disk holds up no poll.

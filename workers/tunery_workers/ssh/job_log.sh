@@ -25,8 +25,9 @@ await_reader() {
         fi
         [ "$((kept = index + 1 - oldest))" -ge 8 ] || return 0
         measure "$job"
-        [ "$kept" -ge 64 ] || { [ "$disk_size" != 0 ] && [ "$((kept * 8192))" -gt "$disk_free" ]; } || return 0
+        [ "$kept" -ge 1024 ] || { [ "$disk_size" != 0 ] && [ "$((kept * 8192))" -gt "$disk_free" ]; } || return 0
         ! is_abandoned || exit
+        [ -e "$job/held" ] || mv "$job/writing" "$job/held"
         sleep 0.5 || sleep 1
     done
 }
@@ -58,6 +59,7 @@ copy_output() {
     while :; do
         if [ "$size" = "$tunery_segment" ]; then
             await_reader
+            [ ! -e "$job/held" ] || mv "$job/held" "$job/writing"
             index=$((index + 1)) size=0
         fi
         chunk=$(dd bs="$((tunery_segment - size < 65536 ? tunery_segment - size : 65536))" count=1 | base64) || exit

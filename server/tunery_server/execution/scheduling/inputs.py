@@ -13,12 +13,13 @@ from tunery_server.execution.scheduling.scheduler import NEW_TRIAL, Candidate, Q
 from tunery_server.store import runs, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord
-from tunery_server.studies import early_stopping, full_disks
+from tunery_server.studies import early_stopping
 from tunery_server.studies.budget import Limit
 from tunery_server.studies.run_state_machine import STOPS
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.spec.run_section import specialised
 from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.studies.trials import full_disks
 
 CLIENT_LAUNCHED_LOOKAHEAD = 50
 

@@ -12,12 +12,12 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import full_disks, lost_runs
+from tunery_server.studies import lost_runs
 from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
-from tunery_server.studies.trials import constant_results, result_checks
-from tunery_workers.local.status import NO_ROOM
+from tunery_server.studies.trials import constant_results, full_disks, result_checks
+from tunery_workers.local.status import HAD_ROOM
 
 
 def evaluation_job_follows(transaction: StudyTransaction, run: RunRecord, outcome: Outcome) -> bool:
@@ -90,6 +90,7 @@ def _conclude_unfinished(
     if outcome.reason == EndReason.STOPPED and not run.cancel:
         transaction.end_trial(trial, TrialState.STOPPED, outcome.message or f"stopped on {run.worker}")
         return
+    error = last_error(log_end.rpartition(EVALUATION_NOTICE)[2])
     if unsure:
         reason = unsure
     elif timed_out:
@@ -97,8 +98,7 @@ def _conclude_unfinished(
         reason = f"timed out after {format_duration(to_seconds(metrics.timeout if is_own else spec.timeout))}"
         if not (missing or has_trained):
             reason += "; with `on_timeout: stop` it would count by its value so far"
-    elif _lacked_room(outcome, log_end.rpartition(EVALUATION_NOTICE)[2]):
-        full_disks.lose_run(transaction, trial)
+    elif full_disks.excuse(transaction, trial, outcome, error):
         return
     elif outcome.reason in (EndReason.LOST, EndReason.CANCELLED):
         lost_runs.lose_run(transaction, trial, outcome.message or "its job was cancelled from outside")
@@ -106,8 +106,8 @@ def _conclude_unfinished(
     elif exited_well:
         reason = f"exited 0 but {result_checks.why_missing(transaction.definition, metrics, state, trial)}"
     else:
-        error = last_error(log_end.rpartition(EVALUATION_NOTICE)[2])
-        reason = outcome.message or ": ".join(filter(None, (f"exit code {outcome.exit_code}", error)))
+        told = "" if outcome.message == HAD_ROOM else outcome.message
+        reason = told or ": ".join(filter(None, (f"exit code {outcome.exit_code}", error)))
         reason = f"{outcome.culprit}: {reason}" if outcome.culprit else reason
     _fail_or_retry(transaction, run, trial, outcome, f"the evaluation failed: {reason}" if has_trained else reason)
 
@@ -132,13 +132,6 @@ def _fail_or_retry(
         transaction.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {spec.retries}")
     else:
         transaction.end_trial(trial, TrialState.FAILED, reason)
-
-
-def _lacked_room(outcome: Outcome, log_end: bytes) -> bool:
-    """For a job that gave no result. A supervisor says so itself; on a platform only the log does."""
-    if outcome.reason in (EndReason.FAILED, EndReason.EXITED_WELL):
-        return full_disks.is_shown_by(log_end)
-    return outcome.reason == EndReason.LOST and outcome.message == NO_ROOM
 
 
 def _is_done(run: RunRecord, outcome: Outcome) -> bool:

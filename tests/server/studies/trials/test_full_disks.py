@@ -3,9 +3,12 @@
 import pytest
 
 from tests import disks, rig
-from tunery_server.studies import full_disks
+from tunery_server.studies.run_state_machine import EndReason, Outcome
+from tunery_server.studies.trials import full_disks
 from tunery_workers import JobState
 from tunery_workers.local import status
+
+ERROR = "/bin/echo: write error: No space left on device"
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def test_a_disk_that_stays_full_fails_no_trial_and_uses_up_none(client, tmp_path
     with disks.mounted(tmp_path / "disk") as disk:
         disk.fill()
         study = client.create_study(study_of(f"/bin/echo model > {disk.path}/$TUNERY_TRIAL", 4, parallel=2))
-        waiting = [(7, "it failed for want of disk space; waiting to run again")] * 2
+        waiting = [(7, f"it failed for want of disk space ({ERROR}); waiting to run again")] * 2
         rig.until(lambda: [(each.run_number, each.message) for each in study.list_trials()] == waiting)
         rig.until(lambda: client.get_study("s").message == "waiting for disk space on far")
         disk.free()
@@ -42,21 +45,21 @@ def test_a_trial_that_waits_for_disk_space_holds_up_no_other(client, monkeypatch
 
 
 @rig.on_sqlite
-def test_a_trial_that_never_finds_room_is_stopped_with_no_result(client, monkeypatch):
+def test_a_trial_that_never_finds_room_fails_in_the_end_with_its_error(client, monkeypatch):
     monkeypatch.setattr(full_disks, "PAUSES", (0, 0.1))
-    script = "echo loss=0; [ $TUNERY_TRIAL != 1 ] || /bin/echo > /dev/full"
-    first, second = client.create_study(study_of(script, 2)).wait(rig.PATIENCE).list_trials()
-    assert (first.state, first.message) == ("stopped", "3 runs in a row failed for want of disk space")
-    assert (first.metrics, second.state) == ({}, "succeeded")
+    trial = client.create_study(study_of("/bin/echo > /dev/full", 1)).wait(rig.PATIENCE).get_trial(1)
+    assert (trial.state, trial.message) == ("failed", f"3 runs in a row failed for want of disk space ({ERROR})")
 
 
 @pytest.mark.parametrize(
-    ("log", "is_shown"),
+    ("error", "evidence"),
     [
-        (b"OSError: [Errno 122] Disk quota exceeded: 'model'\nexiting\n", True),
-        (b"RuntimeError: unable to write to file </torch_18_1954>: No space left on device (28)\n", False),
-        (b"ValueError: no space\n", False),
+        ("OSError: [Errno 122] Disk quota exceeded: 'model'", "LOGGED"),
+        ("OSError: [Errno 28] No space left on device: '/outputs/s-1f/3/model'", "LOGGED"),
+        ("OSError: [Errno 28] No space left on device: '/tmp/cache'", "DOUBTFUL"),
+        ("RuntimeError: unable to write to file </torch_18_1954>: No space left on device (28)", "NONE"),
+        ("ValueError: no space", "NONE"),
     ],
 )
-def test_only_a_disks_error_counts(log, is_shown):
-    assert full_disks.is_shown_by(log) is is_shown
+def test_only_an_error_that_may_be_about_the_outputs_counts(error, evidence):
+    assert full_disks.evidence_of(Outcome(EndReason.FAILED), error, "s-1f").name == evidence
