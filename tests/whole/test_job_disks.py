@@ -112,3 +112,15 @@ def test_a_trial_whose_metrics_file_found_no_room_runs_again(site, tmp_path):
         rig.open_gate(tmp_path)
         rig.until(lambda: study.get_trial(1).run_number == 2)
     assert study.wait(rig.PATIENCE).get_trial(1).metrics == {"loss": 3}
+
+
+@pytest.mark.parametrize("site", ["local"], indirect=True)
+def test_a_trial_that_meets_a_full_disk_too_often_is_stopped_with_no_result(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(full_disks, "PAUSES", ())
+    client, disk = site
+    study = client.create_study(study_of(f"{rig.gated(tmp_path)}; exit 1"))
+    rig.pid_of(tmp_path, 1)
+    with disk.full():
+        rig.open_gate(tmp_path)
+        rig.until(lambda: study.get_trial(1).state == "stopped")
+    assert study.get_trial(1).metrics == {}
