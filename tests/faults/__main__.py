@@ -1,5 +1,6 @@
 import argparse
 import contextlib
+import logging
 import shutil
 import sys
 import tempfile
@@ -17,6 +18,7 @@ parser.add_argument("--faults", type=int, default=500)
 parser.add_argument("--seed", type=int, default=1, help="fixes the faults and their order, but not their timing")
 parser.add_argument("--without", choices=DEFENCES, default="", help="take a defence out")
 options = parser.parse_args()
+logging.getLogger("tunery").setLevel(logging.ERROR)  # The clients warn of what the test does on purpose.
 
 folder, start = Path(tempfile.mkdtemp(prefix="tunery-faults-")), time.monotonic()
 with contextlib.closing(Postgres()) as server:

@@ -129,7 +129,7 @@ def _serve(port, folder, database, config, host, hides_pid, without, has_traps):
     if without == "fencing":
         patch.object(Repository, "transaction", lambda *given, fence=None, **more: begin(*given, **more)).start()
     if without == "removed-jobs":
-        patch.object(LocalWorker, "_note_removed", lambda *_: None).start()
+        patch("tunery_workers.local.removed_jobs.RemovedJobs.note", lambda *_: None).start()
     if without == "slots":
         patch.object(runs, "claims", lambda *_: []).start()
     home, listen = Path(folder, host or "home"), [Address("127.0.0.1", 0)]

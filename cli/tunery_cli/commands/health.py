@@ -6,8 +6,6 @@ import click
 
 from tunery.errors import UnavailableError
 from tunery.transport.addresses import Address, parse_addresses
-from tunery.transport.connection import Connection
-from tunery.transport.endpoints import ManagerEndpoint
 from tunery.transport.grpc_log import quieten_grpc
 from tunery_cli.options import served_address_option
 from tunery_cli.output.terminal import say
@@ -28,6 +26,9 @@ def health(address: str) -> None:
 
 
 def _problem_of(address: Address) -> str:
+    from tunery.transport.connection import Connection
+    from tunery.transport.endpoints import ManagerEndpoint
+
     with closing(Connection(ManagerEndpoint(address, None), patience=0)) as connection:
         try:
             fault = connection.check_health()

@@ -7,11 +7,12 @@ by chance, such as the password `1234`, is therefore masked only together with w
 import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
 MASK = "***"
+SHORTEST_SECRET = 4
 LONGEST_VALUE = 1 << 16
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -69,9 +70,11 @@ def credentials_in(name: str, value: str) -> Iterator[Credential]:
         yield from map(Credential, re.findall(r"[A-Za-z0-9+/=]{16,}", body.replace("\\n", "\n")))
 
 
-def texts_to_mask(environ: Mapping[str, str]) -> tuple[str, ...]:
-    """Longest first."""
-    return _texts_to_mask(tuple(environ.items()))
+def texts_to_mask(environ: Mapping[str, str], secrets: Collection[str] = ()) -> tuple[str, ...]:
+    """Longest first. `secrets` names the variables whose values the caller masks anyway, whose names then stay."""
+    values = {name: value for name in secrets if len(value := environ[name].strip()) >= SHORTEST_SECRET}
+    needless = {text for name, value in values.items() for text in _beside_name(name, value) if value in text}
+    return tuple(text for text in _texts_to_mask(tuple(environ.items())) if text not in needless)
 
 
 def masked(text: str, environ: Mapping[str, str]) -> str:

@@ -10,8 +10,8 @@ import pytest
 
 from tunery_workers import JobState, RefusedError, Resources
 from tunery_workers.local import LocalSettings
-from tunery_workers.local.status import ended_status
 from tunery_workers.local.job_log import StreamMasker
+from tunery_workers.local.status import ended_status
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tunery.credentials import texts_to_mask
@@ -28,11 +28,11 @@ def inherited_variables(
     return {name: value for name, value in variables.items() if name and name not in withheld}
 
 
-def values_to_mask(environ: Mapping[str, str], context: WorkerContext) -> list[str]:
+def values_to_mask(environ: Mapping[str, str], context: WorkerContext, secrets: Collection[str] = ()) -> list[str]:
     """Withheld credentials are among them, since a program may find one in a file."""
     logins = (environ.get(name, "") for name in context.withheld)
     own = {f"OWN_{index}_PASSWORD": value for index, value in enumerate([*_own_values(context), *logins])}
-    return list(texts_to_mask({**environ, **own}))
+    return list(texts_to_mask({**environ, **own}, secrets))
 
 
 def _own_values(context: WorkerContext) -> list[str]:

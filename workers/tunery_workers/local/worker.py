@@ -121,7 +121,7 @@ class LocalWorker(Worker[LocalSettings]):
             masked = [
                 *secrets.values(),
                 *job.private_env.values(),
-                *values_to_mask({**os.environ, **secrets}, self.context),
+                *values_to_mask({**os.environ, **secrets}, self.context, secrets),
             ]
             request = {
                 "copy_of_parent": list(map(os.fsencode, parents.copy_command(job, self.output_dir))),

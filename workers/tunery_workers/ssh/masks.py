@@ -39,7 +39,7 @@ class JobMasks:
         `env` is what the worker's settings add.
         """
         inherited = await self._inherited()
-        values = [*secrets.values(), *texts_to_mask({**inherited, **env, **secrets})]
+        values = [*secrets.values(), *texts_to_mask({**inherited, **env, **secrets}, secrets)]
         self.values |= frozenset(values)
         self._known.add(name)
         # A host's client certificate is there for its trials.

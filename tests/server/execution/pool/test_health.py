@@ -8,8 +8,8 @@ from tunery_server.execution.pool.health import HANG_SECONDS, WorkerHealth
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(health, "time", clock)
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(health, "AWAKE", SimpleNamespace(now=lambda: clock.now))
     return clock
 
 
