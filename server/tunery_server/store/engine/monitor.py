@@ -1,10 +1,13 @@
 """Probes the database every second, so that health checks and metrics can tell its state without waiting for it."""
 
+import logging
 import threading
 from collections.abc import Callable
 
 from tunery.clock import AWAKE
 from tunery_server.store.engine.outages import Fault
+
+log = logging.getLogger(__name__)
 
 INTERVAL = 1.0
 PATIENCE = 3.0
@@ -40,7 +43,13 @@ class Monitor:
     def _keep_probing(self) -> None:
         while not self._stopped.is_set():
             self._probing_since = AWAKE.now()
-            self.found = self._probe()
+            try:
+                self.found = self._probe()
+            except Exception:
+                # Were this thread to end, the manager would count as unhealthy for good.
+                if self.found is not Fault.UNAVAILABLE:
+                    log.exception("cannot probe the database")
+                self.found = Fault.UNAVAILABLE
             self._probing_since = None
             self._stopped.wait(INTERVAL)
         self._clean_up()

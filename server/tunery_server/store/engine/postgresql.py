@@ -140,8 +140,8 @@ class OwnConnection:
         self._pool = engine.pool
 
     def get(self) -> sa.Connection:
-        """Close it after any error. It is made anew when the pool is, so that both lead to the same server."""
-        if self._pool is not self._engine.pool:
+        """It is made anew once it is broken, and when the pool is, so that both lead to the same server."""
+        if self._pool is not self._engine.pool or (self._connection and self._connection.invalidated):
             self.close()
         if self._connection is None:
             self._pool = self._engine.pool
