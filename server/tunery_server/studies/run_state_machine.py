@@ -8,6 +8,7 @@ pure. `apply` alone writes a run's state: its columns are `Final` in `RunRecord`
     PLACED, SUBMITTING  SubmitBegun       SUBMITTING  refused once a cancel has been asked for
     PLACED, SUBMITTING  SlotRegained      the same    it holds a slot again
     any live phase      JobSeen           SUBMITTED
+    SUBMITTED           JobUndelivered    SUBMITTING
     any live phase      StageLogged       the same    its one job goes between training and evaluating
     any live phase      CancelAsked       the same    a stop replaces an earlier reason; any other reason does not
     any live phase      StudyImported     the same    it is interrupted, unless its trial was stopped for good
@@ -115,6 +116,11 @@ class JobSeen:
 
 
 @dataclass(frozen=True)
+class JobUndelivered:
+    """An earlier manager had accepted the job for an agent, which may or may not get it yet."""
+
+
+@dataclass(frozen=True)
 class StageLogged:
     """The log of a job that both trains and evaluates says which it does now."""
 
@@ -166,6 +172,7 @@ class JobRemoved:
 Event = (
     SubmitBegun
     | JobSeen
+    | JobUndelivered
     | StageLogged
     | CancelAsked
     | StudyImported
@@ -189,6 +196,8 @@ def transition(run: RunStatus, event: Event) -> RunStatus | None:
             return run._replace(has_slot=True)
         case JobSeen():
             return run._replace(state=RunState.SUBMITTED)
+        case JobUndelivered() if run.phase is Phase.SUBMITTED:
+            return run._replace(state=RunState.STORED, attempted=True)
         case StageLogged(is_evaluating) if run.stage in (Stage.TRAINING, Stage.EVALUATING):
             return run._replace(stage=Stage.EVALUATING if is_evaluating else Stage.TRAINING)
         case CancelAsked(reason) if reason in STOPS or run.cancel in (Cancel.NO, reason):
@@ -229,6 +238,8 @@ class JobReport:
     """Seconds since polls began to lack the job. None unless the poll is new, and could have seen the job."""
     patience: float
     """How many seconds a job may be missing before it counts as lost."""
+    may_be_undelivered: bool = False
+    """Whether another manager may still hold the job. To call it lost would let it start beside the next run."""
     is_overdue: bool = False
     """Whether its `timeout` has passed."""
 
@@ -239,7 +250,7 @@ class Action(enum.Enum):
     SUBMIT = enum.auto()
     """SubmitBegun, then JobSeen; JobEnded for a job that is refused."""
     REGAIN_SLOT = enum.auto()
-    """SlotRegained. It is for an evaluation job whose training ended while nobody drove its study."""
+    """SlotRegained. It is for a job that is still to start, whose slot was freed while nobody drove its study."""
     CANCEL_JOB = enum.auto()
     READ_LOG = enum.auto()
     """JobSeen and StageLogged; at the end of an ended job's log, JobEnded or EvaluationQueued."""
@@ -275,12 +286,14 @@ def plan(run: OpenRun, job: JobReport) -> Plan:
     if phase in UNSUBMITTED and not run.cancel:
         if run.has_slot:
             return Plan() if phase is Phase.PLACED and not job.is_reachable else Plan(actions=(Action.SUBMIT,))
-        if run.stage == Stage.EVALUATION_JOB:
+        if run.stage == Stage.EVALUATION_JOB or job.may_be_undelivered:
             return Plan(actions=(Action.REGAIN_SLOT,))
     if job.missing_for is None:
         return Plan()
     if phase in UNSUBMITTED:
         return Plan(events=(_lost("its job was never submitted"),))
+    if job.may_be_undelivered and run.start_time is None and not run.cancel:
+        return Plan(events=(JobUndelivered(),))
     return Plan(events=(_lost("its job has disappeared"),)) if job.missing_for >= job.patience else Plan()
 
 

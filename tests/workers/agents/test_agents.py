@@ -26,6 +26,8 @@ from tests.rig import (
     until,
 )
 from tunery import FailedPreconditionError, InvalidArgumentError
+from tunery.v1.manager_pb2 import SyncAgentResponse
+from tunery_workers.agents import hub
 
 # A trial's parent is its supervisor, whose parent is the agent.
 WHOSE = "echo agent=$(cut -d' ' -f4 /proc/$PPID/stat)"
@@ -253,3 +255,14 @@ def test_outputs_are_fetched_from_an_agent_while_it_is_there(site, connect, join
     monkeypatch.setattr("tunery_workers.agents.transfers.SILENCE", 0.1)
     with pytest.raises(FailedPreconditionError, match=r"the agent desk (has sent nothing|is not connected)"):
         trial.list_outputs()
+
+
+def test_a_job_that_its_manager_never_delivered_is_sent_again_and_not_lost(site, connect, spawn, monkeypatch):
+    with monkeypatch.context() as patch, site() as first:
+        patch.setattr(hub, "_orders", lambda _: SyncAgentResponse())
+        spawn(TUNERY, "agent", "--address", first.address)
+        study = connect(first).create_study(on("agents", "echo loss=1"))
+        until(lambda: any(trial.message == "starting" for trial in study.list_trials()))
+    site()
+    trial = study.wait().get_trial(1)
+    assert (trial.state, trial.run_number) == ("succeeded", 1)

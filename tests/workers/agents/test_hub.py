@@ -4,7 +4,7 @@ import pytest
 
 from tunery.v1 import manager_pb2 as pb
 from tunery_workers.agents import hub
-from tunery_workers.interface import JobState
+from tunery_workers.interface import Job, JobState
 
 
 def report(agents, state):
@@ -35,3 +35,12 @@ def test_it_gets_no_job_until_its_old_one_has_ended(moment, monkeypatch):
     assert agents.abandon(lambda: open_jobs) == {"desk"}
     agents.clean_up("old")
     assert report(agents, JobState.STOPPED).clean_up == ["old"]
+
+
+def test_an_order_whose_run_has_ended_meanwhile_is_withdrawn(monkeypatch):
+    monkeypatch.setattr(hub, "LONG_POLL_SECONDS", 0)
+    agents, call = hub.Hub(lambda: None), pb.SyncAgentRequest(name="a", instance="1", slots=1)
+    agents.sync(call)
+    assert agents.start(Job(name="late", command=("true",), outputs="s/1", machine="a"), {})
+    assert agents.abandon(list) == {"a"}
+    assert (list(agents.sync(call).start), agents.statuses()) == ([], {})

@@ -163,7 +163,10 @@ class Hub:
             for agent, own in jobs.items():
                 for name in own.keys() - wanted:
                     own[name].log_ends = True
-                    if not own[name].status.state.ended:
+                    if own[name].order and agent in self._agents:
+                        # Another manager has seen to it. If the agent did get it, it will report it.
+                        self._agents[agent].jobs.pop(name, None)
+                    elif not own[name].status.state.ended:
                         clear.discard(agent)
         return clear
 

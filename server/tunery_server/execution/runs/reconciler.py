@@ -29,6 +29,7 @@ from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, Action, JobEnded, JobReport, phase_of
 from tunery_server.studies.trials import runs
 from tunery_workers import PendingError, WorkerError
+from tunery_workers.agents.hub import SILENT_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -168,12 +169,15 @@ class Reconciler:
             missing_for = now - tracked.missing_since
         elif is_fresh:
             tracked.missing_since = None
+        has_agents = self._worker.people_start_agents
         return JobReport(
             state=state,
             host=self._member.host,
             is_reachable=not (is_away or self._poller.is_failing),
             missing_for=missing_for,
-            patience=MISSED_POLLS * self._poller.interval,
+            # A poll only repeats an agent's last report, which counts as new for a while.
+            patience=max(MISSED_POLLS * self._poller.interval, SILENT_SECONDS + 1 if has_agents else 0),
+            may_be_undelivered=has_agents and not tracked.was_submitted,
             is_overdue=is_fresh and self._is_overdue(run, tracked),
         )
 

@@ -51,7 +51,7 @@ class Submitter:
             if error.errno not in disk.NO_ROOM:
                 raise
             raise DiskFullError(f"there is no room to unpack the code; free some at {self._pool.home}") from None
-        tracked.missing_since = None
+        tracked.missing_since, tracked.was_submitted = None, True
         with run_transaction(self._repository, run, fence) as (transaction, record):
             runs.observe(transaction, record, running=False, message=f"starting on {self._member.name}", started=None)
 

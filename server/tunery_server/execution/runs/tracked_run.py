@@ -45,6 +45,8 @@ class TrackedRun:
     cursor: tuple[Cursor, str] | None = None
     """The collector's, as stored, with the text of its state."""
     replica_logs: dict[str, ReplicaLogRecord] = field(default_factory=dict)
+    was_submitted: bool = False
+    """By this manager."""
     missing_since: float | None = None
     has_more_log: bool = False
     reads_behind: int = 0

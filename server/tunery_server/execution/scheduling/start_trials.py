@@ -9,7 +9,7 @@ from tunery_server.execution.scheduling.inputs import SchedulingInputs
 from tunery_server.execution.scheduling.scheduler import NEW_TRIAL, Candidate, ScheduleDecision, StudyCapacity
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.installation import new_timeline
-from tunery_server.store.records import RunRecord, TrialRecord
+from tunery_server.store.records import RunRecord, Stage, TrialRecord
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import SlotRegained
@@ -78,14 +78,15 @@ def start_run(
 
 
 def regain_slot(transaction: StudyTransaction, member: PoolMember, run: RunRecord) -> None:
-    """For an evaluation job whose training gave up its slot."""
+    """For a job that is still to start, such as an evaluation whose training gave up its slot."""
     if run.has_slot:
         return
     machine = next((each for each in member.worker.machines() or () if each.name == run.machine), None)
     claims = SchedulingInputs.under_lock(transaction, {member.name: member}).claims([member.name])
     gpus = placement.regain(member.slots, machine, run.gpus, claims[member.name])
     if gpus is None:
-        runs.explain_wait(transaction, run, "its evaluation needs a slot")
+        what = "its evaluation" if run.stage == Stage.EVALUATION_JOB else "it"
+        runs.explain_wait(transaction, run, f"{what} needs a slot")
     elif run_state_machine.apply(run, SlotRegained()):
         run.gpus = gpus
 
