@@ -63,6 +63,7 @@ class Storm:
         """For each link, disk or host with a fault, what says that it is time to end that, and what does."""
 
     def run(self, faults):
+        """Without fencing, it ends at the first write that fencing would have refused. Not every fault causes one."""
         with contextlib.ExitStack() as parts:
             self._start(parts)
             done = Counter()
@@ -71,6 +72,8 @@ class Storm:
                 if self._users.has_given_up or not self._strike(fault):
                     break
                 done[fault] += 1
+                if self._without == "fencing" and postgres.trespasses(self._url):
+                    return self._judge(done, done.total())
                 self._wait(lambda: False, self._rng.uniform(0, 2 * GAP))
             return self._judge(done, len(faults))
 

@@ -23,5 +23,5 @@ def test_every_promise_holds_under_faults_but_not_without_request_ids_or_fencing
         assert (report.breaches, report.faults.keys()) == ({}, WEIGHTS.keys())
         breaches = run(["drop a reply"] * 20, without="request-ids", managers=1, workers=["local"]).breaches
         assert "no acknowledged write or output is lost or doubled" in breaches
-        breaches = run(["freeze before a submit"], without="fencing", managers=2, workers=["local", "local"]).breaches
+        breaches = run(["freeze before a submit"] * 20, without="fencing", managers=2, workers=["local"] * 2).breaches
         assert "only a study's driver writes its runs" in breaches
