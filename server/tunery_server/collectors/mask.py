@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from tunery.credentials import SHORTEST_SECRET
+
 MASK = b"***"
-SHORTEST_SECRET = 4
 
 
 class Mask:

@@ -11,9 +11,7 @@ from tunery.errors import FailedPreconditionError
 from tunery_server.store import homes, runs
 from tunery_server.store.engine.database import Database
 from tunery_server.store.records import HomeRecord
-
-START_TOLERANCE = 2.0
-"""Seconds. Linux gives the start of a process by that of the machine, which it knows to the second."""
+from tunery_workers.local.orphans import START_TOLERANCE
 
 
 def register(database: Database, home: Path) -> None:

@@ -14,9 +14,9 @@ from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import tables
 from tunery_server.store.engine.database import Database, Transaction, lock
 from tunery_server.store.place import Move, Place, move_between, place_of, updated
+from tunery_server.store.studies import IS_OWN
 from tunery_server.store.tables import installation, managers, runs, specs, studies
 
-_OWN = studies.c.original_scope == ""
 _HAS_RUNS = sa.exists().where(runs.c.study_id == studies.c.id)
 
 
@@ -62,7 +62,7 @@ def promote(tx: Transaction) -> int:
     if (found := find(tx)) is None or not found.original_scope:
         raise FailedPreconditionError("this database is no copy of another, so there is nothing to promote")
     # Its own jobs would be out of sight under the original's scope. The lock keeps a manager from adding one.
-    own = tx.execute(sa.select(studies.c.name, studies.c.jobs, studies.c.driver).where(_OWN).with_for_update()).all()
+    own = tx.execute(sa.select(studies.c.name, studies.c.jobs, studies.c.driver).where(IS_OWN).with_for_update()).all()
     if busy := next((study for study in own if study.jobs or study.driver), None):
         what = f"study `{busy.name}`" if busy.name else "a deleted study"
         raise FailedPreconditionError(f"{what} is running in this copy; let it end or stop it, and promote again")
@@ -76,13 +76,13 @@ def promote(tx: Transaction) -> int:
 
 
 def read_only_studies(tx: Transaction) -> int:
-    return tx.execute(sa.select(sa.func.count(studies.c.name)).where(~_OWN)).scalar_one()
+    return tx.execute(sa.select(sa.func.count(studies.c.name)).where(~IS_OWN)).scalar_one()
 
 
 def _become_copy(tx: Transaction, original: Installation) -> None:
     last_renewals = {row.id: row.renew_time for row in tx.execute(sa.select(managers))}
     latest_spec = sa.and_(specs.c.study_id == studies.c.id, specs.c.revision == studies.c.revision)
-    own = sa.select(studies, specs.c.spec, _HAS_RUNS.label("has_runs")).join(specs, latest_spec).where(_OWN)
+    own = sa.select(studies, specs.c.spec, _HAS_RUNS.label("has_runs")).join(specs, latest_spec).where(IS_OWN)
     has_managed = False
     for study in tx.execute(own).all():
         values: dict[str, object] = {"driver": None, "fence": study.fence + 1} if study.driver else {}

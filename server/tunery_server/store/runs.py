@@ -9,12 +9,11 @@ from tunery_server.store.engine.database import Transaction, lock
 from tunery_server.store.engine.prepared import Prepared
 from tunery_server.store.records import OpenRun, RunRecord, RunState
 from tunery_server.store.rows import Rows
+from tunery_server.store.studies import IS_OWN
 from tunery_server.store.tables import runs, studies, trials
 
 _ROWS = Rows(runs, RunRecord)
 _IS_OPEN = runs.c.open == sa.true()
-_IS_OWN = studies.c.original_scope == ""
-"""In a copy of a database, the open runs of a read-only study are the original's."""
 _OF_TRIAL = (runs.c.study_id == sa.bindparam("study"), runs.c.trial == sa.bindparam("of_trial"))
 _ONE = Prepared(sa.select(runs).where(*_OF_TRIAL, runs.c.number == sa.bindparam("run")))
 _OPEN = (
@@ -26,14 +25,14 @@ _OPEN = (
     )
     .join(trials, sa.and_(trials.c.study_id == runs.c.study_id, trials.c.number == runs.c.trial))
     .join(studies, studies.c.id == runs.c.study_id)
-    .where(_IS_OPEN, _IS_OWN)
+    .where(_IS_OPEN, IS_OWN)
 )
 _ON_WORKER = _OPEN.where(runs.c.worker == sa.bindparam("name"))
 _UNSTARTED = _OPEN.where(runs.c.start_time.is_(None), runs.c.state != RunState.ENDED)
 _CLAIMS = (
     sa.select(runs.c.machine, runs.c.gpus)
     .join(studies, studies.c.id == runs.c.study_id)
-    .where(_IS_OPEN, _IS_OWN, runs.c.has_slot)
+    .where(_IS_OPEN, IS_OWN, runs.c.has_slot)
     .where(runs.c.worker == sa.bindparam("name"), runs.c.host == sa.bindparam("on"))
 )
 # The sum keeps the planner on the index of open runs, which are few, and off the study's, which may be many.

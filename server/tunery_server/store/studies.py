@@ -20,10 +20,11 @@ _FIND = {
     for kind, column in ((str, studies.c.name), (int, studies.c.id))
     for locked in (False, True)
 }
-_IS_OWN = studies.c.original_scope == ""
+IS_OWN = studies.c.original_scope == ""
+"""False for a study that is read-only in a copy of a database. Its open runs are the original's."""
 _IN_NEED = (
     sa.select(studies)
-    .where(studies.c.needs_driver == sa.true(), sa.or_(_IS_OWN, studies.c.name.is_(None)))
+    .where(studies.c.needs_driver == sa.true(), sa.or_(IS_OWN, studies.c.name.is_(None)))
     .order_by(studies.c.jobs, studies.c.update_time, studies.c.id)
 )
 _SET_APPLIED = Upsert(applied_specs, "spec")
@@ -72,7 +73,7 @@ def driven_by(tx: Transaction, manager: str) -> list[int]:
 
 
 def due(tx: Transaction, now: float) -> list[int]:
-    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.due_time <= now, _IS_OWN)))
+    return list(tx.scalars(sa.select(studies.c.id).where(studies.c.due_time <= now, IS_OWN)))
 
 
 def spec(tx: Transaction, study_id: int, revision: int) -> bytes | None:

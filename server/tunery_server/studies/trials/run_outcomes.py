@@ -12,7 +12,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import lost_runs
+from tunery_server.studies import lifecycle, lost_runs
 from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
@@ -82,7 +82,7 @@ def _conclude_unfinished(
         transaction.end_trial(trial, TrialState.STOPPED, "; ".join(filter(None, (message, folds))))
         return
     if run.cancel == Cancel.INTERRUPT:
-        transaction.queue_again(trial, "interrupted; waiting to run again")
+        transaction.queue_again(trial, lifecycle.INTERRUPTED)
         return
     if run.cancel == Cancel.MOVE:
         transaction.queue_again(trial, f"waiting for another worker, after {trial.message.removeprefix('leaving ')}")
