@@ -17,15 +17,18 @@ from pathlib import Path
 
 from tunery.errors import TuneryError
 from tunery.home import home
+from tunery.startup import importing
 from tunery.transport.addresses import Address
 from tunery.transport.grpc_log import quieten_grpc
-from tunery_server.config import load_config
-from tunery_server.manager import Manager
 
 PORT_FILE = "embedded-port"
 
 
 def main() -> None:
+    with importing():
+        from tunery_server.config import load_config
+        from tunery_server.manager import Manager
+
     atexit.register(gc.freeze)  # The parent waits for its end, and Python's last collection is slow.
     parent, config_file = int(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None
     quieten_grpc()

@@ -122,4 +122,4 @@ def test_text_cannot_forge_a_line():
 
 
 def test_a_manager_loads_prometheus_only_for_http():
-    python("import sys, tunery_cli.main, tunery_server.embedded; assert 'prometheus_client' not in sys.modules")
+    python("import sys, tunery_cli.main, tunery_server.manager; assert 'prometheus_client' not in sys.modules")

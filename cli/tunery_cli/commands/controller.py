@@ -5,6 +5,7 @@ import logging
 import click
 
 from tunery.errors import InvalidArgumentError
+from tunery.startup import importing
 from tunery.transport.addresses import parse_addresses
 from tunery_cli.options import served_address_option
 from tunery_cli.output.terminal import say
@@ -23,7 +24,8 @@ def controller(
     """Run a cluster's StudyJobs on a manager."""
     stopping = set_up_service()
     try:
-        import tunery_controller
+        with importing():
+            import tunery_controller
     except ModuleNotFoundError as error:
         raise InvalidArgumentError(
             f"the controller needs the module `{error.name}`; install it with: pip install 'tunery[kubernetes]'"

@@ -15,6 +15,7 @@ import click
 
 from tunery.errors import InvalidArgumentError, UnavailableError
 from tunery.home import TOKEN_FILE, home
+from tunery.startup import importing
 from tunery.studyfile.durations import parse_duration
 from tunery.transport.addresses import DEFAULT_PORT, Address, reachable_url
 from tunery_cli.options import config_option, db_option
@@ -93,9 +94,10 @@ def serve(
     stopping = set_up_service()
     threading.Thread(target=_end_in_time, args=(stopping,), name="stop", daemon=True).start()
     start_logging = set_up(log_format, log_level)
-    from tunery_server.api.tls import ServerTls
-    from tunery_server.config import load_config
-    from tunery_server.manager import Manager
+    with importing():
+        from tunery_server.api.tls import ServerTls
+        from tunery_server.config import load_config
+        from tunery_server.manager import Manager
 
     start = partial(
         Manager,
