@@ -56,7 +56,8 @@ class Storm:
         """It keeps one study running for each of `workers`."""
         self._server, self._folder, self._without, self._workers = server, folder, without, workers
         self._rng, self._size = random.Random(seed), managers
-        self._drops, self._programs = Drops(), Programs(folder)
+        # Short programs seldom overlap enough to need more slots than there are.
+        self._drops, self._programs = Drops(), Programs(folder, seconds=4 if without == "slots" else 0.4)
         self._frozen = {}
         """For each frozen manager, what says that it is time to wake it."""
         self._lasting = {}

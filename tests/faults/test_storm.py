@@ -11,7 +11,7 @@ from tests.faults.storm import WEIGHTS, Storm, plan
 
 
 @pytest.mark.timeout(420)
-def test_every_promise_holds_under_faults_but_not_without_request_ids_or_fencing(tmp_path_factory):
+def test_every_promise_holds_under_faults_but_not_without_its_defence(tmp_path_factory):
     if not os.environ.get("TUNERY_TEST_POSTGRES"):
         rig.missing("no PostgreSQL: this test starts its own, where TUNERY_TEST_POSTGRES shows that it is installed")
     with contextlib.closing(Postgres()) as server:
@@ -25,3 +25,5 @@ def test_every_promise_holds_under_faults_but_not_without_request_ids_or_fencing
         assert "no acknowledged write or output is lost or doubled" in breaches
         breaches = run(["freeze before a submit"] * 20, without="fencing", managers=2, workers=["local"] * 2).breaches
         assert "only a study's driver writes its runs" in breaches
+        breaches = run(["drop a reply"] * 5, without="slots", managers=1, workers=["local"] * 3).breaches
+        assert "no budget is exceeded" in breaches

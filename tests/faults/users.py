@@ -28,7 +28,7 @@ case $TUNERY_JOB_MARK in
 esac
 echo "start $job $TUNERY_STUDY $TUNERY_TRIAL $$" >> "$1"
 echo loss=0
-sleep 0.4
+sleep $2
 if ! echo $$ > "$TUNERY_OUTPUT_DIR/model"; then
     echo "crash $job $TUNERY_STUDY $TUNERY_TRIAL $$" >> "$1"
     echo "No space left on device"
@@ -55,11 +55,11 @@ class Entry:
 class Programs:
     """The trial program's ledger. Appends to one file are in the order in which they happened."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, seconds):
         self._ledger = folder / "programs.ledger"
         self._ledger.touch()
         self.directory = str(write_files(folder / "code", {"trial.sh": PROGRAM}))
-        self.command = ["sh", "trial.sh", str(self._ledger)]
+        self.command = ["sh", "trial.sh", str(self._ledger), str(seconds)]
 
     def entries(self):
         rows = map(str.split, self._ledger.read_text().rpartition("\n")[0].splitlines())
