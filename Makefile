@@ -12,7 +12,7 @@ demo: $(VENV)/.has-examples
 	PATH="$(BIN):$$PATH" "$(BIN)/tunery" run examples/digits/study.yaml
 
 test: $(VENV)/.has-dev
-	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -n 6 --dist worksteal $(ARGS)
+	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -n 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check .

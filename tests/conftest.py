@@ -67,41 +67,54 @@ def far_kind(home, monkeypatch):
     monkeypatch.syspath_prepend(info.parent)
 
 
-@pytest.fixture(scope="session")
-def _own_postgres():
-    """A database for this process."""
+@contextlib.contextmanager
+def _new_postgres():
     if not (server := os.environ.get("TUNERY_TEST_POSTGRES")):
         rig.missing("no PostgreSQL: set TUNERY_TEST_POSTGRES to the URL that `scripts/postgres start FOLDER` prints")
     url, name = sa.make_url(server), f"tunery_test_{uuid.uuid4().hex}"
     with _administer(url) as admin:
         admin.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield url.set(database=name)
+        yield url.set(database=name).render_as_string(hide_password=False)
         admin.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def _administer(url):
-    url = url.set(drivername="postgresql+psycopg")
+    url = sa.make_url(url).set(drivername="postgresql+psycopg")
     return sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect()
+
+
+def _emptied(url, statements):
+    """Emptying a database costs far less than making one."""
+    with _administer(url) as admin:
+        others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
+        admin.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+        admin.exec_driver_sql("; ".join(statements))
+    return url
+
+
+@pytest.fixture(scope="session")
+def _own_postgres():
+    """A database for this process."""
+    with _new_postgres() as url:
+        yield url
 
 
 @pytest.fixture
 def postgres(_own_postgres):
-    """The URL of an empty database. Emptying one costs far less than making one."""
-    with _administer(_own_postgres) as admin:
-        others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
-        admin.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
-        admin.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    return _own_postgres.render_as_string(hide_password=False)
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, home):
-    return request.getfixturevalue("postgres") if request.param == "postgresql" else f"sqlite:///{home}/tunery.db"
+    """The URL of a database with no tables."""
+    return _emptied(_own_postgres, ["DROP SCHEMA public CASCADE", "CREATE SCHEMA public"])
 
 
 @pytest.fixture(scope="session")
-def _migrated(tmp_path_factory):
-    """A SQLite file with empty tables, since the migrations cost more than most tests do."""
+def _migrated_postgres():
+    with _new_postgres() as url:
+        with contextlib.closing(Database(url)) as database:
+            schema.prepare(database)
+        yield url
+
+
+@pytest.fixture(scope="session")
+def _migrated_sqlite(tmp_path_factory):
     with contextlib.closing(Database(str(tmp_path_factory.mktemp("migrated") / "tunery.db"))) as database:
         schema.prepare(database)
         with database.write() as tx:
@@ -110,13 +123,30 @@ def _migrated(tmp_path_factory):
 
 
 @pytest.fixture
-def start_manager(home, database, _migrated):
+def migrated_home(home, _migrated_sqlite):
+    """For a test in which a new database plays no part. The migrations cost more than most tests do."""
+    shutil.copy(_migrated_sqlite, home)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, home):
+    """It has no tables, except that `start_manager` finds empty ones."""
+    if request.param == "sqlite":
+        return f"sqlite:///{home}/tunery.db"
+    if "start_manager" not in request.fixturenames:
+        return request.getfixturevalue("postgres")
+    deletions = [f"DELETE FROM {table.name}" for table in reversed(tables.metadata.sorted_tables)]
+    return _emptied(request.getfixturevalue("_migrated_postgres"), deletions)
+
+
+@pytest.fixture
+def start_manager(home, database, _migrated_sqlite):
     """Starts managers in this process, on the one database, behind real gRPC."""
     with contextlib.ExitStack() as managers:
 
         def start(config=None, port=0, address=None, **options):
             if database == f"sqlite:///{home}/tunery.db" and not (home / "tunery.db").exists():
-                shutil.copy(_migrated, home)
+                shutil.copy(_migrated_sqlite, home)
             config = {"workers": {"local": {"poll_interval": 0.02}}, **(config or {})}
             listen = [address or Address("127.0.0.1", port)]
             manager = Manager(home=home, config=parse_config(config), listen=listen, database=database, **options)

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 from tests.rig import TUNERY, cli, cli_json, gated, managed, python, spec, starts, until, write_study
 from tunery_cli.main import tunery
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 
 @pytest.fixture
 def client(client, monkeypatch):

@@ -10,6 +10,8 @@ from tests.rig import is_gone, managed, python, spec, until
 from tunery.transport.addresses import Address
 from tunery.transport.endpoints import ManagerEndpoint
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 
 @pytest.fixture
 def database(home):

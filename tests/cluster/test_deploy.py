@@ -145,7 +145,7 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     def pod(name, volume, **container):
         probe = {
             "exec": {"command": services[name]["healthcheck"]["test"][1:]},
-            "periodSeconds": 4,
+            "periodSeconds": 10,
             "timeoutSeconds": 20,
         }
         mounts = [{"name": "data", "mountPath": services[name]["volumes"][0]["target"]}]
@@ -166,11 +166,12 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
     cluster.kubectl("-n", cluster.namespace, "wait", "--for=condition=Ready", "pod/manager", "--timeout=120s")
 
     script = f"""
-    cp -r {ROOT}/examples/digits /tmp/code; cd /tmp/code; sed -i 's/max_trials: [0-9]*/max_trials: 2/' study.yaml
+    cp -r {ROOT}/examples/digits /tmp/code; cd /tmp/code
+    sed -i 's/max_trials: [0-9]*/max_trials: 2/; s/train.py,/& --epochs=1,/; s/name: auto/name: random/' study.yaml
     until tunery health --address manager:6789; do sleep 1; done; tunery run study.yaml --address manager:6789
     """
     spec = as_tunery({"containers": [{"name": "client", "command": ["sh", "-ec", script]}]}, cluster.image, venv)
     start("client", spec, {"TUNERY_TOKEN": manager["environment"]["TUNERY_TOKEN"]}, 1000)
-    until(lambda: cluster.get("pods", "client")["status"]["phase"] in ("Succeeded", "Failed"))
-    assert "trials: 2 succeeded" in cluster.kubectl("-n", cluster.namespace, "logs", "client")
+    until(lambda: cluster.get("pods", "client")["status"]["phase"] != "Pending")
+    assert "trials: 2 succeeded" in cluster.kubectl("-n", cluster.namespace, "logs", "--follow", "client")
     assert len(list(tmp_path.glob("var/lib/tunery/directories/*/*/train.py"))) == 1

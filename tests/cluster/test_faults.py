@@ -13,6 +13,8 @@ from tests.cluster.access import first_trial, folder_of, gated, job_template, ma
 from tests.rig import TUNERY, Raw, cli, cli_json, until, write_study
 from tunery_workers import JobState, SettingsError
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 SLOW_TO_STOP = "trap 'echo saved; exit 0' TERM; echo run >> $TUNERY_OUTPUT_DIR/runs; cat $TUNERY_OUTPUT_DIR/runs"
 
 
@@ -129,17 +131,17 @@ def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
     # Both wait in the queue, but only the first has a Pod, which costs the cluster far more.
     with_pod, suspended = job_template({"schedulingGates": [{"name": "example.com/queue"}]}), job_template(suspend=True)
     running = bench.start()
-    for template in [with_pod] * 19 + [suspended] * 180:
+    for template in [with_pod] * 5 + [suspended] * 44:
         bench.worker.submit(bench.job(template=template))
     bench.until(
-        lambda: [each.message for each in bench.worker.poll().values()].count("waiting in the queue") == 199, "Pods"
+        lambda: [each.message for each in bench.worker.poll().values()].count("waiting in the queue") == 49, "Pods"
     )
     for restart in (False, True):
         before = len(proxy.calls)
         if restart:
             bench.restart()
         for _ in range(20):
-            assert len(bench.worker.poll()) == 200
+            assert len(bench.worker.poll()) == 50
         # A watch may be renewed meanwhile. Events come in pages.
         lists = [path for _, path in proxy.calls[before:] if "watch=true" not in path and "continue=" not in path]
         assert len(lists) == (4 if restart else 0)

@@ -28,7 +28,9 @@ class Jobs:
 
     def replica(self, container, script, **fields):
         containers = [{"name": container, "image": self.cluster.image, "command": ["sh", "-c", script]}]
-        return {"replicas": 1, "template": {"spec": {"containers": containers}}, **fields}
+        # A SIGTERM that comes before the script's trap is set is ignored.
+        pod = {"containers": containers, "terminationGracePeriodSeconds": 2}
+        return {"replicas": 1, "template": {"spec": pod}, **fields}
 
     def status(self, name):
         return self.cluster.call("GET", self.cluster.path(self.made[name], name)).get("status", {})

@@ -11,6 +11,8 @@ from tests import rig
 from tests.cluster.access import Cluster, gated
 from tests.rig import ROOT, TUNERY, until
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 RULES = {
     each["metadata"]["name"]: each.get("rules")
     for each in YAML(typ="safe").load_all(ROOT / "deploy/rbac.yaml")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.rig import ROOT, cli, cli_json, on_sqlite
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 CASES = ROOT / "tests" / "cases"
 CURVES = {
     "bar-frames-as-points": [(1, 0.4)],

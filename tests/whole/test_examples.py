@@ -98,14 +98,16 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
     assert "tunery" not in run("grep", "import", "digits/train.py")
     study = tmp_path / "digits/study.yaml"
     # tests/cluster runs it far enough to tune.
-    study.write_text(re.sub(r"max_trials: \d+", "max_trials: 1", study.read_text()))
-    run(sys.executable, "-m", "venv", "venv")
+    text = re.sub(r"max_trials: \d+", "max_trials: 1", study.read_text())
+    study.write_text(text.replace("train.py,", "train.py, --epochs=1,"))
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    pip = [sys.executable, "-m", "pip", "--python", "venv"]
     lend_dependencies(tmp_path / "venv", "examples")
     env = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
 
-    run("pip", "install", f"{next(tmp_path.glob('dist/*.whl'))}[examples]", env=env)
-    assert "trials: 1 succeeded" in run("tunery", "run", "digits/study.yaml", env=env)
+    run(*pip, "install", "--no-compile", f"{next(tmp_path.glob('dist/*.whl'))}[examples]")
+    assert "trials: 1 succeeded" in run("venv/bin/tunery", "run", "digits/study.yaml", env=env)
 
-    run("pip", "uninstall", "-y", "tunery", env=env)
-    run("pip", "install", f"git+{source.as_uri()}", env=env)
-    assert "trials: 1 succeeded" in run("tunery", "run", study, "--name", "from-git", env=env)
+    run(*pip, "uninstall", "-y", "tunery")
+    run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
+    assert "trials: 1 succeeded" in run("venv/bin/tunery", "run", study, "--name", "from-git", env=env)

@@ -23,6 +23,8 @@ from tunery.transport.addresses import Address
 from tunery_server.config import parse_config
 from tunery_server.manager import Manager
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 
 @on_sqlite
 @pytest.mark.parametrize("has_boot_id", [True, False], ids=["Linux", "macOS"])

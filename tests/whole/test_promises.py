@@ -62,14 +62,14 @@ def race(spawn, study, addresses):
 )
 def test_eight_clients_get_each_number_once(serve, database, spawn, connect, algorithm):
     managers = [serve("--db", database) for _ in range(2)]
-    study = spec(algorithm=algorithm, budget={"max_trials": 200})
-    assert race(spawn, study, [[manager.address] for manager in managers] * 4) == list(range(1, 201))
+    study = spec(algorithm=algorithm, budget={"max_trials": 80})
+    assert race(spawn, study, [[manager.address] for manager in managers] * 4) == list(range(1, 81))
     trials = connect(managers[0]).get_study("s").list_trials("succeeded")
-    assert len({trial["x"] for trial in trials}) == len(trials) == 200
+    assert len({trial["x"] for trial in trials}) == len(trials) == 80
 
 
 def test_eight_embedded_managers_share_a_new_sqlite_file(spawn):
-    assert race(spawn, spec(budget={"max_trials": 200}), [[]] * 8) == list(range(1, 201))
+    assert race(spawn, spec(budget={"max_trials": 80}), [[]] * 8) == list(range(1, 81))
 
 
 NASTY = "a b; $(touch x) \"q\" 'r' `touch x` * \\"

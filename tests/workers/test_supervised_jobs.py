@@ -225,10 +225,13 @@ def test_a_log_in_one_long_file_is_read_whole(site):
 
 
 def test_a_wait_for_the_manager_to_read_is_not_timed(site):
-    site.bench.worker.submit(job := site.bench.job(f"head -c {12 * MIB} /dev/zero", timeout=8))
+    """Copying up to the bound is timed, and a busy machine's sh takes a second for each MiB."""
+    size = job_log.FEWEST_SEGMENTS * MIB + job_log.MOST_PENDING + MIB
+    site.bench.worker.submit(job := site.bench.job(f"head -c {size} /dev/zero", timeout=25))
     rig.until(lambda: site.segments(job) == job_log.FEWEST_SEGMENTS)
-    time.sleep(8.5)
-    assert len(site.read_on(job, "", lambda _: False)[0]) == 12 * MIB
+    time.sleep(26)
+    assert site.bench.status(job).state is JobState.RUNNING
+    assert len(site.read_on(job, "", lambda _: False)[0]) == size
     assert site.bench.wait(job).state is JobState.SUCCEEDED
 
 
@@ -240,20 +243,20 @@ def test_endless_output_times_out_while_a_manager_reads_it(site):
 
 
 def test_time_spent_waiting_for_room_is_not_timed(site):
-    job = site.bench.start(f"{site.gate}; head -c 3000000 /dev/zero", timeout=4)
+    job = site.bench.start(f"{site.gate}; head -c 500000 /dev/zero", timeout=8)
     with site.disk.full():
         rig.open_gate(site.scratch)
         site.until_waiting(job)
-        time.sleep(4.5)
+        time.sleep(8.5)
     assert site.bench.wait(job).state is JobState.SUCCEEDED
 
 
 def test_time_for_which_the_host_was_frozen_is_not_timed(site):
-    job = site.bench.start(f"echo $$ > {site.scratch}/pid-1; {site.gate}", timeout=4)
+    job = site.bench.start(f"echo $$ > {site.scratch}/pid-1; {site.gate}", timeout=8)
     pids = site.supervisor(job).pid, rig.pid_of(site.scratch, 1)
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
-    time.sleep(4.5)
+    time.sleep(8.5)
     for pid in pids:
         os.kill(pid, signal.SIGCONT)
     time.sleep(0.3)
@@ -262,10 +265,10 @@ def test_time_for_which_the_host_was_frozen_is_not_timed(site):
 
 
 def test_a_program_that_finished_while_its_supervisor_was_frozen_has_not_timed_out(site):
-    job = site.bench.start(f"{site.gate}; exit 3", timeout=3)
+    job = site.bench.start(f"{site.gate}; exit 3", timeout=6)
     (supervisor := site.supervisor(job)).suspend()
     rig.open_gate(site.scratch)
-    time.sleep(3.5)
+    time.sleep(6.5)
     supervisor.resume()
     assert site.bench.wait(job).exit_code == 3
 

@@ -9,6 +9,8 @@ import pytest
 from tests.rig import TUNERY, cli, gated, is_gone, managed, open_gate, pid_of, starts, until, write_study
 from tunery_cli.jobs import STOP_PATIENCE
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 GOOD = """\
 name: s
 objective: {metric: loss, goal: minimize}

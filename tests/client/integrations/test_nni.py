@@ -18,6 +18,8 @@ from tunery_server.config import parse_config
 from tunery_server.execution.jobs import nni_shim
 from tunery_server.studies.spec.definition import Definition
 
+pytestmark = pytest.mark.usefixtures("migrated_home")
+
 SAMPLES = Path(os.environ.get("TUNERY_TEST_SAMPLES") or rig.ROOT.parent / "shared" / "samples") / "nni"
 BASE = {
     "searchSpace": {"x": {"_type": "uniform", "_value": [0, 1]}},

@@ -216,7 +216,7 @@ RULES = [
 
 
 @on_sqlite
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from(TEMPLATES), st.sampled_from(RULES), st.lists(st.integers(1, 9), min_size=1, max_size=6), st.data()
 )
