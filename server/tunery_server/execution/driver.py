@@ -22,7 +22,7 @@ from tunery_server.execution.threads import PeriodicThread, in_thread
 from tunery_server.search import AlgorithmError
 from tunery_server.store import runs, studies, trials
 from tunery_server.store.engine.lock_breaker import LockBreaker
-from tunery_server.store.engine.outages import DiskFullError
+from tunery_server.store.engine.outages import DatabaseFullError
 from tunery_server.store.records import StudyRecord, TrialRecord
 from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.transaction import one_line
@@ -60,8 +60,9 @@ class Driver:
         self._pool = pool
         self._settings = settings
         self._drives_all = drives_all
-        self._ownership = Ownership(repository, settings.lease, pool.home, pool.installation.scope)
-        self._ownership.is_driver = drives_all
+        self._ownership = Ownership(
+            repository, settings.lease, pool.home, pool.installation.scope, is_driver=drives_all
+        )
         self._expiry = Expiry(repository, pool.installation.place)
         self._silence = min(MAX_SILENCE, max(settings.lease / 2, 0.5))
         self._lock_breaker = LockBreaker(repository.database, self._silence)
@@ -197,12 +198,12 @@ class Driver:
         stored_fences = {study.id: study.fence for study in found}
         for study_id, fence in list(self._ownership.fences.items()):
             if stored_fences.get(study_id) != fence:
-                with suppress(DiskFullError):
+                with suppress(DatabaseFullError):
                     self._release(study_id)
         situations = [(study, _situation(study, self._requested.get(study.id))) for study in found]
         first_for_gpus = {member.gpu_queue.first for member in self._pool.members.values()}
         for study in self._fair_queue.due(situations, first_for_gpus):
-            with suppress(NotFoundError, DiskFullError):
+            with suppress(NotFoundError, DatabaseFullError):
                 self._consider(study)
         return min(max(TICK, REST_AFTER_TICK * (time.thread_time() - started)), LONGEST_TICK)
 

@@ -23,14 +23,14 @@ GRACE_AFTER_OUTAGE = 3.0
 
 
 class Ownership:
-    def __init__(self, repository: Repository, lease: float, home: Path, scope: str) -> None:
+    def __init__(self, repository: Repository, lease: float, home: Path, scope: str, *, is_driver: bool) -> None:
         self._repository = repository
         self._lease = lease
         self._host = host.name(home)
         self._pid_space = host.pid_space()
         self._scope = scope
         self._grace_end = self._renew_time = 0.0
-        self.is_driver = False
+        self.is_driver = is_driver
         """False while it has only been asked to read, and so may cancel no job."""
         self.id = f"{self._host}:{os.getpid()}:{secrets.token_hex(4)}"
         self.fences: dict[int, int] = {}

@@ -22,7 +22,7 @@ from tunery_server.execution.runs.submitter import Submitter
 from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction, track
 from tunery_server.execution.scheduling import start_trials
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.engine.outages import DiskFullError
+from tunery_server.store.engine.outages import DatabaseFullError
 from tunery_server.store.records import OpenRun
 from tunery_server.studies import event_log, run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
@@ -80,7 +80,7 @@ class Reconciler:
                 tracked.missing_since = None
         rest = REST_AFTER_POLL * (time.thread_time() - started)
         for run in own.values():
-            with self._member.health.busy(), suppress(DeposedError, NotFoundError, DiskFullError):
+            with self._member.health.busy(), suppress(DeposedError, NotFoundError, DatabaseFullError):
                 self._reconcile_or_back_off(run, fences[run.study_id], is_fresh)
         if is_fresh and self._ownership.is_driver:
             self._orphans.sweep(open_runs)
@@ -107,7 +107,7 @@ class Reconciler:
         try:
             self._reconcile(run, tracked, fence, is_fresh)
             tracked.backoff.reset()
-        except DiskFullError:
+        except DatabaseFullError:
             # Its log waits for room. Other runs may be those that are being stopped to make some.
             tracked.has_more_log = False
         except (DeposedError, NotFoundError, UnavailableError):

@@ -47,7 +47,7 @@ class OutageError(UnavailableError):
     fault = Fault.UNAVAILABLE
 
 
-class DiskFullError(OutageError):
+class DatabaseFullError(OutageError):
     """Other writes may still pass, such as those that stop and delete studies."""
 
     fault = Fault.FULL
@@ -120,7 +120,7 @@ class Outages:
 
     def explain(self, error: BaseException) -> OutageError:
         fault, problem = self._diagnose(getattr(error, "orig", error))
-        outage = (DiskFullError if fault is Fault.FULL else OutageError)(f"the database {self._name} {problem}")
+        outage = (DatabaseFullError if fault is Fault.FULL else OutageError)(f"the database {self._name} {problem}")
         outage.fault, kind = fault, "full" if fault is Fault.FULL else "unavailable"
         with self._lock:
             self.counts[kind] += 1
