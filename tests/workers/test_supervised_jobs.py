@@ -243,11 +243,11 @@ def test_endless_output_times_out_while_a_manager_reads_it(site):
 
 
 def test_time_spent_waiting_for_room_is_not_timed(site):
-    job = site.bench.start(f"{site.gate}; head -c 500000 /dev/zero", timeout=8)
+    job = site.bench.start(f"{site.gate}; head -c {job_log.MOST_PENDING + MIB} /dev/zero", timeout=15)
     with site.disk.full():
         rig.open_gate(site.scratch)
         site.until_waiting(job)
-        time.sleep(8.5)
+        time.sleep(15.5)
     assert site.bench.wait(job).state is JobState.SUCCEEDED
 
 
