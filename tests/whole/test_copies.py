@@ -35,7 +35,10 @@ from tests.workers.ssh.sshd import Sshd
 from tunery import FailedPreconditionError, NotFoundError
 from tunery.transport.addresses import Address
 from tunery_server.config import parse_config
+from tunery_server.execution.ownership import Ownership
 from tunery_server.manager import Manager
+from tunery_server.store import installation
+from tunery_server.store.engine.database import Database
 from tunery_server.tokens import RunGrant
 
 # Like most training scripts, it resumes from the checkpoint that it finds.
@@ -164,6 +167,27 @@ def test_a_copy_leaves_the_jobs_of_the_originals_agent_alone(start_manager, conn
     open_gate(tmp_path)
     assert own.wait().state == "succeeded"
     assert list(home.glob("agents/*/jobs/agent/agents/s-*")), "its log is kept for the original"
+
+
+def test_a_manager_whose_database_becomes_a_copy_cancels_no_job(
+    start_manager, connect, database, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Ownership, "reap", lambda _: None)  # Or it might notice before the sweep would.
+    with start_manager() as manager:
+        client = connect(manager)
+        client.create_study(managed(gated(tmp_path)))
+        program = pid_of(tmp_path, 1)
+        with manager.database.write() as tx:
+            installation.settle(manager.database, tx, is_backup=True)
+        until(lambda: manager.database.fault)
+        assert "start this manager again" in cli("health", "--address", manager.address, code=1).stderr
+        assert "tunery promote" in client.get_study("s").status().message
+        assert not is_gone(program)
+    with closing(Database(database)) as copy, copy.write() as tx:
+        installation.promote(tx)
+    study = connect(start_manager()).get_study("s")
+    open_gate(tmp_path)
+    assert (study.wait().state, study.get_trial(1).run_number, starts(tmp_path)) == ("succeeded", 1, [1])
 
 
 @on_sqlite

@@ -179,10 +179,10 @@ class Driver:
         return self._silence / 4
 
     def _expire(self) -> float:
+        self._expiry.notice_failover()
         self._ownership.reap()
         self._expiry.catch_up()
         self._expiry.prune()
-        self._expiry.notice_failover()
         return EXPIRY_INTERVAL
 
     def _reschedule(self) -> float:

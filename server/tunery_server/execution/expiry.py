@@ -29,7 +29,7 @@ class Expiry:
                 pass
 
     def notice_failover(self) -> None:
-        """A PostgreSQL that has started anew may be a standby, which lacks the last commits."""
+        """A PostgreSQL that has started anew may be a standby, which lacks the last commits, or a copy."""
         if self._server_start:
             with self._repository.database.read() as tx:
                 started = postgresql_fact(tx, "started")

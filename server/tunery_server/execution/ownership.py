@@ -9,7 +9,7 @@ import psutil
 
 from tunery import host
 from tunery.clock import AWAKE
-from tunery.errors import FailedPreconditionError, NotFoundError, UnavailableError
+from tunery.errors import NotFoundError, UnavailableError
 from tunery_server.store import installation, managers, studies
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
@@ -41,8 +41,7 @@ class Ownership:
             study = transaction.study
             if study.driver not in (None, self.id):
                 return False
-            if (stored := installation.find(transaction.sql)) and stored.scope != self._scope:
-                raise FailedPreconditionError("the database has been promoted or replaced; start this manager again")
+            self.check_scope(transaction.sql)
             # In the same transaction, so that a study's driver always has a lease that can run out.
             self._put_lease(transaction.sql, transaction.now)
             study.driver = self.id
@@ -51,6 +50,11 @@ class Ownership:
             self._renew_time = transaction.now
         self.fences[study_id], self.is_driver = study.fence, True
         return True
+
+    def check_scope(self, tx: Transaction) -> None:
+        """Under another scope, the stored runs no longer say which of the workers' jobs are wanted."""
+        if (stored := installation.find(tx)) and stored.scope != self._scope:
+            raise self._repository.database.note_replaced()
 
     def release(self, study_id: int) -> None:
         with (
@@ -84,6 +88,7 @@ class Ownership:
         """Frees the studies of managers that have died or fallen silent."""
         try:
             with self._repository.database.read() as tx:
+                self.check_scope(tx)
                 others = [manager for manager in managers.every(tx) if manager.id != self.id]
                 now = database.now(tx) if others and AWAKE.now() >= self._grace_end else 0
                 gone = [(m, studies.driven_by(tx, m.id)) for m in others if m.expire_time < now or self._is_dead(m)]

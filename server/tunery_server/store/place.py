@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tunery import host
+from tunery.transport.addresses import Address
 from tunery_server.store.engine.database import Database, Transaction
 
 Place = Mapping[str, Any]
@@ -22,7 +23,6 @@ _ON_POSTGRESQL = {
     "timeline": "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)",
     "started": "SELECT date_part('epoch', pg_postmaster_start_time())",
 }
-_IS_LOCAL = "SELECT coalesce(inet_server_addr() <<= '127.0.0.0/8' OR inet_server_addr() = '::1', true)"
 
 
 class Move(enum.Enum):
@@ -38,11 +38,16 @@ def place_of(database: Database, tx: Transaction) -> Place:
     if database.file:
         path = database.file.resolve()
         return {"machine": host.machine_id(), "path": str(path), "inode": path.stat().st_ino}
-    url = database.engine.url
-    address = f"{url.query.get('host', url.host)}:{url.query.get('port', url.port)}"
-    if tx.exec_driver_sql(_IS_LOCAL).scalar():
-        address += f" on {host.machine_id()}"
-    return {fact: value for fact in _ON_POSTGRESQL if (value := postgresql_fact(tx, fact))} | {"addresses": [address]}
+    facts = {fact: value for fact in _ON_POSTGRESQL if (value := postgresql_fact(tx, fact))}
+    return facts | {"addresses": [address_of(database.engine)]}
+
+
+def address_of(engine: sa.Engine) -> str:
+    """The same whichever of its hosts answers. One that leads elsewhere from another machine names this machine."""
+    _, settings = engine.dialect.create_connect_args(engine.url)
+    hosts, ports = (settings.get(name) or os.environ.get(f"PG{name.upper()}", "") for name in ("host", "port"))
+    is_local = all(each[:1] in ("", "/", "@") or Address(each, 0).is_loopback for each in hosts.split(","))
+    return f"{hosts}:{ports}" + (f" on {host.machine_id()}" if is_local else "")
 
 
 def postgresql_fact(tx: Transaction, fact: str) -> str:
@@ -65,7 +70,7 @@ def move_between(before: Place, now: Place) -> Move:
     changed = {fact for fact in before.keys() & now.keys() if before[fact] != now[fact]}
     if "path" in now:
         # One fact changes when a file is renamed, or is opened from another host of a network disk.
-        is_moved = changed == {"path", "inode"} and not os.path.lexists(before["path"])
+        is_moved = changed == {"path", "inode"} and _is_gone(before["path"])
         is_copy = len(changed) > 1 and not is_moved
     else:
         # A new address alone is another way to the same server, and a new start alone is a restart.
@@ -74,6 +79,15 @@ def move_between(before: Place, now: Place) -> Move:
     if is_copy:
         return Move.COPIED
     return Move.REPLACED if changed & {"inode", "table", "timeline"} else Move.NONE
+
+
+def _is_gone(path: str) -> bool:
+    """A file in another user's folder may well be there."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def updated(before: Place, now: Place) -> Place:

@@ -72,6 +72,8 @@ class Reconciler:
             is_fresh = self._poller.poll(is_idle=not self._tracked)
         with self._repository.database.read() as tx:
             open_runs = stored_runs.open_on_worker(tx, self._member.name)
+            # Second, since it changes in the commit that hides the original's runs.
+            self._ownership.check_scope(tx)
         fences = dict(self._ownership.fences)
         own = {run.job: run for run in open_runs if run.study_id in fences}
         self._tracked = {job: tracked for job, tracked in self._tracked.items() if job in own}

@@ -109,6 +109,7 @@ class Database:
             raise self.outages.explain(error) from None
         self.engine = self._backend.engine
         self._monitor = Monitor(self._probe, self._backend.end_probing)
+        self._is_replaced = False
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -122,6 +123,8 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits, durably, when the block ends well."""
+        if self._is_replaced:
+            raise self.note_replaced()
         if self._monitor.found is Fault.UPGRADED:
             raise UnavailableError(
                 f"the database {self.name} has been upgraded by a newer tunery, so this manager writes to it no more; "
@@ -150,7 +153,15 @@ class Database:
     @property
     def fault(self) -> Fault | None:
         """What is wrong now, as far as the monitor knows. It never waits."""
-        return self._monitor.fault
+        return Fault.REPLACED if self._is_replaced else self._monitor.fault
+
+    def note_replaced(self) -> UnavailableError:
+        """It is no longer the installation that this process began with. Returns the error of every later write."""
+        self._is_replaced = True
+        return UnavailableError(
+            f"the database {self.name} has been promoted or replaced by a copy, so this manager writes to it no more; "
+            "start this manager again"
+        )
 
     def shrink(self, changed: Sequence[sa.Table]) -> None:
         """After many rows of these tables were deleted. Whatever it cannot give back stays for new rows."""

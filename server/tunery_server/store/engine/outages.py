@@ -38,6 +38,7 @@ class Fault(enum.Enum):
     FULL = "its database's disk is full"
     READ_ONLY = "its database is read-only"
     UPGRADED = "a newer tunery has upgraded its database"
+    REPLACED = "its database has been promoted or replaced by a copy; start this manager again"
     UNAVAILABLE = "its database does not answer"
 
 
