@@ -13,10 +13,13 @@ PEM = f"-----BEGIN PRIVATE KEY-----\n{RANDOM * 3}\n{RANDOM[::-1]}\n-----END PRIV
 @pytest.mark.parametrize(
     ("name", "value", "hidden"),
     [
-        *((name, "made-up-value", "made-up-value") for name in ["HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD", "db_pass"]),
+        *(
+            (name, "made-up-value", "made-up-value")
+            for name in ["HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD", "db_pass", "NEW_TOKEN"]
+        ),
         *(
             (name, RANDOM, RANDOM)
-            for name in ["OPENAI_KEY", "HF_TOKEN_2", "SECRET_KEY_BASE", "AWS_ACCESS_KEY_ID", "GH_PAT"]
+            for name in ["OPENAI_KEY", "HF_TOKEN_2", "SECRET_KEY_BASE", "AWS_ACCESS_KEY_ID", "GH_PAT", "MAX_TOKEN"]
         ),
         ("AWS_SECRET_ACCESS_KEY", f"/{RANDOM}/K7+x", RANDOM),
         *((name, "Summer2024!x", "Summer") for name in ["DB_PASSWORD_PROD", "PASSWORD_DB", "SSHPASS", "REDISCLI_AUTH"]),

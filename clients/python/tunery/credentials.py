@@ -25,8 +25,10 @@ _ABOUT_A_SECRET = re.compile(
     r"file|path|dir|folder|sock|name|id|type|length|len|size|limit|count|budget|pattern|endpoint|uri|host|store|mode"
 )
 """As a name's last word."""
+LANGUAGE_TOKENS = "pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|next|max|min|per|num|total"
+"""Before "token", they mean a piece of text."""
 _OTHER_MEANING = re.compile(
-    r"\b(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|max|min|per|new|num|total) token\b"
+    rf"\b({LANGUAGE_TOKENS})( new)? token\b"
     r"|\b(forward|backward|first|second|single|multi|low|high) pass\b"
     r"|\b(metric|sort|label|target|input|output|loss|score|monitor) keys?\b"
 )
@@ -115,10 +117,12 @@ def _in_url(rest: str) -> Iterator[Credential]:
             yield Credential(user)
 
 
-def _words(name: str) -> list[str]:
-    """Without those that mean something else there, as in `EOS_TOKEN`."""
+def _words(name: str, value: str) -> list[str]:
+    """Without those that mean something else there, as in `EOS_TOKEN`, unless the value looks like a credential."""
     words = " ".join(_WORD.findall(name)).lower()
-    return [] if name == "PWD" else _OTHER_MEANING.sub("setting", words).split()
+    if _OTHER_MEANING.search(words) and not looks_random(value):
+        words = _OTHER_MEANING.sub("setting", words)
+    return [] if name == "PWD" else words.split()
 
 
 def _has(words: list[str], *kinds: re.Pattern[str]) -> bool:
@@ -131,7 +135,7 @@ def _is_path(value: str) -> bool:
 
 
 def _is_credential(name: str, value: str) -> bool:
-    if not (value and (words := _words(name))) or _SWITCH.fullmatch(value):
+    if not (value and (words := _words(name, value))) or _SWITCH.fullmatch(value):
         return False
     if _ABOUT_A_SECRET.fullmatch(words[-1]) and words[-2:] not in (["key", "id"], ["secret", "id"]):
         return False
@@ -147,7 +151,7 @@ def _is_credential(name: str, value: str) -> bool:
 
 def _may_be_credential(name: str, value: str) -> bool:
     """Enough to mask it beside its name, where a mistake hides only a setting."""
-    words = _words(name)
+    words = _words(name, value)
     if not (_has(words, _PASSWORD, _SHORT_PASSWORD, _SECRET) or _has(words[-1:], _PERHAPS_SECRET)):
         return False
     is_about_one = bool(_ABOUT_A_SECRET.fullmatch(words[-1]))

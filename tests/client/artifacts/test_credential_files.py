@@ -14,13 +14,15 @@ KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'bWFkZSB1cA' * 7}\n-----END OPENSS
 BY_NAME = ".env prod.env .env.local .envrc .pgpass .netrc id_ed25519 a/tls.key secrets.py .aws/config secrets/db"
 BY_NAME += " .env~ credentials.json.bak id_rsa.old.1 secrets.py.orig secrets.prod.yaml client_secret_123.apps.json"
 BY_NAME += " password.txt db_password .Renviron kaggle.json token hf_token.txt my-github-token .vault-token"
+BY_NAME += " mlflow_token.txt pypi-token gdrive_token.json google_token.pickle oauth2_token authToken.json"
+BY_NAME += " my_kaggle.json kaggle(1).json"
 BY_CONTENT = {
     "deploy": KEY,
     "settings": "REGION=north\r\nAWS_SECRET_ACCESS_KEY=made/up+aws+secret\r\n",
     "vars.txt": "export DB_PASSWORD='Summer2024!x'  # of the lab",
     "db.ini": "[db]\npassword = hunter2x",
     "data.cfg": "url=postgresql://me:Summer2024@db.invalid/x",
-    "my_token.txt": f"hf_{'q7Lm2Xv9Rt' * 4}\n",
+    "mine.txt": f"hf_{'q7Lm2Xv9Rt' * 4}\n",
     ".env.sample": "OPENAI_KEY=11111111-2222-4333-8444-555555555555",
     "project-4f2a.json": f'{{"private_key": "{KEY}"}}'.replace("\n", "\\n"),
     "login.sh": f"export TUNERY_TOKEN={'a1' * 32}",
@@ -29,7 +31,9 @@ BY_CONTENT = {
 HARMLESS = {
     **dict.fromkeys([".env.example", "id_ed25519.pub", "tokenizer.json", "token.py", "secrets/__init__.py"], ""),
     **dict.fromkeys(["data/titanic_kaggle.csv", "conf/task/next_token.yaml", "train.py.bak", "password.svg"], ""),
-    **dict.fromkeys(["secrets.example.yaml", "secret_santa.csv", "secretary.json"], ""),
+    **dict.fromkeys(
+        ["secrets.example.yaml", "secret_santa.csv", "secretary.json", "id2token.json", "id_to_token.pkl"], ""
+    ),
     "will-it-keep-a-secret-from-you.yaml": "",
     "env.template": "HF_TOKEN=hf_abcdef\nDB_PASSWORD=hunter2",
     "usage.txt": "HF_TOKEN=<token>\nAPI_KEY=your-key-here\nDB_PASSWORD=${PASSWORD}\nDB_PASSWORD=postgres\nHF_TOKEN=",
