@@ -5,6 +5,7 @@ from tunery_workers.interface.capabilities import AgentHub, Board, CodeLimit, Ma
 from tunery_workers.interface.jobs import (
     MAX_CHUNK,
     MAX_UNSTORED,
+    MOUNT_ROOT,
     WORKING_SUFFIX,
     Job,
     JobState,
@@ -21,6 +22,7 @@ from tunery_workers.interface.worker import SettingsT, Worker
 __all__ = [
     "MAX_CHUNK",
     "MAX_UNSTORED",
+    "MOUNT_ROOT",
     "WORKING_SUFFIX",
     "AgentHub",
     "Board",

@@ -10,6 +10,8 @@ MAX_CHUNK = 256 << 10
 """The most bytes that one read of a log gives."""
 MAX_UNSTORED = 5 << 20
 """The manager never reads further than this past what it has stored of a log."""
+MOUNT_ROOT = "/tunery"
+"""Where a container sees the job's own folders, for a kind that mounts them by no name of the study's."""
 WORKING_SUFFIX = ".work"
 """After the key of an output folder, it gives the key of `WorkingFolder.root`."""
 

@@ -15,6 +15,7 @@ from tunery_server.store.records import Fault, RunRecord, TrialRecord, TrialStat
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import run_names
+from tunery_workers.interface import MOUNT_ROOT
 from tunery_workers.local import disk
 from tunery_workers.local.status import HAD_ROOM, NO_ROOM
 
@@ -38,14 +39,14 @@ class Evidence(enum.Enum):
 
 
 def evidence_of(outcome: Outcome, error: str, study_folder: str) -> Evidence:
-    """For a job that gave no result. `error` is its log's error line, and its outputs' path has `study_folder`."""
+    """For a job that gave no result. `error` is its log's error line."""
     if outcome.reason == EndReason.LOST and outcome.message == NO_ROOM:
         return Evidence.MEASURED
     has_exited = outcome.reason in (EndReason.FAILED, EndReason.EXITED_WELL)
     if not (has_exited and disk.complains(error.encode())) or _OTHER_SHORTAGES.search(error):
         return Evidence.NONE
     paths = _QUOTED_PATH.findall(error)
-    is_elsewhere = bool(paths) and not any(study_folder in path for path in paths)
+    is_elsewhere = bool(paths) and not any(study_folder in path or path.startswith(f"{MOUNT_ROOT}/") for path in paths)
     had_room = outcome.message == HAD_ROOM and "quota" not in error.lower()
     return Evidence.DOUBTFUL if is_elsewhere or had_room else Evidence.LOGGED
 

@@ -6,6 +6,7 @@ from tests import disks, rig
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.trials import full_disks
 from tunery_workers import JobState
+from tunery_workers.kubernetes.manifests import scripts
 from tunery_workers.local import status
 
 ERROR = "/bin/echo: write error: No space left on device"
@@ -56,6 +57,8 @@ def test_a_trial_that_never_finds_room_fails_in_the_end_with_its_error(client, m
     [
         ("OSError: [Errno 122] Disk quota exceeded: 'model'", "LOGGED"),
         ("OSError: [Errno 28] No space left on device: '/outputs/s-1f/3/model'", "LOGGED"),
+        (f"OSError: [Errno 28] No space left on device: '{scripts.OUTPUTS}/model'", "LOGGED"),
+        (f"cp: error writing '{scripts.WORK}/model': No space left on device", "LOGGED"),
         ("OSError: [Errno 28] No space left on device: '/tmp/cache'", "DOUBTFUL"),
         ("RuntimeError: unable to write to file </torch_18_1954>: No space left on device (28)", "NONE"),
         ("ValueError: no space", "NONE"),

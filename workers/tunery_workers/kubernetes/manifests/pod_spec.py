@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tunery_workers import parents
-from tunery_workers.interface import Job, RefusedError, Resources
+from tunery_workers.interface import MOUNT_ROOT, Job, RefusedError, Resources
 from tunery_workers.kubernetes.manifests import scripts, volumes
 from tunery_workers.kubernetes.manifests.merge import add, fill, section
 from tunery_workers.kubernetes.objects.fields import Json, dig
@@ -145,7 +145,7 @@ class PodSpecBuilder:
         job, settings = self.job, self.settings
         source, folder = volumes.volume(settings.storage, job.outputs)
         if job.parent and one_mount:
-            mount(spec, container, "tunery-root", {"emptyDir": {}}, scripts.ROOT)
+            mount(spec, container, "tunery-root", {"emptyDir": {}}, MOUNT_ROOT)
         else:
             mount(spec, container, "tunery-outputs", source, scripts.OUTPUTS, subPath=folder)
         if job.parent:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from tunery_workers.interface import MOUNT_ROOT
 from tunery_workers.launch.script import LaunchScript, Unquoted
 
-ROOT = "/tunery"
-OUTPUTS = f"{ROOT}/outputs"
-STUDY = f"{ROOT}/study"
-ARCHIVE = f"{ROOT}/archive"
+OUTPUTS = f"{MOUNT_ROOT}/outputs"
+STUDY = f"{MOUNT_ROOT}/study"
+ARCHIVE = f"{MOUNT_ROOT}/archive"
 ARCHIVE_KEY = "directory.tar.gz"
-WORK = f"{ROOT}/work"
-STATE = f"{ROOT}/state"
+WORK = f"{MOUNT_ROOT}/work"
+STATE = f"{MOUNT_ROOT}/state"
 LINGER_SECONDS = 3600
 
 _STOPPABLE = "trap 'exit 143' TERM"
