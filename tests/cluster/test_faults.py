@@ -12,6 +12,7 @@ import tunery
 from tests.cluster.access import first_trial, folder_of, gated, job_template, maker, study
 from tests.rig import TUNERY, Raw, cli, cli_json, until, write_study
 from tunery_workers import JobState, SettingsError
+from tunery_workers.kubernetes.client import api
 
 pytestmark = pytest.mark.usefixtures("migrated_home")
 
@@ -126,7 +127,8 @@ def test_kill_9_while_submitting_and_while_running_makes_no_job_twice(
     assert cli("logs", "s", 1).stdout == "ready\nloss=1\n"
 
 
-def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
+def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of, monkeypatch):
+    monkeypatch.setattr(api, "PAGE", 30)
     bench = bench_of(kubeconfig=proxy.kubeconfig)
     # Both wait in the queue, but only the first has a Pod, which costs the cluster far more.
     with_pod, suspended = job_template({"schedulingGates": [{"name": "example.com/queue"}]}), job_template(suspend=True)
@@ -142,10 +144,11 @@ def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of):
             bench.restart()
         for _ in range(20):
             assert len(bench.worker.poll()) == 50
-        # A watch may be renewed meanwhile. Events come in pages.
+        # A watch may be renewed meanwhile. Lists come in pages.
         lists = [path for _, path in proxy.calls[before:] if "watch=true" not in path and "continue=" not in path]
         assert len(lists) == (4 if restart else 0)
-        assert len(proxy.calls) - before <= 12
+        assert any("/jobs?" in path and "continue=" in path for _, path in proxy.calls[before:]) == restart
+        assert len(proxy.calls) - before <= 16
     assert bench.status(running).state is JobState.RUNNING
 
 
