@@ -30,6 +30,9 @@ class Disk:
         status = os.statvfs(self.path)
         _mount("-o", f"remount,nr_inodes={status.f_files - status.f_ffree}", self.path)
 
+    def resize(self, size):
+        _mount("-o", f"remount,size={size}", self.path)
+
     def free(self):
         self._filler.unlink(missing_ok=True)
         _mount("-o", "remount,nr_inodes=100k", self.path)

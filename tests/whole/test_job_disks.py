@@ -8,6 +8,8 @@ import pytest
 
 from tests import disks, rig
 from tests.workers.ssh.sshd import Sshd
+from tunery_server.execution.runs import log_ingest
+from tunery_server.execution.runs.reconciler import Reconciler
 from tunery_server.studies.trials import full_disks
 
 pytestmark = rig.on_sqlite
@@ -25,7 +27,7 @@ def site(request, home, tmp_path, start_manager, connect, spawn):
             for name in "jobs", "outputs":
                 (disk.path / name).mkdir()
                 (home / name).symlink_to(disk.path / name)
-        manager = start_manager({"workers": {"w": worker}})
+        manager = start_manager({"workers": {"w": worker}, "manager": {"max_log_size": "1MB"}})
         if request.param == "agent":
             env = os.environ | {"TUNERY_TOKEN": manager.token, "TUNERY_HOME": str(disk.path)}
             spawn(rig.TUNERY, "agent", "--address", manager.address, "--worker", "w", "--slots", 2, env=env)
@@ -69,6 +71,27 @@ def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, li
     assert flood.wait(rig.PATIENCE).get_trial(1).metrics == {"loss": 1}
     rig.until(lambda: not list(disk.path.glob("jobs/**/log*")))
     flood.delete()
+
+
+def test_a_stop_skips_to_the_end_of_a_flood(site, tmp_path, monkeypatch):
+    (client, disk), sizes, read = site, [], log_ingest.read_masked
+    disk.resize("1g")
+
+    def counted(*arguments, **options):
+        sizes.append(len((chunk := read(*arguments, **options)).data))
+        return chunk
+
+    monkeypatch.setattr(log_ingest, "read_masked", counted)
+    with monkeypatch.context() as patch:
+        patch.setattr(Reconciler, "_read_log", lambda *_: None)
+        script = f"yes {'y' * 999} | head -c 20000000; echo the end; touch {tmp_path}/all; sleep 600"
+        study = client.create_study(study_of(script))
+        rig.until((tmp_path / "all").exists)
+        study.stop()
+    study.wait(rig.PATIENCE)
+    rig.until(lambda: not list(disk.path.glob("jobs/**/log*")))
+    assert sum(sizes) < 10 << 20
+    assert "y\nthe end\n" in rig.cli("logs", "s", 1).stdout[-200:]
 
 
 @pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)

@@ -147,6 +147,7 @@ class Agent:
                 chunk = self._local.read_log(name, str(offsets[name]))
                 report.log_offset, report.log = offsets[name], chunk.data
                 report.log_ends = status.state.ended and not self._local.read_log(name, chunk.cursor).data
+                report.log_tail_offset = int(self._local.skip_log(name, "0"))
                 room -= len(chunk.data)
         return request
 

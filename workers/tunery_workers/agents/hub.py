@@ -28,6 +28,7 @@ class _TrackedJob:
     log: bytes = b""
     log_ends: bool = False
     read_offset: int = 0
+    tail_offset: int = 0
 
     @property
     def log_end(self) -> int:
@@ -193,6 +194,11 @@ class Hub:
             data = job.log[offset - job.log_start :][:MAX_CHUNK] if offset >= job.log_start else b""
             return LogChunk(data, str(offset + len(data)) if data else cursor)
 
+    def skip_log(self, name: str, cursor: str) -> str:
+        with self._changed:
+            job = self._find(name)
+            return str(max(int(cursor or 0), job.tail_offset)) if job and not job.log_ends else cursor
+
     def cancel(self, name: str) -> None:
         with self._changed:
             if (job := self._find(name)) and not job.status.state.ended:
@@ -258,6 +264,7 @@ class Hub:
             job.order, job.status = None, replace(_status(report), started=started)
             if job.wants_log and report.HasField("log_offset") and report.log_offset == job.log_end:
                 job.log, job.log_ends = job.log + report.log, report.log_ends
+            job.tail_offset = max(job.tail_offset, report.log_tail_offset)
             has_changed |= before != (job.shown, job.log_end)
         if has_changed:
             self._notify()

@@ -149,6 +149,9 @@ class ReuseWorker(Worker[WorkerSettings]):
     def read_log(self, name: str, cursor: str) -> LogChunk:
         return (self.inner if name in self._direct_jobs else self._hub).read_log(name, cursor)
 
+    def skip_log(self, name: str, cursor: str) -> str:
+        return (self.inner if name in self._direct_jobs else self._hub).skip_log(name, cursor)
+
     def cancel(self, name: str) -> None:
         (self.inner if name in self._direct_jobs else self._hub).cancel(name)
 

@@ -81,6 +81,9 @@ class AgentWorker(Worker[AgentSettings]):
     def read_log(self, name: str, cursor: str) -> LogChunk:
         return self._hub.read_log(name, cursor)
 
+    def skip_log(self, name: str, cursor: str) -> str:
+        return self._hub.skip_log(name, cursor)
+
     def cancel(self, name: str) -> None:
         self._hub.cancel(name)
 

@@ -155,6 +155,17 @@ class SecretCapability:
         return []
 
 
+class LogSkipCapability:
+    """The manager can pass over the part of a flooding log that it would neither store nor search.
+
+    Threads: only the polling thread reads logs.
+    """
+
+    def skip_log(self, name: str, cursor: str) -> str:
+        """A cursor a megabyte or two before the log's present end, or `cursor` itself if that is further on."""
+        return cursor
+
+
 class DryRunCapability:
     """The platform itself can check a job without running it.
 

@@ -16,6 +16,7 @@ class Worker(
     capabilities.OutputCapability,
     capabilities.ParentCapability,
     capabilities.SecretCapability,
+    capabilities.LogSkipCapability,
     capabilities.DryRunCapability,
     capabilities.ReplicaCapability,
     capabilities.TemplateCapability,

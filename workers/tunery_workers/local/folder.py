@@ -55,6 +55,9 @@ class JobFolder:
         data = job_log.read(str(self._path), offset, MAX_CHUNK)
         return LogChunk(data, str(offset + len(data)) if data else cursor)
 
+    def skip_log(self, cursor: str) -> str:
+        return str(max(int(cursor or 0), job_log.tail_offset(str(self._path))))
+
     def cancel(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             (self._path / "mark").rename(self._path / "cancel")

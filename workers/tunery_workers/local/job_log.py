@@ -42,6 +42,11 @@ def read(folder: str, offset: int, size: int) -> bytes:
     return bytes(min(size, SEGMENT - inner)) if index < min(_segments(folder), default=0) else b""
 
 
+def tail_offset(folder: str) -> int:
+    """Where the last full segment starts."""
+    return max(max(_segments(folder), default=0) - 1, 0) * SEGMENT
+
+
 def remove_before(folder: str, end: int) -> None:
     """Removes the segments with a lower index, but never the last."""
     for index in _segments(folder)[:-1]:

@@ -155,6 +155,10 @@ class LocalWorker(Worker[LocalSettings]):
         with _system_errors(f"read the log of the job {name}"):
             return folder.read_log(cursor) if (folder := self._folder(name)) else LogChunk(b"", cursor)
 
+    def skip_log(self, name: str, cursor: str) -> str:
+        with _system_errors(f"read the log of the job {name}"):
+            return folder.skip_log(cursor) if (folder := self._folder(name)) else cursor
+
     def cancel(self, name: str) -> None:
         with _system_errors(f"cancel the job {name}"):
             if folder := self._folder(name):

@@ -107,6 +107,9 @@ class Host:
         self._logs.offsets[name] = offset + len(data)
         return data
 
+    async def tail_offset(self, name: str) -> int:
+        return int(await self._call("tail_offset", name))
+
     async def cancel(self, name: str) -> None:
         await self._call("cancel", name)
 

@@ -141,6 +141,12 @@ read_log() {
     fi | head -c "$3"
 } 2>/dev/null
 
+# FOLDER. Prints where the last full segment starts.
+tail_offset() {
+    find_last_segment "$1"
+    echo $((last_segment > 0 ? (last_segment - 1) * tunery_segment : 0))
+}
+
 # FOLDER INDEX. Removes the segments with a lower index, but never the last. A slow disk holds up no poll.
 remove_segments() {
     find_last_segment "$1"

@@ -90,6 +90,9 @@ class SshWorker(Worker[SshSettings]):
         data = self._loop.call(self._read_log(name, offset))
         return LogChunk(data, str(offset + len(data)) if data else cursor)
 
+    def skip_log(self, name: str, cursor: str) -> str:
+        return str(max([int(cursor or 0), *self._loop.call(self._tail_offsets(name))]))
+
     def cancel(self, name: str) -> None:
         self._loop.call(self._change(name, Host.cancel))
 
@@ -212,6 +215,9 @@ class SshWorker(Worker[SshSettings]):
             if data:
                 return data
         return b""
+
+    async def _tail_offsets(self, name: str) -> list[int]:
+        return [await self._ask(host, host.tail_offset, name) for host in self._hosts_of(name)]
 
     async def _change(self, name: str, change: Callable[[Host, str], Coroutine[Any, Any, None]]) -> None:
         self._uploads.pop(name, None)

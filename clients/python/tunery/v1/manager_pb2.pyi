@@ -3141,6 +3141,7 @@ class AgentJobReport(_message.Message):
     LOG_FIELD_NUMBER: _builtins.int
     LOG_ENDS_FIELD_NUMBER: _builtins.int
     TIMED_OUT_FIELD_NUMBER: _builtins.int
+    LOG_TAIL_OFFSET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The job's name."""
     state: _builtins.str
@@ -3159,6 +3160,8 @@ class AgentJobReport(_message.Message):
     """The job has ended, and the log has no more."""
     timed_out: _builtins.bool
     """The agent ended it at its timeout."""
+    log_tail_offset: _builtins.int
+    """An offset a megabyte or two before the log's end, to which the manager may skip. Set with `log_offset`."""
     def __init__(
         self,
         *,
@@ -3171,10 +3174,11 @@ class AgentJobReport(_message.Message):
         log: _builtins.bytes = ...,
         log_ends: _builtins.bool = ...,
         timed_out: _builtins.bool = ...,
+        log_tail_offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log_offset", b"log_offset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log", b"log", "log_ends", b"log_ends", "log_offset", b"log_offset", "message", b"message", "name", b"name", "state", b"state", "timed_out", b"timed_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log", b"log", "log_ends", b"log_ends", "log_offset", b"log_offset", "log_tail_offset", b"log_tail_offset", "message", b"message", "name", b"name", "state", b"state", "timed_out", b"timed_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
     _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015

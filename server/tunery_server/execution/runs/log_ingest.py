@@ -43,7 +43,10 @@ class LogIngester:
         # What a job that has succeeded left is finite, and its trial waits for it.
         cost = 1 if status.state is JobState.SUCCEEDED else max(1, int((time.thread_time() - began) / READ_SECONDS))
         if is_worth_collecting(tracked, status, run.cancel):
-            tracked.reads_behind = tracked.reads_behind + cost if tracked.has_more_log else 0
+            if tracked.has_more_log:
+                tracked.reads_behind += cost
+            elif not tracked.has_backlog:
+                tracked.reads_behind = 0
         if is_read and tracked.data and tracked.cursor and not tracked.data.is_done:
             # A host may give its start in whole seconds. The job's last lines say which data it has not touched.
             started = status.started or run.start_time
@@ -98,6 +101,7 @@ class LogIngester:
             runs.note_replicas(record, status.replicas)
             runs.note_url(transaction, record, status.url)
             run_logs.add(transaction, record, collected.log, self._log_limit)
+            is_cut = run_logs.is_cut(transaction, record)
             runs.add_reports(transaction, record, collected.reports)
             _store_notes(transaction.sql, record, collected.notes)
             if collected.problem:
@@ -106,6 +110,7 @@ class LogIngester:
                 ends = [each.log_end for each in (record, *tracked.replica_logs.values())] if tracked.parent else []
                 runs.end(transaction, record, run_state_machine.outcome_of(status, ends))
         tracked.replicas, tracked.url, tracked.cursor = status.replicas, status.url, (cursor, state)
+        tracked.is_log_cut = is_cut
         if finished:
             self._note_end(run, status)
         return is_read
@@ -120,7 +125,12 @@ class LogIngester:
         ended, chunk = status.state.ended, MaskedChunk(b"", run.log_cursor, more=False)
         message = "" if ended else one_line(status.message)
         try:
-            chunk = read_masked(partial(self._worker.read_log, run.job), run.log_cursor, mask, job_ended=ended)
+            start = run.log_cursor
+            if tracked.is_log_cut and not is_worth_collecting(tracked, status, run.cancel):
+                start = self._worker.skip_log(run.job, start)
+            chunk = read_masked(partial(self._worker.read_log, run.job), start, mask, job_ended=ended)
+            has_run_dry = tracked.reads_behind > 0 and not chunk.more
+            tracked.has_backlog = has_run_dry and self._worker.skip_log(run.job, chunk.cursor) != chunk.cursor
             more = [self._ingest_replica(run, tracked, name, mask, ended, fence) for name in status.replicas[1:]]
         except PendingError:
             return chunk, False, message

@@ -51,7 +51,11 @@ class TrackedRun:
     has_more_log: bool = False
     reads_behind: int = 0
     """For how many reads in a row there has been more."""
+    has_backlog: bool = False
+    """Much more of the log is on its way, as from an agent, though none can be read yet."""
     flood_read_at: float = 0
+    is_log_cut: bool = False
+    """Whether no more of the log is stored than its end."""
     cancelled_at: float = float("-inf")
     cleaned_at: float | None = None
 

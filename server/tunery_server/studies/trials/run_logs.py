@@ -35,6 +35,11 @@ def add(transaction: StudyTransaction, log: Log, data: bytes, limit: int) -> Non
         logs.save_replicas(transaction.sql, [log])
 
 
+def is_cut(transaction: StudyTransaction, log: Log) -> bool:
+    """Whether `add` stores no more, but for the end."""
+    return transaction.study.name is None or log.log_stored < log.log_size
+
+
 def finish(transaction: StudyTransaction, run: RunRecord) -> dict[str, bytes]:
     """Returns the end of each replica's log; under "", that of the one whose metrics are read."""
     others = logs.of_replicas(transaction.sql, run.study_id, run.trial, run.number) if run.replicas else []
