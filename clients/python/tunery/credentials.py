@@ -25,11 +25,11 @@ _ABOUT_A_SECRET = re.compile(
     r"file|path|dir|folder|sock|name|id|type|length|len|size|limit|count|budget|pattern|endpoint|uri|host|store|mode"
 )
 """As a name's last word."""
-LANGUAGE_TOKENS = "pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|next|max|min|per|num|total"
-"""Before "token", they mean a piece of text."""
+_PIECE_OF_TEXT = re.compile(
+    r"\b(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|image|max|min|per|num|total)( new)? token\b"
+)
 _OTHER_MEANING = re.compile(
-    rf"\b({LANGUAGE_TOKENS})( new)? token\b"
-    r"|\b(forward|backward|first|second|single|multi|low|high) pass\b"
+    r"\b(forward|backward|first|second|single|multi|low|high) pass\b"
     r"|\b(metric|sort|label|target|input|output|loss|score|monitor) keys?\b"
 )
 
@@ -118,11 +118,11 @@ def _in_url(rest: str) -> Iterator[Credential]:
 
 
 def _words(name: str, value: str) -> list[str]:
-    """Without those that mean something else there, as in `EOS_TOKEN`, unless the value looks like a credential."""
+    """Without those that mean something else there, as in `EOS_TOKEN`."""
     words = " ".join(_WORD.findall(name)).lower()
-    if _OTHER_MEANING.search(words) and not looks_random(value):
-        words = _OTHER_MEANING.sub("setting", words)
-    return [] if name == "PWD" else words.split()
+    if _PIECE_OF_TEXT.search(words) and not looks_random(value):
+        words = _PIECE_OF_TEXT.sub("setting", words)
+    return [] if name == "PWD" else _OTHER_MEANING.sub("setting", words).split()
 
 
 def _has(words: list[str], *kinds: re.Pattern[str]) -> bool:

@@ -14,9 +14,11 @@ KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'bWFkZSB1cA' * 7}\n-----END OPENSS
 BY_NAME = ".env prod.env .env.local .envrc .pgpass .netrc id_ed25519 a/tls.key secrets.py .aws/config secrets/db"
 BY_NAME += " .env~ credentials.json.bak id_rsa.old.1 secrets.py.orig secrets.prod.yaml client_secret_123.apps.json"
 BY_NAME += " password.txt db_password .Renviron kaggle.json token hf_token.txt my-github-token .vault-token"
-BY_NAME += " mlflow_token.txt pypi-token gdrive_token.json google_token.pickle oauth2_token authToken.json"
-BY_NAME += " my_kaggle.json kaggle(1).json"
+HEX = "9f86d081884c7d659a2feaa0c55ad015"
 BY_CONTENT = {
+    **dict.fromkeys(["mlflow_token.txt", "pypi-token", "token_mlflow.txt", "mlflow_tokens2.txt"], f"{HEX}\n"),
+    **dict.fromkeys(["gdrive_token.json", "my_kaggle.json", "kaggle (1).json"], f'{{"user": "me", "key": "{HEX}"}}'),
+    "google_token.pickle": f"\x04\0token\x20ya29.{HEX}\x01",
     "deploy": KEY,
     "settings": "REGION=north\r\nAWS_SECRET_ACCESS_KEY=made/up+aws+secret\r\n",
     "vars.txt": "export DB_PASSWORD='Summer2024!x'  # of the lab",
@@ -31,9 +33,11 @@ BY_CONTENT = {
 HARMLESS = {
     **dict.fromkeys([".env.example", "id_ed25519.pub", "tokenizer.json", "token.py", "secrets/__init__.py"], ""),
     **dict.fromkeys(["data/titanic_kaggle.csv", "conf/task/next_token.yaml", "train.py.bak", "password.svg"], ""),
-    **dict.fromkeys(
-        ["secrets.example.yaml", "secret_santa.csv", "secretary.json", "id2token.json", "id_to_token.pkl"], ""
-    ),
+    **dict.fromkeys(["secrets.example.yaml", "secret_santa.csv", "secretary.json"], ""),
+    **dict.fromkeys(["tokenizer_config.json", "add_token.ipynb", "revision.txt"], HEX),
+    **dict.fromkeys(["class_token.yaml", "config_kaggle.json"], '{"model": "distilbert-base-multilingual-cased"}'),
+    "Flickr8k.token.txt": "1000268201_693b08cb0e.jpg#0 a dog",
+    "tokens.txt": "Geschwindigkeitsbegrenzung\n" * 200,
     "will-it-keep-a-secret-from-you.yaml": "",
     "env.template": "HF_TOKEN=hf_abcdef\nDB_PASSWORD=hunter2",
     "usage.txt": "HF_TOKEN=<token>\nAPI_KEY=your-key-here\nDB_PASSWORD=${PASSWORD}\nDB_PASSWORD=postgres\nHF_TOKEN=",

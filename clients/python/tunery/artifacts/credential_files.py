@@ -5,19 +5,20 @@ import re
 import stat
 from pathlib import Path, PurePosixPath
 
-from tunery.credentials import LANGUAGE_TOKENS, credentials_in, is_distinctive, looks_random
+from tunery.credentials import credentials_in, is_distinctive, looks_random
 
 PROGRAM_SUFFIXES = r"py[ix]?|pxd|sh|bash|r|jl|lua|pl|rb|m|[cm]?js|ts|go|rs|java|scala|kt|c|cc|cpp|cuh?|h|hpp|f90"
 LARGEST_READ = 64 << 10
+LARGEST_TOKEN_FILE = 4 << 10
+"""A vocabulary is larger, and may have words that look random."""
 
 _PROGRAM = re.compile(rf"\.({PROGRAM_SUFFIXES})$", re.IGNORECASE)
 _PROGRAM_NAME = re.compile(r"\.?(secrets?|credentials)\.\w+", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|[._-](bak|backup|old|orig|save|copy|sw[op])|\.\d{1,8})$", re.IGNORECASE)
 _EXAMPLE = re.compile(r"example|sample|template|(?<![a-z])dist(?![a-z])", re.IGNORECASE)
-_DOWNLOAD_NUMBER = re.compile(r" ?\(\d+\)")
-_TOKEN = re.compile(
-    rf"(?!(.*[._-])?({LANGUAGE_TOKENS}|to|by|sub|word|char|(id|idx|index|word)2)[._-]?token(\.\w+)?$).*token(\.\w+)?",
-    re.IGNORECASE,
+_TOKEN_PREFIXES = (
+    "access|api|auth|bearer|bot|oauth|refresh|secret|service|session"
+    "|comet|discord|gh|git|github|gitlab|hf|hub|huggingface|neptune|openai|slack|telegram|tunery|vault|wandb"
 )
 _SETTINGS_NAME = re.compile(
     r"\.?([a-z0-9]+[._-]){0,3}((secrets?|credentials?)[ _-][^.]*|passwords?|passwd)"
@@ -28,13 +29,16 @@ _SETTINGS_NAME = re.compile(
 """These words are also in the names of pages, pictures and data, and in names that are whole sentences."""
 _NAME = re.compile(
     r"(^|[._-])(secrets?|credentials?|api.?keys?|kubeconfig|service.?account)(\.\w+)?$"
+    rf"|(^\.?|(^|[._-])({_TOKEN_PREFIXES})[._-]?)token(\.\w+)?$"
     r"|^id_(rsa|dsa|ecdsa|ed25519)(_sk)?$"
     r"|\.(pem|key|ppk|p12|pfx|jks|keystore|keytab|kdbx|env|tfstate)$"
     r"|^\.env[._-](?!.*(example|sample|template|dist))"
     r"|^[._](envrc|netrc|pgpass|pypirc|npmrc|htpasswd|s3cfg|boto|dockercfg|databrickscfg|my\.cnf|renviron)$"
-    r"|\.netrc$|^rclone\.conf$|(^|[._-])kaggle\.json$",
+    r"|\.netrc$|^rclone\.conf$|^kaggle\.json$",
     re.IGNORECASE,
 )
+_MAY_NAME_A_TOKEN = re.compile(r"(token(?!i[sz])|kaggle)(?!.*\.ipynb$)", re.IGNORECASE)
+"""Such as `mlflow_token.txt`, but also `class_token.yaml`, so the content decides."""
 _FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".secrets", "secrets", "credentials"}
 _PRIVATE_KEYS = (
     re.compile(rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.{0,200}?)[A-Za-z0-9+/]{40}"),
@@ -57,13 +61,12 @@ _PLACEHOLDER = re.compile(
 def has_credential_name(path: str) -> bool:
     """`path` is from the project's folder. Of programs, only the likes of `secrets.py` count."""
     *folders, name = PurePosixPath(path).parts or ("",)
-    name = _DOWNLOAD_NUMBER.sub("", name)
     while backup := _BACKUP.search(name):
         name = name[: backup.start()]
     if _PROGRAM.search(name):
         return bool(_PROGRAM_NAME.fullmatch(name))
     is_settings = _SETTINGS_NAME.fullmatch(name) and not _EXAMPLE.search(name)
-    return bool(is_settings or _TOKEN.fullmatch(name) or _NAME.search(name)) or not _FOLDERS.isdisjoint(folders)
+    return bool(is_settings or _NAME.search(name)) or not _FOLDERS.isdisjoint(folders)
 
 
 def holds_credential(file: Path) -> bool:
@@ -80,8 +83,14 @@ def holds_credential(file: Path) -> bool:
         return False
     if any(each.search(content) for each in _PRIVATE_KEYS):
         return True
+    if len(content) <= LARGEST_TOKEN_FILE and _MAY_NAME_A_TOKEN.search(file.name) and _has_random_word(content):
+        return True
     is_text = b"\0" not in content and not content.startswith(b"#!")
     return is_text and _sets_credential(content.decode("utf-8-sig", "replace"), bool(_EXAMPLE.search(file.name)))
+
+
+def _has_random_word(content: bytes) -> bool:
+    return any(looks_random(word.decode()) for word in re.findall(rb"[\w+-]{20,}", content))
 
 
 def _sets_credential(text: str, is_example: bool) -> bool:
