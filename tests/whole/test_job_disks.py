@@ -8,7 +8,7 @@ import pytest
 
 from tests import disks, rig
 from tests.workers.ssh.sshd import Sshd
-from tunery_server.execution.runs import log_ingest
+from tunery_server.execution.runs import flood_limiter, log_ingest
 from tunery_server.execution.runs.reconciler import Reconciler
 from tunery_server.studies.trials import full_disks
 
@@ -69,12 +69,21 @@ def test_endless_output_harms_no_other_study_and_is_stopped_and_deleted(site, li
     assert other.state == "succeeded"
     flood.stop()
     assert flood.wait(rig.PATIENCE).get_trial(1).metrics == {"loss": 1}
-    rig.until(lambda: not list(disk.path.glob("jobs/**/log*")))
+    rig.until(lambda: not list(disk.path.glob("**/jobs/**/log*")))
     flood.delete()
 
 
-def test_a_stop_skips_to_the_end_of_a_flood(site, tmp_path, monkeypatch):
-    (client, disk), sizes, read = site, [], log_ingest.read_masked
+@pytest.mark.parametrize(
+    ("site", "then", "state", "is_skipped"),
+    [
+        *((site, "sleep 600", "stopped", True) for site in ("local", "ssh", "agent")),
+        ("agent", "exit 0", "succeeded", False),
+        ("agent", "exit 1", "failed", True),
+    ],
+    indirect=["site"],
+)
+def test_a_flood_is_skipped_to_its_end_unless_it_counts(site, then, state, is_skipped, tmp_path, monkeypatch):
+    (client, disk), sizes, seen, read = site, [], [], log_ingest.read_masked
     disk.resize("1g")
 
     def counted(*arguments, **options):
@@ -82,16 +91,19 @@ def test_a_stop_skips_to_the_end_of_a_flood(site, tmp_path, monkeypatch):
         return chunk
 
     monkeypatch.setattr(log_ingest, "read_masked", counted)
+    monkeypatch.setattr(flood_limiter, "ABANDON_READS", flood_limiter.FLOOD_READS)
     with monkeypatch.context() as patch:
-        patch.setattr(Reconciler, "_read_log", lambda *_: None)
-        script = f"yes {'y' * 999} | head -c 20000000; echo the end; touch {tmp_path}/all; sleep 600"
+        patch.setattr(Reconciler, "_read_log", lambda self, run, *_: seen.append(self._poller.statuses[run.job]))
+        script = f"echo loss=2; yes {'y' * 999} | head -n 20000; echo loss=1; touch {tmp_path}/all; {then}"
         study = client.create_study(study_of(script))
-        rig.until((tmp_path / "all").exists)
-        study.stop()
-    study.wait(rig.PATIENCE)
-    rig.until(lambda: not list(disk.path.glob("jobs/**/log*")))
-    assert sum(sizes) < 10 << 20
-    assert "y\nthe end\n" in rig.cli("logs", "s", 1).stdout[-200:]
+        rig.until(lambda: (tmp_path / "all").exists() and (state == "stopped" or (seen and seen[-1].ended_as)))
+        if state != "failed":
+            study.stop()
+    rig.until(lambda: not list(disk.path.glob("**/jobs/**/log*")))
+    trial = study.get_trial(1)
+    assert (trial.state, sum(sizes) < 10 << 20) == (state, is_skipped)
+    assert state == "failed" or trial.metrics["loss"] == (2 if is_skipped else 1)
+    assert "y\nloss=1\n" in rig.cli("logs", "s", 1).stdout[-200:]
 
 
 @pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)

@@ -41,9 +41,12 @@ class _TrackedJob:
     @property
     def shown(self) -> JobStatus:
         """A job has not ended until its log is here."""
-        if self.status.state.ended and not self.log_ends:
-            return JobStatus(state=JobState.RUNNING, started=self.status.started, timed_out=self.status.timed_out)
-        return self.status
+        real = self.status
+        if real.state.ended and not self.log_ends:
+            return JobStatus(
+                state=JobState.RUNNING, started=real.started, timed_out=real.timed_out, ended_as=real.state
+            )
+        return real
 
 
 @dataclass(kw_only=True)

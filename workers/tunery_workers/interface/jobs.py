@@ -165,6 +165,8 @@ class JobStatus:
     """The job's page on the platform."""
     timed_out: bool = False
     """It failed because the kind itself ended it at `Job.timeout`."""
+    ended_as: JobState | None = None
+    """For a job that has ended, but counts as running until the rest of its log can be read."""
 
 
 @dataclass(frozen=True)

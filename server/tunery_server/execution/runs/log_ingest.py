@@ -41,7 +41,8 @@ class LogIngester:
         began = time.thread_time()
         is_read = self._ingest(run, tracked, status, mask, fence)
         # What a job that has succeeded left is finite, and its trial waits for it.
-        cost = 1 if status.state is JobState.SUCCEEDED else max(1, int((time.thread_time() - began) / READ_SECONDS))
+        has_succeeded = JobState.SUCCEEDED in (status.state, status.ended_as)
+        cost = 1 if has_succeeded else max(1, int((time.thread_time() - began) / READ_SECONDS))
         if is_worth_collecting(tracked, status, run.cancel):
             if tracked.has_more_log:
                 tracked.reads_behind += cost
