@@ -148,7 +148,7 @@ def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of, monke
         lists = [path for _, path in proxy.calls[before:] if "watch=true" not in path and "continue=" not in path]
         assert len(lists) == (4 if restart else 0)
         assert any("/jobs?" in path and "continue=" in path for _, path in proxy.calls[before:]) == restart
-        assert len(proxy.calls) - before <= 16
+        assert sum("continue=" not in path for _, path in proxy.calls[before:]) <= 12
     assert bench.status(running).state is JobState.RUNNING
 
 
