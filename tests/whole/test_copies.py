@@ -274,6 +274,22 @@ def test_a_number_that_is_given_out_again_has_none_of_the_undone_trials_files(
 
 
 @on_sqlite
+def test_a_moved_study_keeps_its_outputs_when_the_original_is_deleted(client, open_copy, home, tmp_path, caplog):
+    original = client.create_study(managed(RESUMES)).wait()
+    cli("export", "s", tmp_path / "saved")
+    cli("import", tmp_path / "saved", "--db", tmp_path / "moved.db")
+    copy = open_copy(home, tmp_path / "moved.db", {"local": {"poll_interval": 0.02}})
+    moved = copy.get_study("s")
+    folders = [Path(trial.outputs) for trial in (moved.get_trial(1), run_one_more(moved, 0.75))]
+    folders.append(Path(run_one_more(original, 0.125).outputs))
+    assert original.delete()
+    assert f"its folder `{folders[0].parent.name}` stays" in caplog.text
+    assert [(folder / "checkpoint").exists() for folder in folders] == [True, True, False]
+    assert moved.delete(shared_outputs=True)
+    assert not folders[0].parent.exists()
+
+
+@on_sqlite
 def test_a_child_starts_from_a_parent_that_was_made_after_a_restore(client, open_copy, home, tmp_path):
     counts = 'cd "$TUNERY_OUTPUT_DIR"; echo >> rounds; echo loss={{ x }} rounds=$(wc -l < rounds)'
     pbt = {"name": "pbt", "settings": {"population": 2}}

@@ -59,6 +59,7 @@ def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve,
     old.kill()
     cli("backup", tmp_path / "backup", "--db", database, env=released)
     cli("export", "printed", tmp_path / "export", "--db", database, env=released)
+    assert "could not be recorded" in cli("export", "printed", tmp_path / "unrecorded", "--db", database).stderr
 
     with tunery.connect(serve(*options).address) as client:
         open_gate(tmp_path)

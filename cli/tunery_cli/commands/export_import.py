@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from tunery.errors import TuneryError
 from tunery_cli.database import file_argument, force_option, open_database
 from tunery_cli.options import db_option
 from tunery_cli.output.outcomes import trial_list
@@ -20,12 +21,17 @@ def export(study: str, file: Path, db: str | None, force: bool) -> None:
 
     For a table of its trials, see `tunery trials --format csv`.
     """
-    from tunery_server.store.backup import export_study
+    from tunery_server.store.backup import export_study, share_outputs
 
     if "://" in study:
         raise click.BadParameter("this is a URL, not a study's name; a database goes after --db", param_hint="STUDY")
     with open_database(db, must_exist=True) as database:
         row = export_study(database, study, file, overwrite=force)
+        try:
+            share_outputs(database, row)
+        except TuneryError as error:
+            note(f"the export could not be recorded: {error}")
+            note("so deleting the study here would remove the outputs that an import of it uses")
     say(f"exported study `{study}`, with {row['total']} trial(s), to {file}")
     if row["running"] or row["needs_driver"]:
         note("it carries on here, and what happens from now on is not in the file;")

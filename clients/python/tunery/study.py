@@ -424,9 +424,13 @@ class Study:
         """Queues these trials again, or every failed one, and returns their numbers."""
         return list(self._call("RetryTrial", pb.RetryTrialRequest(trials=map(_checked, numbers), failed=failed)).trials)
 
-    def delete(self) -> bool:
-        """False if jobs or outputs are left for a manager that has the study's workers to remove."""
-        reply = self._connection.call("DeleteStudy", pb.DeleteStudyRequest(study=self.name))
+    def delete(self, *, shared_outputs: bool = False) -> bool:
+        """False if jobs or outputs are left for a manager that has the study's workers to remove.
+
+        The outputs that a study shares through an export stay, unless `shared_outputs` is set.
+        """
+        request = pb.DeleteStudyRequest(study=self.name, shared_outputs=bool(shared_outputs))
+        reply = self._connection.call("DeleteStudy", request)
         warn(reply.warnings)
         return not reply.unfinished
 

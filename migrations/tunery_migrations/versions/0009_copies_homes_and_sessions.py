@@ -12,7 +12,7 @@ def upgrade() -> None:
     op.add_column("installation", sa.Column("original_scope", sa.Text(), nullable=False, server_default=""))
     op.add_column("studies", sa.Column("original_scope", sa.Text(), nullable=False, server_default=""))
     op.add_column("studies", sa.Column("timeline", sa.Text(), nullable=False, server_default=""))
-    op.add_column("studies", sa.Column("inherited_trials", sa.Integer()))
+    op.add_column("studies", sa.Column("shared_trials", sa.Integer()))
     op.add_column("trials", sa.Column("timeline", sa.Text(), nullable=False, server_default=""))
     op.create_table(
         "homes",

@@ -81,13 +81,13 @@ def release_environments(repository: Repository, pool: WorkerPool, study_id: int
 def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
     """For a deleted study whose jobs are gone. Safe to repeat after a crash: the study's own row goes last.
 
-    Of a study that another database has too, it removes only the outputs of the trials that were made here.
+    Of a study that another database has too, it removes only the outputs of the trials that the other lacks.
     """
     with repository.database.read() as tx:
         study, _ = repository.find(tx, study_id)
         name = repository.definition(tx, study).spec.name
         workers = stored_runs.workers_used(tx, study_id)
-        is_shared = bool(study.original_scope) or study.inherited_trials is not None
+        is_shared = bool(study.original_scope) or study.shared_trials is not None
         own = list(filter(study.owns_outputs_of, trials.with_outputs(tx, study_id))) if is_shared else []
         sections = [StudySpec.FromString(spec).run for spec in studies.all_specs(tx, study_id)]
     # An upload stays for a day, for whoever knows its digest. Nobody knows that of a snapshot which a manager took.
@@ -95,12 +95,15 @@ def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
     for trial in own:
         if member := pool.members.get(trial.worker):
             member.worker.delete_outputs(run_names.outputs_key(name, study.uid, trial.number, trial.timeline))
+    folder, members = run_names.folder_name(name, study.uid), [pool.members[w] for w in workers & pool.members.keys()]
     if not is_shared:
-        folder = run_names.folder_name(name, study.uid)
-        for worker in workers & pool.members.keys():
-            pool.members[worker].worker.delete_outputs(folder)
+        for member in members:
+            member.worker.delete_outputs(folder)
         pool.directories.remove(folder)
         UsedFolders(pool.home).forget_study(folder)
+    elif not study.original_scope:
+        for member in members:
+            member.worker.stop_board(folder)
     purge.remove_trials(repository.database, study_id)
     with repository.database.write() as tx:
         purge.remove_study(tx, study_id)

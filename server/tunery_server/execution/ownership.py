@@ -53,7 +53,7 @@ class Ownership:
 
     def check_scope(self, tx: Transaction) -> None:
         """Under another scope, the stored runs no longer say which of the workers' jobs are wanted."""
-        if (stored := installation.find(tx)) and stored.scope != self._scope:
+        if installation.scope(tx) not in (None, self._scope):
             raise self._repository.database.note_replaced()
 
     def release(self, study_id: int) -> None:

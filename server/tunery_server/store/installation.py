@@ -17,6 +17,7 @@ from tunery_server.store.place import Move, Place, move_between, place_of, updat
 from tunery_server.store.studies import IS_OWN
 from tunery_server.store.tables import installation, managers, runs, specs, studies
 
+_SCOPE = sa.select(installation.c.scope)
 _HAS_RUNS = sa.exists().where(runs.c.study_id == studies.c.id)
 
 
@@ -34,6 +35,10 @@ class Installation:
 def find(tx: Transaction) -> Installation | None:
     row = tx.execute(sa.select(installation)).mappings().first()
     return Installation(**row) if row else None
+
+
+def scope(tx: Transaction) -> str | None:
+    return tx.execute(_SCOPE).scalar_one_or_none()
 
 
 def new_timeline() -> str:
@@ -93,7 +98,7 @@ def _become_copy(tx: Transaction, original: Installation) -> None:
             values["active_time"] = study.active_time + max(0, alive_for)
         else:
             # Clients run its trials, so the copy can carry on with it, and harm nothing.
-            values["inherited_trials"] = study.total
+            values["shared_trials"] = study.total
         tx.execute(sa.update(studies).where(studies.c.id == study.id).values(values))
     tx.execute(sa.delete(managers))
     tx.execute(sa.delete(tables.homes))

@@ -109,8 +109,8 @@ class StudyRecord(Record):
     """Set in a copy of the database whose managers run this study, and have this scope. Here it is then read-only."""
     timeline: str
     """Drawn anew whenever the study is restored or imported, after which it gives out numbers that it has used."""
-    inherited_trials: int | None
-    """Set where another database has the study too. The outputs of this many trials, and its folder, are that one's."""
+    shared_trials: int | None
+    """Set where another database has the study too. Both use its folder, and the outputs of this many trials."""
     revision: int
     version: int
     """Counts the transactions that changed it. A trial holds the version that changed it last."""
@@ -175,7 +175,7 @@ class StudyRecord(Record):
         return bool(self.best_trial or self.succeeded)
 
     def owns_outputs_of(self, trial: "TrialRecord") -> bool:
-        return not self.original_scope and trial.number > (self.inherited_trials or 0)
+        return not self.original_scope and trial.number > (self.shared_trials or 0)
 
     def active_time_at(self, now: float) -> float:
         return self.active_time + (0 if self.clock_start is None else max(0, now - self.clock_start))

@@ -72,7 +72,7 @@ studies = sa.Table(
     *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure", "owner"),
     *_required(sa.Text, "original_scope", "timeline"),
     *_optional(sa.Text, "name", "driver"),
-    *_optional(sa.Integer, "inherited_trials"),
+    *_optional(sa.Integer, "shared_trials"),
     *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
     *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
     *_required(sa.Integer, "queued", "client_launched", "failed_outside", "abandoned", "corrections", "best_trial"),

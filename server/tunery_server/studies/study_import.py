@@ -29,10 +29,10 @@ def import_study(database: Database, file: Path, name: str | None = None) -> tup
         exported = backup.exported_study(source, file)
         is_copy = name not in (None, exported["name"])
         if is_copy:
-            study = exported | {"name": name, "uid": uuid.uuid4().hex, "inherited_trials": None, "timeline": ""}
+            study = exported | {"name": name, "uid": uuid.uuid4().hex, "shared_trials": None, "timeline": ""}
         else:
             # The first study may go on to give out the same numbers, and its folders are on the same workers.
-            study = exported | {"inherited_trials": exported["total"], "timeline": installation.new_timeline()}
+            study = exported | {"shared_trials": exported["total"], "timeline": installation.new_timeline()}
         study["original_scope"] = ""
 
         def respec(data: bytes) -> bytes:

@@ -25,7 +25,7 @@ from tunery_server.store import environments, studies, tables
 from tunery_server.store.engine.database import Database
 
 STAYING = {"installation", "managers", "homes", "requests", "tokens", "ended_sessions", "directory_uploaders"}
-OF_THE_COPY = ("id", "study_id", "timeline", "inherited_trials")
+OF_THE_COPY = ("id", "study_id", "timeline", "shared_trials")
 
 
 @pytest.fixture

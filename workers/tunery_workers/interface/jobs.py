@@ -168,6 +168,10 @@ class JobStatus:
     ended_as: JobState | None = None
     """For a job that has ended, but counts as running until the rest of its log can be read."""
 
+    @property
+    def actual_state(self) -> JobState:
+        return self.ended_as or self.state
+
 
 @dataclass(frozen=True)
 class LogChunk:

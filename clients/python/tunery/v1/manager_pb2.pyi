@@ -687,19 +687,23 @@ class DeleteStudyRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SHARED_OUTPUTS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     request_id: _builtins.str
     """See ManagerService."""
+    shared_outputs: _builtins.bool
+    """For a study that was exported or imported, removes its whole folder: also the outputs that the other one uses."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        shared_outputs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "shared_outputs", b"shared_outputs", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

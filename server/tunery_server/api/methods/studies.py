@@ -122,10 +122,7 @@ class StudyMethods:
 
     def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:
         with self._repository.transaction(request.study, call.request, deletes=True) as transaction:
-            lifecycle.delete(transaction)
-            deleted = transaction.study
-            is_shared = deleted.original_scope or (deleted.inherited_trials and transaction.definition.launch)
-            warnings = ["its earlier trials' jobs and outputs stay, as the original's"] if is_shared else []
+            warnings = lifecycle.delete(transaction, shared_outputs=request.shared_outputs)
             answer(transaction, pb.DeleteStudyResponse(unfinished=True, warnings=warnings))
         study_id, deadline = transaction.study.id, time.monotonic() + DELETE_PATIENCE
         self._driver.drive_study(study_id)

@@ -25,12 +25,11 @@ def is_flood(run: TrackedRun) -> bool:
 
 def is_worth_collecting(run: TrackedRun, status: JobStatus, cancel: str) -> bool:
     """A job that can have no result must not hold its slot, nor a stop, for as long as its flood would take."""
-    state = status.ended_as or status.state
-    if state is JobState.SUCCEEDED:
+    if status.actual_state is JobState.SUCCEEDED:
         return True
     if cancel in STOPS:
         return not is_flood(run)
-    if not state.ended:
+    if not status.actual_state.ended:
         return True
     timed_out = status.timed_out or cancel == Cancel.TIMEOUT
     counts_so_far = timed_out and run.launch is not None and run.launch.spec.on_timeout == ON_TIMEOUT_STOP

@@ -41,7 +41,7 @@ class LogIngester:
         began = time.thread_time()
         is_read = self._ingest(run, tracked, status, mask, fence)
         # What a job that has succeeded left is finite, and its trial waits for it.
-        has_succeeded = JobState.SUCCEEDED in (status.state, status.ended_as)
+        has_succeeded = status.actual_state is JobState.SUCCEEDED
         cost = 1 if has_succeeded else max(1, int((time.thread_time() - began) / READ_SECONDS))
         if is_worth_collecting(tracked, status, run.cancel):
             if tracked.has_more_log:
