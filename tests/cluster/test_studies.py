@@ -13,6 +13,8 @@ from tests.cluster.images import this_python
 from tests.rig import TUNERY, cli, cli_json, until
 from tunery.errors import InvalidArgumentError
 from tunery.transport.addresses import Address
+from tunery_server.config import parse_config
+from tunery_server.manager import Manager
 
 NASTY = "a \"b\" 'c': d\n- $(HOME) $$ ${x} {{ y }} #z"
 
@@ -91,6 +93,23 @@ def test_a_claim_is_made_for_the_study_and_removed_with_it(client_of, own_cluste
     trial = done.get_trial(1)
     assert (trial.state, trial.run_number, trial.outputs) == ("succeeded", 2, f"pvc://{claim['metadata']['name']}/1")
     assert done.delete()
+    until(lambda: not own_cluster.leftovers())
+
+
+def test_a_moved_study_reads_and_removes_the_originals_claim(client_of, own_cluster, connect, home, database, tmp_path):
+    storage = {"size": "500M", "storage_class": own_cluster.add_volume(tmp_path / "volume")}
+    script = "echo weights > $TUNERY_OUTPUT_DIR/model; echo loss=1"
+    original = client_of(on=own_cluster, storage=storage).create_study(study(script)).wait()
+    cli("export", original.name, tmp_path / "saved", "--db", database)
+    cli("import", tmp_path / "saved", "--db", tmp_path / "moved.db")
+    assert original.delete()
+    config = parse_config({"workers": {"cluster": {"kind": "kubernetes", **own_cluster.settings(storage=storage)}}})
+    listen = [Address("127.0.0.1", 0)]
+    with Manager(home=home, config=config, listen=listen, database=str(tmp_path / "moved.db")) as manager:
+        moved = connect(manager).get_study(original.name)
+        moved.get_trial(1).fetch(tmp_path / "fetched")
+        assert (tmp_path / "fetched" / "model").read_text() == "weights\n"
+        assert moved.delete(shared_outputs=True)
     until(lambda: not own_cluster.leftovers())
 
 

@@ -290,6 +290,17 @@ def test_a_moved_study_keeps_its_outputs_when_the_original_is_deleted(client, op
 
 
 @on_sqlite
+def test_an_export_from_a_backup_or_a_copy_says_that_it_protects_no_outputs(client, home, tmp_path):
+    client.create_study(managed(RESUMES)).wait()
+    restored(home, tmp_path / "copy.db")
+    backup = (tmp_path / "copy.backup").read_bytes()
+    for file in "copy.db", "copy.backup":
+        done = cli("export", "s", tmp_path / f"{file}.tunery", "--db", tmp_path / file)
+        assert "is a backup or a copy, so deleting the original" in done.stderr
+    assert (tmp_path / "copy.backup").read_bytes() == backup
+
+
+@on_sqlite
 def test_a_child_starts_from_a_parent_that_was_made_after_a_restore(client, open_copy, home, tmp_path):
     counts = 'cd "$TUNERY_OUTPUT_DIR"; echo >> rounds; echo loss={{ x }} rounds=$(wc -l < rounds)'
     pbt = {"name": "pbt", "settings": {"population": 2}}

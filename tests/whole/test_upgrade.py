@@ -59,7 +59,7 @@ def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve,
     old.kill()
     cli("backup", tmp_path / "backup", "--db", database, env=released)
     cli("export", "printed", tmp_path / "export", "--db", database, env=released)
-    assert "could not be recorded" in cli("export", "printed", tmp_path / "unrecorded", "--db", database).stderr
+    assert "has not been upgraded" in cli("export", "printed", tmp_path / "unrecorded", "--db", database).stderr
 
     with tunery.connect(serve(*options).address) as client:
         open_gate(tmp_path)
@@ -77,10 +77,10 @@ def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve,
             assert [point.value for point in client.get_study("printed").get_trial(1).metric_log()][:2] == [3, 2]
 
 
-def test_a_stored_study_keeps_running_in_place_until_its_file_says_otherwise(released, database, tmp_path):
+def test_a_stored_study_keeps_running_in_place_until_its_file_says_otherwise(released, tmp_path):
     def run(trials, env=None, **run):
         study = managed("echo x >> count; echo loss=1", trials, run=run)
-        cli("run", write_study(tmp_path / "project", study), env=(env or os.environ) | {"TUNERY_DB": database})
+        cli("run", write_study(tmp_path / "project", study), env=env)
         return len((tmp_path / "project/count").read_text().split())
 
     assert [run(1, released), run(2), run(3, in_place=False)] == [1, 2, 2]

@@ -1,14 +1,19 @@
 """`tunery export` and `tunery import`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from tunery.errors import TuneryError
+from tunery.errors import UnavailableError
 from tunery_cli.database import file_argument, force_option, open_database
 from tunery_cli.options import db_option
 from tunery_cli.output.outcomes import trial_list
 from tunery_cli.output.terminal import command_line, note, say
+
+if TYPE_CHECKING:
+    from tunery_server.store.backup import Row
+    from tunery_server.store.engine.database import Database
 
 
 @click.command()
@@ -21,21 +26,33 @@ def export(study: str, file: Path, db: str | None, force: bool) -> None:
 
     For a table of its trials, see `tunery trials --format csv`.
     """
-    from tunery_server.store.backup import export_study, share_outputs
+    from tunery_server.store.backup import export_study
 
     if "://" in study:
         raise click.BadParameter("this is a URL, not a study's name; a database goes after --db", param_hint="STUDY")
     with open_database(db, must_exist=True) as database:
         row = export_study(database, study, file, overwrite=force)
-        try:
-            share_outputs(database, row)
-        except TuneryError as error:
-            note(f"the export could not be recorded: {error}")
-            note("so deleting the study here would remove the outputs that an import of it uses")
+        about_outputs = _record(database, row)
     say(f"exported study `{study}`, with {row['total']} trial(s), to {file}")
+    if about_outputs:
+        note(about_outputs)
     if row["running"] or row["needs_driver"]:
         note("it carries on here, and what happens from now on is not in the file;")
         note(f"to move it, run `{command_line('pause', study)}`, let its trials end, and export it again")
+
+
+def _record(database: "Database", exported: "Row") -> str:
+    """Returns what becomes of the study's outputs."""
+    from tunery_server.studies.study_export import UnrecordedError, record_export
+
+    try:
+        is_shared = record_export(database, exported)
+    except UnrecordedError as reason:
+        return f"this database {reason}, so deleting the original study would still remove the outputs an import uses"
+    except UnavailableError as error:
+        advice = "the file is written, but export again before you delete the study, or its outputs go with it"
+        raise UnavailableError(f"{error}; {advice}") from None
+    return "its outputs so far now stay for an import; only `delete --shared-outputs` removes them" if is_shared else ""
 
 
 @click.command("import")

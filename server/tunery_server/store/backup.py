@@ -103,16 +103,6 @@ def export_study(source: Database, name: str, target: Path, *, overwrite: bool) 
     return study
 
 
-def share_outputs(source: Database, exported: Row) -> None:
-    """Records that an import of the study may use its trials' outputs, which then outlive the study here."""
-    if "shared_trials" not in exported:
-        raise FailedPreconditionError(f"the database {source.name} is in an older format")
-    shared, total = tables.studies.c.shared_trials, exported["total"]
-    unmarked = sa.update(tables.studies).filter_by(uid=exported["uid"]).where(sa.func.coalesce(shared, -1) < total)
-    with source.write() as tx:
-        tx.execute(unmarked.values(shared_trials=total))
-
-
 def exported_study(source: Transaction, file: Path) -> Row:
     found = next(_stored_batches(source, file, tables.studies), [])
     if len(found) != 1 or not found[0]["name"]:

@@ -6,7 +6,6 @@ from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRe
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
-from tunery_server.studies.trials import run_names
 
 INTERRUPTED = "interrupted; waiting to run again"
 
@@ -53,19 +52,13 @@ def stop(transaction: StudyTransaction, reason: str) -> None:
         transaction.end_study(StudyState.STOPPED, one_line(reason) or "stopped by hand")
 
 
-def delete(transaction: StudyTransaction, *, shared_outputs: bool) -> list[str]:
-    """Frees the name. The study's driver removes its jobs, then its outputs, then its rows. Returns what will stay."""
+def delete(transaction: StudyTransaction, *, shared_outputs: bool) -> None:
+    """Frees the name. The study's driver removes its jobs, then its outputs, then its rows."""
     study = transaction.study
     use_reserve(transaction.sql)
     transaction.end_study(StudyState.STOPPED, "deleted")
     for run in map(transaction.track_run, runs.open_in_study(transaction.sql, transaction.study.id)):
         run_state_machine.apply(run, CancelAsked(Cancel.STOP))
     study.name = None
-    if study.original_scope:
-        return ["its jobs and outputs stay, as the original's"]
     if shared_outputs:
         study.shared_trials = None
-    if study.shared_trials is None or not runs.workers_used(transaction.sql, study.id):
-        return []
-    folder = run_names.folder_name(transaction.definition.spec.name, study.uid)
-    return [f"its folder `{folder}` stays on the workers, with the outputs that it shares through an export or a copy"]

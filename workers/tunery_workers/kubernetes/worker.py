@@ -28,7 +28,7 @@ from tunery_workers.kubernetes.logs.secret_values import SecretValues
 from tunery_workers.kubernetes.manifests import code_archive, scripts, volumes
 from tunery_workers.kubernetes.manifests.pod_spec import main_container, pod_templates
 from tunery_workers.kubernetes.objects.fields import Json
-from tunery_workers.kubernetes.objects.labels import digest
+from tunery_workers.kubernetes.objects.labels import owner_label
 from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS, Resource
 from tunery_workers.kubernetes.outputs.folders import OutputFolders
 from tunery_workers.kubernetes.outputs.reader import open_reader
@@ -49,7 +49,7 @@ class KubernetesWorker(Worker[KubernetesSettings]):
 
     def __init__(self, settings: KubernetesSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
-        self._owner = f"{context.scope[:40]}-{digest(context.name, 8)}"
+        self._owner = owner_label(context.scope, context.name)
         self._credentials = ClusterCredentials(settings)
         self._api = KubernetesApi(self._credentials)
         self._images = UsedImages(self._api, self._owner, settings)

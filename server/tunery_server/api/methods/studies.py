@@ -14,11 +14,13 @@ from tunery_server.execution import gc
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool import preflight
 from tunery_server.execution.pool.registry import WorkerPool
-from tunery_server.store import studies
+from tunery_server.store import runs, studies
 from tunery_server.store.engine import database
 from tunery_server.studies import lifecycle
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.spec.definition import Definition
+from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.studies.trials import run_names
 from tunery_server.studies.update import Edit, Editor
 from tunery_workers import WorkerError
 
@@ -122,7 +124,8 @@ class StudyMethods:
 
     def DeleteStudy(self, request: pb.DeleteStudyRequest, call: Call) -> pb.DeleteStudyResponse:
         with self._repository.transaction(request.study, call.request, deletes=True) as transaction:
-            warnings = lifecycle.delete(transaction, shared_outputs=request.shared_outputs)
+            lifecycle.delete(transaction, shared_outputs=request.shared_outputs)
+            warnings = _what_stays(transaction)
             answer(transaction, pb.DeleteStudyResponse(unfinished=True, warnings=warnings))
         study_id, deadline = transaction.study.id, time.monotonic() + DELETE_PATIENCE
         self._driver.drive_study(study_id)
@@ -158,3 +161,15 @@ class StudyMethods:
             except (NotFoundError, WorkerError) as error:
                 return [f"outputs beyond keep_outputs are left: {error}"]
         return []
+
+
+def _what_stays(transaction: StudyTransaction) -> list[str]:
+    """Of a deleted study."""
+    study = transaction.study
+    if study.original_scope:
+        return ["its jobs and outputs stay, as the original's"]
+    if study.shared_trials is None or not runs.workers_used(transaction.sql, study.id):
+        return []
+    folder = run_names.folder_name(transaction.definition.spec.name, study.uid)
+    remedy = "deleting an import of the study with --shared-outputs removes it"
+    return [f"its folder `{folder}` stays on the workers, with the outputs that it shares through an export; {remedy}"]

@@ -16,6 +16,15 @@ def digest(text: str, length: int = 12) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
+def owner_label(scope: str, worker: str) -> str:
+    return f"{scope[:40]}-{digest(worker, 8)}"
+
+
+def is_same_worker(owner: str, other: str) -> bool:
+    """In any database, since a study that was moved has objects of two."""
+    return owner.rpartition("-")[2] == other.rpartition("-")[2]
+
+
 def study_label(outputs: str) -> str:
     """The study's part of an output folder's key, made valid both as a label's value and in a name."""
     study = outputs.partition("/")[0]

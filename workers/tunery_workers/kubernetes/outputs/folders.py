@@ -9,7 +9,7 @@ from tunery_workers.kubernetes.client.api import KubernetesApi
 from tunery_workers.kubernetes.manifests import scripts, volumes
 from tunery_workers.kubernetes.manifests.small_pod import SmallPodBuilder
 from tunery_workers.kubernetes.objects.fields import Json, condition, key_of
-from tunery_workers.kubernetes.objects.labels import OWNER, PART, STUDY, study_label, study_selector
+from tunery_workers.kubernetes.objects.labels import OWNER, PART, STUDY, study_label
 from tunery_workers.kubernetes.objects.resources import CLAIMS, CONFIG_MAPS, JOBS
 from tunery_workers.kubernetes.outputs import waits
 from tunery_workers.kubernetes.outputs.used_images import UsedImages
@@ -38,18 +38,20 @@ class OutputFolders:
             for removal in self._start_removals(outputs, namespaces):
                 self._removals.setdefault(outputs, []).append(removal)
             return
-        study, selector = study_label(outputs), study_selector(self._owner, outputs)
+        study = study_label(outputs)
+        # Not by owner, since a study that was moved has objects of two databases.
+        selector = f"{STUDY}={study}"
         for key in [key for key in list(self._removals) if study_label(key) == study]:
             for removal in self._removals.pop(key, []):
                 self._api.delete(JOBS, *key_of(removal))
-        self._images.forget(study)
         for namespace in namespaces:
             if self._settings.storage and self._settings.storage.size:
                 self._api.delete_all(CLAIMS, namespace, selector)
             else:
                 for removal in self._start_removals(outputs, [namespace]):
                     self._wait_for(removal)
-            self._api.delete_all(CONFIG_MAPS, namespace, f"{selector},{PART}!=run")
+            self._api.delete_all(CONFIG_MAPS, namespace, f"{selector},{PART} notin (run,outputs)")
+        self._images.forget(study, namespaces)
 
     def _start_removals(self, outputs: str, namespaces: Sequence[str]) -> Iterator[Json]:
         if self._settings.storage:

@@ -4,8 +4,16 @@ from collections.abc import Sequence
 
 from tunery_workers.interface import RefusedError
 from tunery_workers.kubernetes.client.api import KubernetesApi
-from tunery_workers.kubernetes.objects.fields import dig
-from tunery_workers.kubernetes.objects.labels import OWNER, PART, STUDY, digest, study_selector
+from tunery_workers.kubernetes.objects.fields import Json, dig, key_of
+from tunery_workers.kubernetes.objects.labels import (
+    OWNER,
+    PART,
+    STUDY,
+    digest,
+    is_same_worker,
+    study_label,
+    study_selector,
+)
 from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS, PODS
 from tunery_workers.kubernetes.settings import KubernetesSettings
 
@@ -24,9 +32,7 @@ class UsedImages:
 
     def stored(self, outputs: str, namespaces: Sequence[str]) -> dict[str, str]:
         """By namespace. An image is stored when a job ends."""
-        selector = f"{study_selector(self._owner, outputs)},{PART}=outputs"
-        found = self._api.select(CONFIG_MAPS, namespaces, selector)
-        return {each["metadata"]["namespace"]: each["data"]["image"] for each in found}
+        return {each["metadata"]["namespace"]: each["data"]["image"] for each in self._records(outputs, namespaces)}
 
     def find(self, outputs: str, namespaces: Sequence[str]) -> dict[str, str]:
         """As `stored`, but before any job has ended it takes the images of the Pods that have started."""
@@ -38,6 +44,12 @@ class UsedImages:
             if dig(pod, "status", "phase") != "Pending"
         }
 
-    def forget(self, study: str) -> None:
+    def forget(self, study: str, namespaces: Sequence[str]) -> None:
         # Another thread may be adding to the set.
         self._stored = {each for each in self._stored.copy() if each[0] != study}
+        for record in self._records(study, namespaces):
+            self._api.delete(CONFIG_MAPS, *key_of(record))
+
+    def _records(self, outputs: str, namespaces: Sequence[str]) -> list[Json]:
+        found = self._api.select(CONFIG_MAPS, namespaces, f"{STUDY}={study_label(outputs)},{PART}=outputs")
+        return [each for each in found if is_same_worker(self._owner, each["metadata"]["labels"][OWNER])]
