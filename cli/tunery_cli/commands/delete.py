@@ -18,7 +18,7 @@ def delete(connect: Connect, study: str, yes: bool, shared_outputs: bool) -> Non
     found = connect().get_study(study)
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         total = found.last_status.counts["total"]
-        outputs = "their outputs" + ", also those that an import of it uses" * shared_outputs
+        outputs = "their outputs, also those that an import of it uses" if shared_outputs else "their outputs"
         click.confirm(f"Delete study `{study}`, its {total} trial(s) and {outputs}?", abort=True, err=True)
     done = found.delete(shared_outputs=shared_outputs)
     say(f"deleted study `{study}`")

@@ -95,7 +95,8 @@ def erase(repository: Repository, pool: WorkerPool, study_id: int) -> None:
     for trial in own:
         if member := pool.members.get(trial.worker):
             member.worker.delete_outputs(run_names.outputs_key(name, study.uid, trial.number, trial.timeline))
-    folder, members = run_names.folder_name(name, study.uid), [pool.members[w] for w in workers & pool.members.keys()]
+    folder = run_names.folder_name(name, study.uid)
+    members = [pool.members[worker] for worker in workers & pool.members.keys()]
     if not is_shared:
         for member in members:
             member.worker.delete_outputs(folder)

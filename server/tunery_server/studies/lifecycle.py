@@ -54,11 +54,10 @@ def stop(transaction: StudyTransaction, reason: str) -> None:
 
 def delete(transaction: StudyTransaction, *, shared_outputs: bool) -> None:
     """Frees the name. The study's driver removes its jobs, then its outputs, then its rows."""
-    study = transaction.study
     use_reserve(transaction.sql)
     transaction.end_study(StudyState.STOPPED, "deleted")
     for run in map(transaction.track_run, runs.open_in_study(transaction.sql, transaction.study.id)):
         run_state_machine.apply(run, CancelAsked(Cancel.STOP))
-    study.name = None
+    transaction.study.name = None
     if shared_outputs:
-        study.shared_trials = None
+        transaction.study.shared_trials = None
