@@ -82,7 +82,7 @@ spec:
                       type: string
                       pattern: (?i)^(minimize|maximize|min|minimise|max|maximise)$
                     target:
-                      description: The study ends when one trial's result is at least this good on every objective that has a target.
+                      description: The study ends when one point's estimate is at least this good on every objective that has a target.
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                     use:
@@ -141,6 +141,22 @@ spec:
                       description: Rounds a float or an int to the nearest multiple of this, and then into its bounds. In place of `step`.
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
+                    default:
+                      description: The user's present setting. The defaults make the first trial, and the search begins near them. For a parameter that is added to a study, it is the value that earlier trials ran with.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    when_any:
+                      description: 'In place of `when`: the parameter is active while any of these holds. In a study file this is `when`, written as a list.'
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          when:
+                            description: It holds while each parameter named here has one of the values listed.
+                            type: object
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
               algorithm:
                 description: 'How to choose points. Default: `auto`.'
                 x-kubernetes-preserve-unknown-fields: true
@@ -172,7 +188,7 @@ spec:
                 nullable: true
                 properties:
                   name:
-                    description: "`none` (the default), `median`, `asha`, `patience`, `threshold`, or a plug-in's."
+                    description: "`none` (the default), `auto`, `median`, `asha`, `patience`, `threshold`, or a plug-in's."
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   settings:
@@ -201,6 +217,13 @@ spec:
                   patience:
                     description: The study ends after this many trials in a row that brought no gain.
                     type: integer
+                  max_cost:
+                    description: 'The study starts no more trials once their costs add up to this: seconds, or else units of `cost_metric`. In a study file also with a unit of time, as `200h`.'
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                  cost_metric:
+                    description: "The metric in which each run reports what it has cost so far. Default: a run's cost is its seconds, times its GPUs."
+                    type: string
               run:
                 description: How the manager runs trials. Without it, clients run them.
                 type: object
@@ -487,6 +510,10 @@ spec:
                 description: The names of earlier studies to build on. Their results are copied when they are first named here.
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
+              repeats:
+                description: 'On how many seeds each point is run: a whole number, or "auto", which finds out whether results are noisy and then repeats the leaders. Default: "auto" for a new study that has `run`, the algorithm `auto` and the budget for it; otherwise 1.'
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
               objective:
                 description: What to optimise. For several, write `objectives`.
                 type: object
@@ -502,7 +529,7 @@ spec:
                     type: string
                     pattern: (?i)^(minimize|maximize|min|minimise|max|maximise)$
                   target:
-                    description: The study ends when one trial's result is at least this good on every objective that has a target.
+                    description: The study ends when one point's estimate is at least this good on every objective that has a target.
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   use:

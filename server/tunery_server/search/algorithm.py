@@ -42,6 +42,8 @@ class Suggestion:
     """JSON values, which come back in the trial's `Observation`."""
     parent: int | None = None
     """The trial from a copy of whose outputs this one starts."""
+    repeat_of: int | None = None
+    """The first trial of the point, which is to run again on another seed. Only the manager sets it."""
 
     @cached_property
     def key(self) -> bytes:

@@ -626,6 +626,70 @@ class ResumeStudyResponse(_message.Message):
 Global___ResumeStudyResponse: _TypeAlias = ResumeStudyResponse  # noqa: Y015
 
 @_typing.final
+class ConfirmStudyRequest(_message.Message):
+    """The request of ConfirmStudy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    TOP_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    top: _builtins.int
+    """How many of the leading points. Default: 3."""
+    repeats: _builtins.int
+    """On how many new seeds each. Default: 5."""
+    request_id: _builtins.str
+    """See ManagerService."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        top: _builtins.int = ...,
+        repeats: _builtins.int = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["repeats", b"repeats", "request_id", b"request_id", "study", b"study", "top", b"top"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmStudyRequest: _TypeAlias = ConfirmStudyRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmStudyResponse(_message.Message):
+    """The reply of ConfirmStudy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIALS_FIELD_NUMBER: _builtins.int
+    STUDY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The numbers of the trials that were queued."""
+
+    @_builtins.property
+    def study(self) -> _resources_pb2.Study:
+        """The study as it is now."""
+
+    def __init__(
+        self,
+        *,
+        trials: _abc.Iterable[_builtins.int] | None = ...,
+        study: _resources_pb2.Study | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmStudyResponse: _TypeAlias = ConfirmStudyResponse  # noqa: Y015
+
+@_typing.final
 class StopStudyRequest(_message.Message):
     """The request of StopStudy."""
 
@@ -2273,6 +2337,79 @@ class GetImportanceResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetImportanceResponse: _TypeAlias = GetImportanceResponse  # noqa: Y015
+
+@_typing.final
+class PredictBestRequest(_message.Message):
+    """The request of PredictBest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PredictBestRequest: _TypeAlias = PredictBestRequest  # noqa: Y015
+
+@_typing.final
+class PredictBestResponse(_message.Message):
+    """The reply of PredictBest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EstimateEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _resources_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _resources_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    trial: _builtins.int
+    """The number of the best trial, or 0."""
+    @_builtins.property
+    def estimate(self) -> _containers.MessageMap[_builtins.str, _resources_pb2.Estimate]:
+        """By objective, what the model expects of it on a new seed. Only for those in which the model sees noise, and empty
+        once a point has been repeated.
+        """
+
+    def __init__(
+        self,
+        *,
+        trial: _builtins.int = ...,
+        estimate: _abc.Mapping[_builtins.str, _resources_pb2.Estimate] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PredictBestResponse: _TypeAlias = PredictBestResponse  # noqa: Y015
 
 @_typing.final
 class GetCommandRequest(_message.Message):

@@ -85,6 +85,11 @@ class ManagerServiceStub:
                 request_serializer=tunery_dot_v1_dot_manager__pb2.ResumeStudyRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.ResumeStudyResponse.FromString,
                 _registered_method=True)
+        self.ConfirmStudy = channel.unary_unary(
+                '/tunery.v1.ManagerService/ConfirmStudy',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.ConfirmStudyRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.ConfirmStudyResponse.FromString,
+                _registered_method=True)
         self.StopStudy = channel.unary_unary(
                 '/tunery.v1.ManagerService/StopStudy',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.StopStudyRequest.SerializeToString,
@@ -184,6 +189,11 @@ class ManagerServiceStub:
                 '/tunery.v1.ManagerService/GetImportance',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.FromString,
+                _registered_method=True)
+        self.PredictBest = channel.unary_unary(
+                '/tunery.v1.ManagerService/PredictBest',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.PredictBestRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.PredictBestResponse.FromString,
                 _registered_method=True)
         self.GetCommand = channel.unary_unary(
                 '/tunery.v1.ManagerService/GetCommand',
@@ -343,6 +353,13 @@ class ManagerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ConfirmStudy(self, request, context):
+        """Queues the leading points again on new seeds, also past the budget or after the study has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StopStudy(self, request, context):
         """Ends a study and stops its running trials. Its results stay.
         """
@@ -483,6 +500,14 @@ class ManagerServiceServicer:
 
     def GetImportance(self, request, context):
         """Estimates how much each parameter matters to a metric.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PredictBest(self, request, context):
+        """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
+        the best trial.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -647,6 +672,11 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.ResumeStudyRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.ResumeStudyResponse.SerializeToString,
             ),
+            'ConfirmStudy': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmStudy,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.ConfirmStudyRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.ConfirmStudyResponse.SerializeToString,
+            ),
             'StopStudy': grpc.unary_unary_rpc_method_handler(
                     servicer.StopStudy,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.StopStudyRequest.FromString,
@@ -746,6 +776,11 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.GetImportance,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.SerializeToString,
+            ),
+            'PredictBest': grpc.unary_unary_rpc_method_handler(
+                    servicer.PredictBest,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.PredictBestRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.PredictBestResponse.SerializeToString,
             ),
             'GetCommand': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCommand,
@@ -1055,6 +1090,33 @@ class ManagerService:
             '/tunery.v1.ManagerService/ResumeStudy',
             tunery_dot_v1_dot_manager__pb2.ResumeStudyRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.ResumeStudyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmStudy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/ConfirmStudy',
+            tunery_dot_v1_dot_manager__pb2.ConfirmStudyRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.ConfirmStudyResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1595,6 +1657,33 @@ class ManagerService:
             '/tunery.v1.ManagerService/GetImportance',
             tunery_dot_v1_dot_manager__pb2.GetImportanceRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.GetImportanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PredictBest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.ManagerService/PredictBest',
+            tunery_dot_v1_dot_manager__pb2.PredictBestRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.PredictBestResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -70,6 +70,8 @@ class ManagerServiceStub:
     """Makes an active study start nothing more until it is resumed."""
     ResumeStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ResumeStudyRequest, _manager_pb2.ResumeStudyResponse]
     """Makes a paused or stopped study active. One that a limit ended stays as it is."""
+    ConfirmStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ConfirmStudyRequest, _manager_pb2.ConfirmStudyResponse]
+    """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
     StopStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StopStudyRequest, _manager_pb2.StopStudyResponse]
     """Ends a study and stops its running trials. Its results stay."""
     DeleteStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.DeleteStudyRequest, _manager_pb2.DeleteStudyResponse]
@@ -120,6 +122,10 @@ class ManagerServiceStub:
     """Returns one metric's curve in each of some trials, thinned for a plot."""
     GetImportance: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetImportanceRequest, _manager_pb2.GetImportanceResponse]
     """Estimates how much each parameter matters to a metric."""
+    PredictBest: _grpc.UnaryUnaryMultiCallable[_manager_pb2.PredictBestRequest, _manager_pb2.PredictBestResponse]
+    """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
+    the best trial.
+    """
     GetCommand: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]
     """Returns the command that runs a trial again by hand."""
     GetConfig: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]
@@ -202,6 +208,8 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Makes an active study start nothing more until it is resumed."""
     ResumeStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.ResumeStudyRequest, _manager_pb2.ResumeStudyResponse]  # type: ignore[assignment]
     """Makes a paused or stopped study active. One that a limit ended stays as it is."""
+    ConfirmStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.ConfirmStudyRequest, _manager_pb2.ConfirmStudyResponse]  # type: ignore[assignment]
+    """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
     StopStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.StopStudyRequest, _manager_pb2.StopStudyResponse]  # type: ignore[assignment]
     """Ends a study and stops its running trials. Its results stay."""
     DeleteStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.DeleteStudyRequest, _manager_pb2.DeleteStudyResponse]  # type: ignore[assignment]
@@ -252,6 +260,10 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """Returns one metric's curve in each of some trials, thinned for a plot."""
     GetImportance: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetImportanceRequest, _manager_pb2.GetImportanceResponse]  # type: ignore[assignment]
     """Estimates how much each parameter matters to a metric."""
+    PredictBest: _aio.UnaryUnaryMultiCallable[_manager_pb2.PredictBestRequest, _manager_pb2.PredictBestResponse]  # type: ignore[assignment]
+    """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
+    the best trial.
+    """
     GetCommand: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]  # type: ignore[assignment]
     """Returns the command that runs a trial again by hand."""
     GetConfig: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]  # type: ignore[assignment]
@@ -379,6 +391,14 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.ResumeStudyResponse, _abc.Awaitable[_manager_pb2.ResumeStudyResponse]]:
         """Makes a paused or stopped study active. One that a limit ended stays as it is."""
+
+    @_abc_1.abstractmethod
+    def ConfirmStudy(
+        self,
+        request: _manager_pb2.ConfirmStudyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.ConfirmStudyResponse, _abc.Awaitable[_manager_pb2.ConfirmStudyResponse]]:
+        """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
 
     @_abc_1.abstractmethod
     def StopStudy(
@@ -549,6 +569,16 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.GetImportanceResponse, _abc.Awaitable[_manager_pb2.GetImportanceResponse]]:
         """Estimates how much each parameter matters to a metric."""
+
+    @_abc_1.abstractmethod
+    def PredictBest(
+        self,
+        request: _manager_pb2.PredictBestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.PredictBestResponse, _abc.Awaitable[_manager_pb2.PredictBestResponse]]:
+        """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
+        the best trial.
+        """
 
     @_abc_1.abstractmethod
     def GetCommand(

@@ -28,7 +28,7 @@ from tunery.v1 import spec_pb2 as tunery_dot_v1_dot_spec__pb2
 from tunery.v1 import value_pb2 as tunery_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19tunery/v1/resources.proto\x12\ttunery.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tunery/v1/spec.proto\x1a\x15tunery/v1/value.proto\"\xfe\x03\n\x05Study\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\"\n\x04spec\x18\x03 \x01(\x0b\x32\x14.tunery.v1.StudySpec\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12$\n\x05state\x18\x05 \x01(\x0e\x32\x15.tunery.v1.StudyState\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x1f\n\x05limit\x18\x07 \x01(\x0e\x32\x10.tunery.v1.Limit\x12&\n\x06\x63ounts\x18\x08 \x01(\x0b\x32\x16.tunery.v1.TrialCounts\x12\x12\n\nbest_trial\x18\t \x01(\x05\x12\x11\n\talgorithm\x18\n \x01(\t\x12\x0e\n\x06\x64river\x18\x0b \x01(\t\x12\x14\n\x0cneeds_driver\x18\x0c \x01(\x08\x12\x0c\n\x04jobs\x18\r \x01(\x05\x12\x0e\n\x06source\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0b\x61\x63tive_time\x18\x11 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x10\x61lgorithm_reason\x18\x12 \x01(\t\x12\r\n\x05owner\x18\x13 \x01(\t\"\x99\x01\n\x0bTrialCounts\x12\r\n\x05total\x18\x01 \x01(\x05\x12\x0f\n\x07pending\x18\x02 \x01(\x05\x12\x0f\n\x07running\x18\x03 \x01(\x05\x12\x11\n\tsucceeded\x18\x04 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\x05\x12\x0f\n\x07stopped\x18\x06 \x01(\x05\x12\x12\n\ninfeasible\x18\x07 \x01(\x05\x12\x11\n\tabandoned\x18\x08 \x01(\x05\"\xf1\x06\n\x05Trial\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.tunery.v1.TrialState\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x34\n\nparameters\x18\x05 \x03(\x0b\x32 .tunery.v1.Trial.ParametersEntry\x12.\n\x07metrics\x18\x06 \x03(\x0b\x32\x1d.tunery.v1.Trial.MetricsEntry\x12\x0b\n\x03run\x18\x07 \x01(\x05\x12\x10\n\x08revision\x18\x08 \x01(\x05\x12\x0e\n\x06worker\x18\t \x01(\t\x12\x0f\n\x07outputs\x18\n \x01(\t\x12\x11\n\tclient_id\x18\x0b \x01(\t\x12\x11\n\x04step\x18\x0c \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07has_job\x18\r \x01(\x08\x12/\n\x0b\x63reate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tstudy_uid\x18\x11 \x01(\t\x12\x0b\n\x03url\x18\x12 \x01(\t\x12\x0e\n\x06origin\x18\x13 \x01(\t\x12\x0e\n\x06parent\x18\x14 \x01(\x05\x12\x11\n\tviolation\x18\x15 \x01(\t\x12\x0c\n\x04note\x18\x16 \x01(\t\x12\x11\n\tabandoned\x18\x17 \x01(\x08\x12G\n\x14suggested_parameters\x18\x18 \x03(\x0b\x32).tunery.v1.Trial.SuggestedParametersEntry\x12\x1d\n\x04\x63ode\x18\x19 \x01(\x0b\x32\x0f.tunery.v1.Code\x1a\x43\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aL\n\x18SuggestedParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x42\x07\n\x05_step\"\xcf\x03\n\x03Run\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08replicas\x18\x08 \x03(\t\x12\x0b\n\x03url\x18\t \x01(\t\x12\x0f\n\x07machine\x18\n \x01(\t\x12\x0c\n\x04gpus\x18\x0b \x03(\t\x12\x12\n\nevaluation\x18\x0c \x01(\x08\x12\x35\n\x0cresult_lines\x18\r \x03(\x0b\x32\x1f.tunery.v1.Run.ResultLinesEntry\x12\x0c\n\x04host\x18\x0e \x01(\t\x12\r\n\x05image\x18\x0f \x01(\t\x12,\n\x06python\x18\x10 \x01(\x0b\x32\x1c.tunery.v1.PythonEnvironment\x1a\x32\n\x10ResultLinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_code\"\xa8\x01\n\x11PythonEnvironment\x12\x13\n\x0binterpreter\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12<\n\x08packages\x18\x03 \x03(\x0b\x32*.tunery.v1.PythonEnvironment.PackagesEntry\x1a/\n\rPackagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x85\x01\n\x06Report\x12/\n\x07metrics\x18\x01 \x03(\x0b\x32\x1e.tunery.v1.Report.MetricsEntry\x12\x11\n\x04step\x18\x02 \x01(\x01H\x00\x88\x01\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_step\"k\n\x05Point\x12\x0b\n\x03run\x18\x01 \x01(\x05\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\x01\x12\r\n\x05value\x18\x04 \x01(\x01\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa4\x01\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x12\n\x05slots\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0c\n\x04used\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x0e\n\x06health\x18\x06 \x01(\t\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12\x0c\n\x04gpus\x18\x08 \x01(\x05\x12\x11\n\tgpus_used\x18\t \x01(\x05\x42\x08\n\x06_slots*\xa5\x01\n\nStudyState\x12\x1b\n\x17STUDY_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STUDY_STATE_ACTIVE\x10\x01\x12\x16\n\x12STUDY_STATE_PAUSED\x10\x02\x12\x19\n\x15STUDY_STATE_SUCCEEDED\x10\x03\x12\x16\n\x12STUDY_STATE_FAILED\x10\x04\x12\x17\n\x13STUDY_STATE_STOPPED\x10\x05*\x9d\x01\n\x05Limit\x12\x15\n\x11LIMIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cLIMIT_TARGET\x10\x01\x12\x14\n\x10LIMIT_MAX_TRIALS\x10\x02\x12\x14\n\x10LIMIT_MAX_FAILED\x10\x03\x12\x16\n\x12LIMIT_MAX_DURATION\x10\x04\x12\x12\n\x0eLIMIT_PATIENCE\x10\x05\x12\x13\n\x0fLIMIT_EXHAUSTED\x10\x06*\xc3\x01\n\nTrialState\x12\x1b\n\x17TRIAL_STATE_UNSPECIFIED\x10\x00\x12\x17\n\x13TRIAL_STATE_PENDING\x10\x01\x12\x17\n\x13TRIAL_STATE_RUNNING\x10\x02\x12\x19\n\x15TRIAL_STATE_SUCCEEDED\x10\x03\x12\x16\n\x12TRIAL_STATE_FAILED\x10\x04\x12\x17\n\x13TRIAL_STATE_STOPPED\x10\x05\x12\x1a\n\x16TRIAL_STATE_INFEASIBLE\x10\x06\x42=\n\ttunery.v1B\x0eResourcesProtoP\x01Z\x12tunery/v1;tuneryv1\xaa\x02\tTunery.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19tunery/v1/resources.proto\x12\ttunery.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tunery/v1/spec.proto\x1a\x15tunery/v1/value.proto\"\xe6\x04\n\x05Study\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\"\n\x04spec\x18\x03 \x01(\x0b\x32\x14.tunery.v1.StudySpec\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12$\n\x05state\x18\x05 \x01(\x0e\x32\x15.tunery.v1.StudyState\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x1f\n\x05limit\x18\x07 \x01(\x0e\x32\x10.tunery.v1.Limit\x12&\n\x06\x63ounts\x18\x08 \x01(\x0b\x32\x16.tunery.v1.TrialCounts\x12\x12\n\nbest_trial\x18\t \x01(\x05\x12\x11\n\talgorithm\x18\n \x01(\t\x12\x0e\n\x06\x64river\x18\x0b \x01(\t\x12\x14\n\x0cneeds_driver\x18\x0c \x01(\x08\x12\x0c\n\x04jobs\x18\r \x01(\x05\x12\x0e\n\x06source\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0b\x61\x63tive_time\x18\x11 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x10\x61lgorithm_reason\x18\x12 \x01(\t\x12\r\n\x05owner\x18\x13 \x01(\t\x12\x0c\n\x04\x63ost\x18\x14 \x01(\x01\x12*\n\x05noise\x18\x15 \x03(\x0b\x32\x1b.tunery.v1.Study.NoiseEntry\x1a,\n\nNoiseEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x99\x01\n\x0bTrialCounts\x12\r\n\x05total\x18\x01 \x01(\x05\x12\x0f\n\x07pending\x18\x02 \x01(\x05\x12\x0f\n\x07running\x18\x03 \x01(\x05\x12\x11\n\tsucceeded\x18\x04 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\x05\x12\x0f\n\x07stopped\x18\x06 \x01(\x05\x12\x12\n\ninfeasible\x18\x07 \x01(\x05\x12\x11\n\tabandoned\x18\x08 \x01(\x05\"\xab\x08\n\x05Trial\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.tunery.v1.TrialState\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x34\n\nparameters\x18\x05 \x03(\x0b\x32 .tunery.v1.Trial.ParametersEntry\x12.\n\x07metrics\x18\x06 \x03(\x0b\x32\x1d.tunery.v1.Trial.MetricsEntry\x12\x0b\n\x03run\x18\x07 \x01(\x05\x12\x10\n\x08revision\x18\x08 \x01(\x05\x12\x0e\n\x06worker\x18\t \x01(\t\x12\x0f\n\x07outputs\x18\n \x01(\t\x12\x11\n\tclient_id\x18\x0b \x01(\t\x12\x11\n\x04step\x18\x0c \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07has_job\x18\r \x01(\x08\x12/\n\x0b\x63reate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tstudy_uid\x18\x11 \x01(\t\x12\x0b\n\x03url\x18\x12 \x01(\t\x12\x0e\n\x06origin\x18\x13 \x01(\t\x12\x0e\n\x06parent\x18\x14 \x01(\x05\x12\x11\n\tviolation\x18\x15 \x01(\t\x12\x0c\n\x04note\x18\x16 \x01(\t\x12\x11\n\tabandoned\x18\x17 \x01(\x08\x12G\n\x14suggested_parameters\x18\x18 \x03(\x0b\x32).tunery.v1.Trial.SuggestedParametersEntry\x12\x1d\n\x04\x63ode\x18\x19 \x01(\x0b\x32\x0f.tunery.v1.Code\x12\x0c\n\x04seed\x18\x1a \x01(\x05\x12\x16\n\trepeat_of\x18\x1b \x01(\x05H\x01\x88\x01\x01\x12\x30\n\x08\x65stimate\x18\x1c \x03(\x0b\x32\x1e.tunery.v1.Trial.EstimateEntry\x12\x0c\n\x04\x63ost\x18\x1d \x01(\x01\x1a\x43\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aL\n\x18SuggestedParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tunery.v1.Value:\x02\x38\x01\x1a\x44\n\rEstimateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.tunery.v1.Estimate:\x02\x38\x01\x42\x07\n\x05_stepB\x0c\n\n_repeat_of\"E\n\x08\x45stimate\x12\x0c\n\x04mean\x18\x01 \x01(\x01\x12\x12\n\x05\x65rror\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x42\x08\n\x06_error\"\xcf\x03\n\x03Run\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08replicas\x18\x08 \x03(\t\x12\x0b\n\x03url\x18\t \x01(\t\x12\x0f\n\x07machine\x18\n \x01(\t\x12\x0c\n\x04gpus\x18\x0b \x03(\t\x12\x12\n\nevaluation\x18\x0c \x01(\x08\x12\x35\n\x0cresult_lines\x18\r \x03(\x0b\x32\x1f.tunery.v1.Run.ResultLinesEntry\x12\x0c\n\x04host\x18\x0e \x01(\t\x12\r\n\x05image\x18\x0f \x01(\t\x12,\n\x06python\x18\x10 \x01(\x0b\x32\x1c.tunery.v1.PythonEnvironment\x1a\x32\n\x10ResultLinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_code\"\xa8\x01\n\x11PythonEnvironment\x12\x13\n\x0binterpreter\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12<\n\x08packages\x18\x03 \x03(\x0b\x32*.tunery.v1.PythonEnvironment.PackagesEntry\x1a/\n\rPackagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x85\x01\n\x06Report\x12/\n\x07metrics\x18\x01 \x03(\x0b\x32\x1e.tunery.v1.Report.MetricsEntry\x12\x11\n\x04step\x18\x02 \x01(\x01H\x00\x88\x01\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_step\"k\n\x05Point\x12\x0b\n\x03run\x18\x01 \x01(\x05\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\x01\x12\r\n\x05value\x18\x04 \x01(\x01\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa4\x01\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x12\n\x05slots\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0c\n\x04used\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x0e\n\x06health\x18\x06 \x01(\t\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12\x0c\n\x04gpus\x18\x08 \x01(\x05\x12\x11\n\tgpus_used\x18\t \x01(\x05\x42\x08\n\x06_slots*\xa5\x01\n\nStudyState\x12\x1b\n\x17STUDY_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STUDY_STATE_ACTIVE\x10\x01\x12\x16\n\x12STUDY_STATE_PAUSED\x10\x02\x12\x19\n\x15STUDY_STATE_SUCCEEDED\x10\x03\x12\x16\n\x12STUDY_STATE_FAILED\x10\x04\x12\x17\n\x13STUDY_STATE_STOPPED\x10\x05*\xb1\x01\n\x05Limit\x12\x15\n\x11LIMIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cLIMIT_TARGET\x10\x01\x12\x14\n\x10LIMIT_MAX_TRIALS\x10\x02\x12\x14\n\x10LIMIT_MAX_FAILED\x10\x03\x12\x16\n\x12LIMIT_MAX_DURATION\x10\x04\x12\x12\n\x0eLIMIT_PATIENCE\x10\x05\x12\x13\n\x0fLIMIT_EXHAUSTED\x10\x06\x12\x12\n\x0eLIMIT_MAX_COST\x10\x07*\xc3\x01\n\nTrialState\x12\x1b\n\x17TRIAL_STATE_UNSPECIFIED\x10\x00\x12\x17\n\x13TRIAL_STATE_PENDING\x10\x01\x12\x17\n\x13TRIAL_STATE_RUNNING\x10\x02\x12\x19\n\x15TRIAL_STATE_SUCCEEDED\x10\x03\x12\x16\n\x12TRIAL_STATE_FAILED\x10\x04\x12\x17\n\x13TRIAL_STATE_STOPPED\x10\x05\x12\x1a\n\x16TRIAL_STATE_INFEASIBLE\x10\x06\x42=\n\ttunery.v1B\x0eResourcesProtoP\x01Z\x12tunery/v1;tuneryv1\xaa\x02\tTunery.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,50 +36,60 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tunery.v1.resources_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\ttunery.v1B\016ResourcesProtoP\001Z\022tunery/v1;tuneryv1\252\002\tTunery.V1'
+  _globals['_STUDY_NOISEENTRY']._loaded_options = None
+  _globals['_STUDY_NOISEENTRY']._serialized_options = b'8\001'
   _globals['_TRIAL_PARAMETERSENTRY']._loaded_options = None
   _globals['_TRIAL_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_TRIAL_METRICSENTRY']._loaded_options = None
   _globals['_TRIAL_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._loaded_options = None
   _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_TRIAL_ESTIMATEENTRY']._loaded_options = None
+  _globals['_TRIAL_ESTIMATEENTRY']._serialized_options = b'8\001'
   _globals['_RUN_RESULTLINESENTRY']._loaded_options = None
   _globals['_RUN_RESULTLINESENTRY']._serialized_options = b'8\001'
   _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._loaded_options = None
   _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._serialized_options = b'8\001'
   _globals['_REPORT_METRICSENTRY']._loaded_options = None
   _globals['_REPORT_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_STUDYSTATE']._serialized_start=2753
-  _globals['_STUDYSTATE']._serialized_end=2918
-  _globals['_LIMIT']._serialized_start=2921
-  _globals['_LIMIT']._serialized_end=3078
-  _globals['_TRIALSTATE']._serialized_start=3081
-  _globals['_TRIALSTATE']._serialized_end=3276
+  _globals['_STUDYSTATE']._serialized_start=3114
+  _globals['_STUDYSTATE']._serialized_end=3279
+  _globals['_LIMIT']._serialized_start=3282
+  _globals['_LIMIT']._serialized_end=3459
+  _globals['_TRIALSTATE']._serialized_start=3462
+  _globals['_TRIALSTATE']._serialized_end=3657
   _globals['_STUDY']._serialized_start=151
-  _globals['_STUDY']._serialized_end=661
-  _globals['_TRIALCOUNTS']._serialized_start=664
-  _globals['_TRIALCOUNTS']._serialized_end=817
-  _globals['_TRIAL']._serialized_start=820
-  _globals['_TRIAL']._serialized_end=1701
-  _globals['_TRIAL_PARAMETERSENTRY']._serialized_start=1499
-  _globals['_TRIAL_PARAMETERSENTRY']._serialized_end=1566
-  _globals['_TRIAL_METRICSENTRY']._serialized_start=1568
-  _globals['_TRIAL_METRICSENTRY']._serialized_end=1614
-  _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._serialized_start=1616
-  _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._serialized_end=1692
-  _globals['_RUN']._serialized_start=1704
-  _globals['_RUN']._serialized_end=2167
-  _globals['_RUN_RESULTLINESENTRY']._serialized_start=2103
-  _globals['_RUN_RESULTLINESENTRY']._serialized_end=2153
-  _globals['_PYTHONENVIRONMENT']._serialized_start=2170
-  _globals['_PYTHONENVIRONMENT']._serialized_end=2338
-  _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._serialized_start=2291
-  _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._serialized_end=2338
-  _globals['_REPORT']._serialized_start=2341
-  _globals['_REPORT']._serialized_end=2474
-  _globals['_REPORT_METRICSENTRY']._serialized_start=1568
-  _globals['_REPORT_METRICSENTRY']._serialized_end=1614
-  _globals['_POINT']._serialized_start=2476
-  _globals['_POINT']._serialized_end=2583
-  _globals['_WORKER']._serialized_start=2586
-  _globals['_WORKER']._serialized_end=2750
+  _globals['_STUDY']._serialized_end=765
+  _globals['_STUDY_NOISEENTRY']._serialized_start=721
+  _globals['_STUDY_NOISEENTRY']._serialized_end=765
+  _globals['_TRIALCOUNTS']._serialized_start=768
+  _globals['_TRIALCOUNTS']._serialized_end=921
+  _globals['_TRIAL']._serialized_start=924
+  _globals['_TRIAL']._serialized_end=1991
+  _globals['_TRIAL_PARAMETERSENTRY']._serialized_start=1705
+  _globals['_TRIAL_PARAMETERSENTRY']._serialized_end=1772
+  _globals['_TRIAL_METRICSENTRY']._serialized_start=1774
+  _globals['_TRIAL_METRICSENTRY']._serialized_end=1820
+  _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._serialized_start=1822
+  _globals['_TRIAL_SUGGESTEDPARAMETERSENTRY']._serialized_end=1898
+  _globals['_TRIAL_ESTIMATEENTRY']._serialized_start=1900
+  _globals['_TRIAL_ESTIMATEENTRY']._serialized_end=1968
+  _globals['_ESTIMATE']._serialized_start=1993
+  _globals['_ESTIMATE']._serialized_end=2062
+  _globals['_RUN']._serialized_start=2065
+  _globals['_RUN']._serialized_end=2528
+  _globals['_RUN_RESULTLINESENTRY']._serialized_start=2464
+  _globals['_RUN_RESULTLINESENTRY']._serialized_end=2514
+  _globals['_PYTHONENVIRONMENT']._serialized_start=2531
+  _globals['_PYTHONENVIRONMENT']._serialized_end=2699
+  _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._serialized_start=2652
+  _globals['_PYTHONENVIRONMENT_PACKAGESENTRY']._serialized_end=2699
+  _globals['_REPORT']._serialized_start=2702
+  _globals['_REPORT']._serialized_end=2835
+  _globals['_REPORT_METRICSENTRY']._serialized_start=1774
+  _globals['_REPORT_METRICSENTRY']._serialized_end=1820
+  _globals['_POINT']._serialized_start=2837
+  _globals['_POINT']._serialized_end=2944
+  _globals['_WORKER']._serialized_start=2947
+  _globals['_WORKER']._serialized_end=3111
 # @@protoc_insertion_point(module_scope)

@@ -68,7 +68,7 @@ class _LimitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Limit.ValueType
     LIMIT_UNSPECIFIED: _Limit.ValueType  # 0
     """None has."""
     LIMIT_TARGET: _Limit.ValueType  # 1
-    """A trial's result met the objectives' targets."""
+    """A point's estimate met the objectives' targets."""
     LIMIT_MAX_TRIALS: _Limit.ValueType  # 2
     """`budget.max_trials`."""
     LIMIT_MAX_FAILED: _Limit.ValueType  # 3
@@ -79,6 +79,8 @@ class _LimitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Limit.ValueType
     """`budget.patience`."""
     LIMIT_EXHAUSTED: _Limit.ValueType  # 6
     """Every point that the space offers has been tried, or an outside algorithm has no more."""
+    LIMIT_MAX_COST: _Limit.ValueType  # 7
+    """`budget.max_cost`."""
 
 class Limit(_Limit, metaclass=_LimitEnumTypeWrapper):
     """What ends a study."""
@@ -86,7 +88,7 @@ class Limit(_Limit, metaclass=_LimitEnumTypeWrapper):
 LIMIT_UNSPECIFIED: Limit.ValueType  # 0
 """None has."""
 LIMIT_TARGET: Limit.ValueType  # 1
-"""A trial's result met the objectives' targets."""
+"""A point's estimate met the objectives' targets."""
 LIMIT_MAX_TRIALS: Limit.ValueType  # 2
 """`budget.max_trials`."""
 LIMIT_MAX_FAILED: Limit.ValueType  # 3
@@ -97,6 +99,8 @@ LIMIT_PATIENCE: Limit.ValueType  # 5
 """`budget.patience`."""
 LIMIT_EXHAUSTED: Limit.ValueType  # 6
 """Every point that the space offers has been tried, or an outside algorithm has no more."""
+LIMIT_MAX_COST: Limit.ValueType  # 7
+"""`budget.max_cost`."""
 Global___Limit: _TypeAlias = Limit  # noqa: Y015
 
 class _TrialState:
@@ -145,6 +149,26 @@ class Study(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class NoiseEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
@@ -164,6 +188,8 @@ class Study(_message.Message):
     ACTIVE_TIME_FIELD_NUMBER: _builtins.int
     ALGORITHM_REASON_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    NOISE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name, unique in its manager."""
     uid: _builtins.str
@@ -192,6 +218,8 @@ class Study(_message.Message):
     """Why that algorithm is in use, where the study did not name it."""
     owner: _builtins.str
     """The name of the token that made it. Only that token, or an admin, changes it."""
+    cost: _builtins.float
+    """The sum of its trials' costs."""
     @_builtins.property
     def spec(self) -> _spec_pb2.StudySpec:
         """The current spec, with its defaults filled in."""
@@ -211,6 +239,12 @@ class Study(_message.Message):
     @_builtins.property
     def active_time(self) -> _duration_pb2.Duration:
         """The time that counts toward `max_duration`."""
+
+    @_builtins.property
+    def noise(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By objective, the standard deviation of a leading point's result from seed to seed. Empty until a point has been
+        repeated. Every trial's `estimate` may change when this does.
+        """
 
     def __init__(
         self,
@@ -234,10 +268,12 @@ class Study(_message.Message):
         active_time: _duration_pb2.Duration | None = ...,
         algorithm_reason: _builtins.str = ...,
         owner: _builtins.str = ...,
+        cost: _builtins.float = ...,
+        noise: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "counts", b"counts", "create_time", b"create_time", "spec", b"spec", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "owner", b"owner", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "cost", b"cost", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "noise", b"noise", "owner", b"owner", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -361,6 +397,27 @@ class Trial(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class EstimateEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STUDY_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -386,6 +443,10 @@ class Trial(_message.Message):
     ABANDONED_FIELD_NUMBER: _builtins.int
     SUGGESTED_PARAMETERS_FIELD_NUMBER: _builtins.int
     CODE_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    REPEAT_OF_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -422,6 +483,12 @@ class Trial(_message.Message):
     """What a person has written about it."""
     abandoned: _builtins.bool
     """It is stopped and has no result, teaches the search nothing, and counts toward no limit. Its point is free again."""
+    seed: _builtins.int
+    """A whole number for the program's random choices. The trials of one point differ in it."""
+    repeat_of: _builtins.int
+    """The number of its point's first trial. Not set for that trial itself."""
+    cost: _builtins.float
+    """The sum over its runs: seconds times GPUs, or else the study's `cost_metric`."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -449,6 +516,10 @@ class Trial(_message.Message):
     @_builtins.property
     def code(self) -> _spec_pb2.Code:
         """The code of its latest run. Not set where that was not pinned, as when a client ran it."""
+
+    @_builtins.property
+    def estimate(self) -> _containers.MessageMap[_builtins.str, Global___Estimate]:
+        """By objective, what to expect of its point on a new seed. Empty while the point has no result."""
 
     def __init__(
         self,
@@ -478,16 +549,57 @@ class Trial(_message.Message):
         abandoned: _builtins.bool = ...,
         suggested_parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         code: _spec_pb2.Code | None = ...,
+        seed: _builtins.int = ...,
+        repeat_of: _builtins.int | None = ...,
+        estimate: _abc.Mapping[_builtins.str, Global___Estimate] | None = ...,
+        cost: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of", "_step", b"_step", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "repeat_of", b"repeat_of", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "revision", b"revision", "run", b"run", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of", "_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "code", b"code", "cost", b"cost", "create_time", b"create_time", "end_time", b"end_time", "estimate", b"estimate", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "repeat_of", b"repeat_of", "revision", b"revision", "run", b"run", "seed", b"seed", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__repeat_of: _TypeAlias = _typing.Literal["repeat_of"]  # noqa: Y015
+    _WhichOneofArgType__repeat_of: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of"]  # noqa: Y015
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__repeat_of) -> _WhichOneofReturnType__repeat_of | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step) -> _WhichOneofReturnType__step | None: ...
 
 Global___Trial: _TypeAlias = Trial  # noqa: Y015
+
+@_typing.final
+class Estimate(_message.Message):
+    """What to expect of a point on a new seed. A point that leads is corrected for the luck that may have put it there."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEAN_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    mean: _builtins.float
+    """The expected value."""
+    error: _builtins.float
+    """The standard error of `mean`. Not set while the noise is not known."""
+    count: _builtins.int
+    """How many of the point's trials it rests on."""
+    def __init__(
+        self,
+        *,
+        mean: _builtins.float = ...,
+        error: _builtins.float | None = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "count", b"count", "error", b"error", "mean", b"mean"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+
+Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
 
 @_typing.final
 class Run(_message.Message):

@@ -254,6 +254,7 @@ class StudySpec(_message.Message):
     CONSTRAINTS_FIELD_NUMBER: _builtins.int
     INITIAL_FIELD_NUMBER: _builtins.int
     WARM_START_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The study's name, unique in its manager: 1 to 128 printable characters."""
     description: _builtins.str
@@ -306,6 +307,13 @@ class StudySpec(_message.Message):
     def warm_start(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of earlier studies to build on. Their results are copied when they are first named here."""
 
+    @_builtins.property
+    def repeats(self) -> _value_pb2.Value:
+        """On how many seeds each point is run: a whole number, or "auto", which finds out whether results are noisy and then
+        repeats the leaders. Default: "auto" for a new study that has `run`, the algorithm `auto` and the budget for it;
+        otherwise 1.
+        """
+
     def __init__(
         self,
         *,
@@ -323,10 +331,11 @@ class StudySpec(_message.Message):
         constraints: _abc.Iterable[Global___Constraint] | None = ...,
         initial: _abc.Iterable[_value_pb2.ValueMap] | None = ...,
         warm_start: _abc.Iterable[_builtins.str] | None = ...,
+        repeats: _value_pb2.Value | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "repeats", b"repeats", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "require", b"require", "run", b"run", "warm_start", b"warm_start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "repeats", b"repeats", "require", b"require", "run", b"run", "warm_start", b"warm_start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -384,7 +393,7 @@ class Objective(_message.Message):
     goal: Global___Goal.ValueType
     """Which way is better. Required."""
     target: _builtins.float
-    """The study ends when one trial's result is at least this good on every objective that has a target."""
+    """The study ends when one point's estimate is at least this good on every objective that has a target."""
     use: Global___Use.ValueType
     """Which of a trial's points is its result. Default: the last."""
     def __init__(
@@ -442,6 +451,8 @@ class Parameter(_message.Message):
     MEAN_FIELD_NUMBER: _builtins.int
     STD_FIELD_NUMBER: _builtins.int
     QUANTUM_FIELD_NUMBER: _builtins.int
+    DEFAULT_FIELD_NUMBER: _builtins.int
+    WHEN_ANY_FIELD_NUMBER: _builtins.int
     type: Global___ParameterType.ValueType
     """The kind of dimension. Required."""
     scale: Global___Scale.ValueType
@@ -476,6 +487,18 @@ class Parameter(_message.Message):
     def quantum(self) -> _value_pb2.Value:
         """Rounds a float or an int to the nearest multiple of this, and then into its bounds. In place of `step`."""
 
+    @_builtins.property
+    def default(self) -> _value_pb2.Value:
+        """The user's present setting. The defaults make the first trial, and the search begins near them. For a parameter
+        that is added to a study, it is the value that earlier trials ran with.
+        """
+
+    @_builtins.property
+    def when_any(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
+        """In place of `when`: the parameter is active while any of these holds. In a study file this is `when`, written as a
+        list.
+        """
+
     def __init__(
         self,
         *,
@@ -489,10 +512,12 @@ class Parameter(_message.Message):
         mean: _builtins.float | None = ...,
         std: _builtins.float | None = ...,
         quantum: _value_pb2.Value | None = ...,
+        default: _value_pb2.Value | None = ...,
+        when_any: _abc.Iterable[Global___Condition] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "std", b"std", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "default", b"default", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "std", b"std", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "scale", b"scale", "std", b"std", "step", b"step", "type", b"type", "values", b"values", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "_std", b"_std", "default", b"default", "max", b"max", "mean", b"mean", "min", b"min", "quantum", b"quantum", "scale", b"scale", "std", b"std", "step", b"step", "type", b"type", "values", b"values", "when", b"when", "when_any", b"when_any"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mean: _TypeAlias = _typing.Literal["mean"]  # noqa: Y015
     _WhichOneofArgType__mean: _TypeAlias = _typing.Literal["_mean", b"_mean"]  # noqa: Y015
@@ -504,6 +529,51 @@ class Parameter(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__std) -> _WhichOneofReturnType__std | None: ...
 
 Global___Parameter: _TypeAlias = Parameter  # noqa: Y015
+
+@_typing.final
+class Condition(_message.Message):
+    """One of the alternatives under which a parameter is active."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class WhenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _value_pb2.ValueList: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _value_pb2.ValueList | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    WHEN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def when(self) -> _containers.MessageMap[_builtins.str, _value_pb2.ValueList]:
+        """It holds while each parameter named here has one of the values listed."""
+
+    def __init__(
+        self,
+        *,
+        when: _abc.Mapping[_builtins.str, _value_pb2.ValueList] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["when", b"when"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Condition: _TypeAlias = Condition  # noqa: Y015
 
 @_typing.final
 class Algorithm(_message.Message):
@@ -602,7 +672,7 @@ class EarlyStopping(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`none` (the default), `median`, `asha`, `patience`, `threshold`, or a plug-in's."""
+    """`none` (the default), `auto`, `median`, `asha`, `patience`, `threshold`, or a plug-in's."""
     @_builtins.property
     def settings(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """The rule's own settings. An unknown one is refused."""
@@ -632,6 +702,8 @@ class Budget(_message.Message):
     MAX_FAILED_FIELD_NUMBER: _builtins.int
     MAX_DURATION_FIELD_NUMBER: _builtins.int
     PATIENCE_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    COST_METRIC_FIELD_NUMBER: _builtins.int
     max_trials: _builtins.int
     """How many trials the study may have. Every trial counts unless it is abandoned; a retry does not."""
     parallel: _builtins.int
@@ -642,6 +714,12 @@ class Budget(_message.Message):
     """
     patience: _builtins.int
     """The study ends after this many trials in a row that brought no gain."""
+    max_cost: _builtins.float
+    """The study starts no more trials once their costs add up to this: seconds, or else units of `cost_metric`. In a study
+    file also with a unit of time, as `200h`.
+    """
+    cost_metric: _builtins.str
+    """The metric in which each run reports what it has cost so far. Default: a run's cost is its seconds, times its GPUs."""
     @_builtins.property
     def max_duration(self) -> _duration_pb2.Duration:
         """How long the study may be active. Running trials are then stopped."""
@@ -654,11 +732,15 @@ class Budget(_message.Message):
         max_failed: _builtins.int | None = ...,
         max_duration: _duration_pb2.Duration | None = ...,
         patience: _builtins.int | None = ...,
+        max_cost: _builtins.float | None = ...,
+        cost_metric: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_failed", b"_max_failed", "_max_trials", b"_max_trials", "_parallel", b"_parallel", "_patience", b"_patience", "max_duration", b"max_duration", "max_failed", b"max_failed", "max_trials", b"max_trials", "parallel", b"parallel", "patience", b"patience"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "_max_failed", b"_max_failed", "_max_trials", b"_max_trials", "_parallel", b"_parallel", "_patience", b"_patience", "max_cost", b"max_cost", "max_duration", b"max_duration", "max_failed", b"max_failed", "max_trials", b"max_trials", "parallel", b"parallel", "patience", b"patience"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_failed", b"_max_failed", "_max_trials", b"_max_trials", "_parallel", b"_parallel", "_patience", b"_patience", "max_duration", b"max_duration", "max_failed", b"max_failed", "max_trials", b"max_trials", "parallel", b"parallel", "patience", b"patience"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "_max_failed", b"_max_failed", "_max_trials", b"_max_trials", "_parallel", b"_parallel", "_patience", b"_patience", "cost_metric", b"cost_metric", "max_cost", b"max_cost", "max_duration", b"max_duration", "max_failed", b"max_failed", "max_trials", b"max_trials", "parallel", b"parallel", "patience", b"patience"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
     _WhichOneofReturnType__max_failed: _TypeAlias = _typing.Literal["max_failed"]  # noqa: Y015
     _WhichOneofArgType__max_failed: _TypeAlias = _typing.Literal["_max_failed", b"_max_failed"]  # noqa: Y015
     _WhichOneofReturnType__max_trials: _TypeAlias = _typing.Literal["max_trials"]  # noqa: Y015
@@ -667,6 +749,8 @@ class Budget(_message.Message):
     _WhichOneofArgType__parallel: _TypeAlias = _typing.Literal["_parallel", b"_parallel"]  # noqa: Y015
     _WhichOneofReturnType__patience: _TypeAlias = _typing.Literal["patience"]  # noqa: Y015
     _WhichOneofArgType__patience: _TypeAlias = _typing.Literal["_patience", b"_patience"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_failed) -> _WhichOneofReturnType__max_failed | None: ...
     @_typing.overload
