@@ -1,4 +1,4 @@
-"""The tunery client. `connect` reaches a manager; `parameters` and `report` are for training programs."""
+"""The tunery client. `connect` reaches a manager; `parameters`, `seed` and `report` are for training programs."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from tunery.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from tunery.program import parameters, report
+from tunery.program import parameters, report, seed
 
 if TYPE_CHECKING:
     from tunery.client import Client, connect
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Completion,
         Curve,
         Environment,
+        Estimate,
         MetricPoint,
         Output,
         Preview,
@@ -45,6 +46,7 @@ __all__ = [
     "Completion",
     "Curve",
     "Environment",
+    "Estimate",
     "FailedPreconditionError",
     "InvalidArgumentError",
     "MetricPoint",
@@ -67,6 +69,7 @@ __all__ = [
     "connect",
     "parameters",
     "report",
+    "seed",
 ]
 
 _MODULES = {"Client": "client", "connect": "client", "Study": "study", "Trial": "trial"}

@@ -28,6 +28,15 @@ def parameters(defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
     return {**(defaults or {}), **given}
 
 
+def seed(default: int = 0) -> int:
+    """This trial's seed, for the program's random choices. Outside a trial, `default`."""
+    given = os.environ.get("TUNERY_SEED")
+    try:
+        return int(given) if given else default
+    except ValueError:
+        raise InvalidArgumentError("must be a whole number, or not set", "TUNERY_SEED") from None
+
+
 def report(metrics: Mapping[str, SupportsFloat], step: SupportsFloat | None = None) -> None:
     """Reports `metrics` at `step`, as a marked line on the process's standard output."""
     values = metric_values(metrics)

@@ -1,7 +1,7 @@
 """The manager's replies as plain Python values. Nothing here makes a call."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -76,6 +76,10 @@ class StudyStatus:
     create_time: datetime
     update_time: datetime
     active_time: float
+    cost: float
+    """The sum of its trials' costs."""
+    noise: dict[str, float]
+    """By objective, how much a leading point's result differs from seed to seed. Empty until one has been repeated."""
     spec: StudySpec = field(repr=False)
 
     @classmethod
@@ -100,6 +104,8 @@ class StudyStatus:
             create_time=study.create_time.ToDatetime(UTC),
             update_time=study.update_time.ToDatetime(UTC),
             active_time=study.active_time.ToNanoseconds() / 1e9,
+            cost=study.cost,
+            noise=dict(sorted(study.noise.items())),
             spec=study.spec,
         )
 
@@ -141,6 +147,28 @@ class Code:
     def __str__(self) -> str:
         in_git = f", commit {self.commit[:12]}{' with changes' * bool(self.dirty)}" if self.commit else ""
         return self.digest[:12] + in_git
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """What to expect of a point on a new seed, without the luck that may have made it a leader."""
+
+    mean: float
+    error: float | None
+    """The standard error of `mean`: None while the noise is not known, and 0 for exact results."""
+    count: int
+    """How many of the point's trials it rests on."""
+
+    @classmethod
+    def by_metric(cls, estimates: Mapping[str, pb.Estimate]) -> "dict[str, Estimate]":
+        return {
+            metric: cls(mean=each.mean, error=each.error if each.HasField("error") else None, count=each.count)
+            for metric, each in sorted(estimates.items())
+        }
+
+    def __getitem__(self, name: str) -> Any:
+        """`estimate["mean"]` is `estimate.mean`, as in JSON."""
+        return vars(self)[name]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,6 +223,26 @@ class TrialStatus:
     def code(self) -> Code | None:
         """None unless its latest run had pinned code."""
         return Code.of(self._proto.code)
+
+    @property
+    def seed(self) -> int:
+        """For the program's random choices. The trials of one point differ in it."""
+        return self._proto.seed
+
+    @property
+    def repeat_of(self) -> int | None:
+        """The number of its point's first trial. None for that trial itself."""
+        return self._proto.repeat_of or None
+
+    @property
+    def estimate(self) -> dict[str, Estimate]:
+        """By objective, for its point. Empty while the point has no result."""
+        return Estimate.by_metric(self._proto.estimate)
+
+    @property
+    def cost(self) -> float:
+        """The sum over its runs: seconds times GPUs, or else the study's `cost_metric`."""
+        return self._proto.cost
 
     @property
     def create_time(self) -> datetime:

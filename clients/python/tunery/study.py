@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +17,16 @@ from tunery.analysis import notebook
 from tunery.artifacts.upload import send_directory
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
 from tunery.extras import import_extra
-from tunery.replies import STUDY_STATES, Completion, Curve, StudyState, StudyStatus, TensorBoardStatus, TrialState
+from tunery.replies import (
+    STUDY_STATES,
+    Completion,
+    Curve,
+    Estimate,
+    StudyState,
+    StudyStatus,
+    TensorBoardStatus,
+    TrialState,
+)
 from tunery.studyfile.durations import parse_duration
 from tunery.studyfile.writer import to_dict
 from tunery.transport.connection import Connection
@@ -96,6 +106,11 @@ class Study:
     @property
     def revision(self) -> int:
         return self.status().revision
+
+    @property
+    def cost(self) -> float:
+        """The sum of its trials' costs: seconds times GPUs, or else units of `budget.cost_metric`."""
+        return self.status().cost
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -307,6 +322,31 @@ class Study:
         replies = list(self._connection.page_replies("ListBestTrials", pb.ListBestTrialsRequest(study=self.name)))
         self._warn_once(replies[0].warnings)
         return Trials(self._trial(each) for reply in replies for each in reply.trials)
+
+    def predict_best(self) -> dict[str, Estimate]:
+        """Where no point was repeated: what a model expects of the best trial on a new seed. It fits that model.
+
+        It has only the objectives in which the model sees noise.
+        """
+        return Estimate.by_metric(self._connection.call("PredictBest", pb.PredictBestRequest(study=self.name)).estimate)
+
+    def confirm(self, top: int = 3, repeats: int = 5, *, wait: bool = True) -> list[int]:
+        """Queues each of the `top` leading points on `repeats` new seeds, also after the study has ended.
+
+        Returns the new trials' numbers. In an active study with a `run` section it waits for them, unless `wait` is
+        off. Otherwise `suggest` and `optimize` hand them out.
+        """
+        for name, count in ("top", top), ("repeats", repeats):
+            if not (isinstance(count, Integral) and 1 <= count <= MAX_NUMBER):
+                raise InvalidArgumentError(f"must be a whole number, 1 or more, not {count!r}", name)
+        queued = list(self._call("ConfirmStudy", pb.ConfirmStudyRequest(top=top, repeats=repeats)).trials)
+        if wait and self.last_status.spec.HasField("run") and self.last_status.state != StudyState.PAUSED:
+            unfinished = set(queued)
+            for status, trials in self.watch():
+                unfinished -= {trial.number for trial in trials if trial.state.ended and not trial.has_job}
+                if not unfinished and status.counts["running"] + status.counts["pending"]:
+                    break
+        return queued
 
     def _warn_once(self, warnings: list[str]) -> None:
         """For each revision, since a loop may ask for the best after every trial."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Final, TextIO
 
-from tunery.replies import TRIAL_STATES, Code
+from tunery.replies import TRIAL_STATES, Code, Estimate
 from tunery.v1 import resources_pb2 as pb
 from tunery.v1.spec_pb2 import StudySpec
 from tunery.values import as_text, decode_map
@@ -46,6 +46,10 @@ def trial_row(trial: pb.Trial) -> Row:
         "note": trial.note,
         "suggested_parameters": decode_map(trial.suggested_parameters),
         "code": dataclasses.asdict(code) if (code := Code.of(trial.code)) else None,
+        "seed": trial.seed,
+        "repeat_of": trial.repeat_of or None,
+        "estimate": {metric: vars(each) for metric, each in Estimate.by_metric(trial.estimate).items()},
+        "cost": trial.cost,
     }
 
 
@@ -58,11 +62,13 @@ def main_keys(spec: StudySpec) -> list[tuple[str, str]]:
 def trial_columns(spec: StudySpec, rows: Sequence[Row]) -> Columns:
     main = main_keys(spec)
     others = sorted({("metrics", name) for row in rows for name in row["metrics"]} - {*main})
+    estimates = [("estimate", each.metric, part) for each in spec.objectives for part in ("mean", "error", "count")]
     return [
         *columns_of("number", "state"),
         *((".".join(keys), keys) for keys in [*main, *others]),
         *columns_of("step", "worker", "outputs", "url", "origin", "parent", "violation", *_TIMES, "message"),
-        *columns_of("abandoned", "note"),
+        *columns_of("abandoned", "note", "seed", "repeat_of", "cost"),
+        *((".".join(keys), keys) for keys in estimates),
     ]
 
 
@@ -88,12 +94,12 @@ def plain(value: Any) -> Any:
 
 
 def find(row: Any, keys: Sequence[str]) -> Any:
-    """A row's own None is a blank. A parameter's None is the value null."""
+    """None is a blank, except that a parameter's is the value null."""
     for key in keys:
         if key not in row:
             return ABSENT
         row = row[key]
-    return ABSENT if row is None and len(keys) == 1 else row
+    return ABSENT if row is None and keys[0] != "parameters" else row
 
 
 def _cell(value: Any, decimal_comma: bool = False) -> str:

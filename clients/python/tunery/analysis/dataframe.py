@@ -10,8 +10,8 @@ from tunery.replies import TrialState
 from tunery.v1 import resources_pb2, spec_pb2
 
 _TYPES = {
-    "step": "float64",
-    "parent": "Int64",
+    **dict.fromkeys(("step", "cost"), "float64"),
+    **dict.fromkeys(("parent", "seed", "repeat_of"), "Int64"),
     "abandoned": "bool",
     **dict.fromkeys(("create_time", "start_time", "end_time"), "datetime64[us, UTC]"),
 }
@@ -30,6 +30,8 @@ def to_dataframe(spec: spec_pb2.StudySpec, trials: Sequence[resources_pb2.Trial]
             continue
         if title == "state":
             values, kind = list(map(str, values)), pandas.CategoricalDtype(list(map(str, TrialState)))
+        elif keys[0] == "estimate":
+            kind = "Int64" if keys[-1] == "count" else "float64"
         elif keys[0] == "parameters":
             domain = of_parameter[keys[1]]
             kind = _plain_type(domain)
