@@ -117,6 +117,10 @@ class StudyMethods:
             check_queue(transaction, call.caller)
             return answer(transaction, pb.ResumeStudyResponse(study=views.changed_study(transaction)))
 
+    def ConfirmStudy(self, request: pb.ConfirmStudyRequest, call: Call) -> pb.ConfirmStudyResponse:
+        with self._repository.transaction(request.study, call.request) as transaction:
+            return answer(transaction, pb.ConfirmStudyResponse(study=views.changed_study(transaction)))
+
     def StopStudy(self, request: pb.StopStudyRequest, call: Call) -> pb.StopStudyResponse:
         with self._repository.transaction(request.study, call.request) as transaction:
             lifecycle.stop(transaction, request.reason)
