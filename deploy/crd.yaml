@@ -124,11 +124,9 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         nullable: true
                     when:
-                      description: The parameter is active only while each parameter named here has one of the values listed.
-                      type: object
-                      additionalProperties:
-                        x-kubernetes-preserve-unknown-fields: true
-                        nullable: true
+                      description: The parameter is active only while each parameter named here has one of the values listed. In a list of such mappings, any one is enough.
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     mean:
                       description: 'With `std`, makes a float or an int normally distributed: its mean or, on a log scale, that of its natural logarithm. `min` and `max` then cut the distribution off, and may be left out.'
                       x-kubernetes-preserve-unknown-fields: true
@@ -145,18 +143,6 @@ spec:
                       description: The user's present setting. The defaults make the first trial, and the search begins near them. For a parameter that is added to a study, it is the value that earlier trials ran with.
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
-                    when_any:
-                      description: 'In place of `when`: the parameter is active while any of these holds. In a study file this is `when`, written as a list.'
-                      type: array
-                      items:
-                        type: object
-                        properties:
-                          when:
-                            description: It holds while each parameter named here has one of the values listed.
-                            type: object
-                            additionalProperties:
-                              x-kubernetes-preserve-unknown-fields: true
-                              nullable: true
               algorithm:
                 description: 'How to choose points. Default: `auto`.'
                 x-kubernetes-preserve-unknown-fields: true
@@ -218,7 +204,7 @@ spec:
                     description: The study ends after this many trials in a row that brought no gain.
                     type: integer
                   max_cost:
-                    description: 'The study starts no more trials once their costs add up to this: seconds, or else units of `cost_metric`. In a study file also with a unit of time, as `200h`.'
+                    description: 'The study starts no more trials once their costs add up to this: a time with its unit, such as `200h`, or with `cost_metric` a number.'
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   cost_metric:

@@ -114,6 +114,10 @@ class StudyFileSchema(JsonSchema):
         has_second_key = field.name in spellings.OTHER_KEYS.get(section, {}).values()
         if name == "RunSpec.replicas":
             schema = {"anyOf": [schema, {"type": "integer"}]}
+        elif name == "StudySpec.repeats":
+            schema = {"anyOf": [{"type": "integer"}, {"type": "string", "pattern": "^[aA][uU][tT][oO]$"}]}
+        elif name in spellings.LIST_FORMS:
+            schema = {"anyOf": [schema, self.list_of(schema)]}
         elif name in spellings.TEXT_FORMS or (name in spellings.ONE_OR_MANY and not has_second_key):
             schema = {"anyOf": [schema, self.single(field) if field.message_type else {"type": "string"}]}
         return {"description": description, **schema}

@@ -86,6 +86,7 @@ def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:
     """A partial spec, and the FieldMask paths that it sets. None clears a key or a section.
 
     Inside `budget`, `run` and `metrics` only the keys given change. Other sections are replaced whole.
+    `max_cost` changes together with its unit, which is `cost_metric`.
     """
     spec = _read(mapping, None, "").spec
     paths = []
@@ -97,6 +98,8 @@ def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:
         kind = section.message_type.name
         for name in value if isinstance(value, Mapping) else [spellings.SHORTHANDS[kind]]:
             paths += [f"{section.name}.{each}" for each in (name, spellings.TEXT_FORMS.get(f"{kind}.{name}")) if each]
+    if spec.budget.HasField("max_cost"):
+        paths.append("budget.cost_metric")
     return spec, list(dict.fromkeys(paths))
 
 

@@ -45,11 +45,11 @@ def parse_duration(value: object, field: str = "") -> float:
     return float(seconds)
 
 
-def format_duration(seconds: float) -> str:
+def format_duration(seconds: float, largest: str = "d") -> str:
     """Text that `parse_duration` reads back, to the nanosecond: `1h30m`, `0.5s`."""
     rest = round(Decimal(str(abs(seconds))), 9)
     text = ""
-    for unit in "dhm":
+    for unit in "dhm"["dhm".index(largest) :]:
         count, rest = divmod(rest, _UNITS[unit])
         if count:
             text += f"{count}{unit}"

@@ -13,11 +13,12 @@ from google.protobuf.duration_pb2 import Duration
 from tunery import values
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.studyfile import spellings, units
+from tunery.studyfile.costs import check_cost_unit, parse_cost
 from tunery.studyfile.descriptors import GivenField, MessageReader, enum_number, error_at, unexpected
 from tunery.studyfile.durations import parse_duration
 from tunery.studyfile.units import describe
 from tunery.studyfile.yaml import MAX_VALUES, Document, Keys, is_within
-from tunery.v1.spec_pb2 import PARAMETER_TYPE_DISCRETE, PARAMETER_TYPE_INT
+from tunery.v1.spec_pb2 import PARAMETER_TYPE_DISCRETE, PARAMETER_TYPE_FLOAT, PARAMETER_TYPE_INT, Condition
 from tunery.v1.value_pb2 import Value, ValueList
 
 # Without quotes, each of these is as likely meant to be text as a number: 007, 0x10, 3.10, 1_000, 0,5.
@@ -43,6 +44,8 @@ class SpecReader(MessageReader):
                 raise error_at(_unknown_key(str(key), descriptor), (*keys, str(key)))
             if value is not None and (other := given.setdefault(known[key].name, key)) != key:
                 raise error_at(f"give `{other}` or `{key}`, not both", (*keys, key))
+        if descriptor.name == "Parameter" and "default" in data and _lists_null(data.get("values")):
+            given["default"] = "default"  # Elsewhere, null is the same as leaving a key out.
         # In the proto's order, so that a parameter's type is known before its values are read.
         for field in descriptor.fields:
             if key := given.get(field.name):
@@ -50,8 +53,16 @@ class SpecReader(MessageReader):
                 value, name = _native(data[key], at), field.name
                 if (other_form := spellings.TEXT_FORMS.get(spellings.name_of(field))) and not _is_list(value):
                     name = other_form
+                elif _is_list(value):
+                    name = spellings.LIST_FORMS.get(spellings.name_of(field), name)
                 self._rename((*keys, name), at)
                 yield descriptor.fields_by_name[name], value, at
+
+    def message(self, descriptor: Descriptor, data: object, keys: Keys = ()) -> Any:
+        message = super().message(descriptor, data, keys)
+        if descriptor.name == "Budget" and isinstance(data, Mapping) and message.HasField("max_cost"):
+            check_cost_unit(data["max_cost"], message.cost_metric, field_path(*keys, "max_cost"))
+        return message
 
     def _mapping(self, descriptor: Descriptor, data: object, keys: Keys) -> Mapping[Any, object]:
         if short_for := _long_form(descriptor, data):
@@ -75,7 +86,14 @@ class SpecReader(MessageReader):
         if name == "RunSpec.replicas" and isinstance(data, numbers.Real | str):
             self._rename((*keys, "worker"), keys)
             return {"worker": self._single(field.message_type.fields_by_name["value"], data, keys)}  # type: ignore[union-attr]
-        if name in spellings.NUMBERS:
+        if name == "StudySpec.repeats":
+            return _repeats(data, keys)
+        if name == "Parameter.when_any" and not data:
+            raise error_at("this list is empty; give a condition such as {optimizer: [sgd]}, or no `when`", keys)
+        if name == "Parameter.default" and parameter_type == PARAMETER_TYPE_DISCRETE:
+            return self._discrete(data, keys)
+        is_range = parameter_type in (PARAMETER_TYPE_FLOAT, PARAMETER_TYPE_INT)
+        if name in spellings.NUMBERS or (name == "Parameter.default" and is_range):
             if parameter_type == PARAMETER_TYPE_INT:
                 self._check_thousands(data, keys)
             return _number_value(data, keys)
@@ -117,6 +135,8 @@ class SpecReader(MessageReader):
         if name in spellings.NAMES:
             word = self._text(data, keys).strip().lower()
             return spellings.NAMES[name].get(word, word)
+        if name == "Budget.max_cost":
+            return parse_cost(data, path)
         if name in spellings.CORES:
             return units.cores(data, path)
         if name in spellings.BYTES:
@@ -136,6 +156,10 @@ class SpecReader(MessageReader):
                 if not isinstance(data, Mapping):
                     raise unexpected("a point such as {lr: 0.1, layers: 2}", data, keys)
                 return self._value(data, keys).map_value
+            case "Condition":
+                self._rename((*keys, "when"), keys)
+                when: Any = self._field(descriptor.fields_by_name["when"], data, keys, {})
+                return Condition(when=when)
             case "Duration":
                 nanoseconds = round(Decimal(str(parse_duration(data, field_path(*keys)))) * 10**9)
                 return Duration(seconds=nanoseconds // 10**9, nanos=nanoseconds % 10**9)
@@ -260,6 +284,19 @@ def _number_value(data: object, keys: Keys) -> Value:
     path = field_path(*keys)
     number = units.number(data, path)
     return values.encode(units.whole(number, path, 64) if isinstance(number, int) else number, path)
+
+
+def _repeats(data: object, keys: Keys) -> Value:
+    if isinstance(data, str) and data.strip().lower() == "auto":
+        return Value(string_value="auto")
+    try:
+        return Value(int_value=units.whole(data, field_path(*keys), 32))
+    except InvalidArgumentError:
+        raise unexpected("`auto` or a whole number of seeds", data, keys, "; for no repeats, write 1") from None
+
+
+def _lists_null(listed: Any) -> bool:
+    return _is_list(listed) and any(value is None for value in listed)
 
 
 def _layout_advice(data: object) -> str:

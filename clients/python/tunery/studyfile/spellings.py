@@ -13,6 +13,11 @@ OTHER_KEYS = {"StudySpec": {"objective": "objectives"}}
 TEXT_FORMS = dict.fromkeys(("RunSpec.command", "Override.command", "MetricsSpec.command"), "shell_command")
 """A list that may be one string instead, and the field that the string goes to."""
 
+LIST_FORMS = {"Parameter.when": "when_any"}
+"""A mapping that may be a list of such mappings instead, and the field that the list goes to."""
+
+OTHER_FORMS = TEXT_FORMS | LIST_FORMS
+
 NOT_IN_FILES = {"RunSpec.directory_digest", "RunSpec.job", "RunSpec.snapshot"}
 
 SHORTHANDS = {"Algorithm": "name", "EarlyStopping": "name", "MetricsSpec": "source"}
@@ -65,6 +70,10 @@ EXAMPLES = {
 
 DESCRIPTIONS = {
     "StudySpec.objective": "What to optimise. For several, write `objectives`.",
+    "Parameter.when": "The parameter is active only while each parameter named here has one of the values listed. "
+    "In a list of such mappings, any one is enough.",
+    "Budget.max_cost": "The study starts no more trials once their costs add up to this: a time with its unit, such as "
+    "`200h`, or with `cost_metric` a number.",
     "RunSpec.command": "The program and its arguments, each a template; or one string, for `sh`.",
     "Override.command": "The program and its arguments, each a template; or one string, for `sh`.",
     "MetricsSpec.command": "For `evaluation`: the program that gives a trial's result, as in `run.command`.",
@@ -86,7 +95,7 @@ def name_of(field: FieldDescriptor) -> str:
 
 def keys_of(message: Descriptor) -> dict[str, FieldDescriptor]:
     """The keys that a file may give in a section."""
-    hidden = {TEXT_FORMS.get(name_of(field)) for field in message.fields}
+    hidden = {OTHER_FORMS.get(name_of(field)) for field in message.fields}
     keys = {field.name: field for field in message.fields if field.name not in hidden}
     keys |= {key: keys[name] for key, name in OTHER_KEYS.get(message.name, {}).items()}
     return {key: field for key, field in keys.items() if name_of(field) not in NOT_IN_FILES}
@@ -108,8 +117,8 @@ def map_value(field: FieldDescriptor) -> FieldDescriptor | None:
 def sections(message: Descriptor = StudySpec.DESCRIPTOR, path: str = "") -> Iterator[tuple[str, Descriptor]]:
     """Every kind of section, with its path: `run.resources`, `parameters.NAME`, and "" for the top level."""
     yield path, message
-    for field in message.fields:
+    for field in dict.fromkeys(keys_of(message).values()):
         entry = map_value(field)
         inner = (entry or field).message_type
-        if inner and inner.file is message.file and name_of(field) not in NOT_IN_FILES:
+        if inner and inner.file is message.file:
             yield from sections(inner, f"{path}.{field.name}{'.NAME' if entry else ''}".lstrip("."))

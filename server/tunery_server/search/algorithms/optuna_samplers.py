@@ -89,7 +89,7 @@ class _SamplerAdapter:
         groups: dict[object, _Group] = {}
         self._groups = {}
         for name, encoding in self._encodings.items():
-            self._groups[name] = groups.setdefault(tuple(space.conditions[name].items()) if multivariate else name, {})
+            self._groups[name] = groups.setdefault(space.conditions[name] if multivariate else name, {})
             self._groups[name][name] = encoding.distribution
 
     def _build(self, draw: Callable[[_Group], Mapping[str, Any]], rng: random.Random) -> Point:

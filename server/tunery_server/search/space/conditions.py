@@ -1,23 +1,94 @@
 """Checks each `when`, and puts the parameters in an order in which their conditions can be decided."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.v1 import spec_pb2
+from tunery.v1.value_pb2 import ValueList
 from tunery.values import decode, encode
 from tunery_server.search.space.dimensions import Dimension, Finite
+from tunery_server.search.space.numeric import quote
 from tunery_server.search.space.parameters import MAX_VALUES, parameter_field
 
-Condition = Mapping[str, frozenset[int]]
-"""For each parent, the indices of the values under which a parameter is active."""
+MAX_ALTERNATIVES = 100
+
+Alternative = tuple[tuple[str, frozenset[int]], ...]
+"""Parents, each with indices of its values. It holds while every one of them is active and has such a value."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A parameter is active while any alternative holds, and always if there is none. Iterating gives its parents."""
+
+    alternatives: tuple[Alternative, ...] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({parent for alternative in self.alternatives for parent, _ in alternative}))
+
+    def __bool__(self) -> bool:
+        return bool(self.alternatives)
+
+    def holds(self, indices: Mapping[str, int]) -> bool:
+        """`indices` are those of the active parents' values."""
+        return not self.alternatives or any(
+            all(indices.get(parent) in allowed for parent, allowed in alternative) for alternative in self.alternatives
+        )
 
 
 def read_condition(name: str, spec: spec_pb2.Parameter, dimensions: Mapping[str, Dimension]) -> Condition:
-    condition = {}
-    for parent in sorted(spec.when):
-        field = parameter_field(name, "when", parent)
-        dimension, values = dimensions.get(parent), spec.when[parent].values
+    if not spec.when_any:
+        return Condition((_read_alternative(name, spec.when, dimensions, "when"),) if spec.when else ())
+    field = parameter_field(name, "when_any")
+    if spec.when:
+        raise InvalidArgumentError("give `when` or `when_any`, not both", field)
+    if len(spec.when_any) > MAX_ALTERNATIVES:
+        raise InvalidArgumentError(f"list {MAX_ALTERNATIVES} alternatives at most, not {len(spec.when_any):,}", field)
+    alternatives = set()
+    for index, each in enumerate(spec.when_any):
+        if not each.when:
+            problem = "this alternative names no parameter; write one such as {optimizer: [sgd]}, or remove it"
+            raise InvalidArgumentError(problem, parameter_field(name, "when_any", index))
+        alternatives.add(_read_alternative(name, each.when, dimensions, "when_any", index, "when"))
+    return Condition(tuple(sorted(alternatives, key=lambda each: [(parent, sorted(some)) for parent, some in each])))
+
+
+def write_condition(condition: Condition, dimensions: Mapping[str, Dimension]) -> spec_pb2.Parameter:
+    """Its normal form, in which a single alternative is a `when`."""
+    forms = [
+        {parent: ValueList(values=[encode(dimensions[parent].at(i)) for i in sorted(some)]) for parent, some in each}
+        for each in condition.alternatives
+    ]
+    if len(forms) == 1:
+        return spec_pb2.Parameter(when=forms[0])
+    return spec_pb2.Parameter(when_any=[spec_pb2.Condition(when=form) for form in forms])
+
+
+def describe_condition(condition: Condition, dimensions: Mapping[str, Dimension]) -> str:
+    """Words to follow "active when"."""
+
+    def describe(alternative: Alternative) -> str:
+        clauses = [
+            f"`{parent}` is in {quote([dimensions[parent].at(index) for index in sorted(indices)])}"
+            for parent, indices in alternative
+        ]
+        return " and ".join(_first_few(clauses))
+
+    return ", or when ".join(_first_few(list(map(describe, condition.alternatives))))
+
+
+def _first_few(texts: list[str]) -> list[str]:
+    return texts if len(texts) <= 5 else [*texts[:5], "..."]
+
+
+def _read_alternative(
+    name: str, when: Mapping[str, ValueList], dimensions: Mapping[str, Dimension], *path: str | int
+) -> Alternative:
+    clauses = []
+    for parent in sorted(when):
+        field = parameter_field(name, *path, parent)
+        dimension, values = dimensions.get(parent), when[parent].values
         if dimension is None:
             raise InvalidArgumentError(f"there is no such parameter; {hint(parent, set(dimensions) - {name})}", field)
         if not isinstance(dimension, Finite):
@@ -31,8 +102,9 @@ def read_condition(name: str, spec: spec_pb2.Parameter, dimensions: Mapping[str,
             )
         for value in values:
             encode(decode(value), field)
-        condition[parent] = frozenset(dimension.index_of(dimension.admit(decode(value), field)) for value in values)
-    return condition
+        indices = frozenset(dimension.index_of(dimension.admit(decode(value), field)) for value in values)
+        clauses.append((parent, indices))
+    return tuple(clauses)
 
 
 def parents_first(conditions: Mapping[str, Condition]) -> list[str]:

@@ -208,6 +208,13 @@ def ends(dimension: Dimension) -> tuple[float, float]:
     return dimension.at(0), dimension.at(dimension.count - 1)
 
 
+def middle(dimension: Dimension) -> Any:
+    """The value halfway along the dimension's own scale, or the first category."""
+    if isinstance(dimension, Range):
+        return dimension.from_unit(0.5)
+    return dimension.at(0 if is_category(dimension) else (dimension.count - 1) // 2)
+
+
 def nearest(dimension: Dimension, number: float) -> Any:
     """The value closest to the number, in a dimension that is no category."""
     if isinstance(dimension, Stepped | Rounded):

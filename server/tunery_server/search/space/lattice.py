@@ -4,6 +4,10 @@ The conditions make a graph of the parameters. Its connected components are inde
 component, the first parameter's values fall into intervals that switch off the same others. What an interval leaves on
 splits into smaller components, and the intervals' counts add up. A set of parameters is an int, with a bit for each.
 
+Where a `when` has several alternatives, each is a node of the graph too, between its parents and its parameter. It is
+switched off like a parameter, and its parameter goes with the last of them. Once one holds they are all dropped, so a
+parameter that has none left in its component is active.
+
 Studies store their position in this order, so it must not change.
 """
 
@@ -36,16 +40,21 @@ class Lattice:
         self._children: list[dict[int, frozenset[int]]] = [{} for _ in counts]
         self._linked = [0] * len(counts)
         self._subtree = [1 << place for place in range(len(counts))]
-        for name, child in reversed(places.items()):
-            for parent_name, indices in conditions[name].items():
-                parent = places[parent_name]
-                self._children[parent][child] = indices
-                self._subtree[parent] |= self._subtree[child]
-                self._linked[parent] |= 1 << child
-                self._linked[child] |= 1 << parent
-
+        """What is switched off together with each node."""
+        self._alternatives: dict[int, int] = {}
+        """For each parameter that has several, children first."""
         self._work = 0
-        self._roots = self._connected_components((1 << len(counts)) - 1)
+        for name, child in reversed(places.items()):
+            alternatives = conditions[name].alternatives
+            for alternative in alternatives:
+                node = self._add_alternative(child) if len(alternatives) > 1 else child
+                for parent_name, indices in alternative:
+                    parent = places[parent_name]
+                    self._children[parent][node] = indices
+                    self._subtree[parent] |= self._subtree[node]
+                    self._link(parent, node)
+
+        self._roots = self._connected_components((1 << len(self._linked)) - 1)
         self._intervals: dict[int, list[_Interval]] = {}
         waiting = set(self._roots)
         while waiting:
@@ -79,6 +88,19 @@ class Lattice:
                 waiting.append((interval.components, rest))
         return indices
 
+    def _add_alternative(self, child: int) -> int:
+        node = len(self._linked)
+        self._spend(node // 100)
+        self._linked.append(0)
+        self._subtree.append(1 << node)
+        self._link(node, child)
+        self._alternatives[child] = self._alternatives.get(child, 0) | 1 << node
+        return node
+
+    def _link(self, one: int, other: int) -> None:
+        self._linked[one] |= 1 << other
+        self._linked[other] |= 1 << one
+
     def _size(self, components: list[int]) -> int:
         return math.prod(self._offsets[component][-1] for component in components)
 
@@ -100,8 +122,20 @@ class Lattice:
                 for child in children:
                     if not on >> child & 1:
                         left &= ~self._subtree[child]
-                splits[on] = self._connected_components(left)
+                splits[on] = self._connected_components(self._settle_alternatives(component, left))
             yield _Interval(start, end - start, splits[on])
+
+    def _settle_alternatives(self, before: int, left: int) -> int:
+        """`left`, less the parameters that have just lost their last alternative, and less the decided alternatives."""
+        self._spend(len(self._alternatives) // 4)
+        for child, alternatives in reversed(self._alternatives.items()):
+            if not before & alternatives:
+                continue
+            if not left & alternatives:
+                left &= ~self._subtree[child]
+            elif any(self._linked[node] & left == 1 << child for node in _places(left & alternatives)):
+                left &= ~alternatives
+        return left
 
     def _connected_components(self, members: int) -> list[int]:
         self._spend(members.bit_count() + 1)
@@ -123,6 +157,12 @@ class Lattice:
                 "parents, for example by making those parents one categorical parameter",
                 "parameters",
             )
+
+
+def _places(members: int) -> Iterator[int]:
+    while members:
+        yield _first(members)
+        members &= members - 1
 
 
 def _first(members: int) -> int:

@@ -38,14 +38,20 @@ def read_parameter(name: str, spec: spec_pb2.Parameter) -> tuple[Dimension, spec
         )
     kind, keys = _TYPES[spec.type]
     for key in (descriptor.name for descriptor, _ in spec.ListFields()):
-        if key not in ("type", "when", *keys):
+        if key not in ("type", "when", "when_any", "default", *keys):
             raise InvalidArgumentError(
                 f"the type {kind} takes {', '.join(f'`{own}`' for own in keys)}; remove `{key}`, or change the type",
                 parameter_field(name, key),
             )
     if keys == _RANGE_KEYS:
-        return _read_range(name, spec, whole=kind == "int")
-    return _read_list(name, spec, ordered=kind == "discrete")
+        dimension, normal_form = _read_range(name, spec, whole=kind == "int")
+    else:
+        dimension, normal_form = _read_list(name, spec, ordered=kind == "discrete")
+    if spec.HasField("default"):
+        field = parameter_field(name, "default")
+        default = decode(encode(decode(spec.default, field), field))
+        normal_form.default.CopyFrom(encode(dimension.admit(default, field)))
+    return dimension, normal_form
 
 
 def _check_name(name: str) -> None:

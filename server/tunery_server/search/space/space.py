@@ -2,17 +2,17 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Protocol
 
 from tunery.errors import InvalidArgumentError, hint
 from tunery.v1 import spec_pb2
-from tunery.values import canonical, decode, encode
-from tunery_server.search.space.conditions import parents_first, read_condition
-from tunery_server.search.space.dimensions import Continuous, Dimension
+from tunery.values import decode, encode
+from tunery_server.search.space.conditions import describe_condition, parents_first, read_condition, write_condition
+from tunery_server.search.space.dimensions import Continuous, Dimension, Finite, middle
 from tunery_server.search.space.lattice import Lattice
-from tunery_server.search.space.numeric import quote
 from tunery_server.search.space.parameters import parameter_field, read_parameter
 from tunery_server.search.space.points import Point
 
@@ -66,13 +66,17 @@ class Space:
         self.rules: Sequence[Rule] = ()
         """Neither `size` nor `sample`, `point_at` or `admit` knows of them."""
 
-        self._parents = {parent for condition in conditions.values() for parent in condition}
-        self._active_when: dict[str, list[tuple[str, set[str]]]] = {name: [] for name in dimensions}
+        self.defaults: Mapping[str, Any] = MappingProxyType(
+            {name: decode(form.default) for name, form in self._normal_form.items() if form.HasField("default")}
+        )
+        """The `default` of each parameter that has one, whether or not the others' make it active."""
+
+        parents = {parent for condition in conditions.values() for parent in condition}
+        self._parents = {
+            name: each for name, each in dimensions.items() if name in parents and isinstance(each, Finite)
+        }
         for name, condition in conditions.items():
-            for parent, indices in condition.items():
-                values = [dimensions[parent].at(index) for index in sorted(indices)]
-                self._normal_form[name].when[parent].values.extend(map(encode, values))
-                self._active_when[name].append((parent, set(map(canonical, values))))
+            self._normal_form[name].MergeFrom(write_condition(condition, dimensions))
 
     def normal_form(self) -> dict[str, spec_pb2.Parameter]:
         """The parameters with numbers in their own types, defaults filled in, and sets of values sorted."""
@@ -91,7 +95,34 @@ class Space:
                 "loosen them or narrow the ranges, and let the program work out a parameter that others fix",
                 "require",
             )
+        if rules and not checked:
+            space._check_defaults()
         return space
+
+    def default_point(self) -> Point | None:
+        """The point of the user's defaults, or None if there are none.
+
+        An active parameter without one takes the middle of its range or its first category, unless that breaks a rule.
+        """
+        if not self.defaults:
+            return None
+        return next(filter(self.allows, self._around_defaults()), None)
+
+    def _around_defaults(self) -> Iterator[Point]:
+        def choose(redrawn: float, name: str, dimension: Dimension) -> Any:
+            if name in self.defaults:
+                return copy.deepcopy(self.defaults[name])
+            return dimension.sample(rng) if rng.random() < redrawn else middle(dimension)
+
+        rng = random.Random(0)
+        for attempt in range(self.affordable(MOST_DRAWS)):
+            yield self.build(partial(choose, attempt / _DRAWS))
+
+    def _check_defaults(self) -> None:
+        if self.defaults and self.default_point() is None:
+            first = next(self._around_defaults())
+            broken = next(rule for rule in self.rules if not rule(first))
+            raise InvalidArgumentError(f"the defaults break the rule `{broken.source}`; change them or it", "require")
 
     def _allows_any(self, points: Iterable[Point]) -> bool:
         work = 0
@@ -128,13 +159,12 @@ class Space:
     def build(self, choose: Callable[[str, Dimension], Any]) -> Point:
         """Asks `choose` for a value of each parameter that is active, parents first."""
         point: Point = {}
-        texts: dict[str, str] = {}
+        indices: dict[str, int] = {}
         for name, dimension in self.dimensions.items():
-            clauses = self._active_when[name]
-            if not clauses or all(texts.get(parent) in allowed for parent, allowed in clauses):
+            if self.conditions[name].holds(indices):
                 point[name] = choose(name, dimension)
                 if name in self._parents:
-                    texts[name] = canonical(point[name])
+                    indices[name] = self._parents[name].index_of(point[name])
         return {name: point[name] for name in sorted(point)}
 
     def sample(self, rng: random.Random) -> Point:
@@ -159,7 +189,7 @@ class Space:
         def choose(name: str, dimension: Dimension) -> Any:
             field = parameter_field(name)
             if name not in point:
-                reason = f", since it is active when {self._describe(name)}" if self._active_when[name] else ""
+                reason = f", since it is active when {self._describe(name)}" if self.conditions[name] else ""
                 raise InvalidArgumentError(f"this parameter is missing; give it a value{reason}", field)
             return dimension.admit(decode(encode(point[name], field)), field)
 
@@ -179,6 +209,4 @@ class Space:
             return False
 
     def _describe(self, name: str) -> str:
-        when = self._normal_form[name].when
-        clauses = [f"`{parent}` is in {quote(list(map(decode, when[parent].values)))}" for parent in sorted(when)]
-        return " and ".join(clauses if len(clauses) <= 5 else [*clauses[:5], "..."])
+        return describe_condition(self.conditions[name], self.dimensions)

@@ -1,6 +1,6 @@
 """Encodes points as rows of a NumPy matrix, on which the models work. Importing this module loads NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,13 +48,16 @@ class UnitCube:
         """The columns along which a gradient can be followed."""
         self.resolution = np.array([1 / min(each.count, 10**9) for each in dimensions])
         """About how far apart each column's values lie."""
-        self._conditions: list[tuple[int, int, list[float]]] = []
-        """A column, its parent's column, and the coordinates of the parent under which it is active."""
-        for name, column in self.columns.items():
-            for parent_name, indices in space.conditions[name].items():
-                parent = space.dimensions[parent_name]
-                allowed = [_coordinate(parent, parent.at(index)) for index in indices]
-                self._conditions.append((column, self.columns[parent_name], allowed))
+        self._conditions = {
+            column: [[self._clause(*clause) for clause in each] for each in space.conditions[name].alternatives]
+            for name, column in self.columns.items()
+            if space.conditions[name]
+        }
+
+    def _clause(self, parent: str, indices: Iterable[int]) -> tuple[int, list[float]]:
+        """The parent's column, and the coordinates of these of its values."""
+        dimension = self.space.dimensions[parent]
+        return self.columns[parent], [_coordinate(dimension, dimension.at(index)) for index in indices]
 
     def encode(self, points: Sequence[Point]) -> Array:
         rows = np.tile(self._inactive, (len(points), 1))
@@ -104,6 +107,10 @@ class UnitCube:
 
     def active(self, rows: Array) -> Array:
         active = np.ones(rows.shape, dtype=bool)
-        for column, parent, allowed in self._conditions:
-            active[:, column] &= active[:, parent] & np.isin(rows[:, parent], allowed)
+        for column, alternatives in self._conditions.items():
+            holding = [
+                np.all([active[:, parent] & np.isin(rows[:, parent], allowed) for parent, allowed in clauses], axis=0)
+                for clauses in alternatives
+            ]
+            active[:, column] = np.any(holding, axis=0)
         return active
