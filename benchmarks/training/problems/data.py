@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunery-benchmarks" / "training-1"
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunery-benchmarks" / "training-2"
 
 
 def data_file(*parts: str) -> Path:

@@ -80,7 +80,8 @@ class Grid(Problem):
 
 _FAMILIES = [
     _Family("HPOBench", HPOBench, "hpobench", "val_acc", lambda accuracy: 1 - accuracy),
-    _Family("FCNet", HPOLib, "hpolib", "val_loss", lambda loss: loss),
+    # The squared errors span up to eleven powers of ten. On a linear scale, nearly any result would look perfect.
+    _Family("FCNet", HPOLib, "hpolib", "val_loss", np.log),
     _Family("NAS-Bench-201", NASBench201, "nasbench201", "val_acc", lambda percent: 1 - percent / 100),
 ]
 PROBLEMS = [
