@@ -132,6 +132,8 @@ class StudyRecord(Record):
     """Failed trials that the search space no longer holds, which no limit counts."""
     abandoned: int
     """Stopped trials that were abandoned, which no limit counts."""
+    confirming: int
+    """Unfinished trials that ConfirmStudy queued. No limit stops them or holds them back."""
     corrections: int
     """Rises when a point is freed or an ending revised, which a cache of the search cannot tell from one trial."""
     jobs: int
@@ -143,6 +145,19 @@ class StudyRecord(Record):
     last_failure: str
     best_trial: int
     """The first on the Pareto front, or 0."""
+    first_seed: int
+    """The seed of every point's first trial."""
+    has_repeats: bool
+    """From its first repeat on, each point's results are pooled, and the point is ranked by its estimate."""
+    noise: dict[str, Any]
+    """By objective, the fields of its `NoiseModel`."""
+    target_trial: int
+    """Only where it has repeats: the best trial whose point meets every target on enough seeds, or 0."""
+    ending: dict[str, str]
+    """The `name` and the `reason` of the limit that had ended it when it was confirmed, which holds from then on."""
+    cost: float
+    """Up to `update_time`."""
+    cost_rate: int
     sweep: int
     """Every point before this place in the algorithm's sweep of a finite space has a trial."""
     exhausted: bool
@@ -156,7 +171,7 @@ class StudyRecord(Record):
     next_lapse: float | None
     """No trial's lease lapses before this."""
     due_time: float | None
-    """When time alone next changes something: a lease, or `max_duration`."""
+    """When time alone next changes something: a lease, `max_duration` or `max_cost`."""
     create_time: float
     update_time: float
 
@@ -179,6 +194,9 @@ class StudyRecord(Record):
 
     def active_time_at(self, now: float) -> float:
         return self.active_time + (0 if self.clock_start is None else max(0, now - self.clock_start))
+
+    def cost_at(self, now: float) -> float:
+        return self.cost + self.cost_rate * (now - self.update_time)
 
 
 @dataclass(kw_only=True)
@@ -213,6 +231,19 @@ class TrialRecord(Record):
     """Which constraint the result breaks."""
     origin: str = ""
     parent: int | None = None
+    seed: int = 0
+    seed_index: int = 0
+    """The place of `seed` in the sequence that all of the study's points share."""
+    repeat_of: int | None = None
+    """The first trial of its point, which may have been abandoned since."""
+    confirms: bool = False
+    """ConfirmStudy queued it."""
+    cost: float = 0
+    """Up to `cost_time`, after which it grows by `cost_rate` each second."""
+    cost_rate: int = 0
+    cost_time: float = 0
+    earlier_cost: float = 0
+    """Of the runs before its latest."""
     notes: dict[str, Any] = field(default_factory=dict)
     """By the name of the algorithm that chose the point, what it needs to carry on."""
     note: str = ""
@@ -241,6 +272,43 @@ class TrialRecord(Record):
     def queued(self) -> bool:
         """Whether it waits for whoever comes next."""
         return self.state == TrialState.PENDING and self.holder == Holder.NOBODY and self.run_spec is None
+
+    @property
+    def first_trial(self) -> int:
+        """The number that all the trials of its point share."""
+        return self.repeat_of or self.number
+
+    def cost_at(self, now: float) -> float:
+        return self.cost + self.cost_rate * (now - self.cost_time)
+
+
+class Tier(enum.IntEnum):
+    """A point can be the best only while no other is in a lower tier."""
+
+    FULL = 0
+    PROVISIONAL = 1
+    DIVERGED = 2
+    """It was infeasible on one of its seeds."""
+    VIOLATING = 3
+    """It breaks a constraint, and is never the best."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledResult:
+    """The results of all the trials of one point. Only a study that has repeats stores these."""
+
+    first_trial: int
+    trial: int
+    """The one that stands for the point: its first that gave a sample."""
+    tier: int
+    samples: list[dict[int, float]]
+    """For each objective, the losses by the index of the seed. A provisional result is its point's only one."""
+    violation: str = ""
+    """Why its tier is DIVERGED or VIOLATING."""
+
+    @property
+    def count(self) -> int:
+        return len(self.samples[0])
 
 
 @dataclass(kw_only=True)

@@ -45,7 +45,7 @@ def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float, own
         if not column.nullable and not column.primary_key
     }
     given = {"uid": uid, "name": name, "owner": owner, "source": source, "create_time": now, "update_time": now}
-    tx.execute(sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE}))
+    tx.execute(sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE, "noise": {}, "ending": {}}))
     return _ROWS.load(tx.execute(sa.select(studies).filter_by(name=name)).one())
 
 

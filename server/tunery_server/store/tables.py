@@ -34,6 +34,7 @@ def _optional(kind: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Colu
 
 
 _HAS_OUTPUTS = sa.text("outputs IS NOT NULL")
+_IS_REPEAT = sa.text("repeat_of IS NOT NULL")
 _HAS_PLACE = sa.text("position IS NOT NULL")
 
 metadata = sa.MetaData()
@@ -77,8 +78,10 @@ studies = sa.Table(
     *_required(sa.Integer, "total", "pending", "running", "succeeded", "failed", "stopped", "infeasible"),
     *_required(sa.Integer, "queued", "client_launched", "failed_outside", "abandoned", "corrections", "best_trial"),
     *_required(sa.BigInteger, "version", "sweep"),
-    *_required(sa.Boolean, "exhausted", "needs_driver"),
-    *_required(sa.Double, "active_time", "create_time", "update_time", "streak_start"),
+    *_required(sa.Integer, "first_seed", "confirming", "target_trial", "cost_rate"),
+    *_required(Json, "noise", "ending"),
+    *_required(sa.Boolean, "exhausted", "needs_driver", "has_repeats"),
+    *_required(sa.Double, "active_time", "create_time", "update_time", "streak_start", "cost"),
     *_optional(sa.Double, "clock_start", "next_lapse", "due_time"),
     sa.Index("studies_by_name", "name", unique=True),
     sa.Index("studies_by_need", "needs_driver"),
@@ -128,18 +131,32 @@ trials = sa.Table(
     *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
     *_required(sa.Text, "note", "timeline"),
     *_required(Json, "parameters", "metrics", "series", "notes", "suggested", "code"),
-    *_optional(sa.Integer, "parent"),
+    *_required(sa.Integer, "seed", "seed_index", "cost_rate"),
+    *_optional(sa.Integer, "parent", "repeat_of"),
     *_required(sa.LargeBinary, "point"),
-    *_required(sa.Boolean, "gave_step", "abandoned", "timed_out"),
+    *_required(sa.Boolean, "gave_step", "abandoned", "timed_out", "confirms"),
     *_optional(sa.LargeBinary, "run_spec"),
     *_optional(sa.Text, "outputs"),
-    *_required(sa.Double, "create_time"),
+    *_required(sa.Double, "create_time", "cost", "cost_time", "earlier_cost"),
     *_optional(sa.Double, "step", "loss", "lease", "lease_expiry", "start_time", "end_time"),
     sa.PrimaryKeyConstraint("study_id", "number"),
     sa.Index("trials_by_point", "study_id", "point"),
     sa.Index("trials_by_version", "study_id", "version", "number"),
     sa.Index("trials_by_state", "study_id", "state", "number"),
     sa.Index("trials_with_outputs", "study_id", "outputs", sqlite_where=_HAS_OUTPUTS, postgresql_where=_HAS_OUTPUTS),
+    sa.Index("trials_by_first", "study_id", "repeat_of", sqlite_where=_IS_REPEAT, postgresql_where=_IS_REPEAT),
+)
+
+pooled_results = sa.Table(
+    "pooled_results",
+    metadata,
+    *_required(sa.Integer, "study_id", "first_trial", "trial", "tier"),
+    *_required(sa.Boolean, "is_repeated"),
+    *_required(sa.Double, "loss"),
+    *_required(Json, "samples"),
+    *_required(sa.Text, "violation"),
+    sa.PrimaryKeyConstraint("study_id", "first_trial"),
+    sa.Index("pooled_results_by_loss", "study_id", "is_repeated", "tier", "loss"),
 )
 
 LOSSES = [f"loss_{index}" for index in range(16)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.studyfile.durations import to_seconds
@@ -20,6 +21,7 @@ from tunery_server.templates import CommandTemplate, ManifestTemplate, read_rule
 DEFAULT_WORKER = "local"
 NNI_FINAL = "nni/final"
 """Reported by the shim's `nni.report_final_result`."""
+_PROMOTING = ("hyperband", "bohb")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Launch:
     evaluation: "Launch | None"
     named: frozenset[str]
     """The parameters that the training's command names. An evaluation writes the same config file by them."""
+    parameters: frozenset[str]
+    """All that its revision has."""
+
+    def known(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Without those that the study has gained since, which its program may not take."""
+        return {name: value for name, value in parameters.items() if name in self.parameters}
 
     def on(self, worker: str) -> "Launch":
         return self.overridden.get(worker, self)
@@ -70,6 +78,13 @@ class Definition:
         self.space = self.space.under(read_rules(spec.require, spec.parameters), checked=stored)
         self.initial = validation.initial_points(spec, self.space)
         validation.check_warm_start(spec)
+        validation.check_budget(spec.budget)
+        repeats = validation.read_repeats(spec)
+        self.repeats = min(repeats or 1, spec.budget.max_trials or validation.MAX_REPEATS)
+        """How many trials each new point gets."""
+        self.races = repeats is None
+        """Whether the search decides which points run again."""
+        self.cost_metric = spec.budget.cost_metric
 
         metrics_section.check(spec.metrics)
         validation.check_duration(spec.metrics, "every", "metrics.every")
@@ -83,7 +98,6 @@ class Definition:
             self._evaluation(RunSpec(), spec.metrics)
         if not stored:
             self._check_items(spec, previous or StudySpec())
-        validation.check_budget(spec.budget)
         spec.budget.parallel = spec.budget.parallel or 1
         self.max_duration = to_seconds(spec.budget.max_duration) or None
 
@@ -95,7 +109,16 @@ class Definition:
 
     @property
     def wanted_metrics(self) -> list[str]:
-        return list(dict.fromkeys([*(each.metric for each in self.objectives), *(each.metric for each in self.bounds)]))
+        return list(dict.fromkeys([*(each.metric for each in self.objectives), *self._other_metrics]))
+
+    @property
+    def _other_metrics(self) -> list[str]:
+        """Those that are read from the output besides the objectives."""
+        return [*(each.metric for each in self.bounds), *filter(None, [self.cost_metric])]
+
+    @property
+    def wants_repeats(self) -> bool:
+        return self.races or self.repeats > 1
 
     @property
     def launches(self) -> list[Launch]:
@@ -116,11 +139,18 @@ class Definition:
     def new_algorithm(self, other: spec_pb2.Algorithm | None = None) -> Algorithm:
         """An instance that has observed nothing: of the study's own algorithm, or of another for a single call."""
         if other is not None:
-            return make_algorithm(other, replace(self._task, seed=other.seed) if other.HasField("seed") else self._task)
+            made = make_algorithm(other, replace(self._task, seed=other.seed) if other.HasField("seed") else self._task)
+            self._check_can_repeat(made)
+            return made
         try:
             return make_algorithm(self.spec.algorithm, self._task)
         except InvalidArgumentError as error:
             return Missing(self._task, self.spec.algorithm.name, error.problem)
+
+    def _check_can_repeat(self, algorithm: Algorithm | AlgorithmInfo) -> None:
+        if self.wants_repeats and (algorithm.has_parents or algorithm.name in _PROMOTING):
+            problem = f"the trials of `{algorithm.name}` continue or promote others, and cannot be repeated"
+            raise InvalidArgumentError(f"{problem}; write `repeats: 1`, or choose another algorithm", "repeats")
 
     def _make_search(self, stored: bool) -> None:
         spec = self.spec
@@ -130,6 +160,8 @@ class Definition:
         self.algorithm = AlgorithmInfo.of(
             self.new_algorithm() if stored else make_algorithm(spec.algorithm, self._task)
         )
+        if not stored:
+            self._check_can_repeat(self.algorithm)
         self.stopper, self.stopper_problem = None, ""
         try:
             self.stopper = make_stopper(spec.early_stopping, [objective.metric for objective in self.objectives])
@@ -162,7 +194,7 @@ class Definition:
         return self._reader if metrics == self.spec.metrics else self._reader_for(metrics)
 
     def _reader_for(self, metrics: MetricsSpec) -> RunReader:
-        return RunReader(metrics, [each.metric for each in self.objectives], [each.metric for each in self.bounds])
+        return RunReader(metrics, [each.metric for each in self.objectives], self._other_metrics)
 
     def overridden_launch(self, overrides: RunSpec) -> Launch:
         """The study's `run` section, with each field that `overrides` has in place of its own. It has no snapshot."""
@@ -210,9 +242,8 @@ class Definition:
         evaluation = self._evaluation(run, metrics)
         overridden = {name: self._override(run, name) for name in sorted(run.overrides)}
         named = frozenset(command.named)
-        launch = Launch(
-            run, command, manifest, overridden, metrics, evaluation and replace(evaluation, named=named), named
-        )
+        evaluation = evaluation and replace(evaluation, named=named)
+        launch = Launch(run, command, manifest, overridden, metrics, evaluation, named, frozenset(parameters))
         if "config" in launch.facts and not run.config:
             raise InvalidArgumentError(
                 "`trial.config` is a copy of the file that is named here; name one", "run.config"

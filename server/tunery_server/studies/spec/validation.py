@@ -12,7 +12,7 @@ from tunery.errors import InvalidArgumentError, field_path
 from tunery.studyfile.durations import MAX_SECONDS, to_seconds
 from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import RunSpec, StudySpec
-from tunery.values import canonical, decode_map
+from tunery.values import brief, canonical, decode, decode_map, encode
 from tunery_server.search import Point, Space
 from tunery_server.search.transfer import completed
 from tunery_server.store.tables import LOSSES
@@ -25,6 +25,7 @@ MAX_OBJECTIVES = len(LOSSES)
 """The stored Pareto front has a column for each."""
 MAX_REPLICAS = 1000
 MAX_INITIAL = 1000
+MAX_REPEATS = 100
 MAX_WARM_STARTS = 5
 MAX_SPEC_BYTES = 1 << 20
 
@@ -131,6 +132,24 @@ def _check_least(message: Message, section: str, **least: int) -> None:
 def check_budget(budget: spec_pb2.Budget) -> None:
     _check_least(budget, "budget", max_trials=1, parallel=1, max_failed=0, patience=1)
     check_duration(budget, "max_duration", "budget.max_duration")
+    if budget.HasField("max_cost") and not 0 < budget.max_cost < math.inf:
+        raise InvalidArgumentError("must be a finite number above 0; leave it out for no limit", "budget.max_cost")
+    if budget.cost_metric:
+        check_name(budget.cost_metric, "budget.cost_metric")
+
+
+def read_repeats(spec: StudySpec) -> int | None:
+    """None for `auto`."""
+    if not spec.HasField("repeats"):
+        return 1
+    given = decode(spec.repeats, "repeats")
+    if given == "auto":
+        return None
+    if type(given) not in (int, float) or given not in range(1, MAX_REPEATS + 1):
+        problem = f"must be `auto` or a whole number from 1 to {MAX_REPEATS}, not {brief(given)}"
+        raise InvalidArgumentError(problem, "repeats")
+    spec.repeats.CopyFrom(encode(int(given)))
+    return int(given)
 
 
 def refuse_job(run: RunSpec) -> None:
