@@ -16,6 +16,7 @@ from tunery_cli.commands.agent import agent
 from tunery_cli.commands.backup_restore import backup, promote, restore_backup
 from tunery_cli.commands.best import best
 from tunery_cli.commands.complete import complete
+from tunery_cli.commands.confirm import confirm
 from tunery_cli.commands.controller import controller
 from tunery_cli.commands.convert import convert
 from tunery_cli.commands.create import create
@@ -49,7 +50,7 @@ from tunery_cli.commands.workers import workers
 from tunery_cli.output.terminal import INTERRUPTED, note
 
 _SECTIONS = {
-    "Run": [init, run, validate, convert, schema],
+    "Run": [init, run, confirm, validate, convert, schema],
     "Serve": [serve, controller, agent, health, token, test_worker],
     "Look": [dashboard, studies, trials, best, metrics, logs, fetch, workers, tensorboard],
     "Control": [stop, pause, resume, retry, delete],

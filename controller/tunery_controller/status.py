@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tunery import StudyStatus, Trial
+from tunery.analysis.estimates import expected, with_error
 from tunery_controller.studyjob import StudyJob
 from tunery_workers.kubernetes.objects.fields import Json, condition
 
@@ -36,15 +37,29 @@ def of_study(job: StudyJob, study: StudyStatus, best: Trial | None, waiting: str
     abandoned = {"abandoned": study.abandoned} if study.abandoned else {}
     status = {"study": study.name, "studyUID": study.uid, "trials": study.counts | abandoned}
     if best:
-        metrics = {name: value if math.isfinite(value) else json.dumps(value) for name, value in best.metrics.items()}
-        result = " ".join(f"{name}={best.metrics[name]:.6g}" for name in study.objectives)
-        status["bestTrial"] = {
-            "number": best.number,
-            "result": result,
-            "parameters": best.parameters,
-            "metrics": metrics,
-        }
+        status["bestTrial"] = _best_trial(best, study.objectives)
     return status | _conditions(job, acceptance, conditions, now)
+
+
+def _best_trial(best: Trial, objectives: list[str]) -> Json:
+    results = {
+        name: with_error(best.estimate[name]) if name in best.estimate else f"{expected(best, name):.6g}"
+        for name in objectives
+    }
+    return {
+        "number": best.number,
+        "result": " ".join(f"{name}={text}" for name, text in results.items()),
+        "parameters": best.parameters,
+        "metrics": _numbers(best.metrics),
+        "seed": best.seed,
+        "estimate": {name: _numbers(vars(estimate)) for name, estimate in best.estimate.items()},
+    }
+
+
+def _numbers(values: Mapping[str, float | None]) -> Json:
+    """JSON has no NaN, and the API server would drop a null."""
+    known = {name: value for name, value in values.items() if value is not None}
+    return {name: value if math.isfinite(value) else json.dumps(value) for name, value in known.items()}
 
 
 def without_study(job: StudyJob, why: Note, acceptance: Note, now: str) -> Json:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tunery.errors import InvalidArgumentError
-from tunery.program import metric_values, parameters, report
+from tunery.program import metric_values, parameters, report, seed
 from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, METRICS_SOURCE_STDOUT, MetricsSpec
 from tunery_server.collectors import Collector, Report, TextState
 
@@ -30,6 +30,15 @@ def test_parameters_go_over_the_defaults(monkeypatch):
     defaults = {"lr": 1, "layers": 2}
     assert parameters(defaults) == {"lr": 0.1, "kind": "1", "layers": 2}
     assert defaults == {"lr": 1, "layers": 2}
+
+
+def test_the_seed_is_the_trials_or_else_the_default(monkeypatch):
+    assert (seed(), seed(42)) == (0, 42)
+    monkeypatch.setenv("TUNERY_SEED", "0")
+    assert seed(42) == 0
+    monkeypatch.setenv("TUNERY_SEED", "1.5")
+    with pytest.raises(InvalidArgumentError, match="TUNERY_SEED: must be a whole number"):
+        seed()
 
 
 def test_started_by_hand_it_gives_the_defaults(monkeypatch):

@@ -11,7 +11,7 @@ from tunery_cli.output.outcomes import no_result, note_if_one_of_many
 from tunery_cli.output.terminal import note
 
 if TYPE_CHECKING:
-    from tunery import Trial
+    from tunery import Study, Trial
 
 
 @click.command()
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 def best(connect: Connect, study: str, form: str) -> None:
     """Show the best trial.
 
-    With several objectives, it shows the Pareto set. `--format command` prints the command that trains it again,
-    `config` its config file or else its parameters, and `requirements` the Python packages that it had.
+    Where results are noisy, it says what to expect on a new seed. With several objectives, it shows the Pareto set.
+    `--format command` prints the command that trains it again, `config` its config file or else its parameters, and
+    `requirements` the Python packages that it had.
     """
     from tunery_cli.output.trial_rows import print_trials
 
@@ -38,9 +39,22 @@ def best(connect: Connect, study: str, form: str) -> None:
     elif front:
         note_if_one_of_many(found.last_status, front)
         click.echo(front[0].config() if form == "config" else _requirements(front[0]), nl=False)
+    if form == "table":
+        _note_noise(found, front)
     if not front:
         note(no_result(found.last_status))
         sys.exit(1)
+
+
+def _note_noise(study: "Study", front: "list[Trial]") -> None:
+    from tunery.analysis.estimates import is_noisy, result_text
+    from tunery_cli.output.winner import luck_warning
+
+    sys.stdout.flush()  # In one pipe with the notes, the table still comes first.
+    if len(front) == 1 and is_noisy(front[0]):
+        note(f"trial {front[0].number}: {result_text(front[0])}")
+    for line in luck_warning(study, front):
+        note(line)
 
 
 def _requirements(trial: "Trial") -> str:

@@ -1,28 +1,23 @@
 """`tunery run`."""
 
-import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from tunery.errors import TuneryError
-from tunery_cli.jobs import wait_for_jobs
+from tunery_cli.interruption import interrupt
 from tunery_cli.options import Connect, manager_arguments, name_option, with_manager
 from tunery_cli.output.links import dashboard_link
 from tunery_cli.output.outcomes import note_if_no_manager, trial_list
-from tunery_cli.output.terminal import INTERRUPTED, command_line, note, pairs, say
+from tunery_cli.output.terminal import INTERRUPTED, command_line, note, say
 
 if TYPE_CHECKING:
-    from tunery import Client, Study
+    from tunery import Study
     from tunery.client import Applied
 
 LOG_LINES = 15
-MOST_BEST = 10
-PAUSE_SECONDS = 5.0
 
 
 @click.command()
@@ -64,7 +59,7 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
             return
         follow(client, study)
     except KeyboardInterrupt:
-        _interrupt(client, study, command_line("run", file, *(["--name", name] if name else []), *manager_arguments()))
+        interrupt(client, study, command_line("run", file, *(["--name", name] if name else []), *manager_arguments()))
         sys.exit(INTERRUPTED)
     _print_summary(study)
     sys.exit(0 if study.last_status.state == "succeeded" else 1)
@@ -98,56 +93,20 @@ def _start_or_resume(applied: "Applied") -> None:
         note("the file has no `run` section, so nothing is launched: clients run this study's trials")
 
 
-def _interrupt(client: "Client", study: "Study", again: str) -> None:
-    stop = command_line("stop", study.name, *manager_arguments())
-    with _ignoring_interrupts():
-        status = study.status()
-        if not (client.drives(status) and status.needs_driver):
-            note(f"the study is left as it is; to follow it again: {again}")
-            note(f"to stop it: {stop}")
-            return
-        interrupted = study.pause(interrupt=True)
-    try:
-        if interrupted:
-            note(f"stopping {trial_list(interrupted)}, to run again on resuming")
-        if left := wait_for_jobs(study, interrupted):
-            note(f"left running, as not on this machine: {trial_list(left)}; resuming adopts such jobs")
-            note(f"to end them: {stop}")
-    finally:
-        note(f"study `{study.name}` is {study.last_status.state}; to resume it: {again}")
-
-
-@contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    """A second Ctrl-C must not overtake the first. It counts again after a while, in case the manager hangs."""
-
-    def interrupt_if_late(*_: object) -> None:
-        if time.monotonic() > end:
-            raise KeyboardInterrupt
-
-    end = time.monotonic() + PAUSE_SECONDS
-    before = signal.signal(signal.SIGINT, interrupt_if_late)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
 def _print_summary(study: "Study") -> None:
+    from tunery.analysis.cost import spent_text
+    from tunery_cli.output.winner import luck_warning, say_best
+
     status = study.last_status
     counts = ", ".join(f"{count} {state}" for state, count in status.tally.items())
     say(f"study `{study.name}` {status.state}: {status.message}")
     say(f"trials: {counts or 'none'}")
+    if spent := spent_text(status):
+        say(f"cost: {spent}")
     front = study.best_trials()
-    for trial in front[:MOST_BEST]:
-        say(f"best: trial {trial.number}, {pairs({name: trial.metrics[name] for name in status.objectives})}")
-        say(f"  {pairs(trial.parameters)}")
-        if trial.state == "succeeded" and trial.message:
-            say(f"  {trial.message}")
-    if len(front) > MOST_BEST:
-        say(f"and {len(front) - MOST_BEST} more: {command_line('best', study.name, *manager_arguments())}")
-    if len(front) == 1 and front[0].outputs:
-        say(f"  outputs: {front[0].outputs}")
+    say_best(study, front)
+    for line in luck_warning(study, front):
+        say(line)
     if status.state == "failed" and (failed := study.list_trials("failed")):
         last = max(failed, key=lambda trial: trial.end_time or trial.create_time)
         # With Python's heading, the program's crash would read as tunery's own.

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
+from tunery.analysis.cost import spent_text
+from tunery.analysis.estimates import is_noisy, result_text, with_error
 from tunery.replies import StudyStatus, TrialStatus
 from tunery.v1.spec_pb2 import GOAL_MAXIMIZE
 from tunery.values import brief
@@ -27,12 +29,19 @@ def study_html(status: StudyStatus, best: Sequence[TrialStatus]) -> str:
         "algorithm": status.algorithm,
         "trials": counts or "none yet",
     }
+    if spent := spent_text(status):
+        facts["cost"] = spent
+    if len(best) == 1 and is_noisy(best[0]):
+        facts["expect"] = result_text(best[0])
     return _facts(facts.items()) + (trials_html(best, "best") if best else "")
 
 
 def trial_html(trial: TrialStatus) -> str:
     own = {"trial": f"{trial.number} of {trial.study}", "state": trial.state, "message": trial.message}
-    own |= {"worker": trial.worker, "note": trial.note}
+    own |= {"worker": trial.worker, "note": trial.note, "seed": str(trial.seed)}
+    own["repeat of"] = f"trial {trial.repeat_of}" if trial.repeat_of else ""
+    own["estimate"] = result_text(trial) if is_noisy(trial) else ""
+    own["cost"] = brief(trial.cost) if trial.cost else ""
     return _facts(
         [
             *((name, text) for name, text in own.items() if text),
@@ -50,20 +59,25 @@ def trials_html(trials: Sequence[TrialStatus], first_title: str = "trial") -> st
     metrics, parameters = _metrics(shown), sorted({name for trial in shown for name in trial.parameters})
     hidden = max(len(metrics) - MAX_COLUMNS, 0) + max(len(parameters) - MAX_COLUMNS, 0)
     metrics, parameters = metrics[:MAX_COLUMNS], parameters[:MAX_COLUMNS]
-    titles = [first_title, "state", *metrics, *parameters, "message"]
+    estimated = list(trials[0]._objectives)[:MAX_COLUMNS] if any(map(is_noisy, shown)) else []
+    repeats = ["seed", "repeat_of"] if any(trial.repeat_of for trial in shown) else []
+    titles = [first_title, "state", *estimated, *metrics, *parameters, *repeats, "message"]
     rows = [
         _row(
             trial.number,
             trial.state,
+            *(with_error(trial.estimate[name]) if name in trial.estimate else "" for name in estimated),
             *(trial.metrics.get(name, "") for name in metrics),
             *(trial.parameters.get(name, "") for name in parameters),
+            *([trial.seed, trial.repeat_of or ""] if repeats else []),
             trial.message,
         )
         for trial in shown
     ]
     if is_cut:
         rows.insert(half, _row(*"…" * len(titles)))
-    groups = [("", 2), ("metrics", len(metrics)), ("parameters", len(parameters)), ("", 1)]
+    groups = [("", 2), ("estimate", len(estimated)), ("metrics", len(metrics)), ("parameters", len(parameters))]
+    groups.append(("", len(repeats) + 1))
     head = "".join(f'<th colspan="{span}" style="text-align: center">{name}</th>' for name, span in groups if span)
     head += "</tr><tr>" + "".join(f"<th>{_text(title)}</th>" for title in titles)
     notes = [f"{len(trials):,} trials"] * is_cut + [f"{hidden:,} more columns"] * bool(hidden)

@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from tunery.analysis.domains import Domain, domains
+from tunery.analysis.estimates import estimates_text, expected, is_noisy
 from tunery.errors import InvalidArgumentError, hint
 from tunery.replies import Curve, StudyStatus, TrialState, TrialStatus
 from tunery.v1.manager_pb2 import GetImportanceResponse
@@ -58,7 +59,7 @@ class Plots:
         self._importance = importance
 
     def history(self, metric: str = "") -> go.Figure:
-        """Each trial's result and, for an objective, the best so far."""
+        """Each trial's result and, for an objective, the best so far, which goes by the points' estimates."""
         metric, trials = self._results(metric)
         figure = self._figure("trial", metric, empty=not trials)
         for state in TrialState.STOPPED, TrialState.SUCCEEDED:
@@ -69,10 +70,14 @@ class Plots:
         if objective and objective.use != USE_BEST:
             feasible = [trial for trial in feasible if trial.state == TrialState.SUCCEEDED] or feasible
         if objective and feasible:
-            best = list(accumulate((t.metrics[metric] for t in feasible), max if self._is_maximized(metric) else min))
+            best = list(accumulate((expected(t, metric) for t in feasible), max if self._is_maximized(metric) else min))
             x = [*(trial.number for trial in feasible), trials[-1].number]
             line = {"color": _BEST, "shape": "hv"}
             figure.add_scatter(x=x, y=[*best, best[-1]], mode="lines", name="best so far", line=line, hoverinfo="y")
+            if repeated := [t for t in _points(feasible) if is_noisy(t) and t.estimate[metric].count > 1]:
+                trace = _markers(repeated, [trial.number for trial in repeated], metric, "estimate", _BEST)
+                means, errors = _estimates(repeated, metric)
+                figure.add_trace(trace.update(y=means, error_y=errors, marker_symbol="diamond"))
         return figure
 
     def parallel_coordinates(self, metric: str = "", parameters: str | Iterable[str] = ()) -> go.Figure:
@@ -140,7 +145,7 @@ class Plots:
             sign = -1 if self._is_maximized(objective) else 1
 
             def rank(trial: TrialStatus) -> tuple[bool, float]:
-                value = trial.metrics.get(objective, math.nan)
+                value = expected(trial, objective)
                 return trial.state.ended, sign * value if math.isfinite(value) else math.inf
 
             reporting = [trial for trial in every if trial.step is not None and metric in trial.metrics]
@@ -162,7 +167,10 @@ class Plots:
         return figure
 
     def pareto_front(self, x: str = "", y: str = "") -> go.Figure:
-        """One metric against another, with the study's best trials marked. Default: the first two objectives."""
+        """One metric against another, with the study's best trials marked. Default: the first two objectives.
+
+        A point appears once, at its estimate.
+        """
         spare = [name for name in self._objectives if name not in (x, y)]
         if [x, y].count("") > len(spare):
             raise InvalidArgumentError(
@@ -171,12 +179,14 @@ class Plots:
         x, y = x or spare.pop(0), y or spare.pop(0)
         y, trials = self._results(y)
         x = self._metric(x, trials)
-        trials = [trial for trial in trials if math.isfinite(trial.metrics.get(x, math.nan))]
+        trials = _points(trial for trial in trials if math.isfinite(trial.metrics.get(x, math.nan)))
         front = {trial.number for trial in self._study.best_trials()}
         figure = self._figure(x, y, empty=not trials)
         for name, colour, is_best in ("other trials", _COLOURS[TrialState.STOPPED], False), ("best", _BEST, True):
-            if some := [trial for trial in trials if (trial.number in front) == is_best]:
-                figure.add_trace(_markers(some, [trial.metrics[x] for trial in some], y, name, colour))
+            if some := [trial for trial in trials if ((trial.repeat_of or trial.number) in front) == is_best]:
+                (across, x_errors), (up, y_errors) = _estimates(some, x), _estimates(some, y)
+                trace = _markers(some, across, y, name, colour).update(y=up)
+                figure.add_trace(trace.update(error_x=x_errors, error_y=y_errors) if is_best else trace)
         return figure
 
     def timeline(self) -> go.Figure:
@@ -266,6 +276,21 @@ def _markers(trials: Sequence[TrialStatus], x: Sequence[Any], metric: str, name:
     )
 
 
+def _points(trials: Iterable[TrialStatus]) -> list[TrialStatus]:
+    """The first of each point's trials."""
+    firsts: dict[int, TrialStatus] = {}
+    for trial in trials:
+        firsts.setdefault(trial.repeat_of or trial.number, trial)
+    return list(firsts.values())
+
+
+def _estimates(trials: Sequence[TrialStatus], metric: str) -> tuple[list[float], dict[str, Any]]:
+    """Their points' places on an axis, and error bars."""
+    errors = [each.error if (each := trial.estimate.get(metric)) else None for trial in trials]
+    bars = {"array": errors, "thickness": 1, "visible": any(errors)}
+    return [expected(trial, metric) for trial in trials], bars
+
+
 def _parallel_axis(name: str, domain: Domain, trials: Sequence[TrialStatus]) -> dict[str, Any]:
     """Parallel coordinates have only linear axes, and no blanks."""
     values = [trial[name] for trial in trials if name in trial]
@@ -310,9 +335,9 @@ def _hover(trial: TrialStatus) -> str:
     results = [(name, trial.metrics[name]) for name in trial._objectives if name in trial.metrics]
     pairs = [*results, *trial.parameters.items()][:_MAX_HOVER_LINES]
     lines = [f"{name} = {brief(value)}" for name, value in pairs]
-    return "<br>".join(
-        _label(line, 80) for line in (f"trial {trial.number}, {trial.state}", *lines, trial.message) if line
-    )
+    title = f"trial {trial.number}, {trial.state}" + (f", repeat of {trial.repeat_of}" if trial.repeat_of else "")
+    estimate = f"estimate: {estimates_text(trial.estimate, trial._objectives)}" if is_noisy(trial) else ""
+    return "<br>".join(_label(line, 80) for line in (title, estimate, *lines, trial.message) if line)
 
 
 def _label(text: str, most: int = _MAX_LABEL) -> str:
