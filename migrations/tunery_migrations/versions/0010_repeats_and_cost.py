@@ -51,7 +51,7 @@ def upgrade() -> None:
     op.create_table(
         "pooled_results",
         *(sa.Column(name, sa.Integer(), nullable=False) for name in ("study_id", "first_trial", "trial", "tier")),
-        sa.Column("is_repeated", sa.Boolean(), nullable=False),
+        *(sa.Column(name, sa.Boolean(), nullable=False) for name in ("is_repeated", "is_provisional")),
         sa.Column("loss", sa.Double(), nullable=False),
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("samples", "violation")),
         sa.PrimaryKeyConstraint("study_id", "first_trial"),

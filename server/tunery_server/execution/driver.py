@@ -48,7 +48,7 @@ def _situation(study: StudyRecord, only: frozenset[int] | None) -> Situation:
     """All that decides whether there is a trial to start. A metric point or a log chunk changes none of it."""
     unfinished = study.pending + study.running
     counts = (study.total, study.abandoned, unfinished, study.queued, study.client_launched, study.jobs)
-    return (study.fence, study.revision, study.state, counts, only)
+    return (study.fence, study.revision, study.state, study.limit_reached, counts, only)
 
 
 class Driver:

@@ -1,7 +1,7 @@
 """Removes what is no longer wanted: surplus output folders, and all that a deleted study leaves."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from tunery.v1.spec_pb2 import StudySpec
@@ -9,12 +9,13 @@ from tunery_server.execution.jobs import reuse_group
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.threads import in_thread
 from tunery_server.execution.used_folders import UsedFolders
-from tunery_server.store import directories, pareto_front, purge, studies, tables, trials
+from tunery_server.store import directories, pareto_front, pooled_results, purge, studies, tables, trials
 from tunery_server.store import runs as stored_runs
-from tunery_server.store.records import Holder, StudyState, TrialRecord
+from tunery_server.store.records import Holder, PooledResult, StudyState, Tier, TrialRecord
 from tunery_server.studies import lifecycle
 from tunery_server.studies.repository import Repository
-from tunery_server.studies.results import ranking
+from tunery_server.studies.results import pooling, ranking
+from tunery_server.studies.results.pooling import Estimator
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.trials import run_names
 from tunery_workers import WorkerError
@@ -34,7 +35,13 @@ def trim_outputs(
         if not definition.spec.run.HasField("keep_outputs"):
             return
         kept = [trial for trial in trials.with_outputs(tx, study_id) if not lifecycle.may_run_again(study, trial)]
-        surplus = _surplus(kept, set(pareto_front.numbers(tx, study_id)), definition)
+        if study.has_repeats:
+            points = pooled_results.find(tx, study_id, (trial.first_trial for trial in kept))
+        else:
+            alone = (pooling.pool([trial], definition.objectives, definition.bounds) for trial in kept)
+            points = {point.first_trial: point for point in alone if point}
+        estimator = Estimator.load(study.noise, definition.objectives)
+        surplus = _surplus(kept, points, estimator, set(pareto_front.numbers(tx, study_id)), definition)
     slow = set()
     for trial in filter(study.owns_outputs_of, surplus):
         # One that is in trouble is left for a later pass, so that it delays no other.
@@ -52,17 +59,37 @@ def trim_outputs(
                     current.outputs = None
 
 
-def _surplus(kept: Sequence[TrialRecord], front: set[int], definition: Definition) -> list[TrialRecord]:
-    """Of the trials that have output folders, those that `keep_outputs` does not keep."""
+def _surplus(
+    kept: Sequence[TrialRecord],
+    points: Mapping[int, PooledResult],
+    estimator: Estimator,
+    front: set[int],
+    definition: Definition,
+) -> list[TrialRecord]:
+    """Of the trials that have output folders, those that `keep_outputs` does not keep.
 
-    def best_first(trial: TrialRecord) -> tuple[bool, bool, bool, ranking.Result]:
-        result = ranking.result_of(trial, definition.objectives) or ranking.Result(True, [float("inf")], -trial.number)
-        return trial.number not in front, trial.loss is None, bool(trial.violation), result
-
+    One trial stands for each point, and its others come after all of those.
+    """
     done = [trial for trial in kept if trial.ended and trial.holder != Holder.WORKER]
+    ranked = {
+        trial.number: points[trial.first_trial]
+        for trial in done
+        if trial.loss is not None and trial.first_trial in points
+    }
+    stand_ins: dict[int, int] = {}
+    for number, point in sorted(ranked.items(), key=lambda item: (item[0] != item[1].trial, item[0])):
+        stand_ins.setdefault(point.first_trial, number)
+    on_front = {number for number in stand_ins.values() if ranked[number].trial in front}
+
+    def best_first(trial: TrialRecord) -> tuple[bool, bool, bool, int, ranking.Result, int]:
+        if (point := ranked.get(trial.number)) is None:
+            return True, True, True, Tier.VIOLATING, ranking.Result(True, [], 0), -trial.number
+        is_spare = stand_ins[point.first_trial] != trial.number
+        return trial.number not in on_front, False, is_spare, point.tier, estimator.result(point), trial.number
+
     surplus = sorted(done, key=best_first)[definition.spec.run.keep_outputs :]
     # No member of a Pareto set is better than another, so all stay, however many they are.
-    return [trial for trial in surplus if trial.number not in front or len(definition.objectives) == 1]
+    return [trial for trial in surplus if trial.number not in on_front or len(definition.objectives) == 1]
 
 
 def release_environments(repository: Repository, pool: WorkerPool, study_id: int) -> bool:

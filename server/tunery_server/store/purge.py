@@ -12,6 +12,7 @@ _BATCHES = {
     tables.replica_logs: 100,
     tables.runs: 100,
     tables.pareto_front: 500,
+    tables.pooled_results: 500,
     tables.trials: 100,
 }
 """Rows to a transaction: few enough to hold up no other study, and to fit in the reserve of a full disk."""

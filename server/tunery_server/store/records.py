@@ -79,6 +79,8 @@ class Cancel(enum.StrEnum):
 
 
 UNFINISHED = (TrialState.PENDING, TrialState.RUNNING)
+STOP = "stop"
+"""The limit of a stopped study while it is being confirmed."""
 
 
 @dataclass(kw_only=True)
@@ -178,6 +180,13 @@ class StudyRecord(Record):
     @property
     def ended(self) -> bool:
         return self.state not in (StudyState.ACTIVE, StudyState.PAUSED)
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why it was stopped by hand, if it was; also while it is being confirmed."""
+        if self.state == StudyState.STOPPED:
+            return self.message
+        return self.ending["reason"] if self.ending.get("name") == STOP else None
 
     @property
     def spent(self) -> int:
@@ -302,7 +311,9 @@ class PooledResult:
     """The one that stands for the point: its first that gave a sample."""
     tier: int
     samples: list[dict[int, float]]
-    """For each objective, the losses by the index of the seed. A provisional result is its point's only one."""
+    """For each objective, the losses by the index of the seed."""
+    is_provisional: bool = False
+    """No trial has a full result, and `samples` holds a stopped one's."""
     violation: str = ""
     """Why its tier is DIVERGED or VIOLATING."""
 

@@ -151,7 +151,7 @@ pooled_results = sa.Table(
     "pooled_results",
     metadata,
     *_required(sa.Integer, "study_id", "first_trial", "trial", "tier"),
-    *_required(sa.Boolean, "is_repeated"),
+    *_required(sa.Boolean, "is_repeated", "is_provisional"),
     *_required(sa.Double, "loss"),
     *_required(Json, "samples"),
     *_required(sa.Text, "violation"),

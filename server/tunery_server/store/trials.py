@@ -18,6 +18,7 @@ _ONE = Prepared(_ALL.where(trials.c.number == sa.bindparam("number")))
 _POINTS = sa.select(trials.c.point).where(_IN_STUDY)
 _ONE_POINT = Prepared(_POINTS.where(trials.c.point == sa.bindparam("key")))
 _SOME_POINTS = _POINTS.where(trials.c.point.in_(sa.bindparam("keys", expanding=True)))
+_REPEATS = _ALL.where(trials.c.repeat_of == sa.bindparam("first"))
 _CHANGED = (
     _ALL.where(
         sa.tuple_(trials.c.version, trials.c.number)
@@ -62,10 +63,23 @@ def changed(tx: Transaction, study_id: int, after: Sequence[int], limit: int) ->
     return _select(tx, _CHANGED, study_id, v=after[0], n=after[1], limit=limit)
 
 
-def waiting(tx: Transaction, study_id: int, *, client_launched: bool, limit: int) -> list[TrialRecord]:
+def of_point(tx: Transaction, study_id: int, first_trial: int) -> list[TrialRecord]:
+    """That trial and its repeats, in order."""
+    repeats = sorted(_select(tx, _REPEATS, study_id, first=first_trial), key=lambda trial: trial.number)
+    return [*filter(None, [find(tx, study_id, first_trial)]), *repeats]
+
+
+def at_point(tx: Transaction, study_id: int, key: bytes) -> list[TrialRecord]:
+    return sorted(_select(tx, _ALL.where(trials.c.point == key), study_id), key=lambda trial: trial.number)
+
+
+def waiting(
+    tx: Transaction, study_id: int, *, client_launched: bool, limit: int, only_confirming: bool = False
+) -> list[TrialRecord]:
     """Pending trials that nobody holds."""
     kind = trials.c.run_spec.is_not(None) if client_launched else trials.c.run_spec.is_(None)
     statement = _ALL.where(trials.c.state == TrialState.PENDING, trials.c.holder == Holder.NOBODY, kind)
+    statement = statement.where(trials.c.confirms) if only_confirming else statement
     return _select(tx, statement.order_by(trials.c.number).limit(limit), study_id)
 
 

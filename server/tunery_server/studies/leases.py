@@ -4,6 +4,7 @@ from tunery.clock import AWAKE
 from tunery.errors import FailedPreconditionError
 from tunery_server.store import trials
 from tunery_server.store.records import Holder, StudyState, TrialRecord, TrialState
+from tunery_server.studies import cost
 from tunery_server.studies.lost_runs import lose_run
 from tunery_server.studies.transaction import StudyTransaction
 
@@ -13,6 +14,7 @@ def grant(transaction: StudyTransaction, trial: TrialRecord, lease: float | None
     transaction.begin_run(trial, Holder.CLIENT)
     trial.state, trial.start_time = TrialState.RUNNING, transaction.now
     trial.lease, trial.client_id = lease, client_id
+    transaction.start_meter(trial, transaction.now)
     transaction.renew_lease(trial)
 
 
@@ -27,6 +29,7 @@ def lapse(transaction: StudyTransaction) -> None:
         if expiry > transaction.now:
             expiries.append(expiry)
             continue
+        cost.stop(trial, expiry)
         lose_run(transaction, trial, "its client's lease lapsed")
         # Kept, to mark a run that its client may still take up again.
         trial.lease = lease
@@ -36,10 +39,11 @@ def lapse(transaction: StudyTransaction) -> None:
 def may_return(transaction: StudyTransaction) -> list[int]:
     """The numbers of the leased trials, if the study would hand them out again."""
     study, limit = transaction.study, transaction.limit
-    if study.next_lapse is None or study.state != StudyState.ACTIVE or (limit and limit.holds_queue):
+    if study.next_lapse is None or study.state != StudyState.ACTIVE:
         return []
     transaction.save()
-    return sorted(trial.number for trial in trials.leased(transaction.sql, study.id))
+    is_held = limit and limit.holds_queue
+    return sorted(trial.number for trial in trials.leased(transaction.sql, study.id) if trial.confirms or not is_held)
 
 
 def hold(transaction: StudyTransaction, number: int, run: int) -> TrialRecord:
@@ -53,6 +57,7 @@ def hold(transaction: StudyTransaction, number: int, run: int) -> TrialRecord:
         # Nobody has taken the trial since its lease lapsed, so the work done so far need not be lost.
         trial.state, trial.holder, trial.message = TrialState.RUNNING, Holder.CLIENT, ""
         trial.lost_runs -= 1
+        transaction.start_meter(trial, trial.cost_time)
     elif waits and not run:
         if transaction.study.ended:
             raise FailedPreconditionError(

@@ -2,7 +2,7 @@
 
 from tunery_server.store import runs
 from tunery_server.store.engine.reserve import use_reserve
-from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord, TrialState
+from tunery_server.store.records import UNFINISHED, Cancel, StudyRecord, StudyState, TrialRecord, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
@@ -29,26 +29,34 @@ def pause(transaction: StudyTransaction, *, interrupt: bool) -> list[int]:
 
 def may_run_again(study: StudyRecord, trial: TrialRecord) -> bool:
     """Whether `stop` has cut it short, so that `resume` can run it again."""
-    is_cut_short = f"{trial.message};".startswith(f"{cut_short(study.message)};")
-    return is_cut_short and (study.state, trial.state) == (StudyState.STOPPED, TrialState.STOPPED)
+    is_cut_short = f"{trial.message};".startswith(f"{cut_short(study.stop_reason or '')};")
+    return is_cut_short and study.stop_reason is not None and trial.state == TrialState.STOPPED
 
 
 def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
     study = transaction.study
-    if rerun and study.state == StudyState.STOPPED:
+    if rerun and study.stop_reason is not None and study.state != StudyState.PAUSED:
         for trial in transaction.in_states(TrialState.STOPPED):
             if may_run_again(study, trial) and transaction.definition.space.contains(trial.parameters):
                 transaction.start_over(trial, INTERRUPTED)
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.
         study.exhausted = False
+    if study.state != StudyState.PAUSED:
+        study.ending = {}
     if study.state in (StudyState.PAUSED, StudyState.STOPPED):
         study.state, study.message = StudyState.ACTIVE, ""
 
 
 def stop(transaction: StudyTransaction, reason: str) -> None:
     use_reserve(transaction.sql)
-    if not transaction.study.ended:
+    study = transaction.study
+    if study.ending and study.stop_reason is None:
+        # A limit had ended it, and does so again.
+        for trial in transaction.in_states(*UNFINISHED):
+            if trial.confirms:
+                transaction.stop_trial(trial, cut_short(one_line(reason) or "stopped by hand"))
+    elif not study.ended:
         transaction.end_study(StudyState.STOPPED, one_line(reason) or "stopped by hand")
 
 

@@ -103,6 +103,8 @@ class Outcome:
     culprit: str = ""
     timed_out: bool = False
     """By the worker's own clock."""
+    ended: float | None = None
+    """Where that is known to be earlier than the news of it."""
 
 
 @dataclass(frozen=True)

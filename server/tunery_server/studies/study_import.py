@@ -60,7 +60,7 @@ def _leave_jobs_behind(transaction: StudyTransaction) -> list[int]:
     for run in map(transaction.track_run, stored_runs.open_in_study(transaction.sql, transaction.study.id)):
         if phase_of(run) in LIVE:
             run_state_machine.apply(run, StudyImported())
-            runs.end(transaction, run, Outcome(EndReason.CANCELLED))
+            runs.end(transaction, run, Outcome(EndReason.CANCELLED, ended=transaction.study.update_time))
             if not transaction.trial(run.trial).ended:
                 interrupted.append(run.trial)
         runs.close(transaction, run)

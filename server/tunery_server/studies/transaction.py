@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from itertools import count, islice
 from typing import Any
 
 from tunery.errors import NotFoundError
@@ -9,6 +10,7 @@ from tunery_server.search import point_key
 from tunery_server.store import runs, studies, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import (
+    STOP,
     UNFINISHED,
     Cancel,
     Fault,
@@ -19,8 +21,9 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import budget, run_state_machine
+from tunery_server.studies import budget, cost, run_state_machine
 from tunery_server.studies.pareto_front import ParetoFront
+from tunery_server.studies.pooled_ranking import PooledRanking
 from tunery_server.studies.results import constraints, curves, deviations, ranking
 from tunery_server.studies.results.ranking import Result
 from tunery_server.studies.run_state_machine import CancelAsked
@@ -55,21 +58,28 @@ class StudyTransaction:
         self.sql = tx
         self.study = study
         self.now = now
-        self.definition_at = definitions
+        self._stored_definitions = definitions
         self.new_points: set[bytes] = set()
         self.reply: bytes | None = None
         """Stored with the request's id, for a repeat of it. While it is None, the request has not been carried out."""
         self.front = ParetoFront(tx, study)
+        self.pooled = PooledRanking(tx, study, self.definition_at)
         self._definition: Definition | None = None
         self._trials: dict[int, TrialRecord] = {}
         self._counted: dict[int, tuple[str, ...]] = {}
+        self._costs: dict[int, tuple[float, int]] = {}
+        self._given_up: list[TrialRecord] = []
+        """First trials whose waiting repeats are still to be dropped."""
         self._runs: dict[tuple[int, int], RunRecord] = {}
         self._wrote = False
 
     @property
     def definition(self) -> Definition:
-        self._definition = self._definition or self.definition_at(self.study.revision)
+        self._definition = self._definition or self._stored_definitions(self.study.revision)
         return self._definition
+
+    def definition_at(self, revision: int) -> Definition:
+        return self.definition if revision == self.study.revision else self._stored_definitions(revision)
 
     def redefine(self, definition: Definition) -> None:
         self._definition = definition
@@ -79,9 +89,17 @@ class StudyTransaction:
 
     @property
     def limit(self) -> budget.Limit | None:
-        self._recount()
-        winner = self.front.meeting_target(self.definition.objectives)
+        self.recount()
+        if self.study.has_repeats or self.definition.wants_repeats:
+            winner: int | None = self.study.target_trial
+        else:
+            winner = self.front.meeting_target(self.definition.objectives)
         return budget.reached(self.study, self.definition, self.now, winner)
+
+    def reconsider_ending(self) -> None:
+        """After a change that may lift the limit at which a confirmed study is held. A stopped one stays so."""
+        if self.study.stop_reason is None:
+            self.study.ending = {}
 
     def trial(self, number: int) -> TrialRecord:
         found = self._trials.get(number) or trials.find(self.sql, self.study.id, number)
@@ -94,15 +112,24 @@ class StudyTransaction:
         tracked = [self._trials.setdefault(trial.number, trial) for trial in loaded]
         for trial in tracked:
             self._counted.setdefault(trial.number, _counters(trial))
+            self._costs.setdefault(trial.number, (trial.cost_at(self.study.update_time), trial.cost_rate))
         return tracked
 
     def in_states(self, *states: str) -> list[TrialRecord]:
         self.save()
         return self.track(trials.page(self.sql, self.study.id, states))
 
-    def waiting(self, *, client_launched: bool, limit: int) -> list[TrialRecord]:
+    def queued(self, limit: int, *, only_confirming: bool) -> list[TrialRecord]:
         self.save()
-        return self.track(trials.waiting(self.sql, self.study.id, client_launched=client_launched, limit=limit))
+        study_id = self.study.id
+        return self.track(
+            trials.waiting(self.sql, study_id, client_launched=False, limit=limit, only_confirming=only_confirming)
+        )
+
+    def of_point(self, trial: TrialRecord) -> list[TrialRecord]:
+        """Its point's first trial and the repeats of that, in order."""
+        self.save()
+        return self.track(trials.of_point(self.sql, self.study.id, trial.first_trial))
 
     def best_besides(self, trial: TrialRecord) -> TrialRecord | None:
         number = self.study.best_trial
@@ -117,7 +144,39 @@ class StudyTransaction:
     def is_free(self, point: dict[str, Any]) -> bool:
         return not self.taken([point_key(point)])
 
-    def add_trial(self, parameters: dict[str, Any], origin: str) -> TrialRecord:
+    def add_trial(self, parameters: dict[str, Any], origin: str, *, with_repeats: bool = True) -> TrialRecord:
+        """A new point's first trial. The repeats that the study gives each point wait behind it."""
+        trial = self._new_trial(parameters, origin)
+        if with_repeats:
+            self.complete_repeats(trial)
+        return trial
+
+    def complete_repeats(self, first: TrialRecord) -> None:
+        """Queues those that a point lacks under `repeats: N`, as far as `max_trials` goes."""
+        if (wanted := self.definition.repeats) > 1:
+            self.recount()
+            missing = wanted - sum(not each.abandoned for each in self.of_point(first))
+            most = self.definition.spec.budget.max_trials
+            self.add_repeats(first, max(0, min(missing, most - self.study.spent) if most else missing))
+
+    def add_repeats(self, trial: TrialRecord, wanted: int, origin: str = "") -> list[TrialRecord]:
+        """Queues this trial's point on its next unused seeds."""
+        self.begin_pooling()
+        used = {each.seed_index for each in self.of_point(trial) if each.run or not each.abandoned}
+        repeats = []
+        for index in islice((index for index in count() if index not in used), wanted):
+            repeat = self._new_trial(trial.parameters, origin or f"repeat of trial {trial.first_trial}")
+            repeat.repeat_of, repeat.seed_index, repeat.seed = trial.first_trial, index, self.study.first_seed + index
+            repeat.suggested, repeat.point = trial.suggested, trial.point or repeat.point
+            repeats.append(repeat)
+        return repeats
+
+    def begin_pooling(self) -> None:
+        if not self.study.has_repeats:
+            self.study.has_repeats = True
+            self.rank_again(())
+
+    def _new_trial(self, parameters: dict[str, Any], origin: str) -> TrialRecord:
         study = self.study
         study.total += 1
         trial = TrialRecord(
@@ -129,8 +188,9 @@ class StudyTransaction:
             create_time=self.now,
             origin=origin,
             timeline=study.timeline,
+            seed=study.first_seed,
         )
-        self._trials[trial.number], self._counted[trial.number] = trial, ()
+        self._trials[trial.number], self._counted[trial.number], self._costs[trial.number] = trial, (), (0, 0)
         self.new_points.add(trial.point)
         return trial
 
@@ -150,6 +210,12 @@ class StudyTransaction:
         trial.client_id = trial.worker = trial.url = trial.message = ""
         trial.code = {}
         curves.start_afresh(trial, self.definition.objectives)
+        cost.begin_run(trial, self.now)
+
+    def start_meter(self, trial: TrialRecord, at: float, gpus: int = 1) -> None:
+        """Its run has been running since then."""
+        if not self.definition.cost_metric:
+            cost.start(trial, gpus, min(at, self.now))
 
     def renew_lease(self, trial: TrialRecord) -> None:
         if trial.lease is not None and trial.state == TrialState.RUNNING:
@@ -170,8 +236,9 @@ class StudyTransaction:
         """The trial waits for its next run. One that still has a job waits for that to end first."""
         trial.state, trial.message = TrialState.PENDING, one_line(message)
         trial.lease = trial.lease_expiry = None
-        if trial.holder == Holder.CLIENT:
+        if trial.holder != Holder.WORKER:
             trial.holder = Holder.NOBODY
+            cost.stop(trial, self.now)
 
     def queue_again(self, trial: TrialRecord, message: str) -> None:
         """After a run that did not finish, during which the space may have been narrowed."""
@@ -198,17 +265,24 @@ class StudyTransaction:
         was_counted = trial.loss is not None
         trial.state, trial.message, trial.end_time = state, one_line(message), self.now
         trial.lease_expiry = None
-        gained = self.rank(trial)
+        if trial.holder != Holder.WORKER:
+            cost.stop(trial, self.now)
+        gained, is_new_point = self.rank(trial), trial.repeat_of is None
         if state == TrialState.FAILED:
             trial.fault = fault
             if self.is_searched(trial):
-                study.failure_streak += 1
+                study.failure_streak += is_new_point
             else:
                 study.failed_outside += 1
             study.last_failure = budget.why_failed(trial)
         elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
             study.failure_streak = 0
-            study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
+            if is_new_point:
+                study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
+        if state == TrialState.SUCCEEDED and (metric := self.definition.cost_metric) and metric not in trial.metrics:
+            trial.message = one_line(
+                "; ".join(filter(None, (trial.message, f"it never reported its cost, `{metric}`")))
+            )
 
     def stop_trial(self, trial: TrialRecord, message: str, cancel: Cancel = Cancel.STOP_UNLESS_DONE) -> None:
         self.end_trial(trial, TrialState.STOPPED, message)
@@ -221,17 +295,30 @@ class StudyTransaction:
     def rank(self, trial: TrialRecord) -> bool:
         """Takes in a change to a trial's result. True if it is now on the Pareto front."""
         was_ranked = trial.loss is not None
-        return self.front.update(trial.number, self._score(trial), was_ranked=was_ranked)
+        result = self._score(trial)
+        if not self.study.has_repeats:
+            return self.front.update(trial.number, result, was_ranked=was_ranked)
+        if trial.repeat_of is None and _is_hopeless(trial):
+            self._given_up.append(trial)
+        point = self.of_point(trial)
+        # Its estimate has changed, and watchers are sent only the trials that have.
+        point[0].version = self.study.version + 1
+        result = self.pooled.update(point)
+        return result is not None and self.front.update(result.number, result, was_ranked=True)
 
     def rank_again(self, changed: Iterable[TrialRecord]) -> None:
         """For many trials at once, after a change to what counts as a result."""
         for trial in changed:
             self._score(trial)
+        if self.study.has_repeats:
+            self.save()
+            self.pooled.rebuild(trials.page(self.sql, self.study.id))
         self._rebuild_front()
 
     def _score(self, trial: TrialRecord) -> Result | None:
         """Sets the trial's `loss` and `violation`. Returns its result, if that may be among the best."""
         objectives = self.definition.objectives
+        cost.note_reported(trial, self.definition.cost_metric)
         has_result = trial.state in (TrialState.SUCCEEDED, TrialState.STOPPED)
         if has_result and (why := ranking.why_infeasible(trial.metrics, objectives)):
             trial.state, trial.message = TrialState.INFEASIBLE, why
@@ -242,13 +329,18 @@ class StudyTransaction:
         return None if trial.violation else result
 
     def _rebuild_front(self) -> None:
+        if self.study.has_repeats:
+            self.front.rebuild(self.pooled.refit())
+            return
         self.save()
         feasible = (trial for trial in trials.best(self.sql, self.study.id) if not trial.violation)
         self.front.rebuild(filter(None, (ranking.result_of(trial, self.definition.objectives) for trial in feasible)))
 
     def end_study(self, state: StudyState, message: str) -> None:
         self.study.state, self.study.message, self.study.limit_reached = state, message, ""
-        self._stop_unfinished(message)
+        self.study.ending = {}
+        for trial in self.in_states(*UNFINISHED):
+            self.stop_trial(trial, cut_short(message))
 
     def stop_clock(self, at: float) -> None:
         self.study.active_time, self.study.clock_start = self.study.active_time_at(at), None
@@ -263,7 +355,7 @@ class StudyTransaction:
         study, definition = self.study, self.definition
         if study.state != StudyState.STOPPED:
             self._apply_limit()
-        self._recount()
+        self.recount()
         managed = definition.launch is not None
         active = study.state == StudyState.ACTIVE
         study.needs_driver = study.name is None or study.jobs > 0 or (active and (managed or study.client_launched > 0))
@@ -273,8 +365,17 @@ class StudyTransaction:
         elif study.clock_start is None:
             study.clock_start = self.now
         times = [] if study.next_lapse is None else [study.next_lapse]
-        if definition.max_duration and study.clock_start is not None:
+        is_open = not study.limit_reached or not budget.Limit(study.limit_reached, "").holds_queue
+        may_run_out = not study.ending and study.limit_reached not in ("target", "max_duration")
+        if definition.max_duration and study.clock_start is not None and may_run_out:
             times.append(study.clock_start + definition.max_duration - study.active_time)
+        if (
+            (most := definition.spec.budget.max_cost)
+            and study.cost_rate
+            and is_open
+            and not (study.ended or study.ending)
+        ):
+            times.append(study.update_time + (most - study.cost) / study.cost_rate)
         study.due_time = min(times, default=None)
 
     def commit(self) -> bool:
@@ -284,7 +385,7 @@ class StudyTransaction:
         if not self._wrote and not self.study.changes():
             return False
         self.study.version += 1
-        self.study.update_time = self.now
+        self.study.cost, self.study.update_time = self.study.cost_at(self.now), self.now
         studies.save(self.sql, self.study)
         return True
 
@@ -298,13 +399,18 @@ class StudyTransaction:
             study.limit_reached = ""
             return
         study.limit_reached = limit.name
-        if limit.stops_trials and study.pending + study.running:
-            self._stop_unfinished(limit.reason)
-            self._recount()
-        if study.pending + study.running > (study.queued if limit.holds_queue else 0):
+        if limit.stops_trials and study.pending + study.running > study.confirming:
+            for trial in self.in_states(*UNFINISHED):
+                if not trial.confirms:
+                    self.stop_trial(trial, cut_short(limit.reason))
+            self.recount()
+        if study.confirming or study.pending + study.running > (study.queued if limit.holds_queue else 0):
             if study.state != StudyState.PAUSED:
-                study.state, study.message = StudyState.ACTIVE, one_line(f"finishing: {limit.reason}")
-        elif limit.name == "max_failed":
+                doing = "confirming the leaders" if study.confirming else "finishing"
+                study.state, study.message = StudyState.ACTIVE, one_line(f"{doing}: {limit.reason}")
+        elif limit.name == STOP:
+            study.state, study.message, study.limit_reached, study.ending = StudyState.STOPPED, limit.reason, "", {}
+        elif limit.fails_study:
             study.state, study.message = StudyState.FAILED, one_line(limit.reason)
         elif study.best_trial:
             study.state, study.message = StudyState.SUCCEEDED, limit.reason
@@ -317,12 +423,19 @@ class StudyTransaction:
             why = f"; the last failure: {study.last_failure}" if study.failed else ""
             study.state, study.message = StudyState.FAILED, one_line(f"{limit.reason}, with no result{why}")
 
-    def _stop_unfinished(self, reason: str) -> None:
-        for trial in self.in_states(*UNFINISHED):
-            self.stop_trial(trial, cut_short(reason))
+    def _drop_repeats(self, first: TrialRecord) -> None:
+        """Those that wait. They are abandoned, which gives their places in the budget back."""
+        how = "abandoned" if first.abandoned else first.state
+        for trial in self.of_point(first) if _is_hopeless(first) else ():
+            if trial.state == TrialState.PENDING and not trial.confirms:
+                trial.abandoned, trial.point, trial.metrics, trial.series = True, b"", {}, {}
+                self.stop_trial(trial, f"not run, since trial {first.number} was {how}", Cancel.STOP)
 
-    def _recount(self) -> None:
+    def recount(self) -> None:
+        """Brings the study's counts, cost, noise and front in line with its trials."""
         study = self.study
+        while self._given_up:
+            self._drop_repeats(self._given_up.pop())
         for number, trial in self._trials.items():
             before, after = self._counted[number], _counters(trial)
             if before != after:
@@ -330,7 +443,11 @@ class StudyTransaction:
                     for counter in counters:
                         setattr(study, counter, getattr(study, counter) + step)
                 self._counted[number] = after
-        if self.front.is_incomplete:
+            (old_cost, old_rate), new_cost = self._costs[number], trial.cost_at(study.update_time)
+            study.cost += new_cost - old_cost
+            study.cost_rate += trial.cost_rate - old_rate
+            self._costs[number] = new_cost, trial.cost_rate
+        if self.front.is_incomplete or self.pooled.is_stale:
             self._rebuild_front()
 
     def save(self) -> None:
@@ -343,8 +460,15 @@ class StudyTransaction:
         self._wrote |= bool(changed_trials or changed_runs)
 
 
+def _is_hopeless(trial: TrialRecord) -> bool:
+    """Whether it ended in a way that makes its point not worth repeating."""
+    is_cut_short = trial.state == TrialState.STOPPED and (trial.abandoned or not trial.timed_out)
+    return is_cut_short or trial.state == TrialState.INFEASIBLE
+
+
 def _counters(trial: TrialRecord) -> tuple[str, ...]:
     """The fields of the study that count this trial."""
+    own = (trial.state, "confirming") if trial.confirms and not trial.ended else (trial.state,)
     if trial.state == TrialState.PENDING and trial.holder == Holder.NOBODY:
-        return (trial.state, "queued" if trial.run_spec is None else "client_launched")
-    return (trial.state, "abandoned") if trial.abandoned else (trial.state,)
+        return (*own, "queued" if trial.run_spec is None else "client_launched")
+    return (*own, "abandoned") if trial.abandoned else own

@@ -4,6 +4,7 @@ A spec is checked against the workers before the transaction, since that may be 
 finds the study as it was read, or the whole step is taken again.
 """
 
+import random
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,16 +16,18 @@ from tunery_server.store import directories, points, studies
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
-from tunery_server.studies import warm_start
+from tunery_server.studies import added_parameters, cost, warm_start
 from tunery_server.studies.repository import Repository, Request, default_seed
 from tunery_server.studies.results import curves, ranking
-from tunery_server.studies.spec import diff, metrics_section
+from tunery_server.studies.spec import default_repeats, diff, metrics_section
 from tunery_server.studies.spec.definition import Definition
-from tunery_server.studies.spec.run_section import stored_archive
+from tunery_server.studies.spec.run_section import specialised, stored_archive
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
 
 T = TypeVar("T")
+
+MAX_FIRST_SEED = 1_000_000
 
 
 @dataclass
@@ -111,6 +114,7 @@ class Editor:
             new = diff.merged(current, wanted.spec, StudySpec.DESCRIPTOR.fields_by_name if foreign else paths)
             if foreign and current.run.in_place and new.HasField("run") and not new.run.HasField("in_place"):
                 new.run.in_place = True
+            new = default_repeats.for_revision(new, current, stored.applied, is_given=wanted.spec.HasField("repeats"))
 
             def note_file(edit: Edit) -> T:
                 edit.transaction.study.source = source
@@ -139,6 +143,8 @@ class Editor:
                 )
             new = diff.merged(stored.definition.spec, spec, paths or StudySpec.DESCRIPTOR.fields_by_name)
             new.name = new.name or name
+            is_given = "repeats" in paths or (not paths and spec.HasField("repeats"))
+            new = default_repeats.for_revision(new, stored.definition.spec, stored.applied, is_given=is_given)
             return self._revise(stored, new, request, reply)
 
         return self._until_done(name, request, step, must_exist=True)
@@ -166,6 +172,8 @@ class Editor:
 
     def _insert(self, definition: Definition, source: str, request: Request | None, reply: Callable[[Edit], T]) -> T:
         applied = definition.spec.SerializeToString()
+        if (spec := default_repeats.for_new_study(definition.spec)) != definition.spec:
+            definition = Definition(spec, previous=definition.spec)
         definition, warnings = self._pinned_and_checked(definition, None)
         name = definition.spec.name
 
@@ -178,6 +186,9 @@ class Editor:
 
         with self._repository.transaction(make, request) as transaction:
             _define(transaction, definition)
+            transaction.study.first_seed = first_seed(definition, transaction.study.uid)
+            if (default := definition.space.default_point()) is not None:
+                transaction.add_trial(default, "default")
             warm_start.prepare(transaction)
             flow.note_exhaustion(transaction)
             studies.set_applied_spec(transaction.sql, transaction.study.id, applied)
@@ -222,6 +233,12 @@ class Editor:
         return new, self._check(new) + about_code
 
 
+def first_seed(definition: Definition, uid: str) -> int:
+    """For a new study. It is stored, and so outlasts a change of the algorithm's seed."""
+    seed = definition.seed if definition.spec.algorithm.HasField("seed") else default_seed(uid)
+    return random.Random(f"seeds of {seed}").randint(1, MAX_FIRST_SEED)
+
+
 def _with_snapshot(given: StudySpec, snapshot: Snapshot | None) -> StudySpec:
     spec = StudySpec()
     spec.CopyFrom(given)
@@ -233,11 +250,12 @@ def _with_snapshot(given: StudySpec, snapshot: Snapshot | None) -> StudySpec:
 
 
 def _as_far_as_given(wanted: StudySpec, current: StudySpec) -> StudySpec:
-    """`wanted`, with the study's own pinned code, and its `in_place` unless `wanted` names that."""
+    """`wanted`, with the study's own pinned code, and its `in_place` and `repeats` unless `wanted` names those."""
     kept = [] if wanted.run.HasField("in_place") else ["run.in_place"]
     if current.run.HasField("snapshot"):
         kept.append("run.directory_digest")
-    return diff.merged(wanted, current, [*kept, "run.snapshot"] if wanted.HasField("run") else [])
+    paths = [*kept, "run.snapshot"] if wanted.HasField("run") else []
+    return diff.merged(wanted, current, paths if wanted.HasField("repeats") else [*paths, "repeats"])
 
 
 def _needs_check(old: StudySpec, new: StudySpec) -> bool:
@@ -284,10 +302,23 @@ def _change_use(edit: Edit, old: Definition) -> None:
         edit.changes.append(f"the best trial is now {best[0]}")
 
 
+def _change_cost_metric(transaction: StudyTransaction) -> None:
+    definition = transaction.definition
+    for trial in transaction.in_states(*TrialState):
+        ran = transaction.definition_at(trial.revision).run_spec_for(trial.run_spec)
+        gpus = cost.gpus(specialised(ran, trial.worker)) if trial.worker else 1
+        cost.measure_again(trial, definition.cost_metric, gpus, is_running=trial.state == TrialState.RUNNING)
+
+
 def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     transaction, study = edit.transaction, edit.transaction.study
     _define(transaction, new)
     edit.changes = diff.describe(old.spec, new.spec)
+    transaction.reconsider_ending()
+    # A target, or the number of seeds that it needs, may have changed.
+    transaction.pooled.is_stale = study.has_repeats
+    if old.cost_metric != new.cost_metric:
+        _change_cost_metric(transaction)
     if study.best_trial and diff.affects_results(old.spec, new.spec):
         edit.warnings.append("trials now run or report differently, so earlier results may no longer compare")
     if not diff.same_objectives(old.spec, new.spec):
@@ -300,8 +331,10 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     same_space = (old.spec.parameters, old.spec.require) == (new.spec.parameters, new.spec.require)
     if not same_space or (old.spec.algorithm, old.algorithm.name) != (new.spec.algorithm, new.algorithm.name):
         study.sweep, study.exhausted = 0, False
-    study.exhausted &= not new.spec.algorithm.service
+    study.exhausted &= not (new.spec.algorithm.service or new.races)
+    # In this order, since `prepare` looks the old `initial` points up by their old keys.
     warm_start.prepare(transaction, old)
+    edit.changes += added_parameters.fill_in(transaction, old)
     flow.note_exhaustion(transaction)
     if not same_space:
         study.failure_streak = 0

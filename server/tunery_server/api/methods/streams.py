@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from tunery.errors import NotFoundError, ResourceExhaustedError, UnavailableError
 from tunery.v1 import manager_pb2 as pb
@@ -49,12 +48,13 @@ class StreamMethods:
                     # The study first, so that one that has ended comes with all its trials' last changes.
                     with self._repository.database.read() as tx:
                         study, now = self._find(tx, study_id)
-                        view = views.study(study, self._repository.definition(tx, study), now)
+                        view = views.study(study, definition := self._repository.definition(tx, study), now)
                         changed = [] if request.omit_trials else trials.changed(tx, study_id, after, TRIALS_A_REPLY + 1)
+                        show = views.trial_viewer(tx, study, definition, now, changed)
                     # A database that cannot be written cannot hold its own bad news. A study's last words stay its own.
                     if not study.ended:
                         view.message = self._repository.database.outages.present or view.message
-                    page, last = pagination.fill(changed, TRIALS_A_REPLY, partial(views.trial, study))
+                    page, last = pagination.fill(changed, TRIALS_A_REPLY, show)
                     more = last is not None
                     if page:
                         after = [changed[len(page) - 1].version, page[-1].number]

@@ -20,7 +20,7 @@ from tunery_server.studies import lifecycle
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction
-from tunery_server.studies.trials import run_names
+from tunery_server.studies.trials import repeats, run_names
 from tunery_server.studies.update import Edit, Editor
 from tunery_workers import WorkerError
 
@@ -119,7 +119,9 @@ class StudyMethods:
 
     def ConfirmStudy(self, request: pb.ConfirmStudyRequest, call: Call) -> pb.ConfirmStudyResponse:
         with self._repository.transaction(request.study, call.request) as transaction:
-            return answer(transaction, pb.ConfirmStudyResponse(study=views.changed_study(transaction)))
+            queued = repeats.confirm(transaction, request.top, request.repeats)
+            check_queue(transaction, call.caller)
+            return answer(transaction, pb.ConfirmStudyResponse(trials=queued, study=views.changed_study(transaction)))
 
     def StopStudy(self, request: pb.StopStudyRequest, call: Call) -> pb.StopStudyResponse:
         with self._repository.transaction(request.study, call.request) as transaction:

@@ -21,6 +21,7 @@ from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.execution.scheduling import start_trials
 from tunery_server.store import environments, pareto_front, points, runs
 from tunery_server.store import trials as stored_trials
+from tunery_server.store.engine import database
 from tunery_server.store.records import UNFINISHED, TrialRecord, TrialState
 from tunery_server.studies import comparability, leases
 from tunery_server.studies.repository import Repository
@@ -100,7 +101,7 @@ class TrialMethods:
             if not given:
                 transaction.settle()
             response = pb.GetSuggestionResponse(
-                trials=[views.trial(transaction.study, trial) for trial in given],
+                trials=views.changed_trials(transaction, given),
                 study_state=views.study_state(transaction.study),
                 leased_trials=[] if given else leases.may_return(transaction),
             )
@@ -112,7 +113,7 @@ class TrialMethods:
     def RenewLease(self, request: pb.RenewLeaseRequest, call: Call) -> pb.RenewLeaseResponse:
         with self._on_trial(request, call) as transaction:
             trial = leases.renew(transaction, request.trial, request.run, release=request.release)
-            return pb.RenewLeaseResponse(trial=views.trial(transaction.study, trial))
+            return pb.RenewLeaseResponse(trial=views.changed_trial(transaction, trial))
 
     def CreateTrial(self, request: pb.CreateTrialRequest, call: Call) -> pb.CreateTrialResponse:
         ending = _ending(request.state), request.message, _reports(request.reports)
@@ -121,7 +122,7 @@ class TrialMethods:
                 call.caller.check_study_run(transaction.definition.spec)
             trial = lifecycle.add(transaction, decode_map(request.parameters), dict(request.metrics), *ending)
             check_reopening(transaction, call.caller)
-            return answer(transaction, pb.CreateTrialResponse(trial=views.trial(transaction.study, trial)))
+            return answer(transaction, pb.CreateTrialResponse(trial=views.changed_trial(transaction, trial)))
 
     def RunTrial(self, request: pb.RunTrialRequest, call: Call) -> pb.RunTrialResponse:
         with self._repository.database.read() as tx:
@@ -138,7 +139,7 @@ class TrialMethods:
         preflight.check_launch(self._pool, definition, launch, trial.parameters)
         with self._repository.transaction(request.study, call.request, uid=study.uid) as transaction:
             trial = lifecycle.queue_for_worker(transaction, request.trial, request.run, launch)
-            reply = answer(transaction, pb.RunTrialResponse(trial=views.trial(transaction.study, trial)))
+            reply = answer(transaction, pb.RunTrialResponse(trial=views.changed_trial(transaction, trial)))
         self._driver.drive_trial(trial)
         return reply
 
@@ -179,7 +180,7 @@ class TrialMethods:
             trial = lifecycle.queue_for_worker(transaction, request.trial, request.run, launch)
             # The job runs already, so it waits for no slot.
             start_trials.start_run(transaction, trial, self._pool.members[request.worker])
-            reply = answer(transaction, pb.RegisterRunResponse(trial=views.trial(transaction.study, trial)))
+            reply = answer(transaction, pb.RegisterRunResponse(trial=views.changed_trial(transaction, trial)))
         self._driver.drive_trial(trial)
         return reply
 
@@ -187,7 +188,7 @@ class TrialMethods:
         reports = _reports(request.reports)
         with self._on_trial(request, call) as transaction:
             trial = lifecycle.report(transaction, request.trial, request.run, reports)
-            reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.trial(transaction.study, trial))
+            reply = pb.ReportMetricsResponse(should_stop=trial.ended, trial=views.changed_trial(transaction, trial))
             return answer(transaction, reply)
 
     def CompleteTrial(self, request: pb.CompleteTrialRequest, call: Call) -> pb.CompleteTrialResponse:
@@ -204,7 +205,7 @@ class TrialMethods:
                 by_job=call.by_job,
             )
             check_reopening(transaction, call.caller)
-            return answer(transaction, pb.CompleteTrialResponse(trial=views.trial(transaction.study, trial)))
+            return answer(transaction, pb.CompleteTrialResponse(trial=views.changed_trial(transaction, trial)))
 
     def CompleteTrials(self, request: pb.CompleteTrialsRequest, call: Call) -> pb.CompleteTrialsResponse:
         if len(request.results) > MAX_RESULTS:
@@ -242,14 +243,16 @@ class TrialMethods:
             trial = made.take(_correction(request))
             made.finish()
             check_reopening(transaction, call.caller)
-            shown, said = views.trial(transaction.study, trial), "".join(made.changes)
+            shown, said = views.changed_trial(transaction, trial), "".join(made.changes)
             return answer(transaction, pb.UpdateTrialResponse(trial=shown, change=said, warnings=made.warnings))
 
     def StopTrial(self, request: pb.StopTrialRequest, call: Call) -> pb.StopTrialResponse:
         with self._on_trial(request, call) as transaction:
             return answer(
                 transaction,
-                pb.StopTrialResponse(trial=views.trial(transaction.study, lifecycle.stop(transaction, request.trial))),
+                pb.StopTrialResponse(
+                    trial=views.changed_trial(transaction, lifecycle.stop(transaction, request.trial))
+                ),
             )
 
     def RetryTrial(self, request: pb.RetryTrialRequest, call: Call) -> pb.RetryTrialResponse:
@@ -265,32 +268,35 @@ class TrialMethods:
                 views.run(run, environments.find(tx, study.id, run.environment))
                 for run in runs.of_trial(tx, study.id, trial.number)
             ]
+            definition = self._repository.definition(tx, study)
             if on_workers and on_workers[-1].number == trial.run:
-                on_workers[-1].result_lines.update(
-                    result_lines(trial, self._repository.definition(tx, study).objectives)
-                )
+                on_workers[-1].result_lines.update(result_lines(trial, definition.objectives))
+            now = database.now(tx) if trial.cost_rate else study.update_time
+            show = views.trial_viewer(tx, study, definition, now, [trial])
         if request.drive:
             self._driver.drive_trial(trial)
-        return pb.GetTrialResponse(trial=views.trial(study, trial), runs=on_workers)
+        return pb.GetTrialResponse(trial=show(trial), runs=on_workers)
 
     def ListTrials(self, request: pb.ListTrialsRequest, call: Call) -> pb.ListTrialsResponse:
         size, (after,) = pagination.page_size(request.page_size), pagination.decode(request.page_token, 0)
         if not _STATES.keys() >= set(request.states):
             raise InvalidArgumentError("holds a value that is no trial state", "states")
         with self._repository.database.read() as tx:
-            study, _ = self._repository.find(tx, request.study)
+            study, now = self._repository.find(tx, request.study)
             found = stored_trials.page(tx, study.id, [_STATES[state] for state in request.states], after, size + 1)
-        page, last = pagination.fill(found, size, lambda trial: views.trial(study, trial))
+            show = views.trial_viewer(tx, study, self._repository.definition(tx, study), now, found)
+        page, last = pagination.fill(found, size, show)
         return pb.ListTrialsResponse(trials=page, next_page_token=pagination.encode(last.number) if last else "")
 
     def ListBestTrials(self, request: pb.ListBestTrialsRequest, call: Call) -> pb.ListBestTrialsResponse:
         size, (offset,) = pagination.page_size(request.page_size), pagination.decode(request.page_token, 0)
         with self._repository.database.read() as tx:
-            study, _ = self._repository.find(tx, request.study)
+            study, now = self._repository.find(tx, request.study)
             numbers = pareto_front.numbers(tx, study.id, offset, size + 1)
             found = stored_trials.numbered(tx, study.id, numbers)
             warnings = [] if offset else comparability.warnings(self._repository, tx, study)
-        page, last = pagination.fill(found, size, lambda trial: views.trial(study, trial))
+            show = views.trial_viewer(tx, study, self._repository.definition(tx, study), now, found)
+        page, last = pagination.fill(found, size, show)
         return pb.ListBestTrialsResponse(
             trials=page, next_page_token=pagination.encode(offset + len(page)) if last else "", warnings=warnings
         )

@@ -1,6 +1,7 @@
 """Records as the proto shows them."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
@@ -9,10 +10,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from tunery.v1 import resources_pb2 as pb
 from tunery.v1.spec_pb2 import Code, StudySpec
 from tunery.values import fill_map
+from tunery_server.store import pooled_results
+from tunery_server.store.engine.database import Transaction
 from tunery_server.store.environments import PythonEnvironment
 from tunery_server.store.points import PointRecord
 from tunery_server.store.records import Holder, RunRecord, Stage, StudyRecord, TrialRecord, TrialState
 from tunery_server.studies.repository import READ_ONLY
+from tunery_server.studies.results.pooling import Estimator, pool
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.tokens import timeline_uid
@@ -50,6 +54,8 @@ def study(record: StudyRecord, definition: Definition, now: float) -> pb.Study:
         create_time=_time(record.create_time),
         update_time=_time(record.update_time),
         active_time=Duration(seconds=int(whole), nanos=int(fraction * 1e9)),
+        cost=max(0, record.cost_at(now)),
+        noise={metric: model["std"] for metric, model in record.noise.items() if model["std"] is not None},
     )
 
 
@@ -64,14 +70,51 @@ def changed_study(transaction: StudyTransaction) -> pb.Study:
     return study(transaction.study, transaction.definition, transaction.now)
 
 
-def trial(study: StudyRecord, record: TrialRecord) -> pb.Trial:
+def trial_viewer(
+    tx: Transaction, study: StudyRecord, definition: Definition, now: float, records: Sequence[TrialRecord]
+) -> Callable[[TrialRecord], pb.Trial]:
+    """Shows any of these trials, with what is known of its point. It needs the transaction no longer."""
+    objectives = definition.objectives
+    estimator = Estimator.load(study.noise, objectives)
+    points = pooled_results.find(tx, study.id, (each.first_trial for each in records)) if study.has_repeats else None
+
+    def show(record: TrialRecord) -> pb.Trial:
+        if points is None:
+            point, violation = None if record.loss is None else pool([record], objectives, ()), record.violation
+        else:
+            point = points.get(record.first_trial)
+            violation = point.violation if point and record.loss is not None else ""
+        view = _trial(study, record, violation, now)
+        for objective, each in zip(objectives, estimator.estimates(point) if point else (), strict=False):
+            shown = pb.Estimate(mean=objective.loss(each.mean), error=each.error, count=each.count)
+            view.estimate[objective.metric].CopyFrom(shown)
+        return view
+
+    return show
+
+
+def changed_trials(transaction: StudyTransaction, records: Sequence[TrialRecord]) -> list[pb.Trial]:
+    if transaction.study.has_repeats:
+        transaction.recount()
+    show = trial_viewer(transaction.sql, transaction.study, transaction.definition, transaction.now, records)
+    return list(map(show, records))
+
+
+def changed_trial(transaction: StudyTransaction, record: TrialRecord) -> pb.Trial:
+    return changed_trials(transaction, [record])[0]
+
+
+def _trial(study: StudyRecord, record: TrialRecord, violation: str, now: float) -> pb.Trial:
     view = pb.Trial(
         study=study.name or "",
         study_uid=timeline_uid(study.uid, study.timeline),
         number=record.number,
         state=TRIAL_STATES[record.state],
-        message="; ".join(filter(None, (record.message, record.violation))),
-        violation=record.violation,
+        message="; ".join(filter(None, (record.message, violation))),
+        violation=violation,
+        seed=record.seed,
+        repeat_of=record.repeat_of,
+        cost=max(0, record.cost_at(now)),
         origin=record.origin,
         parent=record.parent or 0,
         note=record.note,

@@ -33,6 +33,7 @@ class JobOrder:
     launch: Launch
     """As it is on the job's worker."""
     parameters: Point
+    seed: int
     run: RunGrant
     name: str
     machine: str = ""
@@ -57,6 +58,7 @@ def make_job(worker: Worker[Any], order: JobOrder) -> Job:
         study=name,
         study_uid=run.study_uid,
         number=run.trial,
+        seed=order.seed,
         output_dir=output_dir,
         config=order.config,
         finds_port=not (is_templated or is_distributed(spec)),

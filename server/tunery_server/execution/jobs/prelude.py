@@ -56,6 +56,7 @@ class Site:
     study: str
     study_uid: str
     number: int
+    seed: int
     output_dir: str
     config: str
     """The text of the study's config file."""
@@ -68,6 +69,7 @@ class Site:
         return {
             "study": self.study,
             "number": self.number,
+            "seed": self.seed,
             "output_dir": self.output_dir,
             "config": config,
             "port": port,
@@ -110,6 +112,7 @@ def config_warnings(launch: Launch, text: str, parameters: Mapping[str, Any]) ->
 def variables(run: RunSpec, site: Site, parameters: Mapping[str, Any], job: str) -> dict[str, str]:
     """What a program is told of its trial, in a job and when run again by hand."""
     own = {"TUNERY_STUDY": site.study, "TUNERY_TRIAL": str(site.number), "TUNERY_PARAMETERS": canonical(parameters)}
+    own["TUNERY_SEED"] = str(site.seed)
     if run.config:
         own["TUNERY_CONFIG"] = site.facts(run)["config"]
     if run.nni:

@@ -41,9 +41,15 @@ def command(rerun: Rerun) -> str:
     # The folder is made only when the command runs, so a name that no value holds stands in for it until then.
     stand_in = f"/outputs-{secrets.token_hex(16)}"
     site = prelude.Site(
-        study=rerun.study, study_uid=rerun.uid, number=trial.number, output_dir=stand_in, config=rerun.config
+        study=rerun.study,
+        study_uid=rerun.uid,
+        number=trial.number,
+        seed=trial.seed,
+        output_dir=stand_in,
+        config=rerun.config,
     )
-    rendered = launch.command.render(trial.parameters, **site.facts(launch.spec))
+    parameters = launch.known(trial.parameters)
+    rendered = launch.command.render(parameters, **site.facts(launch.spec))
     if not rendered.argv:
         return ""
 
@@ -51,7 +57,7 @@ def command(rerun: Rerun) -> str:
         return Unquoted(_OUTPUTS.join(part and quote(part) for part in text.split(stand_in)) or "''")
 
     spec = launch.spec
-    env = rendered.env | prelude.variables(spec, site, trial.parameters, "by-hand")
+    env = rendered.env | prelude.variables(spec, site, parameters, "by-hand")
     script = LaunchScript().export(
         {name: Unquoted(f'"${{{name}:?is a secret; set it first}}"') for name in spec.secrets}
     )
@@ -77,7 +83,7 @@ def command(rerun: Rerun) -> str:
     interpreter = provenance.interpreter_of(rendered.argv) or ("python3",)
     if spec.directory and pinned_paths.may_import_from(data, rerun.folder, env.get("PYTHONPATH", "")):
         program = [*map(word, provenance.probe("", interpreter, (".", data))), _NEXT_LINE, *program]
-    if before := prelude.build_prelude(launch, site, trial.parameters, rendered):
+    if before := prelude.build_prelude(launch, site, parameters, rendered):
         program = [*map(word, before), _NEXT_LINE, *program]
     return script.exec(*[PROGRAM] * rerun.is_pinned, *program).subshell()
 

@@ -26,6 +26,7 @@ from tunery_server.search import Point
 from tunery_server.studies.spec import metrics_section
 from tunery_server.studies.spec.definition import Definition, Launch
 from tunery_server.studies.trials import run_names
+from tunery_server.studies.update import first_seed
 from tunery_server.tokens import RunGrant
 from tunery_workers import Job, RefusedError, SettingsError, WorkerError
 from tunery_workers.gpus import gpus_problem
@@ -67,7 +68,8 @@ def preview_study(pool: WorkerPool, definition: Definition) -> StudyPreview:
             "set `slots` in the config file for more"
         )
     targets = any(objective.target is not None for objective in definition.objectives)
-    if not (budget.max_trials or budget.patience or definition.max_duration or targets or definition.space.size):
+    has_budget = budget.max_trials or budget.patience or budget.max_cost or definition.max_duration
+    if not (has_budget or targets or definition.space.size):
         preview.warnings.append("the study has no limit, and runs until it is stopped; set budget.max_trials")
     return preview
 
@@ -132,6 +134,7 @@ def _try_worker(
             definition=definition,
             launch=launch,
             parameters=parameters,
+            seed=first_seed(definition, _EXAMPLE.study_uid),
             run=_EXAMPLE,
             name=name,
             folder=folder,

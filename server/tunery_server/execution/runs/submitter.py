@@ -66,6 +66,7 @@ class Submitter:
             definition=definition,
             launch=launch,
             parameters=tracked.parameters,
+            seed=tracked.seed,
             run=grant,
             name=run.job,
             machine=machine,

@@ -35,6 +35,7 @@ class TrackedRun:
     data: DataWatch | None
     """For a run whose working folder has links into the study's folder."""
     parameters: Point
+    seed: int
     parent: lineage.Parent | None
     grant: RunGrant
     secrets: set[str]
@@ -84,7 +85,8 @@ def track(repository: Repository, pool: WorkerPool, member: PoolMember, run: Ope
         reader=definition.reader_on(definition.run_spec_for(trial.run_spec), run.worker),
         files=files,
         data=data,
-        parameters=trial.parameters,
+        parameters=launch.known(trial.parameters) if launch else trial.parameters,
+        seed=trial.seed,
         parent=parent,
         grant=grant,
         secrets={pool.token(grant)},

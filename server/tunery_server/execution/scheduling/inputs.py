@@ -50,8 +50,9 @@ class SchedulingInputs:
         has_better_message = study.limit_reached or study.message.startswith(early_stopping.TROUBLE)
         return StudyCapacity(
             parallel=self.definition.spec.budget.parallel,
-            limit=Limit(study.limit_reached, "") if study.limit_reached else None,
+            limit=self._limit,
             queued=study.queued,
+            confirming=study.confirming,
             live=len(live),
             stopping=len(stopping),
             stranded=sum(bool(member and member.health.failure) for member in stopping),
@@ -66,7 +67,9 @@ class SchedulingInputs:
         if capacity.room and capacity.requested:
             queue = self._queued(capacity.requested)
         elif capacity.room and capacity.queued:
-            queue = trials.waiting(self.tx, study.id, client_launched=False, limit=capacity.room)
+            queue = trials.waiting(
+                self.tx, study.id, client_launched=False, limit=capacity.room, only_confirming=self._is_held
+            )
         queued = [QueuedTrial(each.number, each.parent is not None, self._is_pausing(each)) for each in queue]
         shortlist = scheduler.shortlist(capacity, queued)
         by_number = {trial.number: trial for trial in queue}
@@ -97,9 +100,17 @@ class SchedulingInputs:
             runs.lock_slots(self.tx)
         return {name: runs.claims(self.tx, name, self.members[name].host) for name in workers}
 
+    @property
+    def _limit(self) -> Limit | None:
+        return Limit(self.study.limit_reached, "") if self.study.limit_reached else None
+
+    @property
+    def _is_held(self) -> bool:
+        return bool(self._limit and self._limit.holds_queue)
+
     def _queued(self, numbers: Sequence[int]) -> list[TrialRecord]:
         found = (trials.find(self.tx, self.study.id, number) for number in numbers)
-        return [trial for trial in found if trial and trial.queued]
+        return [trial for trial in found if trial and trial.queued and (trial.confirms or not self._is_held)]
 
     def _snapshot(self, name: str, spec: RunSpec) -> WorkerSnapshot:
         member, study, own = self.members[name], self.study, specialised(spec, name)

@@ -26,6 +26,8 @@ class StudyCapacity:
     """0 for a study that is not active, or has no `run` section."""
     limit: Limit | None = None
     queued: int = 0
+    confirming: int = 0
+    """Its unfinished trials that no limit holds back."""
     live: int = 0
     """The runs of its own trials that have not ended."""
     stopping: int = 0
@@ -43,7 +45,7 @@ class StudyCapacity:
 
     @property
     def wants_trials(self) -> bool:
-        is_held = self.limit is not None and (self.limit.holds_queue or not self.queued)
+        is_held = self.limit is not None and (not self.queued or (self.limit.holds_queue and not self.confirming))
         return self.parallel > 0 and not is_held and self.requested != ()
 
     @property

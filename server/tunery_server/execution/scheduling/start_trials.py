@@ -15,7 +15,6 @@ from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import SlotRegained
 from tunery_server.studies.spec.run_section import is_pinned, specialised
 from tunery_server.studies.suggest import flow
-from tunery_server.studies.suggest.proposer import Proposals
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import run_names, runs
 
@@ -50,10 +49,10 @@ def start_next(
             return _idle(decision)
         new_trials = 1 if decision.placement and decision.trial == NEW_TRIAL else 0
         with (
-            flow.propose(repository, study, inputs.definition, new_trials) as proposals,
+            flow.propose(repository, study, inputs.definition, new_trials) as proposed,
             repository.transaction(study_id, fence=fence) as transaction,
         ):
-            if result := _commit(transaction, members, proposals, requested):
+            if result := _commit(transaction, members, proposed, requested):
                 return result
 
 
@@ -104,7 +103,7 @@ def _own_outputs_key(transaction: StudyTransaction, trial: TrialRecord, member: 
 def _commit(
     transaction: StudyTransaction,
     members: Mapping[str, PoolMember],
-    proposals: Proposals,
+    proposed: flow.Proposed,
     requested: frozenset[int] | None,
 ) -> StartResult | None:
     """Decides again, under the locks. None where a new trial is due, and the proposals do not do for it."""
@@ -117,7 +116,7 @@ def _commit(
     number = decision.trial
     if decision.placement and number == NEW_TRIAL:
         # Any queued trials are children that wait for their parents' places.
-        if (taken := flow.take(transaction, proposals, capacity.queued + 1)) is None:
+        if (taken := flow.take(transaction, proposed, capacity.queued + 1)) is None:
             return None
         if len(taken) <= capacity.queued:
             return _idle(decision)

@@ -79,14 +79,24 @@ def check_update(old: StudySpec, new: StudySpec, *, is_mending: bool) -> None:
             f"of an existing study's objective only `target` and `use` can change; {_ADVICE}", "objectives"
         )
     for name in sorted(old.parameters.keys() | new.parameters.keys()):
-        if name not in old.parameters or name not in new.parameters:
-            verb = "removed from" if name in old.parameters else "added to"
-            raise InvalidArgumentError(f"cannot be {verb} an existing study; {_ADVICE}", field_path("parameters", name))
-        if (kind := old.parameters[name].type) != new.parameters[name].type:
+        if name not in new.parameters:
+            problem = f"cannot be removed from an existing study; {_keep_results(old)}"
+            raise InvalidArgumentError(problem, field_path("parameters", name))
+        if name not in old.parameters:
+            if not new.parameters[name].HasField("default"):
+                problem = "can be added to an existing study only with a `default`, the value that its trials ran with"
+                raise InvalidArgumentError(
+                    f"{problem}; give it one, or {_keep_results(old)}", field_path("parameters", name)
+                )
+        elif (kind := old.parameters[name].type) != new.parameters[name].type:
             was = ParameterType.Name(kind).rpartition("_")[2].lower()
             raise InvalidArgumentError(
                 f"is {was} in the existing study, and cannot change; {_ADVICE}", field_path("parameters", name, "type")
             )
+
+
+def _keep_results(old: StudySpec) -> str:
+    return f"give the study another name and `warm_start: [{old.name}]`, which keeps the results, or delete it first"
 
 
 def affects_results(old: StudySpec, new: StudySpec) -> bool:

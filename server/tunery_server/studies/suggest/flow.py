@@ -11,6 +11,7 @@ In the second step, a `Proposer` feeds the stored trials to a `search.Suggester`
 and turns down those that are taken, barred or likely to crash.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from tunery_server.search.sweep import LARGEST_PAGE, Sweep
 from tunery_server.store import trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Holder, StudyRecord, StudyState, TrialRecord
-from tunery_server.studies import leases
+from tunery_server.studies import budget, leases
 from tunery_server.studies.repository import CACHED_DEFINITIONS, Repository, Request
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.suggest.proposer import Proposals, Proposer
@@ -47,6 +48,15 @@ class Ask:
     """In place of the study's own, for this call."""
 
 
+@dataclass(frozen=True)
+class Proposed:
+    """What the second step hands to the third."""
+
+    proposals: Proposals
+    had_all_results: bool = False
+    """Whether no trial was unfinished when the study was read."""
+
+
 class Suggestions:
     """Hands trials to clients. Thread-safe."""
 
@@ -61,16 +71,16 @@ class Suggestions:
         """Starts up to `ask.count` trials: the client's own unfinished ones, those in the queue, then new ones."""
         while True:
             with (
-                self._proposals_for(ask, request) as proposals,
+                self._proposals_for(ask, request) as proposed,
                 self._repository.transaction(ask.study, request) as transaction,
             ):
                 self._remember(ask.study, _is_instant(transaction.study, transaction.definition, is_own=True))
-                if (given := _hand_out(transaction, proposals, ask)) is not None:
+                if (given := _hand_out(transaction, proposed, ask)) is not None:
                     return reply(transaction, given)
 
-    def _proposals_for(self, ask: Ask, request: Request | None) -> AbstractContextManager[Proposals]:
+    def _proposals_for(self, ask: Ask, request: Request | None) -> AbstractContextManager[Proposed]:
         if ask.study in self._instant and ask.algorithm is None:
-            return nullcontext(Proposals())
+            return nullcontext(Proposed(Proposals()))
         study, definition, count = _read(self._repository, ask, request)
         return propose(self._repository, study, definition, count, ask.algorithm)
 
@@ -84,7 +94,7 @@ class Suggestions:
 
 
 def _read(repository: Repository, ask: Ask, request: Request | None) -> tuple[StudyRecord, Definition, int]:
-    """The study, and how many new trials the call needs."""
+    """The study, and how many suggestions the call needs."""
     with repository.database.read() as tx:
         repository.replay_if_repeated(tx, request)
         study, _ = repository.find(tx, ask.study)
@@ -102,18 +112,18 @@ def propose(
     definition: Definition,
     count: int,
     algorithm: spec_pb2.Algorithm | None = None,
-) -> Iterator[Proposals]:
-    """Points for `count` new trials. Enter it with no transaction open, and commit them inside it.
+) -> Iterator[Proposed]:
+    """`count` suggestions. Enter it with no transaction open, and commit them inside it.
 
     Raises `AlgorithmError`, once the study's message shows it.
     """
     proposer = Proposer.of(definition, algorithm)
     if not count or _is_instant(study, definition, is_own=algorithm is None):
-        yield Proposals(is_own=algorithm is None)
+        yield Proposed(Proposals(is_own=algorithm is None))
         return
     try:
         with proposer.propose(repository.database, study, definition, count) as proposals:
-            yield proposals
+            yield Proposed(proposals, had_all_results=not study.pending + study.running)
     except AlgorithmError as error:
         message = one_line(f"{TROUBLE}{error}")
         with repository.transaction(study.id) as transaction:
@@ -122,11 +132,11 @@ def propose(
         raise AlgorithmError(message) from None
 
 
-def _hand_out(transaction: StudyTransaction, proposals: Proposals, ask: Ask) -> list[TrialRecord] | None:
+def _hand_out(transaction: StudyTransaction, proposed: Proposed, ask: Ask) -> list[TrialRecord] | None:
     held = transaction.track(_held(transaction.sql, transaction.study, ask))
     # This very transaction may have let a lease lapse.
     own = [trial for trial in held if trial.holder == Holder.CLIENT and not trial.ended]
-    if (others := take(transaction, proposals, ask.count - len(own))) is None:
+    if (others := take(transaction, proposed, ask.count - len(own))) is None:
         return None
     for trial in own:
         trial.lease, trial.lease_expiry = ask.lease, None
@@ -136,15 +146,16 @@ def _hand_out(transaction: StudyTransaction, proposals: Proposals, ask: Ask) -> 
     return own + others
 
 
-def take(transaction: StudyTransaction, proposals: Proposals, count: int) -> list[TrialRecord] | None:
+def take(transaction: StudyTransaction, proposed: Proposed, count: int) -> list[TrialRecord] | None:
     """Up to `count` pending trials that nobody holds: from the queue, then new ones.
 
     None, with nothing changed, where new ones are needed and the proposals are too few or out of date.
     """
     study, definition, limit = transaction.study, transaction.definition, transaction.limit
-    if not count or study.state != StudyState.ACTIVE or (limit and limit.holds_queue):
+    proposals, is_held = proposed.proposals, bool(limit and limit.holds_queue)
+    if not count or study.state != StudyState.ACTIVE or (is_held and not study.confirming):
         return []
-    queued = transaction.waiting(client_launched=False, limit=count) if study.queued else []
+    queued = transaction.queued(count, only_confirming=is_held) if study.queued else []
     new = 0 if limit else _within_budget(study, definition, count - len(queued))
     if not new:
         return queued
@@ -154,16 +165,23 @@ def take(transaction: StudyTransaction, proposals: Proposals, count: int) -> lis
         suggestions = proposals.claim(study, new, transaction.taken)
     if suggestions is None:
         return None
-    added = _add_trials(transaction, suggestions)
     # Another algorithm that has no more points says nothing about the study's own.
-    study.exhausted |= len(added) < new and proposals.is_own
-    return queued + added
+    is_exhausted = len(suggestions) < new and proposals.is_own
+    if is_exhausted and definition.races:
+        # The race may want more once all results are in.
+        is_exhausted = not (suggestions or study.pending + study.running)
+        if is_exhausted and not proposed.had_all_results:
+            return None
+    study.exhausted |= is_exhausted
+    return (queued + _add_trials(transaction, suggestions))[:count]
 
 
 def note_exhaustion(transaction: StudyTransaction) -> None:
     """After new trials, or a new space: lets the study end with its last trial, not at the next request."""
     study, definition = transaction.study, transaction.definition
     space = definition.space
+    if definition.races:
+        return
     if space.size is not None and (study.total >= space.size or (space.rules and space.size <= LARGEST_PAGE)):
         sweep = Sweep(space, definition.algorithm.sweep_point, study.sweep)
         study.exhausted |= next(sweep.untried(transaction.taken), None) is None and sweep.has_seen_all
@@ -179,14 +197,18 @@ def _propose_at_once(transaction: StudyTransaction, count: int) -> list[Suggesti
 
 
 def _add_trials(transaction: StudyTransaction, suggestions: Iterable[Suggestion]) -> list[TrialRecord]:
+    """Returns them with the repeats that each new point gets."""
     if transaction.study.message.startswith(TROUBLE):
         transaction.study.message = ""
-    added = []
+    before = transaction.study.total
     for suggestion in suggestions:
-        added.append(trial := transaction.add_trial(suggestion.point, one_line(suggestion.origin)))
+        if suggestion.repeat_of is None:
+            trial = transaction.add_trial(suggestion.point, one_line(suggestion.origin))
+        else:
+            [trial] = transaction.add_repeats(transaction.trial(suggestion.repeat_of), 1, one_line(suggestion.origin))
         trial.notes, trial.parent = dict(suggestion.notes), suggestion.parent
     note_exhaustion(transaction)
-    return added
+    return list(map(transaction.trial, range(before + 1, transaction.study.total + 1)))
 
 
 def _held(tx: Transaction, study: StudyRecord, ask: Ask) -> list[TrialRecord]:
@@ -194,11 +216,13 @@ def _held(tx: Transaction, study: StudyRecord, ask: Ask) -> list[TrialRecord]:
 
 
 def _within_budget(study: StudyRecord, definition: Definition, count: int) -> int:
-    max_trials = definition.spec.budget.max_trials
-    return max(0, min(count, max_trials - study.spent) if max_trials else count)
+    """How many suggestions it takes for `count` new trials, as far as the budget goes."""
+    wanted, room = max(0, math.ceil(count / definition.repeats)), budget.room(study, definition)
+    return wanted if room is None else min(wanted, room)
 
 
 def _is_instant(study: StudyRecord, definition: Definition, *, is_own: bool) -> bool:
-    """Whether a point takes so little time that the transaction can make it. Rules and the failure filter take more."""
+    """Whether a point takes so little time that the transaction can make it. Rules, failures and races take more."""
     has_failures = study.failed + study.infeasible >= LEAST_FAILURES
-    return is_own and definition.algorithm.instant and not definition.space.rules and not has_failures
+    takes_longer = bool(definition.space.rules) or has_failures or definition.races
+    return is_own and definition.algorithm.instant and not takes_longer

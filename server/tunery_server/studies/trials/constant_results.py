@@ -13,8 +13,8 @@ def warning(transaction: StudyTransaction, trial: TrialRecord) -> str:
     needed = min(TRIALS, transaction.definition.spec.budget.max_trials or TRIALS)
     if needed < 2 or transaction.study.succeeded != needed - 1:
         return ""
-    others = transaction.in_states(TrialState.SUCCEEDED)
-    if all(other.point == trial.point for other in others):
+    others = [other for other in transaction.in_states(TrialState.SUCCEEDED) if other.point != trial.point]
+    if not others:
         return ""
     own = _curves(transaction, trial)
     if not all(own) or any(_curves(transaction, other) != own for other in others):

@@ -8,13 +8,13 @@ from typing import Any
 from tunery.errors import FailedPreconditionError, InvalidArgumentError
 from tunery.values import as_text, canonical
 from tunery_server.search import point_key
-from tunery_server.store.records import Cancel, Fault, Holder, StudyState, TrialRecord, TrialState
+from tunery_server.store.records import Cancel, Fault, Holder, TrialRecord, TrialState
 from tunery_server.studies import budget, warm_start
 from tunery_server.studies.results import curves, deviations, ranking
 from tunery_server.studies.results.ranking import Result
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
-from tunery_server.studies.trials import lifecycle
+from tunery_server.studies.trials import lifecycle, repeats
 
 MAX_NOTE = 2000
 
@@ -67,8 +67,12 @@ class Corrections:
         transaction, study = self.transaction, self.transaction.study
         if self._has_freed_points or self._has_revised_endings:
             study.corrections += 1
+            transaction.reconsider_ending()
         if self._has_freed_points:
             study.sweep, study.exhausted = 0, False
+            # The repeats of an abandoned trial give up its point too.
+            transaction.recount()
+            transaction.save()
             flow.note_exhaustion(transaction)
         if self._has_revised_endings:
             self._take_up_again()
@@ -91,6 +95,7 @@ class Corrections:
         point = deviations.searched(space, trial)
         if not trial.abandoned:
             trial.point = point_key(point)
+        repeats.regroup(self.transaction, trial)
         self._has_freed_points = True
         self._has_revised_endings |= trial.ended
         try:
@@ -145,7 +150,8 @@ class Corrections:
         else:
             said = self._revise(trial, metrics, state, outcome)
         trial.holder = Holder.NOBODY
-        if trial.violation:
+        # Where results are pooled, it is the point's mean that must keep the constraints.
+        if trial.violation and not self.transaction.study.has_repeats:
             self._warn(trial, f"it cannot be the best: {trial.violation}")
         return said
 
@@ -187,13 +193,14 @@ class Corrections:
     def _take_up_again(self) -> None:
         """The trials that were stopped for a target which, it turns out, was not reached."""
         transaction = self.transaction
-        if transaction.study.state == StudyState.STOPPED or ((limit := transaction.limit) and limit.stops_trials):
+        if transaction.study.stop_reason is not None or ((limit := transaction.limit) and limit.stops_trials):
             return
         for trial in transaction.in_states(TrialState.STOPPED):
             if not (trial.message.startswith(cut_short("")) and trial.message.endswith(budget.REACHED_TARGET)):
                 continue
             if trial.holder == Holder.CLIENT and trial.lease is None:
                 trial.state, trial.message, trial.end_time = TrialState.RUNNING, "", None
+                transaction.start_meter(trial, trial.cost_time)
                 transaction.rank(trial)
             elif not trial.run:
                 transaction.start_over(trial, "")
@@ -209,13 +216,16 @@ class Corrections:
         for trial in sorted(ended, key=lambda trial: (trial.end_time or 0, trial.number)):
             if trial.state == TrialState.FAILED:
                 is_inside = transaction.is_searched(trial)
-                failures, outside = failures + is_inside, outside + (not is_inside)
+                failures, outside = failures + (is_inside and trial.repeat_of is None), outside + (not is_inside)
                 study.last_failure = budget.why_failed(trial)
             elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
+                failures = 0
+                if trial.repeat_of is not None:
+                    continue
                 entry = None if trial.violation else ranking.result_of(trial, transaction.definition.objectives)
                 front = ranking.merge(front, entry) if entry else front
                 is_counted = entry not in front and (trial.end_time or math.inf) > study.streak_start
-                gainless, failures = gainless + 1 if is_counted else 0, 0
+                gainless = gainless + 1 if is_counted else 0
         study.gainless_streak, study.failed_outside = gainless, outside
         # A retry or a change to the study may have forgiven some.
         study.failure_streak = min(failures, study.failure_streak + self._new_failures)

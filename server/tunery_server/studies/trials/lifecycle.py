@@ -7,10 +7,11 @@ from typing import Any
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
 from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
+from tunery_server.search import point_key
 from tunery_server.store import directories
 from tunery_server.store.engine.reserve import use_reserve
 from tunery_server.store.records import Cancel, Holder, StudyState, TrialRecord, TrialState
-from tunery_server.studies import leases
+from tunery_server.studies import budget, leases
 from tunery_server.studies.results import curves, ranking
 from tunery_server.studies.results.curves import Objective
 from tunery_server.studies.spec.definition import Launch
@@ -18,6 +19,7 @@ from tunery_server.studies.spec.run_section import stored_archive
 from tunery_server.studies.spec.validation import check_name
 from tunery_server.studies.suggest import flow
 from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.studies.trials import repeats
 from tunery_server.studies.trials.reports import record
 
 
@@ -36,14 +38,24 @@ def add(
         raise InvalidArgumentError("a trial that has reports has ended; give its `state` too", "reports")
     point = definition.space.admit(parameters)
     max_trials = definition.spec.budget.max_trials
+    transaction.reconsider_ending()
     if max_trials and study.spent >= max_trials:
         raise FailedPreconditionError(
             f"study `{study.name}` has its {max_trials} trials; raise budget.max_trials first"
         )
+    pools = study.has_repeats or definition.wants_repeats
+    earlier = repeats.first_at(transaction, point_key(point)) if pools else None
     if not state:
         definition.space.check_rules(point)
         _check_can_queue(transaction)
-    trial = transaction.add_trial(point, "added by hand")
+    if not (state or earlier) and budget.room(study, definition) == 0:
+        raise FailedPreconditionError(
+            f"study `{study.name}` has no room for a point's {definition.repeats} repeats; raise budget.max_trials first"
+        )
+    if earlier:
+        [trial] = transaction.add_repeats(earlier, 1, f"added by hand, as a repeat of trial {earlier.first_trial}")
+    else:
+        trial = transaction.add_trial(point, "added by hand", with_repeats=not state)
     trial.message = trial.origin
     if state:
         if reports:
@@ -124,8 +136,12 @@ def retry(transaction: StudyTransaction, numbers: Sequence[int], *, failed: bool
     for trial in chosen.values():
         transaction.cancel_job(trial, Cancel.STOP)
         transaction.start_over(trial, "waiting to be retried")
-    if chosen:
+    if not all(trial.confirms for trial in chosen.values()):
+        transaction.reconsider_ending()
         _check_can_queue(transaction)
+    for trial in chosen.values():
+        if trial.repeat_of is None:
+            transaction.complete_repeats(trial)
     return sorted(chosen)
 
 
@@ -140,7 +156,9 @@ def queue_for_worker(transaction: StudyTransaction, number: int, run: int, launc
             raise FailedPreconditionError(f"{name} cannot start, because the study is stopped; resume it first")
         _check_in_space(transaction, trial)
         transaction.start_over(trial, "")
-        _check_can_queue(transaction)
+        if not trial.confirms:
+            transaction.reconsider_ending()
+            _check_can_queue(transaction)
     elif trial.ended or trial.run_spec is None or not is_latest:
         leases.hold(transaction, number, run)
         if trial.ended:
@@ -190,7 +208,7 @@ def _check_in_space(transaction: StudyTransaction, trial: TrialRecord) -> None:
 
 
 def _check_can_queue(transaction: StudyTransaction) -> None:
-    if (limit := transaction.limit) and limit.stops_trials:
+    if (limit := transaction.limit) and (limit.stops_trials or limit.name == "max_cost"):
         raise FailedPreconditionError(
             f"study `{transaction.study.name}` runs no more trials ({limit.reason}); lift that limit first"
         )

@@ -7,7 +7,7 @@ from tunery_server.collectors import CollectorError, Report
 from tunery_server.collectors.report import Finality
 from tunery_server.store import points
 from tunery_server.store.records import Cancel, TrialRecord, TrialState
-from tunery_server.studies import early_stopping
+from tunery_server.studies import cost, early_stopping
 from tunery_server.studies.results.curves import Curves, series_of
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import result_checks, thinning
@@ -34,7 +34,7 @@ class _ReportWriter:
         definition = transaction.definition
         self._transaction, self._trial, self._is_output = transaction, trial, is_output
         self._curves = Curves(trial, definition.objectives, definition.wanted_metrics)
-        self._may_stop = may_stop and not trial.ended
+        self._may_stop = may_stop and not trial.ended and trial.repeat_of is None
         self._watched = list(definition.stopper.objectives) if definition.stopper and self._may_stop else []
 
     def take(self, reports: Sequence[Report]) -> None:
@@ -60,6 +60,7 @@ class _ReportWriter:
         finally:
             self._store_points()
             curves.save()
+            cost.note_reported(trial, transaction.definition.cost_metric)
         if reason:
             transaction.stop_trial(trial, reason, Cancel.STOP)
         elif trial.state == TrialState.STOPPED and not curves.reported.isdisjoint(

@@ -14,7 +14,7 @@ from tunery_server.store.records import (
     TrialRecord,
     TrialState,
 )
-from tunery_server.studies import run_state_machine
+from tunery_server.studies import cost, run_state_machine
 from tunery_server.studies.run_state_machine import (
     LIVE,
     CancelAsked,
@@ -26,6 +26,8 @@ from tunery_server.studies.run_state_machine import (
     SubmitBegun,
     phase_of,
 )
+from tunery_server.studies.spec import metrics_section
+from tunery_server.studies.spec.run_section import specialised
 from tunery_server.studies.transaction import StudyTransaction, one_line
 from tunery_server.studies.trials import run_logs, run_names, run_outcomes, shared_files
 from tunery_server.studies.trials.reports import record_output
@@ -76,6 +78,10 @@ def observe(
         return
     trial = transaction.trial(run.trial)
     run.start_time = (started or run.start_time or transaction.now) if running else None
+    if run.start_time is None:
+        cost.stop(trial, transaction.now)
+    elif not trial.cost_rate:
+        transaction.start_meter(trial, run.start_time, _gpus(transaction, run, trial))
     if not trial.ended and not run.cancel:
         trial.state, trial.message = shown(run.stage, running=running, message=message)
         trial.start_time = run.training_start or run.start_time
@@ -129,6 +135,9 @@ def end(transaction: StudyTransaction, run: RunRecord, outcome: Outcome) -> None
     if phase_of(run) not in LIVE:
         return
     trial = transaction.trial(run.trial)
+    if (started := outcome.started or run.start_time) and not trial.cost_rate:
+        transaction.start_meter(trial, started, _gpus(transaction, run, trial))
+    cost.stop(trial, min(outcome.ended or transaction.now, transaction.now))
     if run_outcomes.evaluation_job_follows(transaction, run, outcome):
         _queue_evaluation(transaction, run, trial, outcome)
         return
@@ -162,6 +171,14 @@ def _queue_evaluation(transaction: StudyTransaction, run: RunRecord, trial: Tria
     run_state_machine.apply(run, EvaluationQueued(has_machine=bool(run.machine)))
     run.log_cursor, run.log_rest, run.start_time = "", b"", None
     trial.state, trial.message = shown(run.stage, running=False, message="")
+
+
+def _gpus(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord) -> int:
+    """Of the run's present job."""
+    definition = transaction.definition_at(run.revision)
+    spec = specialised(definition.run_spec_for(trial.run_spec), run.worker)
+    is_evaluation = run.stage == Stage.EVALUATION_JOB
+    return cost.gpus(metrics_section.evaluation_run(definition.spec.metrics, spec) if is_evaluation else spec)
 
 
 def _job_name(transaction: StudyTransaction, trial: int, run: int, evaluation: int = 0) -> str:

@@ -29,7 +29,7 @@ _EDITORS = {
     ".toml": "toml_editor:TomlEditor",
 }
 _NEEDLESS_QUOTES = re.compile(r'(?mi)^"(?!(?:y|n|yes|no|on|off|true|false|null)")([a-z_][\w.-]*)":', re.ASCII)
-_FACT = re.compile(r"\{\{ *trial\.(output_dir|number|study) *\}\}")
+_FACT = re.compile(r"\{\{ *trial\.(output_dir|number|seed|study) *\}\}")
 
 
 def check_name(name: str) -> None:

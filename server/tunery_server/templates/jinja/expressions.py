@@ -13,9 +13,16 @@ from tunery.values import as_text, canonical
 from tunery_server.templates.jinja import hydra
 from tunery_server.templates.jinja.sandbox import CALL_COST, FILTERS, METHODS, SANDBOX, WORK, Inactive, WorkCounter
 
-FACTS = ("args", "config", "number", "output_dir", "overrides", "parameters", "port", "study")
+FACTS = ("args", "config", "number", "output_dir", "overrides", "parameters", "port", "seed", "study")
 LIST_FACTS = ({"args"}, {"overrides"})
-_EXAMPLE = {"study": "study", "number": 1, "output_dir": "/outputs", "config": "/outputs/config", "port": "20000"}
+_EXAMPLE = {
+    "study": "study",
+    "number": 1,
+    "seed": 1,
+    "output_dir": "/outputs",
+    "config": "/outputs/config",
+    "port": "20000",
+}
 
 ExpressionUse = Literal["output", "condition", "input"]
 SampleValues = Mapping[str, list[Any]]

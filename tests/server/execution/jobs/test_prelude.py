@@ -61,7 +61,7 @@ def test_setup_runs_first_and_in_the_same_shell(client, tmp_path):
 def test_the_port_is_free(client):
     study = client.create_study(rig.spec())
     trial = study.suggest()
-    first = Site(study="s", study_uid=study.status().uid, number=1, output_dir="", config="").first_port
+    first = Site(study="s", study_uid=study.status().uid, number=1, seed=1, output_dir="", config="").first_port
     script = "import os, socket, sys; port = int(sys.argv[1][2:]); socket.socket().bind(('127.0.0.1', port))"
     command = [sys.executable, "-Sc", f"{script}; print(f'loss={{port}};', os.environ['P'])", "p={{ trial.port }}"]
     with socket.socket() as taken:
