@@ -11,6 +11,7 @@ from tunery.v1 import spec_pb2
 from tunery.values import canonical
 from tunery_server.templates.fragments import in_field
 from tunery_server.templates.jinja.expressions import Expression, SampleValues, Scope, compile_expression
+from tunery_server.templates.jinja.linear import linear_comparisons
 from tunery_server.templates.jinja.logic import ThreeValuedLogic
 from tunery_server.templates.jinja.parser import parse
 from tunery_server.templates.jinja.sandbox import (
@@ -35,7 +36,10 @@ class RequireRule:
 
     def __init__(self, source: str, space: SampleValues) -> None:
         self.source = source
-        self._logic = ThreeValuedLogic(_parse(source, space), lambda node: _compile(node, source, space))
+        tree = _parse(source, space)
+        # Before it is compiled, which rewrites the tree.
+        self.comparisons, self.is_linear = linear_comparisons(tree, space)
+        self._logic = ThreeValuedLogic(tree, lambda node: _compile(node, source, space))
         self.parameters = {name for each in self._logic.expressions for name in each.parameters}
         self.facts = {name for each in self._logic.expressions for name in each.facts}
         self.cost = CALL_COST * len(self._logic.expressions)

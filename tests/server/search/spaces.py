@@ -6,10 +6,15 @@ from tunery.v1 import spec_pb2
 from tunery.v1.value_pb2 import Value, ValueList
 from tunery.values import encode
 from tunery_server.search import Observation, Space, Suggester, Task, make_algorithm, point_key
+from tunery_server.templates import read_rules
 
 
 def raw(value):
     return value if isinstance(value, Value) else encode(value)
+
+
+def _clauses(when):
+    return {parent: ValueList(values=map(raw, listed)) for parent, listed in when.items()}
 
 
 def parameter(type=None, scale=None, values=(), when=None, mean=None, std=None, **bounds):
@@ -19,7 +24,8 @@ def parameter(type=None, scale=None, values=(), when=None, mean=None, std=None, 
         mean=mean,
         std=std,
         values=map(raw, values),
-        when={parent: ValueList(values=map(raw, listed)) for parent, listed in (when or {}).items()},
+        when=None if isinstance(when, list) else _clauses(when or {}),
+        when_any=[spec_pb2.Condition(when=_clauses(each)) for each in when] if isinstance(when, list) else None,
         **{key: raw(value) for key, value in bounds.items()},
     )
 
@@ -42,6 +48,16 @@ def categorical(*values, **more):
 
 def space_of(**parameters):
     return Space(parameters)
+
+
+def ruled(*rules, **parameters):
+    return Space(parameters).under(read_rules(rules, parameters))
+
+
+def weights(count, rule="{} <= 1", each=None):
+    """`w0`, `w1` and so on, under a rule on their sum."""
+    parameters = {f"w{index}": each or floats(0, 1) for index in range(count)}
+    return ruled(rule.format(" + ".join(parameters)), **parameters)
 
 
 def algorithm_for(space, name, seed=1, objectives=1, **settings):

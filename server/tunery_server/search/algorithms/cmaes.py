@@ -61,7 +61,7 @@ class Cmaes(Algorithm):
         mean = next((notes["mean"] for _, notes in since_restart if notes["mean"]), None) or state.encode(best)
         state.replay(generations, mean)
         if generations and (state.has_converged or newest - start > _RESTART_AFTER):
-            start, generations, mean = newest, [], [rng.uniform(0.1, 0.9) for _ in mean]
+            start, generations, mean = newest, [], state.random_mean(rng)
             state.replay([], mean)
         point, coordinates = state.sample(rng, widening=1.3 ** max(attempt - 3, 0))
         notes = {"ranges": state.fingerprint, "start": start, "generation": len(generations), "place": coordinates}

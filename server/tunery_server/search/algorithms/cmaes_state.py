@@ -26,6 +26,7 @@ class CmaesState:
         ends_and_middles = {
             name: [each.at((each.count - 1) * n // 2) for n in range(3)] for name, each in space.dimensions.items()
         }
+        self._spreads = self._cube.spreads[self._numeric]
         self.fingerprint = point_key(ends_and_middles).hex()[:8]
         """Of the space."""
         self._initial_mean: list[float] = []
@@ -33,13 +34,30 @@ class CmaesState:
 
     def encode(self, trial: Observation | None) -> list[float]:
         """The coordinates of its numbers; with no trial, those of the centre of the space."""
-        return list(map(float, self._cube.encode([trial.point if trial else {}])[0, self._numeric]))
+        row = self._cube.encode([trial.point if trial else {}])[0]
+        if not trial:
+            row = np.where(self._cube.bound, self._cube.centre, row)
+        return list(map(float, row[self._numeric]))
+
+    def random_mean(self, rng: random.Random) -> list[float]:
+        """For a restart."""
+        mean = np.array([rng.uniform(0.1, 0.9) for _ in range(self._size)])
+        inside = (
+            self._cube.encode([self._cube.space.sample(rng)])[0] if self._cube.space.polytope else self._cube.centre
+        )
+        return list(map(float, np.where(self._cube.bound[self._numeric], inside[self._numeric], mean)))
 
     def replay(self, generations: Sequence[Sequence[Observation]], initial_mean: list[float]) -> None:
         """Reaches the state after these generations, from the present one if that lies on the way."""
         if initial_mean != self._initial_mean or generations[: len(self._generations)] != self._generations:
             bounds = np.tile([0.0, 1.0], (self._size, 1))
-            self._cma = CMA(np.array(initial_mean), self._sigma, bounds, population_size=self.population)
+            self._cma = CMA(
+                np.array(initial_mean),
+                self._sigma,
+                bounds,
+                population_size=self.population,
+                cov=np.diag(self._spreads**2),
+            )
             self._initial_mean, self._generations = initial_mean, []
         for members in generations[len(self._generations) :]:
             ranked = sorted(members, key=lambda trial: trial.rank)
@@ -67,7 +85,10 @@ class CmaesState:
             is_inherited = (parent >= 0) & (generator.random(len(row)) > widening / (len(row) + 1))
             row = np.where(is_inherited, parent, row)
         row[self._numeric] = coordinates
-        return self._cube.decode(row), coordinates.tolist()
+        if self._cube.breaks_linear_rules(self._cube.snap(row[None]))[0]:
+            # The strategy learns from the repaired point, so its mean stays inside.
+            row = np.where(self._cube.bound, self._cube.project(row[None])[0], row)
+        return self._cube.decode(row), row[self._numeric].tolist()
 
     def _coordinates(self, trial: Observation) -> Array:
         return np.array(self.encode(trial) if trial.moved else trial.notes["cmaes"]["place"])

@@ -5,6 +5,7 @@ import random
 import sys
 import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from tunery_server.search.history import Observation
 from tunery_server.search.space.dimensions import Dimension, Listed, Range, Stepped
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
+from tunery_server.search.space.unit_cube import UnitCube
 
 # Optuna integrates its kernels over each step, which loses its digits where the steps are very fine.
 _MAX_STEPS = 100_000
@@ -92,6 +94,10 @@ class _SamplerAdapter:
             self._groups[name] = groups.setdefault(space.conditions[name] if multivariate else name, {})
             self._groups[name][name] = encoding.distribution
 
+    @cached_property
+    def _cube(self) -> UnitCube:
+        return UnitCube(self._space)
+
     def _build(self, draw: Callable[[_Group], Mapping[str, Any]], rng: random.Random) -> Point:
         """`draw` is asked for each group that is active. What it leaves out is random."""
         drawn: dict[str, Any] = {}
@@ -102,7 +108,21 @@ class _SamplerAdapter:
             return dimension.sample(rng) if drawn.get(name) is None else self._encodings[name].decode(drawn[name])
 
         with np.errstate(all="ignore"):
-            return self._space.build(choose)
+            point = self._space.build(choose)
+        return point if self._space.polytope.contains(point) else self._repaired(point, rng)
+
+    def _repaired(self, point: Point, rng: random.Random) -> Point:
+        """Optuna knows nothing of linear rules, and its steps may be far wider than the region that they leave.
+
+        So the step from the best result is shortened, by a random amount, and its end is projected into the region.
+        """
+        cube, trials = self._cube, [trial for trial, _ in self._converted.values()]
+        row = cube.encode([point])
+        if self._storage.objectives == 1 and (results := [trial for trial in trials if trial.losses]):
+            best = cube.encode([min(results, key=lambda trial: trial.rank).point])
+            shortened = best + (row - best) * cube.spreads ** rng.uniform(0, 1.5)
+            row = np.where(cube.bound & cube.active(best), shortened, row)
+        return cube.decode(cube.project(row)[0])
 
     def _update(self, trials: Sequence[Observation]) -> None:
         """A trial that is the same object as last time has not changed."""

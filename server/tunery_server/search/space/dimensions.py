@@ -1,5 +1,6 @@
 """The values that one parameter can take: a range, a range in steps, a rounded range, or a list."""
 
+import bisect
 import copy
 import math
 import random
@@ -31,6 +32,14 @@ class Dimension(ABC):
     def sample(self, rng: random.Random) -> Any:
         return self.at(rng.randrange(self.count))
 
+    @abstractmethod
+    def sample_between(self, low: float, high: float, rng: random.Random) -> int | float | None:
+        """As `sample`, of the values from `low` to `high`; None if there is none. Not for categories."""
+
+    def density(self, value: float) -> float:
+        """In proportion to how likely `sample` is to give the value."""
+        return 1.0
+
 
 class Range(Dimension):
     """Numbers, laid over the unit interval so that a uniform draw from it has their distribution."""
@@ -53,20 +62,29 @@ class Continuous(Range):
 
     def __init__(self, low: float, high: float, log: bool) -> None:
         self.low, self.high = low, high
-        self._log = log and high / low > 1 + _NARROW
+        self.log = log and high / low > 1 + _NARROW
         # Halved, so that the width of -1e308..1e308 is finite.
-        self._start, self._end = (math.log(low), math.log(high)) if self._log else (low / 2, high / 2)
+        self._start, self._end = (math.log(low), math.log(high)) if self.log else (low / 2, high / 2)
 
     def to_unit(self, value: float) -> float:
-        on_scale = math.log(value) if self._log else value / 2
+        on_scale = math.log(value) if self.log else value / 2
         return min(max((on_scale - self._start) / (self._end - self._start), 0.0), 1.0)
 
     def from_unit(self, unit: float) -> float:
         on_scale = min(self._start + unit * (self._end - self._start), self._end)
-        return min(max(math.exp(on_scale) if self._log else on_scale * 2, self.low), self.high)
+        return min(max(math.exp(on_scale) if self.log else on_scale * 2, self.low), self.high)
 
     def at(self, index: int) -> float:
         return self.from_unit(index / self.count)
+
+    def sample_between(self, low: float, high: float, rng: random.Random) -> float | None:
+        low, high = max(low, self.low), min(high, self.high)
+        if low > high:
+            return None
+        return float(min(max(self.from_unit(rng.uniform(self.to_unit(low), self.to_unit(high))), low), high))
+
+    def density(self, value: float) -> float:
+        return 1 / value if self.log else 1.0
 
     def admit(self, value: Any, field: str) -> float:
         number = float(finite_number(value, field))
@@ -114,6 +132,20 @@ class Stepped(Finite, Range):
     def sample(self, rng: random.Random) -> Any:
         return self.from_unit(rng.random()) if self.log else self.at(rng.randrange(self.count))
 
+    def sample_between(self, low: float, high: float, rng: random.Random) -> int | float | None:
+        start, step = self._first / self._denominator, self._stride / self._denominator
+        first = math.ceil(min(max((low - start) / step, 0), self.count))
+        last = math.floor(min(max((high - start) / step, -1), self.count - 1))
+        if first > last:
+            return None
+        if not self.log:
+            return self.at(rng.randint(first, last))
+        drawn = self._axis.sample_between(self.offset + first - 0.5, self.offset + last + 0.5, rng) or 0.0
+        return self.at(min(max(round(drawn - self.offset), first), last))
+
+    def density(self, value: float) -> float:
+        return 1 / value if self.log else 1.0
+
     def admit(self, value: Any, field: str) -> int | float:
         return _on_step(self, self._step, self._whole, value, field)
 
@@ -150,6 +182,19 @@ class Rounded(Finite, Range):
     def from_unit(self, unit: float) -> int | float:
         return self.at(self.index_of(self._axis.from_unit(unit)))
 
+    def sample_between(self, low: float, high: float, rng: random.Random) -> int | float | None:
+        least, most = ends(self)
+        first, last = self.index_of(min(max(low, least), most)), self.index_of(min(max(high, least), most))
+        first, last = first + (self.at(first) < low), last - (self.at(last) > high)
+        if first > last:
+            return None
+        start = float(self._origin + (self._first + first - Fraction(1, 2)) * self._quantum)
+        drawn = self._axis.sample_between(start, start + float((last - first + 1) * self._quantum), rng)
+        return self.at(first if drawn is None else min(max(self.index_of(drawn), first), last))
+
+    def density(self, value: float) -> float:
+        return self._axis.density(max(value, self._axis.low))
+
     def admit(self, value: Any, field: str) -> int | float:
         return _on_step(self, self._quantum, self._whole, value, field)
 
@@ -184,6 +229,10 @@ class Listed(Finite):
 
     def index_of(self, value: Any) -> int:
         return self._indices[self._key(value)]
+
+    def sample_between(self, low: float, high: float, rng: random.Random) -> int | float | None:
+        first, end = bisect.bisect_left(self._values, low), bisect.bisect_right(self._values, high)
+        return self._values[rng.randrange(first, end)] if first < end else None
 
     def admit(self, value: Any, field: str) -> Any:
         index = self._indices.get(self._key(finite_number(value, field) if self.ordered else value))

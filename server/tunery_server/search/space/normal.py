@@ -58,6 +58,9 @@ class TruncatedNormal(Continuous):
         value = self._value(self._sign * _STANDARD.inv_cdf((1 - unit) * self._first + unit * self._last))
         return min(max(value, self.low), self.high) + 0.0
 
+    def density(self, value: float) -> float:
+        return math.exp(-(self._z_score(value) ** 2) / 2) / (value if self._is_log else 1)
+
     def admit(self, value: Any, field: str) -> float:
         number, (low, high) = float(finite_number(value, field)), self._bounds
         if self._is_log and number <= 0:

@@ -1,5 +1,7 @@
 """A scrambled Sobol sequence over a space, from SciPy. Importing this module loads SciPy."""
 
+import random
+
 import numpy as np
 from scipy.stats import qmc
 
@@ -13,11 +15,11 @@ _LENGTH = 2**20
 
 class SobolDesign:
     def __init__(self, space: Space, seed: int) -> None:
-        self._cube = UnitCube(space)
+        self._cube, self._seed = UnitCube(space), seed
         self._sequence = qmc.Sobol(self._cube.width, rng=np.random.default_rng(seed))
 
     def point(self, index: int, spread: float = 1) -> Point:
-        """Numbers keep to this share of their range, around its middle."""
+        """Numbers keep to this share of their range, around its middle. The point keeps the linear rules."""
         index %= _LENGTH
         if self._sequence.num_generated > index:
             self._sequence.reset()
@@ -25,4 +27,17 @@ class SobolDesign:
             self._sequence.fast_forward(skipped)
         units = self._sequence.random(1)
         units = np.where(self._cube.categorical, units, 0.5 + (units - 0.5) * spread)
-        return self._cube.decode(self._cube.from_uniform(units)[0])
+        point = self._cube.decode(self._cube.from_uniform(units)[0])
+        return point if self._cube.space.polytope.contains(point) else self._inside(point, index, spread)
+
+    def _inside(self, point: Point, index: int, spread: float) -> Point:
+        """The rules may leave so small a part of the space that the sequence never meets it, so this is random."""
+        cube, polytope, rng = self._cube, self._cube.space.polytope, random.Random(f"{self._seed}/{index}")
+        point = polytope.redraw(point, rng)
+        if not polytope.contains(point):
+            point = cube.space.draw(rng)
+        if spread == 1:
+            return point
+        row = cube.encode([point])
+        drawn_in = np.where(cube.bound, cube.centre + (row - cube.centre) * spread, row)
+        return cube.decode(cube.project(drawn_in, row)[0])

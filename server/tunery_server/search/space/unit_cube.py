@@ -1,6 +1,8 @@
 """Encodes points as rows of a NumPy matrix, on which the models work. Importing this module loads NumPy."""
 
+import random
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from tunery_server.search.space.dimensions import Dimension, Listed, Range, is_category
 from tunery_server.search.space.points import Point
+from tunery_server.search.space.projection import Projection
 from tunery_server.search.space.space import Space
 
 Array = NDArray[Any]
@@ -15,6 +18,9 @@ Array = NDArray[Any]
 # A range with more steps than this is searched as if it had none, and rounded at the end.
 _MAX_LEVELS = 2048
 _NO_CATEGORY = -1.0
+_POOL_SIZE = 64
+_METROPOLIS_STEPS = 6
+_BISECTIONS = 10
 
 
 def _coordinate(dimension: Dimension, value: Any) -> float:
@@ -53,6 +59,9 @@ class UnitCube:
             for name, column in self.columns.items()
             if space.conditions[name]
         }
+        self._projection = Projection(space, self._levels) if space.polytope else None
+        self.bound = np.array([name in space.polytope.movable for name in self.columns])
+        """The columns that are changed to keep the linear rules."""
 
     def _clause(self, parent: str, indices: Iterable[int]) -> tuple[int, list[float]]:
         """The parent's column, and the coordinates of these of its values."""
@@ -81,10 +90,61 @@ class UnitCube:
         return np.where(self.categorical, np.minimum(units * self._counts, self._counts - 1) // 1, units)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        return self.snap(self.from_uniform(rng.random((count, self.width))))
+        """Random rows that keep the linear rules."""
+        units = self.from_uniform(rng.random((count, self.width)))
+        rows = self.snap(units)
+        if (outside := self.breaks_linear_rules(rows)).any() and len(self.pool):
+            rows[outside] = self._sample_near_pool(units[outside], rng)
+        return rows
+
+    @cached_property
+    def pool(self) -> Array:
+        """Some random rows that keep the linear rules, the same in every process. It may be empty."""
+        rng = random.Random(0)
+        rows = self.encode([self.space.sample(rng) for _ in range(_POOL_SIZE)])
+        inside: Array = rows[~self.breaks_linear_rules(rows)]
+        return inside
+
+    @cached_property
+    def centre(self) -> Array:
+        """A row in the middle of what the linear rules allow."""
+        row = self.from_uniform(np.full((1, self.width), 0.5))
+        if self._projection is None or not len(self.pool):
+            return self.snap(row)[0]  # type: ignore[no-any-return]
+        active = self.active(self.pool)
+        means = (self.pool * active).sum(0) / np.maximum(active.sum(0), 1)
+        return self.project(np.where(self.bound, means, row), self.pool[:1])[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def spreads(self) -> Array:
+        """For each column, about the share of its range over which the linear rules let it spread."""
+        if self._projection is None or not len(self.pool):
+            return np.ones(self.width)
+        return np.where(self.bound, np.clip(self.pool.std(0) * 12**0.5, 1e-6, 1), 1)
+
+    def _sample_near_pool(self, units: Array, rng: np.random.Generator) -> Array:
+        """Drawing each row afresh is slow, so rows of the pool take a few Metropolis steps.
+
+        A step is a share of the difference between two others, which suits a region of any shape (ter Braak, 2006).
+        """
+
+        def pick() -> Array:
+            return self.pool[rng.integers(len(self.pool), size=len(units))]
+
+        rows = pick()
+        for step in range(_METROPOLIS_STEPS):
+            shares = 10 ** rng.uniform(-1.5, 0, (len(rows), 1))
+            moved = np.where(self.bound, rows + shares * (pick() - pick()) * bool(step), units)
+            proposed = self.snap(moved)
+            is_kept = ((moved >= 0) & (moved <= 1) | ~self.bound).all(1) & ~self.breaks_linear_rules(proposed)
+            rows[is_kept] = proposed[is_kept]
+        return rows
 
     def perturb(self, rows: Array, stds: Array, rng: np.random.Generator, mutation_rates: Array) -> Array:
-        """Mutates some of each row's columns: a number gets Gaussian noise, and a category is now and then redrawn."""
+        """Mutates some of each row's columns: a number gets Gaussian noise, and a category is now and then redrawn.
+
+        The new rows keep the linear rules.
+        """
         is_mutated = rng.random(rows.shape) < mutation_rates
         is_mutated[np.arange(len(rows)), rng.integers(self.width, size=len(rows))] = True
         # Small noise would never take a discrete number to its next value, so a few columns get more.
@@ -96,7 +156,54 @@ class UnitCube:
         is_redrawn = is_mutated & (rng.random(rows.shape) * mutations < 1)
         # An inactive category needs a value, in case a mutation activates it.
         categories = np.where(is_redrawn | (rows < 0), redrawn, rows)
-        return self.snap(np.where(self.categorical, categories, numbers))
+        return self.project(np.where(self.categorical, categories, numbers), rows)
+
+    def project(self, rows: Array, anchors: Array | None = None) -> Array:
+        """As `snap`, but a row that breaks a linear rule becomes about the nearest that does not.
+
+        Where that is not found, the row is pulled back to its anchor, by default the `centre`.
+        """
+        snapped = self.snap(rows)
+        if self._projection is None or not (outside := self.breaks_linear_rules(snapped)).any():
+            return snapped
+        active = self.active(snapped[outside])
+        exact = self._projection.project(snapped[outside], active)
+        snapped[outside] = self._projection.round_inward(self.snap(exact), exact, active)
+        return self.pull_back(snapped, anchors)
+
+    def pull_back(self, rows: Array, anchors: Array | None = None) -> Array:
+        """Moves each row that breaks a linear rule along the line to its anchor, until it does not."""
+        if not (outside := self.breaks_linear_rules(rows)).any():
+            return rows
+        ends = rows[outside]
+        starts = np.broadcast_to(self.centre if anchors is None else anchors, rows.shape)[outside]
+        if (is_unfit := self.breaks_linear_rules(starts)).any() and len(self.pool):
+            starts[is_unfit] = self.pool[0]
+        found, shares = starts.copy(), np.full((len(ends), 1), 0.5)
+        for halving in range(2, 2 + _BISECTIONS):
+            categories = np.where((shares > 0.5) & (ends >= 0) | (starts < 0), ends, starts)
+            tried = self.snap(np.where(self.categorical, categories, starts + shares * (ends - starts)))
+            is_inside = ~self.breaks_linear_rules(tried)
+            found[is_inside] = tried[is_inside]
+            shares += np.where(is_inside, 1, -1)[:, None] / 2**halving
+        pulled = rows.copy()
+        pulled[outside] = found
+        return pulled
+
+    def breaks_linear_rules(self, rows: Array) -> Array:
+        """For rows as `snap` gives them."""
+        if self._projection is None:
+            return np.zeros(len(rows), dtype=bool)
+        return self._projection.breaks(rows, self.active(rows))
+
+    def breaks_rules(self, rows: Array) -> Array:
+        """For each row, whether its point breaks a rule. Only rules that are not linear take a call for each row."""
+        broken = self.breaks_linear_rules(self.snap(rows)) if self._projection else np.zeros(len(rows), dtype=bool)
+        if others := self.space.polytope.other_rules:
+            for index in np.flatnonzero(~broken):
+                point = self.decode(rows[index])
+                broken[index] = not all(rule(point) for rule in others)
+        return broken
 
     def snap(self, rows: Array) -> Array:
         """The nearest rows that stand for points of the space."""

@@ -17,8 +17,10 @@ def points(space):
 def conditional_tables(draw):
     table = {}
     for name in draw(st.permutations("abcdef"))[: draw(st.integers(1, 6))]:
-        parents = draw(st.lists(st.sampled_from(list(table)), max_size=3, unique=True)) if table else []
-        when = {parent: draw(st.sets(st.sampled_from(table[parent][0]), min_size=1)) for parent in parents}
+        when = []
+        for _ in range(draw(st.integers(0, 3)) if table else 0):
+            parents = draw(st.lists(st.sampled_from(list(table)), min_size=1, max_size=3, unique=True))
+            when.append({parent: draw(st.sets(st.sampled_from(table[parent][0]), min_size=1)) for parent in parents})
         table[name] = (range(draw(st.integers(1, 3))), when)
     return table
 
@@ -29,7 +31,7 @@ def test_the_lattice_agrees_with_trying_every_combination(table, rng):
     for combination in itertools.product(*(values for values, _ in table.values())):
         point = {}
         for (name, (_, when)), value in zip(table.items(), combination, strict=True):
-            if all(point.get(parent) in allowed for parent, allowed in when.items()):
+            if not when or any(all(point.get(parent) in some for parent, some in each.items()) for each in when):
                 point[name] = value
         expected.add(canonical(point))
     space = Space({name: ints(0, values[-1], when=when) for name, (values, when) in table.items()})
@@ -54,6 +56,11 @@ def test_a_chain_as_long_as_the_limit_works():
     space = Space({f"p{n}": ints(0, 1, when={f"p{n - 1}": [1]} if n else None) for n in range(1000)})
     assert space.size == 1001
     assert list(space.point_at(1000).values()) == [1] * 1000
+
+
+def test_a_parameter_with_many_alternatives_is_counted_without_listing_their_combinations():
+    parents = {f"p{n}": ints(0, 1) for n in range(100)}
+    assert Space(parents | {"x": ints(0, 2, when=[{name: [1]} for name in parents])}).size == 1 + 3 * (2**100 - 1)
 
 
 def test_only_a_continuous_parameter_that_can_be_active_makes_the_space_infinite():

@@ -162,4 +162,4 @@ def test_drawing_points_counts_toward_the_work_of_keeping_the_rules(monkeypatch)
     monkeypatch.setattr("tunery_server.search.space.space._MOST_RULE_WORK", 5000)
     wide = space_of(**{f"x{n}": floats(0, 1) for n in range(100)})
     with pytest.raises(InvalidArgumentError, match="none of 10 points keeps the rules"):
-        wide.under([Mock(return_value=False, cost=1)])
+        wide.under([Mock(return_value=False, cost=1, comparisons=(), is_linear=False)])

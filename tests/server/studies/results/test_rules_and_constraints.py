@@ -57,7 +57,7 @@ def test_rules_reckon_in_decimals(client, rule, count):
 
 def test_sparse_rules_are_worked_out_in_no_transaction(client, monkeypatch):
     parameters = {name: {"type": "int", "min": 1, "max": 9} for name in "abc"}
-    study = client.create_study(spec(parameters=parameters, require="a + b + c <= 4"))
+    study = client.create_study(spec(parameters=parameters, require="(a + b + c) | abs <= 4"))
     other, original, calls = client.create_study(spec(name="other")).suggest(), RequireRule.__call__, itertools.count()
 
     def report_meanwhile(rule, point):
@@ -99,7 +99,8 @@ def test_a_rule_that_bars_most_of_a_huge_space_still_gives_points(client, algori
         ({"require": "x + 1"}, "not true or false"),
         ({"require": "x < 'a'"}, "cannot be worked out with x="),
         ({"require": "x > trial.number"}, "speaks of parameters"),
-        ({"require": "x == 0.5"}, "none of 10,000 random points"),
+        ({"require": "x == 0.5"}, "`x` is continuous"),
+        ({"require": "x * x == 0.5"}, "none of 10,000 random points"),
         ({"require": "x < 9 ** 999999999"}, "bits at most"),
         ({"require": "x.__class__ == 1"}, "not a parameter"),
         ({"constraints": [{"metric": "ms"}]}, "give a bound"),
