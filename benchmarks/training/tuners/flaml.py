@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import optuna
 from flaml import tune
 from flaml.tune.searcher import blendsearch
 
@@ -15,6 +16,8 @@ _MAX_ATTEMPTS = 100
 
 class BlendSearch(Tuner):
     def __init__(self, setup: Setup) -> None:
+        # Its global search is Optuna's TPE.
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._parameters = setup.problem.parameters
         space = {name: _domain(each) for name, each in by_index(self._parameters).items()}
         cost = {"cost_attr": "seconds", "cost_budget": setup.budget * setup.unit_size}

@@ -3,7 +3,9 @@
 import os
 import random
 import tempfile
-from contextlib import ExitStack
+import uuid
+from functools import cache
+from multiprocessing.util import Finalize
 from typing import Any
 
 import tunery
@@ -23,18 +25,14 @@ class Tunery(Tuner):
         self._reports_cost = told_budget and setup.unit is Unit.MEDIAN_RUNS
         self._trials: dict[int, tunery.Trial] = {}
         study = {
-            "name": "benchmark",
+            "name": uuid.uuid4().hex,
             "objective": {"metric": "loss", "goal": "minimize"},
             "parameters": _parameters(setup, default_quantiles),
             "algorithm": {"name": "auto", "seed": setup.seed},
             "budget": {"parallel": setup.batch, **(_limit(setup) if told_budget else {})},
             **sections,
         }
-        with ExitStack() as resources:
-            os.environ["TUNERY_HOME"] = resources.enter_context(tempfile.TemporaryDirectory(dir=_SCRATCH))
-            os.environ.pop("TUNERY_ADDRESS", None)
-            self._study = resources.enter_context(tunery.connect()).create_study(study)
-            self._resources = resources.pop_all()
+        self._study = _client().create_study(study)
 
     def ask(self, number: int) -> Suggestion | None:
         trial = self._study.suggest(lease=None)
@@ -63,7 +61,21 @@ class Tunery(Tuner):
         return Recommendation(dict(best.parameters), best.metrics["loss"])
 
     def close(self) -> None:
-        self._resources.close()
+        self._study.stop()
+        self._study.delete()
+
+
+@cache
+def _client() -> tunery.Client:
+    """One manager a process, since it takes seconds to start."""
+    home = tempfile.TemporaryDirectory(dir=_SCRATCH)
+    os.environ["TUNERY_HOME"] = home.name
+    os.environ.pop("TUNERY_ADDRESS", None)
+    client = tunery.connect()
+    # A pool's processes run these finalizers when they end, but not those of `atexit`.
+    Finalize(None, client.close, exitpriority=1)
+    Finalize(None, home.cleanup, exitpriority=0)
+    return client
 
 
 def _parameters(setup: Setup, default_quantiles: tuple[float, float] | None) -> dict[str, Any]:
