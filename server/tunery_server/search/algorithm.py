@@ -32,6 +32,18 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """How much of its budget a study has used."""
+
+    trials: int = 0
+    cost: float = 0
+    seconds: float = 0
+    gainless: int = 0
+    """How many results in a row have brought no gain."""
+    unfinished: int = 0
+
+
+@dataclass(frozen=True)
 class Suggestion:
     """A point, with more to store beside it."""
 
@@ -54,8 +66,8 @@ class Algorithm(ABC):
     """Chooses the points of one study.
 
     An instance is a cache: it is cheap to make, and may be dropped and rebuilt from the stored trials at any time.
-    A proposal depends only on the seed, the arguments of `propose`, and the present state of the trials observed;
-    never on earlier proposals, or on the order in which trials were observed.
+    A proposal depends only on the seed, the arguments of `propose`, `spent`, and the present state of the trials
+    observed; never on earlier proposals, or on the order in which trials were observed.
 
     The caller turns down a point that the study has, that breaks a rule, or that is likely to crash, and asks again
     with the next `attempt`. After 30 attempts, or when it is given None, it falls back on the first untried point of
@@ -86,6 +98,8 @@ class Algorithm(ABC):
         self.seed = task.seed
         self.earlier: Sequence[Sequence[Observation]] = ()
         """For each study in `warm_start`, its results, moved into this space. Replaced when one is corrected."""
+        self.spent = Spent()
+        """Replaced before each batch of proposals."""
         self.finished = False
         """Set by `propose`, along with returning None, to end the study."""
 

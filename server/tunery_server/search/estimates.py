@@ -1,12 +1,31 @@
-"""What to expect of a point on a new seed, from its results on some seeds. Pure, and quick enough for a transaction."""
+"""What to expect of a point on a new seed, from its results on some seeds. Pure, and quick enough for a transaction.
+
+A result is the point's own loss, plus an effect of the seed that all points share, plus noise of its own. The seeds'
+effects are taken out first, so that points which ran on different seeds compare fairly.
+
+The best of many noisy results is partly luck. So a point that looks better than the leaders that cannot be told from it
+is shrunk toward their mean, by the share of their spread that noise explains. This is empirical Bayes, as in Efron and
+Morris (1975), "Data Analysis Using Stein's Estimator and Its Generalizations", but among the leaders alone.
+"""
 
 import math
-import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean, variance
 
 LEADERS = 100
 """How many of the best points a `NoiseModel` needs."""
+TARGET_RUNS = 3
+"""On how many seeds a point must have run to meet a target, unless results are exact."""
+# Poor points are often far noisier than good ones, so the noise is measured on as few of the best as give this much.
+_ENOUGH_POINTS = 6
+_ENOUGH_DEGREES = 10
+_SWEEPS = 30
+_NO_VARIANCE = 1e-290
+_NEAR_ERRORS = 2
+"""A point is among the leaders if it is within this many standard errors of them."""
+_LEAST_SPREAD = 0.25
+"""The variance of the leaders' true losses is taken to be at least this share of the noise's."""
 
 Samples = Mapping[int, float]
 """A point's finite losses on one objective, by the index of the seed: 0 for its first trial."""
@@ -29,16 +48,84 @@ class NoiseModel:
 
     std: float | None = None
     """Of a leader's loss from seed to seed. None until a point has been repeated, and 0 for exact results."""
+    degrees: int = 0
+    """Of freedom, behind `std`."""
+    seed_effects: Sequence[float] = ()
+    own_std: float = 0
+    """The part of `std` that the seeds' effects leave."""
+    leaders_mean: float = 0
+    leaders_std: float = 0
+    """Of their true losses."""
 
     @classmethod
     def fit(cls, points: Sequence[Samples]) -> "NoiseModel":
         """To the best points, whether repeated or not."""
-        repeated = [list(samples.values()) for samples in points if len(samples) > 1]
-        if not repeated:
+        if not (repeated := _best_repeated(points)):
             return cls()
-        squares = sum(statistics.variance(losses) * (len(losses) - 1) for losses in repeated)
-        return cls(math.sqrt(squares / sum(len(losses) - 1 for losses in repeated)))
+        degrees = sum(len(samples) - 1 for samples in repeated)
+        total = sum(variance(samples.values()) * (len(samples) - 1) for samples in repeated) / degrees
+        if total < _NO_VARIANCE:
+            return cls(0, degrees)
+        own = _own_variance(repeated, total)
+        effects = _seed_effects(repeated, own / (total - own)) if own < total else []
+        model = cls(math.sqrt(total), degrees, effects, math.sqrt(own))
+        return replace(model, **model._leaders(points))
+
+    def mean(self, samples: Samples) -> float:
+        """Without the seeds' effects, but with the point's own luck."""
+        effects = self.seed_effects
+        losses = [loss - (effects[seed] if seed < len(effects) else 0) for seed, loss in samples.items()]
+        return losses[0] if len(set(losses)) == 1 else fmean(losses)
 
     def estimate(self, samples: Samples) -> Estimate:
-        error = None if self.std is None else self.std / math.sqrt(len(samples))
-        return Estimate(statistics.fmean(samples.values()), error, len(samples))
+        mean, count = self.mean(samples), len(samples)
+        if not self.std:
+            return Estimate(mean, self.std, count)
+        luck = 1 / (1 + count * (self.leaders_std / self.own_std) ** 2)
+        # A noise that was measured on few repeats may be larger than it seems, as with Student's t.
+        error = self.std * math.sqrt((1 + 2 / self.degrees) / count)
+        return Estimate(mean + luck * max(self.leaders_mean - mean, 0), error, count)
+
+    def _leaders(self, points: Sequence[Samples]) -> dict[str, float]:
+        means = [(self.mean(samples), self.own_std / math.sqrt(len(samples))) for samples in points]
+        bar = min(mean + error for mean, error in means)
+        near = [(mean, error) for mean, error in means if mean - _NEAR_ERRORS * error <= bar]
+        seen = variance(mean for mean, _ in near) if len(near) > 1 else 0
+        spread = max((seen - fmean(error**2 for _, error in near)) / self.own_std**2, _LEAST_SPREAD)
+        weights = [1 / (spread + (error / self.own_std) ** 2) for _, error in near]
+        centre = fmean([mean for mean, _ in near], weights)
+        return {"leaders_mean": centre, "leaders_std": self.own_std * math.sqrt(spread)}
+
+
+def _best_repeated(points: Sequence[Samples]) -> list[Samples]:
+    chosen: list[Samples] = []
+    for samples in sorted((each for each in points if len(each) > 1), key=lambda each: fmean(each.values())):
+        if len(chosen) >= _ENOUGH_POINTS and sum(len(each) - 1 for each in chosen) >= _ENOUGH_DEGREES:
+            break
+        chosen.append(samples)
+    return chosen
+
+
+def _own_variance(repeated: Sequence[Samples], total: float) -> float:
+    """The residual of a two-way analysis of variance, by points and seeds. Half of `total` counts as a prior."""
+    effects = _seed_effects(repeated, 0)
+    squares = sum(
+        variance(loss - effects[seed] for seed, loss in samples.items()) * (len(samples) - 1) for samples in repeated
+    )
+    degrees = sum(len(samples) - 1 for samples in repeated) - (len(set().union(*repeated)) - 1)
+    return min((squares + total / 2) / (max(degrees, 0) + 1), total)
+
+
+def _seed_effects(repeated: Sequence[Samples], ridge: float) -> list[float]:
+    """By the index of the seed. `ridge` draws them toward 0: it is the own noise's variance over theirs."""
+    effects = [0.0] * (1 + max(max(samples) for samples in repeated))
+    for _ in range(_SWEEPS):
+        residuals: dict[int, list[float]] = {}
+        for samples in repeated:
+            mean = fmean(loss - effects[seed] for seed, loss in samples.items())
+            for seed, loss in samples.items():
+                residuals.setdefault(seed, []).append(loss - mean)
+        fitted = {seed: sum(values) / (len(values) + ridge) for seed, values in residuals.items()}
+        centre = fmean(fitted.values())
+        effects = [fitted[seed] - centre if seed in fitted else 0 for seed in range(len(effects))]
+    return effects

@@ -37,7 +37,7 @@ class FailureFilter:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self.history = History(space, 0, self.memory)
+        self.history = History(space, 0, self.memory, forecasts=False)
         self._version = 0
         self._training_set: list[Observation] = []
         self._classifier: FailureClassifier | None = None

@@ -25,6 +25,7 @@ from tunery_server.search.settings import Settings
 from tunery_server.search.space.numeric import quote
 from tunery_server.search.stopper import Stopper
 from tunery_server.search.stoppers.asha import Asha
+from tunery_server.search.stoppers.auto import Auto
 from tunery_server.search.stoppers.median import Median
 from tunery_server.search.stoppers.patience import Patience
 from tunery_server.search.stoppers.threshold import Threshold
@@ -36,7 +37,13 @@ STOPPER_GROUP = "tunery.stoppers"
 
 _KINDS: list[type[Algorithm]] = [Bohb, Cmaes, Gp, Grid, Hyperband, Nsga2, Pbt, RandomSearch, Sobol, Tpe]
 _ALGORITHMS = {kind.name: kind for kind in _KINDS}
-_STOPPERS: dict[str, type[Stopper]] = {"asha": Asha, "median": Median, "patience": Patience, "threshold": Threshold}
+_STOPPERS: dict[str, type[Stopper]] = {
+    "asha": Asha,
+    "auto": Auto,
+    "median": Median,
+    "patience": Patience,
+    "threshold": Threshold,
+}
 
 
 class Missing(Algorithm):

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
+from tunery_server.search.forecast import Curve, Finished
 from tunery_server.search.settings import Settings
 
 
@@ -34,6 +35,12 @@ class Standing:
     """Those of `peers` that have come as far as the step, or have succeeded."""
     recent: Sequence[float] = ()
     """The trial's own latest values, oldest first."""
+    curve: Curve = field(default_factory=Curve)
+    """Its losses so far; under `use: best`, the best of them at each step. Empty once it trains a second fold."""
+    finished: Sequence[Finished] = ()
+    """The best and the latest few trials that had all their training. Each standing lists them in one order."""
+    noise: float = 0
+    """The standard deviation of a result from seed to seed, where repeats have shown it."""
 
     def loss(self, value: float) -> float:
         return -value if self.maximize else value
@@ -51,6 +58,8 @@ class Stopper(ABC):
     needs_peers = True
     needs_settled = True
     """Whether a value that the program will print again at the same step waits until that step is over."""
+    needs_curves = False
+    """Whether `Standing.curve` and `Standing.finished` should be filled in."""
     needs_recent = 0
     """How many values `Standing.recent` should hold."""
     detects_convergence = False

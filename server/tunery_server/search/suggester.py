@@ -1,6 +1,7 @@
 """Turns an algorithm's proposals into suggestions: points that are new, keep the rules, and are unlikely to crash.
 
-This is the one place that asks an algorithm again, and that falls back on another point when it offers none.
+This is the one place that asks an algorithm again, and that falls back on another point when it offers none. Under
+`repeats: auto`, the race may put a repeat in the place of a new point.
 """
 
 import logging
@@ -13,8 +14,10 @@ from typing import NoReturn
 from tunery.errors import InvalidArgumentError
 from tunery.values import decode_map, encode_map
 from tunery_server.search.algorithm import Algorithm, AlgorithmError, Suggestion
+from tunery_server.search.estimates import LEADERS
 from tunery_server.search.failure_filter import FailureFilter
 from tunery_server.search.history import Observation
+from tunery_server.search.racing import Race
 from tunery_server.search.space.points import Point, point_key
 from tunery_server.search.sweep import MOST_BARRED, Sweep, Taken
 
@@ -30,10 +33,11 @@ random draws have all been taken."""
 class Suggester:
     """Like its algorithm, it holds nothing that cannot be rebuilt from the stored trials. Not thread-safe."""
 
-    def __init__(self, algorithm: Algorithm, sweep_start: int = 0) -> None:
+    def __init__(self, algorithm: Algorithm, sweep_start: int = 0, *, races: bool = False) -> None:
         self.algorithm = algorithm
         self.sweep = Sweep(algorithm.space, algorithm.sweep_point, sweep_start)
-        self.memory = (algorithm.memory[0], max(algorithm.memory[1], FailureFilter.memory))
+        self._race = Race(algorithm.task) if races else None
+        self.memory = (max(algorithm.memory[0], LEADERS * races), max(algorithm.memory[1], FailureFilter.memory))
         """How many of the best and of the latest trials a fresh instance needs in order to carry on exactly."""
         self._failure_filter = FailureFilter(algorithm.space)
 
@@ -44,6 +48,8 @@ class Suggester:
 
     def observe(self, changed: Sequence[Observation]) -> None:
         self._failure_filter.history.add(changed)
+        if self._race:
+            self._race.history.add(changed)
         try:
             self.algorithm.observe(changed)
         except Exception as error:
@@ -65,14 +71,21 @@ class Suggester:
         except Exception as error:
             self._blame_algorithm(error)
         for number in range(first, first + count):
-            untried = self._untried(number, batch)
-            offers = self._next_in_sweep(number, untried) if algorithm.follows_sweep else self._proposals(number, batch)
-            new = (offer for offer in offers if algorithm.space.allows(offer.point) and batch.is_new(offer.key))
-            suggestion = self._safest(new, batch) or self._fallback(untried)
+            suggestion = self._repeat(batch) or self._new_point(number, batch) or self._repeat(batch, has_new=False)
             if suggestion is None:
                 return
             batch.add(number, suggestion)
             yield suggestion
+
+    def _repeat(self, batch: "_Batch", *, has_new: bool = True) -> Suggestion | None:
+        chosen = [*batch.pending, *batch.repeats]
+        return self._race.repeat(self.algorithm.spent, chosen, has_new=has_new) if self._race else None
+
+    def _new_point(self, number: int, batch: "_Batch") -> Suggestion | None:
+        algorithm, untried = self.algorithm, self._untried(number, batch)
+        offers = self._next_in_sweep(number, untried) if algorithm.follows_sweep else self._proposals(number, batch)
+        new = (offer for offer in offers if algorithm.space.allows(offer.point) and batch.is_new(offer.key))
+        return self._safest(new, batch) or self._fallback(untried)
 
     def _proposals(self, number: int, batch: "_Batch") -> Iterator[Suggestion]:
         algorithm = self.algorithm
@@ -103,7 +116,7 @@ class Suggester:
             problem = f"`{name}` named the parent {offer.parent}; that needs `has_parents`, and a stored trial"
             raise AlgorithmError(problem)
         notes = {name: decode_map(encode_map(offer.notes, "notes"))} if offer.notes else {}
-        return replace(offer, point=point, origin=str(offer.origin or name), notes=notes)
+        return replace(offer, point=point, origin=str(offer.origin or name), notes=notes, repeat_of=None)
 
     def _safest(self, offers: Iterable[Suggestion], batch: "_Batch") -> Suggestion | None:
         """The first that is safe enough, or else the least risky."""
@@ -147,6 +160,7 @@ class _Batch:
 
     def __init__(self, taken: Taken) -> None:
         self.pending: list[Observation] = []
+        self.repeats: list[Observation] = []
         self._look_up = taken
         self._is_taken: dict[bytes, bool] = {}
         self.keys: set[bytes] = set()
@@ -163,4 +177,7 @@ class _Batch:
 
     def add(self, number: int, suggestion: Suggestion) -> None:
         self.keys.add(suggestion.key)
-        self.pending.append(Observation(number, suggestion.point, None, True, notes=suggestion.notes))
+        trial = Observation(
+            number, suggestion.point, None, True, notes=suggestion.notes, repeat_of=suggestion.repeat_of
+        )
+        (self.repeats if trial.repeat_of else self.pending).append(trial)

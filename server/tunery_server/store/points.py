@@ -76,6 +76,13 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
 
 _PEERS = {(by, need): _peers(by, with_metrics=need) for by in ("step", "place", "mean") for need in (False, True)}
 
+_LATEST_FINISHED = Prepared(
+    sa.select(trials.c.number)
+    .where(trials.c.study_id == sa.bindparam("study"), trials.c.state == TrialState.SUCCEEDED)
+    .order_by(trials.c.number.desc())
+    .limit(sa.bindparam("count"))
+)
+
 
 class Location(NamedTuple):
     """Of a point in its run. Where it has a position, peers are taken at that, and not at its step."""
@@ -162,6 +169,11 @@ def peers(
     return {row[0]: Peer(*row[1:]) for row in rows if row[1] is not None}
 
 
+def latest_finished(tx: Transaction, study_id: int, count: int) -> list[int]:
+    """The numbers of the latest trials that succeeded."""
+    return [number for (number,) in _LATEST_FINISHED(tx, {"study": study_id, "count": count})]
+
+
 def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:
     """Of its latest run, oldest first."""
     statement = sa.select(points.c.value).filter_by(
@@ -169,6 +181,17 @@ def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) 
     )
     values = tx.scalars(statement.order_by(points.c.step.desc()).limit(count))
     return [math.nan if value is None else value for value in values][::-1]
+
+
+def finite_curve(tx: Transaction, trial: TrialRecord, metric: str, count: int, most: int) -> Sequence[Sequence[float]]:
+    """The latest run's steps with their values, of which it has `count`. A long curve gives about `most` means."""
+    values = _curve_key(trial.study_id, trial.number, trial.run, metric)
+    if count <= most:
+        return _FINITE_CURVE(tx, values)
+    total, _, first, last = tx.execute(_EXTENT, values).one()
+    if total < 2 or not 0 < (width := (last - first) / most) < _HUGE:
+        return []
+    return tx.execute(_BINNED_CURVE, values | {"first": first, "width": width}).all()
 
 
 class Extent(NamedTuple):
@@ -278,6 +301,15 @@ _CURVE = (
     _of_curve(points, points.c.step, points.c.value)
     .where(points.c.step <= sa.bindparam("last"))
     .order_by(points.c.step)
+)
+_SUMMABLE = points.c.value.between(-_HUGE, _HUGE)
+_FINITE_CURVE = Prepared(_of_curve(points, points.c.step, points.c.value).where(_SUMMABLE).order_by(points.c.step))
+_BIN = (points.c.step - sa.bindparam("first", type_=sa.Double)) / sa.bindparam("width", type_=sa.Double)
+_BINNED_CURVE = (
+    _of_curve(points, sa.func.max(points.c.step), sa.func.avg(points.c.value))
+    .where(_SUMMABLE)
+    .group_by(sa.cast(_BIN, sa.Integer))
+    .order_by(sa.func.max(points.c.step))
 )
 _THINNED = {has_gaps: _thinning(has_gaps) for has_gaps in (False, True)}
 _DELETE_BETWEEN = sa.delete(points).where(

@@ -4,18 +4,24 @@ A rule that fails stops nothing, and the study says so.
 """
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from tunery_server.collectors.points.builder import MAX_CHECKS
 from tunery_server.search import Progress, Standing, Stopper
-from tunery_server.store import points
-from tunery_server.store.records import TrialRecord
-from tunery_server.studies.results.curves import Curves, Series
+from tunery_server.search.forecast import Curve, Finished
+from tunery_server.store import points, trials
+from tunery_server.store.records import TrialRecord, TrialState
+from tunery_server.studies import observations
+from tunery_server.studies.results import ranking
+from tunery_server.studies.results.curves import Curves, Objective, Series
 from tunery_server.studies.transaction import StudyTransaction, one_line
 
 log = logging.getLogger(__name__)
 
 TROUBLE = "no trial is stopped early: "
+_BEST_PEERS = 8
+_LATEST_PEERS = 6
 
 
 def note_problem(transaction: StudyTransaction) -> None:
@@ -113,4 +119,40 @@ def _standings(
         if is_mean:
             latest = best = series.value(objective) or 0
         standings.append(Standing(metric, objective.maximize, latest, best, values, rivals, recent))
-    return standings
+    return _with_curves(transaction, trial, curves, objectives, standings) if stopper.needs_curves else standings
+
+
+def _with_curves(
+    transaction: StudyTransaction,
+    trial: TrialRecord,
+    curves: Curves,
+    objectives: Sequence[Objective],
+    standings: Sequence[Standing],
+) -> list[Standing]:
+    tx, finished, filled = transaction.sql, _finished_peers(transaction, trial), []
+    for objective, standing in zip(objectives, standings, strict=True):
+        series = curves[objective.metric]
+        # Past its first fold, a step of its own says nothing about where a peer was at that step.
+        is_comparable = not series.before_training or series.has_one_point_a_fold
+        peers = [
+            Finished(observations.curve(tx, peer, objective), objective.loss(peer.metrics[objective.metric]))
+            for peer in finished
+        ]
+        own = observations.curve(tx, trial, objective, series) if is_comparable else Curve()
+        noise = transaction.study.noise.get(objective.metric, {}).get("own_std", 0)
+        filled.append(replace(standing, curve=own, finished=peers, noise=noise))
+    return filled
+
+
+def _finished_peers(transaction: StudyTransaction, trial: TrialRecord) -> list[TrialRecord]:
+    """The best trials and the latest, of those that had all their training and meet the constraints."""
+    tx, study, objectives = transaction.sql, transaction.study, transaction.definition.objectives
+    numbers = [*transaction.front.numbers(limit=_BEST_PEERS), *points.latest_finished(tx, study.id, _LATEST_PEERS)]
+    peers = trials.numbered(tx, study.id, [number for number in dict.fromkeys(numbers) if number != trial.number])
+    return [
+        peer
+        for peer in peers
+        if (peer.state == TrialState.SUCCEEDED or peer.timed_out)
+        and not peer.violation
+        and ranking.result_of(peer, objectives)
+    ]

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from tunery.errors import InvalidArgumentError, PermissionDeniedError
 from tunery.v1 import manager_pb2 as pb
+from tunery.v1 import resources_pb2
 from tunery_server.api.methods.call import Call
 from tunery_server.execution.jobs import prelude, rerun
 from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.store import environments, points, runs, trials
 from tunery_server.store.records import TrialRecord
+from tunery_server.studies import prediction
 from tunery_server.studies.importance import Importances
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.trials.run_names import folder_name
@@ -47,6 +49,13 @@ class AnalysisMethods:
     def GetImportance(self, request: pb.GetImportanceRequest, call: Call) -> pb.GetImportanceResponse:
         estimate = self._importances.of(request.study, request.metric)
         return pb.GetImportanceResponse(importance=estimate.shares, trials=estimate.trials, message=estimate.message)
+
+    def PredictBest(self, request: pb.PredictBestRequest, call: Call) -> pb.PredictBestResponse:
+        number, estimates = prediction.of_best(self._repository, request.study)
+        reply = pb.PredictBestResponse(trial=number)
+        for metric, each in estimates.items():
+            reply.estimate[metric].CopyFrom(resources_pb2.Estimate(mean=each.mean, error=each.error, count=each.count))
+        return reply
 
     def GetCommand(self, request: pb.GetCommandRequest, call: Call) -> pb.GetCommandResponse:
         again = self._rerun(request.study, request.trial, call)[1]

@@ -12,13 +12,12 @@ from itertools import islice
 from typing import Any
 
 from tunery.v1 import spec_pb2
-from tunery_server.search import Algorithm, AlgorithmError, Observation, Suggester, Suggestion
+from tunery_server.search import Algorithm, AlgorithmError, Suggester, Suggestion
 from tunery_server.search.sweep import Taken
-from tunery_server.store import trials
+from tunery_server.store import studies, trials
 from tunery_server.store.engine.database import Database
-from tunery_server.store.records import Fault, StudyRecord, TrialRecord, TrialState
-from tunery_server.studies import warm_start
-from tunery_server.studies.results import deviations, ranking
+from tunery_server.store.records import StudyRecord, TrialRecord
+from tunery_server.studies import observations, warm_start
 from tunery_server.studies.spec.definition import Definition
 
 PAGE = 500
@@ -49,7 +48,7 @@ class Proposals:
         if self.basis != _basis(study) or self.asked < count:
             return None
         claimed = self.suggestions[:count]
-        if claimed and taken([each.key for each in claimed]):
+        if claimed and taken([each.key for each in claimed if each.repeat_of is None]):
             self.has_collided = True
             return None
         if len(claimed) == self.asked:
@@ -75,10 +74,10 @@ class Proposer:
     announces all of their points as one batch. Each then takes its own from that batch, in its turn.
     """
 
-    def __init__(self, algorithm: Algorithm, *, is_own: bool) -> None:
+    def __init__(self, algorithm: Algorithm, *, is_own: bool, races: bool) -> None:
         self.algorithm = algorithm
         self._is_own = is_own
-        self._suggester = Suggester(algorithm)
+        self._suggester = Suggester(algorithm, races=races)
         self._turn = threading.Lock()
         self._waiting: dict[object, int] = {}
         """How many points each caller wants."""
@@ -100,7 +99,7 @@ class Proposer:
                 kept.move_to_end(key)
                 return kept[key]
         # Outside the lock, since a plug-in's constructor may be slow.
-        made = Proposer(definition.new_algorithm(other), is_own=other is None)
+        made = Proposer(definition.new_algorithm(other), is_own=other is None, races=other is None and definition.races)
         with _PROPOSERS_LOCK:
             if len(kept) >= KEPT_ALGORITHMS:
                 del kept[next(each for each in kept if each is not None)]
@@ -171,30 +170,14 @@ class Proposer:
             while page := trials.changed(tx, study.id, cursor, PAGE):
                 changed |= {trial.number: trial for trial in page}
                 cursor = (page[-1].version, page[-1].number)
-        self._suggester.observe([_observation(changed[number], definition) for number in sorted(changed)])
+            seen = observations.read(tx, changed.values(), definition)
+            # The caller may have waited for its turn since it read the study.
+            if found := studies.find(tx, study.id):
+                self.algorithm.spent = observations.spent(*found)
+        self._suggester.observe(seen)
         self._read_up_to, self._corrections = cursor, study.corrections
 
 
 def _basis(study: StudyRecord) -> tuple[str, int, int]:
     """Proposals are void once any of these has changed."""
     return study.uid, study.revision, study.corrections
-
-
-def _observation(trial: TrialRecord, definition: Definition) -> Observation:
-    point = deviations.searched(definition.space, trial)
-    if not trial.ended:
-        return Observation(trial.number, point, None, True, notes=trial.notes)
-    result = ranking.result_of(trial, definition.objectives)
-    return Observation(
-        trial.number,
-        point,
-        tuple(result.losses) if result else None,
-        pending=False,
-        failed=trial.state == TrialState.INFEASIBLE or (trial.state, trial.fault) == (TrialState.FAILED, Fault.TRIAL),
-        excesses=tuple(bound.excess(trial.metrics) for bound in definition.bounds) if result else (),
-        notes=trial.notes,
-        state=trial.state,
-        metrics=trial.metrics,
-        abandoned=trial.abandoned,
-        moved=bool(trial.suggested),
-    )
