@@ -1,6 +1,5 @@
 """`tunery init`."""
 
-import ast
 import json
 import re
 from collections.abc import Iterator
@@ -12,30 +11,25 @@ import click
 from tunery.errors import InvalidArgumentError
 from tunery_cli.output.terminal import note, say
 from tunery_cli.user_scripts.argparse_options import ArgparseOption, read_options
+from tunery_cli.user_scripts.option_kinds import Kind, kind_of
+from tunery_cli.user_scripts.ranges import ANY_LEARNING_RATE, Parameter, propose
 
-_USUAL_RANGES = {
-    "lr|learning.?rate": "{type: float, min: 1e-5, max: 1e-1, scale: log}",
-    "wd|weight.?decay": "{type: float, min: 1e-6, max: 1e-1, scale: log}",
-    "dropout(.?rate)?": "{type: float, min: 0, max: 0.5}",
-    "momentum": "{type: float, min: 0.5, max: 0.99}",
-    "batch(.?size)?": "{type: discrete, values: [16, 32, 64, 128]}",
-}
 _STUDY = """\
 name: {name}
 
 # Your program prints its result, as in `epoch=3 loss=0.25`.
 objective: {{metric: loss, goal: minimize}}
 
-# The types are float, int, discrete (ordered numbers) and categorical.
+# The types are float, int, discrete (ordered numbers) and categorical. The defaults make the first trial.
 parameters:
 {parameters}
 
 budget: {{max_trials: 20, parallel: 1}}
-# early_stopping: median
+early_stopping: auto
 
 run:
   # trial.args is --name=value for each parameter. For Hydra, write trial.overrides.
-  command: [python, {program}, "{{{{ trial.args }}}}"]
+  command: [python, {program}, "{{{{ trial.args }}}}"{seeds}]
   # config: train.yaml           # each trial gets a copy with its parameters in it, as "{{{{ trial.config }}}}"
   # setup: conda activate ml
   # workers: [local]             # or those that your config.yaml names
@@ -46,7 +40,8 @@ class _Candidate(NamedTuple):
     """An option that could be a parameter."""
 
     name: str
-    entry: str
+    parameter: Parameter
+    kind: Kind
     is_usual: bool
     option: ArgparseOption
 
@@ -62,14 +57,20 @@ def init(file: Path, program: str) -> None:
 
     if file.suffix.lower() not in (".yaml", ".yml"):
         raise InvalidArgumentError(f"{file} is to be a YAML file; name a script with --program")
-    candidates = {each.name: each for each in _candidates(file.parent / program, file.parent)}.values()
-    # An option with `type=bool` has to be mended before it is worth tuning.
-    usual, sound = [c for c in candidates if c.is_usual], [c for c in candidates if not c.option.has_bool_type]
-    chosen = usual or sound or list(candidates)
-    lines = [f"  {'' if each in chosen else '# '}{each.name}: {each.entry}" for each in candidates]
-    lines = lines or [f"  lr: {next(iter(_USUAL_RANGES.values()))}"]
+    declared = read_options(file.parent / program, file.parent)
+    options = _by_name(declared)
+    candidates = list(_candidates(options))
+    chosen = _chosen(candidates)
+    lines = [f"  {'' if each in chosen else '# '}{each.name}: {_flow(each.parameter)}" for each in candidates]
+    lines = lines or [f"  lr: {_flow(ANY_LEARNING_RATE)}"]
+    seeds = [name for name in options if kind_of(name, "")[0] is Kind.SEED]
     name = re.sub(r"[^\w.-]+", "-", file.resolve().parent.name)[:100] or "first"
-    text = _STUDY.format(name=json.dumps(name), parameters="\n".join(lines), program=json.dumps(program))
+    text = _STUDY.format(
+        name=json.dumps(name),
+        parameters="\n".join(lines),
+        program=json.dumps(program),
+        seeds="".join(f', "--{seed}={{{{ trial.seed }}}}"' for seed in seeds),
+    )
     try:
         with file.open("x", encoding="utf-8") as new:
             new.write(text)
@@ -78,27 +79,45 @@ def init(file: Path, program: str) -> None:
     for each in candidates:
         if each.option.has_bool_type:
             note(f"before you tune `{each.name}`, mend {bool_warning(each.option, f'--{each.name}', 'false')}")
+    passed = {f"--{name}" for name in (*seeds, *(each.name for each in chosen))}
+    required = [each.flags for each in declared if each.literal("required") is True and passed.isdisjoint(each.flags)]
+    if missing := dict.fromkeys(flags[-1] for flags in required if flags):
+        note(f"the script requires {', '.join(missing)}; give {'it' if len(missing) == 1 else 'them'} in `command`")
     say(f"wrote {file}; edit it, and then: tunery run {file}")
 
 
-def _candidates(script: Path, folder: Path) -> Iterator[_Candidate]:
-    for option in read_options(script, folder):
-        name = next((flag[2:] for flag in option.flags if re.fullmatch(r"--[a-z][-\w.]*", flag)), None)
-        if not name or "action" in option.keywords:  # Such as store_true, which takes no value.
-            continue
-        usual = next((entry for names, entry in _USUAL_RANGES.items() if re.fullmatch(names, name)), None)
-        if option.has_bool_type:
-            yield _Candidate(name, "{type: categorical, values: [false, true]}", False, option)
-        elif entry := _entry_around(option.keywords) if "choices" in option.keywords or not usual else usual:
-            yield _Candidate(name, entry, bool(usual), option)
+def _by_name(options: list[ArgparseOption]) -> dict[str, ArgparseOption]:
+    """Those that take one value, as `--name=value`."""
+    named = {}
+    for option in options:
+        name = next((flag[2:] for flag in option.flags if re.fullmatch(r"--[A-Za-z][-\w.]*", flag)), None)
+        stores = "action" not in option.keywords or option.literal("action") == "store"
+        if name and stores and ("nargs" not in option.keywords or option.literal("nargs") == "?"):
+            named[name] = option
+    return named
 
 
-def _entry_around(keywords: dict[str | None, ast.expr]) -> str | None:
-    match keywords.get("choices"), keywords.get("default"):
-        case ast.List(elts=items) | ast.Tuple(elts=items), _ if all(isinstance(each, ast.Constant) for each in items):
-            return f"{{type: categorical, values: {json.dumps([*map(ast.literal_eval, items)], default=str)}}}"
-        case _, ast.Constant(value=float(value)) if value > 0:
-            return f"{{type: float, min: {value / 10:g}, max: {value * 10:g}, scale: log}}"
-        case _, ast.Constant(value=int(value)) if value > 0 and value is not True:
-            return f"{{type: int, min: {max(value // 2, 1)}, max: {value * 2}}}"
-    return None
+def _candidates(options: dict[str, ArgparseOption]) -> Iterator[_Candidate]:
+    has_trees = any(kind_of(name, "")[0] in (Kind.DEPTH, Kind.LEAF_COUNT, Kind.SHRINKAGE) for name in options)
+    for name, option in options.items():
+        kind, is_usual = kind_of(name, str(option.literal("help") or ""), has_trees=has_trees)
+        if kind not in (Kind.SEED, Kind.PLUMBING) and (parameter := propose(option, kind, is_usual=is_usual)):
+            yield _Candidate(name, parameter, kind, is_usual and not option.has_bool_type, option)
+
+
+def _chosen(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Those that the file tunes. It has the others as comments."""
+    # An option with `type=bool` has to be mended first, and longer training nearly always wins.
+    sound = [each for each in candidates if not each.option.has_bool_type and each.kind is not Kind.DURATION]
+    return [each for each in candidates if each.is_usual] or sound or candidates
+
+
+def _flow(parameter: Parameter) -> str:
+    entries = [f"{key}: {value if key in ('type', 'scale') else _yaml(value)}" for key, value in parameter.items()]
+    return f"{{{', '.join(entries)}}}"
+
+
+def _yaml(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    return json.dumps(value).replace("e-0", "e-") if isinstance(value, float) else json.dumps(value)

@@ -23,6 +23,36 @@ def test_init_writes_a_valid_study_from_a_scripts_options_and_overwrites_nothing
     (tmp_path / "train.py").write_text(SCRIPT)
     assert init("study.yaml") == {"learning-rate", "batch"}
     text = (tmp_path / "study.yaml").read_text()
-    assert '  # depth: {type: int, min: 2, max: 8}\n  # loss: {type: categorical, values: ["a", "no"]}\n' in text
-    assert "  batch: {type: categorical, values: [2, 4]}\n\n" in text
+    assert (
+        '  # depth: {type: int, min: 2, max: 8, default: 4}\n  # loss: {type: categorical, values: ["a", "no"]}\n'
+        in text
+    )
+    assert "  batch: {type: discrete, values: [2, 4]}\n\n" in text
     assert (init("study.yaml"), init("train.py"), (tmp_path / "study.yaml").read_text()) == (2, 2, text)
+
+
+def init_for(tmp_path, script):
+    (tmp_path / "train.py").write_text(script)
+    done = CliRunner().invoke(tunery, ["init", str(tmp_path / "study.yaml")])
+    return Definition(loader.load(tmp_path / "study.yaml").spec), done.output
+
+
+def test_the_first_trial_is_the_scripts_own_setting(tmp_path):
+    options = {"learning_rate": 0.3, "subsample": 1.0, "max_depth": 6, "gamma": 0.0}
+    others = {"n_estimators": 100, "n_jobs": 4, "eval_batch_size": 8}
+    lines = [f"p.add_argument('--{k}', type={type(v).__name__}, default={v})" for k, v in (options | others).items()]
+    definition, _ = init_for(tmp_path, "\n".join(lines))
+    assert definition.space.default_point() == options
+    assert definition.spec.early_stopping.name == "auto"
+
+
+def test_a_seed_is_passed_and_not_tuned(tmp_path):
+    names = ("seed", "data-seed", "layers")
+    definition, _ = init_for(tmp_path, "\n".join(f"p.add_argument('--{name}', type=int, default=2)" for name in names))
+    assert list(definition.spec.parameters) == ["layers"]
+    assert definition.spec.run.command[2:] == ["{{ trial.args }}", "--seed={{ trial.seed }}"]
+
+
+def test_a_required_option_that_the_study_does_not_pass_is_pointed_out(tmp_path):
+    script = "p.add_argument('--lr', type=float, required=True)\np.add_argument('--model', required=True)"
+    assert "the script requires --model; give it in `command`" in init_for(tmp_path, script)[1]
