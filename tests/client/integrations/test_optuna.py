@@ -201,6 +201,44 @@ def test_what_optuna_cannot_express_survives_a_round_trip(client, tmp_path, capl
     assert client.import_optuna(exported, "back").status().counts["succeeded"] == 7
 
 
+def test_a_parameter_that_is_asked_for_under_either_of_two_choices_gets_alternatives(client):
+    def objective(trial):
+        method = trial.suggest_categorical("method", ["full", "lora", "prefix"])
+        if trial.suggest_categorical("quantize", [False, True]) or method == "lora":
+            trial.suggest_int("rank", 1, 64)
+        return 0
+
+    (source := new()).optimize(objective, n_trials=30)
+    when = client.import_optuna(source).spec["parameters"]["rank"]["when"]
+    assert when == [{"method": ["lora"]}, {"quantize": [True]}]
+
+
+def test_alternatives_survive_a_round_trip_and_a_default_is_named_as_lost(client, caplog):
+    flag = {"type": "categorical", "values": [False, True]}
+    rank = {"type": "discrete", "values": [8, 16], "default": 16, "when": [{"a": [True]}, {"b": [True]}]}
+    study = client.create_study(spec(parameters={"a": flag, "b": flag, "rank": rank}, algorithm="grid"))
+    study.optimize(lambda _: 1)
+    back = client.import_optuna(study.to_optuna(), "back")
+    assert (back.spec["parameters"]["rank"]["when"], summary(back)) == (rank["when"], summary(study))
+    assert "no place for `algorithm`, `default`, `when`" in caplog.text
+
+
+def test_importing_more_trials_keeps_a_default_that_the_study_was_given(client):
+    add(source := new(), 0.5, 1)
+    client.import_optuna(source).update(parameters={"x": {"type": "float", "min": 0, "max": 1, "default": 0.5}})
+    add(source, 0.25, 2)
+    assert client.import_optuna(source).spec["parameters"]["x"]["default"] == 0.5
+
+
+def test_each_repeat_is_exported_as_a_trial_with_its_seed(client, caplog):
+    study = client.create_study(spec(repeats=2, algorithm="random", budget={"max_trials": 4}))
+    study.optimize(lambda trial: trial.number)
+    exported = [(each.params, each.system_attrs["tunery"]["seed"]) for each in study.to_optuna().trials]
+    assert exported == [(trial.parameters, trial.seed) for trial in study.list_trials()]
+    assert len({point["x"] for point, _ in exported}) == 2
+    assert "the luckiest run" in caplog.text
+
+
 def test_normal_and_quantised_parameters_are_exported_with_what_is_lost_named(client, caplog):
     space = {
         "bell": {"type": "float", "mean": 0, "std": 1},

@@ -9,11 +9,15 @@ from tunery.integrations.optuna.parameters import Parameter, holds, middle, snap
 from tunery.values import canonical
 
 Point = dict[str, Any]
-When = dict[str, list[Any]]
+Clauses = dict[str, list[Any]]
+When = Clauses | list[Clauses]
+"""As a study file has it: in a list, any one is enough."""
 
 MAX_PARENT_STEPS = 64
 """A wider range has another value in nearly every trial, and so would seem to explain anything."""
 MAX_PARENTS = 3
+LEAST_EVIDENCE = 3
+"""With fewer trials than this on either side, some alternatives would explain them by chance."""
 
 
 def with_conditions(
@@ -34,9 +38,12 @@ def with_conditions(
         having = [point for point in points if name in point]
         groups = [[point for point in group if name not in point] for group in witnesses]
         when: When | None = known.get(name, {})
-        if not (when and when.keys() <= result.keys() and _explains(when, having, groups[-1])):
+        if not (when and _parents(when) <= result.keys() and _explains(when, having, groups[-1])):
             candidates = {parent: values for parent, values in parents.items() if counts[parent] > counts[name]}
-            when = next(filter(None, (_infer(space, candidates, having, lacking) for lacking in groups)), None)
+            guesses = (
+                infer(space, candidates, having, lacking) for infer in (_infer, _infer_any) for lacking in groups
+            )
+            when = next(filter(None, guesses), None)
             if when and when != known.get(name):
                 caveats.add(f"`{name}` is taken to be active when {_describe(when)}")
         result[name] = space[name] | ({"when": when} if when else {})
@@ -63,7 +70,7 @@ def _infer(
     """Takes the parent that rules out most of the points in `lacking`, and so on, until none is left."""
     if not having:
         return None
-    when: When = {}
+    when: Clauses = {}
     while lacking and len(when) < MAX_PARENTS:
         options = []
         for parent, values in parents.items():
@@ -81,6 +88,25 @@ def _infer(
     return None if lacking else when
 
 
+def _infer_any(
+    space: Mapping[str, Parameter], parents: Mapping[str, list[Any]], having: Sequence[Point], lacking: Sequence[Point]
+) -> When | None:
+    """Takes the listed parent that accounts for most of the points in `having`, and so on, until none is left."""
+    options: list[Clauses] = []
+    for parent, values in parents.items():
+        against = {canonical(point[parent]) for point in lacking if parent in point}
+        if "values" in space[parent] and against:
+            options.append({parent: [value for value in values if canonical(value) not in against]})
+    alternatives: list[Clauses] = []
+    while having and options and len(alternatives) < MAX_PARENTS and len(lacking) >= LEAST_EVIDENCE:
+        left, index = min((sum(not _is_active(each, point) for point in having), at) for at, each in enumerate(options))
+        if len(having) - left < LEAST_EVIDENCE:
+            return None
+        alternatives.append(options.pop(index))
+        having = [point for point in having if not _is_active(alternatives[-1], point)]
+    return sorted(alternatives, key=list) if len(alternatives) > 1 and not having else None
+
+
 def _allowed(
     parent: str, values: list[Any], is_range: bool, having: Sequence[Point], lacking: Sequence[Point]
 ) -> list[Any]:
@@ -96,7 +122,18 @@ def _allowed(
 
 
 def _is_active(when: When, point: Point) -> bool:
-    return all(name in point and canonical(point[name]) in map(canonical, values) for name, values in when.items())
+    return any(
+        all(name in point and canonical(point[name]) in map(canonical, values) for name, values in clauses.items())
+        for clauses in _alternatives(when)
+    )
+
+
+def _alternatives(when: When) -> list[Clauses]:
+    return when if isinstance(when, list) else [when]
+
+
+def _parents(when: When) -> set[str]:
+    return {parent for clauses in _alternatives(when) for parent in clauses}
 
 
 def _explains(when: When, having: Sequence[Point], lacking: Sequence[Point]) -> bool:
@@ -105,10 +142,13 @@ def _explains(when: When, having: Sequence[Point], lacking: Sequence[Point]) -> 
 
 def _depth(name: str, known: Mapping[str, When]) -> int:
     level, depth = {name}, 0
-    while depth <= len(known) and (level := {parent for child in level for parent in known.get(child, {})}):
+    while depth <= len(known) and (level := {parent for child in level for parent in _parents(known.get(child, {}))}):
         depth += 1
     return depth
 
 
 def _describe(when: When) -> str:
-    return " and ".join(f"`{parent}` is in {canonical(values)}" for parent, values in when.items())
+    return ", or when ".join(
+        " and ".join(f"`{parent}` is in {canonical(values)}" for parent, values in clauses.items())
+        for clauses in _alternatives(when)
+    )

@@ -33,7 +33,7 @@ _STATES = {
     TrialState.INFEASIBLE: OptunaState.FAIL,
 }
 _CARRIED = {"name", "description", "objectives", "parameters", "constraints", "initial"}
-_DEFAULTS = {"algorithm": {"name": "auto"}, "budget": {"parallel": 1}, "metrics": {"source": "stdout"}}
+_DEFAULTS = {"algorithm": {"name": "auto"}, "budget": {"parallel": 1}, "metrics": {"source": "stdout"}, "repeats": 1}
 
 
 def export_study(
@@ -109,6 +109,7 @@ class _TrialConverter:
         # As text, since JSON has no NaN.
         metrics = {name: repr(value) for name, value in trial.metrics.items()}
         others = {n: v for n, v in trial.metrics.items() if n not in self._objectives and n not in constrained}
+        kept = {"state": str(trial.state), "message": message, "metrics": metrics, "seed": trial.seed}
         frozen = optuna.trial.create_trial(
             state=state,
             values=values if has_values else None,
@@ -117,7 +118,7 @@ class _TrialConverter:
             intermediate_values=self._curve(trial, points),
             constraints=self._constraints(trial) if has_values else None,
             user_attrs=({"note": trial.note} if trial.note else {}) | others,
-            system_attrs={attributes.ATTRIBUTE: {"state": str(trial.state), "message": message, "metrics": metrics}},
+            system_attrs={attributes.ATTRIBUTE: kept},
         )
         frozen.datetime_start = _local(trial.start_time or trial.create_time)
         frozen.datetime_complete = _local(trial.end_time or trial.create_time)
@@ -167,7 +168,7 @@ def _widened(name: str, parameter: Parameter, trials: Sequence[TrialStatus], cav
         caveats.add(f"`{name}` is not rounded in Optuna, whose steps would miss its bounds")
     if outside := [t[name] for t in trials if name in t and not parameters.holds(parameter, t[name])]:
         caveats.add(f"`{name}` is widened to hold the trials from before it was changed, or that were corrected")
-        parameter = parameters.union([parameter], outside) | {key: parameter[key] for key in {"when"} & {*parameter}}
+        parameter = parameters.union([parameter], outside) | parameters.beside_values(parameter)
     if parameters.needs_text(parameter):
         caveats.add(f"`{name}` has values that Optuna cannot hold or tell apart; there, each choice is JSON text")
     if parameters.loses_step(parameter):
@@ -182,9 +183,11 @@ def _widened(name: str, parameter: Parameter, trials: Sequence[TrialStatus], cav
 def _add_losses(spec: Mapping[str, Any], trials: Sequence[TrialStatus], best: int | None, caveats: Caveats) -> None:
     lost = [key for key in spec if key not in _CARRIED and spec[key] != _DEFAULTS.get(key)]
     lost += ["target"] * any("target" in objective for objective in spec["objectives"])
-    lost += ["when"] * any("when" in parameter for parameter in spec["parameters"].values())
+    lost += [key for key in ("when", "default") if any(key in parameter for parameter in spec["parameters"].values())]
     if lost:
         caveats.add(f"an Optuna study has no place for {named(lost)}; the code that continues it decides these")
+    for number in (trial.number for trial in trials if trial.repeat_of):
+        caveats.add("a repeat, but in Optuna a trial like any other, so the best there is the luckiest run", number)
     if any(trial.worker for trial in trials):
         caveats.add("the trials' logs and outputs are not carried over")
     if any(trial.number == best and trial.state == TrialState.STOPPED for trial in trials):

@@ -82,11 +82,16 @@ def plain(parameter: Parameter, values: Iterable[float] = ()) -> Parameter:
         return own
     multiples = [type(parameter["quantum"])(each * quantum) for each in range(round(first), round(last) + 1)]
     listed = {"type": "discrete", "values": [min(max(each, low), high) for each in multiples]}
-    return listed | {key: own[key] for key in own.keys() & {"when"}}
+    return listed | beside_values(own)
+
+
+def beside_values(parameter: Parameter) -> Parameter:
+    """The keys that do not say what values it can take."""
+    return {key: parameter[key] for key in ("when", "default") if key in parameter}
 
 
 def union(parameters: Sequence[Parameter], values: Iterable[Any]) -> Parameter:
-    """The least parameter that holds all of these parameters and values. It has no `when`."""
+    """The least parameter that holds all of these parameters and values. It has no `when` or `default`."""
     values, kinds = list(values), {parameter["type"] for parameter in parameters}
     if kinds & {"categorical", "discrete"}:
         every = [*(value for parameter in parameters for value in parameter.get("values", ())), *values]

@@ -161,7 +161,13 @@ class ImportedStudy:
         complete = [points[trial.number] for trial in trials if trial.state == OptunaState.COMPLETE]
         begun = [points[t.number] for t in trials if t.state != OptunaState.COMPLETE and t.intermediate_values]
         known = {name: each["when"] for name, each in (self._exported | dict(existing)).items() if "when" in each}
-        space = {name: {key: each[key] for key in each if key != "when"} for name, each in space.items()}
+        space = {
+            name: {key: each[key] for key in each if key not in ("when", "default")} for name, each in space.items()
+        }
+        # A new study gets none, since it would queue a trial of its defaults.
+        for name, each in existing.items():
+            if name in space and "default" in each and parameters.holds(space[name], each["default"]):
+                space[name]["default"] = each["default"]
         return with_conditions(space, known, list(points.values()), [complete + begun, complete], self._caveats)
 
     def _read_parameter(self, name: str, distributions: Iterable[Any]) -> list[Parameter]:
