@@ -75,6 +75,9 @@ def test_reads_a_file_into_the_proto(read, tmp_path):
         ("algorithm: {seed: 0, settings: {a: null}}", {"algorithm": {"seed": 0, "settings": {"a": None}}}),
         *[(f"early_stopping: {word}", {"early_stopping": {"name": "none"}}) for word in ("None", "False", "off")],
         *[(f"budget: {{max_trials: {n}}}", {"budget": {"max_trials": 1000}}) for n in ("1e3", "'1000'", "1_000")],
+        ("early_stopping: Auto", {"early_stopping": {"name": "auto"}}),
+        ("repeats: Auto", {"repeats": "auto"}),
+        ("repeats: '3'", {"repeats": 3}),
         ("metrics: {patterns: 'a(?P<b>.)'}", {"metrics": {"patterns": ["a(?P<b>.)"]}}),
     ],
 )
@@ -92,6 +95,12 @@ def test_spellings_of_sections(read, text, normal):
         ("{values: [0.10, '3.10', 2024-01-01]}", {"values": [0.1, "3.10", "2024-01-01"]}),
         ("{values: [[64, 64], {a: 1}]}", {"values": [[64, 64], {"a": 1}]}),
         ("{when: {a: true, b: null, c: [[1]]}}", {"when": {"a": [True], "b": [None], "c": [[1]]}}),
+        ("{when: [{a: 1}, {b: [2, 3], c: x}]}", {"when": [{"a": [1]}, {"b": [2, 3], "c": ["x"]}]}),
+        *[(f"{{type: float, default: {n}}}", {"type": "float", "default": 0.0003}) for n in ("3e-4", "'3e-4'")],
+        ("{type: discrete, default: 3.10}", {"type": "discrete", "default": 3.1}),
+        ("{type: categorical, default: '1'}", {"type": "categorical", "default": "1"}),
+        ("{values: [1, null], default: null}", {"values": [1, None], "default": None}),
+        ("{values: [1, 2], default: null}", {"values": [1, 2]}),
     ],
 )
 def test_spellings_of_a_parameter(read, text, normal):
@@ -160,6 +169,10 @@ def test_a_number_in_json_is_never_taken_for_text(read):
             (f"parameters:\n  x:\n    values:\n    - a\n    - {typed}", 5, f'write the text as "{typed}"')
             for typed in ("007", "1_000", "3.10", "0,5", "0x1F", "\u22121")
         ],
+        ("repeats: off", 1, "repeats: expected `auto` or a whole number of seeds, but found 'off'; for no repeats"),
+        ("parameters:\n  x: {when: []}", 2, "parameters.x.when: this list is empty"),
+        ("parameters:\n  x: {when: [sgd]}", 2, "parameters.x.when[0]: expected `name: value` entries"),
+        ("parameters:\n  x: {when_any: [{a: 1}]}", 2, "parameters.x.when_any: unknown key"),
         ("parameters:\n  x: {when: {python: 3.10}}", 2, "parameters.x.when.python: 3.10 could be text or a number"),
         ("run:\n  command:\n  - echo a: b", 3, "run.command[0]: expected text, but found a mapping"),
         ("run:\n  env:\n    A:", 3, 'write "" for empty text'),
@@ -201,6 +214,12 @@ def test_an_error_in_env_does_not_show_its_values(read):
 def test_locates_the_managers_errors_in_the_files_spelling(read, tmp_path, in_proto, in_file, line):
     error = read(STUDY).locate(InvalidArgumentError("wrong", in_proto))
     assert str(error) == f"{tmp_path / 'study.yaml'}:{line}: {in_file}: wrong"
+
+
+def test_locates_an_error_in_one_of_several_alternatives(read, tmp_path):
+    file = read("parameters:\n  r:\n    when:\n      - p: 7\n      - q: [1]\n")
+    error = file.locate(InvalidArgumentError("wrong", "parameters.r.when_any[1].when.q"))
+    assert str(error) == f"{tmp_path / 'study.yaml'}:5: parameters.r.when[1].q: wrong"
 
 
 def test_a_dict_has_a_spelling_but_no_place():

@@ -38,6 +38,8 @@ def test_the_schema_takes_the_manuals_studies_as_written_and_in_normal_form(vali
         {"algorithm": {"nmae": "tpe"}},
         {"objective": {"metric": "loss", "goal": "least"}},
         {"parameters": {"x": {"type": "float", "mni": 0}}},
+        {"parameters": {"x": {"type": "float", "when": ["sgd"]}}},
+        {"repeats": "atuo"},
         {"run": {"replicas": {"worker": {"cuont": 2}}}},
     ],
 )

@@ -30,6 +30,9 @@ BY_NAME = {
     "tunery.v1.Parameter.max": number,
     "tunery.v1.Parameter.step": number,
     "tunery.v1.Parameter.quantum": number,
+    "tunery.v1.Parameter.default": number,
+    "tunery.v1.StudySpec.repeats": st.sampled_from(["auto", 1, 3]).map(values.encode),
+    "tunery.v1.Budget.max_cost": st.integers(0, 3 * 10**12).map(lambda ms: ms / 1000),
     "tunery.v1.Algorithm.name": st.sampled_from(["", "tpe"]),
     "tunery.v1.EarlyStopping.name": st.sampled_from(["", "none", "median"]),
     "tunery.v1.RunSpec.directory": text.map(lambda name: f"/{name}"),
@@ -77,6 +80,8 @@ def well_shaped(spec):
     if spec.HasField("run") and not spec.run.directory:
         spec.run.directory = "/srv"
     for parameter in spec.parameters.values():
+        if parameter.when:
+            parameter.ClearField("when_any")
         if parameter.type == PARAMETER_TYPE_DISCRETE:
             numbers = [value for value in map(values.decode, parameter.values) if type(value) in (int, float)]
             parameter.ClearField("values")

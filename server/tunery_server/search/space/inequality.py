@@ -37,7 +37,9 @@ class Inequality:
 
 def inequalities_of(comparison: LinearComparison, dimensions: Mapping[str, Dimension]) -> list[Inequality]:
     """Two for an equality. None where the sum could overflow."""
-    sizes = [abs(each) * max(map(abs, extremes(dimensions[name]))) for name, each in comparison.coefficients.items()]
+    sizes = [
+        (1 + abs(each)) * max(map(abs, extremes(dimensions[name]))) for name, each in comparison.coefficients.items()
+    ]
     if not abs(comparison.bound) + sum(sizes) + sum(map(abs, comparison.if_inactive.values())) < _LARGEST:
         return []
     return [

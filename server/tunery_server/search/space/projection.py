@@ -60,8 +60,7 @@ class Projection:
 
     def breaks(self, rows: Array, active: Array) -> Array:
         values = self._values(rows[:, self._columns])
-        broken: Array = (self._excess(values, active[:, self._columns], self._rounding) > 0).any(1)
-        return broken
+        return np.asarray((self._excess(values, active[:, self._columns], self._rounding) > 0).any(1))
 
     def project(self, rows: Array, active: Array) -> Array:
         """About the nearest rows inside, as if no parameter had steps. A row that it gives up on is still outside.

@@ -95,7 +95,8 @@ def _conjuncts(node: nodes.Node, space: SampleValues, negated: bool) -> Iterator
                     return
                 # A chain is worked out from the left, and holds as soon as it comes to an inactive parameter.
                 needs |= total.needs
-                yield LinearComparison(total.coefficients, operator, -total.constant, total.if_inactive, needs)
+                comparison = LinearComparison(total.coefficients, operator, -total.constant, total.if_inactive, needs)
+                yield comparison if total.coefficients else None
         case _:
             yield None
 

@@ -55,6 +55,11 @@ def test_sampled_perturbed_and_designed_points_keep_the_linear_rules_and_differ(
     assert len({str(point) for point in points}) > 35
 
 
+def test_a_rule_whose_sum_could_overflow_is_still_kept():
+    cube = UnitCube(ruled("a + 0 * b <= 0.5", a=floats(0, 1), b=floats(-1e308, 1e308)))
+    assert cube.breaks_rules(np.array([[0.4, 0.9], [0.6, 0.9]])).tolist() == [False, True]
+
+
 def test_a_row_outside_becomes_the_nearest_one_inside():
     projected = UnitCube(weights(3)).project(np.array([[0.9, 0.5, 0.1], [0.2, 0.3, 0.1]]))
     assert projected == pytest.approx(np.array([[0.7, 0.3, 0], [0.2, 0.3, 0.1]]), abs=1e-6)

@@ -34,7 +34,7 @@ def test_nothing_is_read_from_any_other_rule(source):
 
 
 def test_the_linear_part_of_a_conjunction_is_read():
-    assert read("a * b < 1 and a <= 1") == ([({"a": 1}, "<=", 1)], False)
+    assert read("a * b < 1 and a <= 1 and 1 < 2") == ([({"a": 1}, "<=", 1)], False)
 
 
 def test_a_comparison_needs_the_parameters_that_are_worked_out_up_to_it_and_have_no_default():
