@@ -53,7 +53,7 @@ def find(tx: Transaction, study_id: int, first_trials: Iterable[int]) -> dict[in
 
 
 def in_tier(tx: Transaction, study_id: int, tier: Tier, limit: int | None) -> list[PooledResult]:
-    """With a `limit`, so many of the repeated points and so many of the others, by their means on the first objective."""
+    """With a `limit`, so many of the best repeated points on the first objective, and so many of the others."""
     if limit is None:
         return list(map(_load, tx.execute(_ALL.where(pooled.c.tier == int(tier)), {"study": study_id})))
     values = {"study": study_id, "of_tier": int(tier), "limit": limit}

@@ -64,9 +64,8 @@ def changed(tx: Transaction, study_id: int, after: Sequence[int], limit: int) ->
 
 
 def of_point(tx: Transaction, study_id: int, first_trial: int) -> list[TrialRecord]:
-    """That trial and its repeats, in order."""
-    repeats = sorted(_select(tx, _REPEATS, study_id, first=first_trial), key=lambda trial: trial.number)
-    return [*filter(None, [find(tx, study_id, first_trial)]), *repeats]
+    """That trial and its repeats."""
+    return [*filter(None, [find(tx, study_id, first_trial)]), *_select(tx, _REPEATS, study_id, first=first_trial)]
 
 
 def at_point(tx: Transaction, study_id: int, key: bytes) -> list[TrialRecord]:

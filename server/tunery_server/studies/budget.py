@@ -1,5 +1,6 @@
 """Which limit a study has reached, if any. Pure."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tunery.studyfile.durations import format_duration
@@ -57,6 +58,17 @@ def reached(study: StudyRecord, definition: Definition, now: float, winner: int 
             return Limit("exhausted", f"`{definition.algorithm.name}` has no more points")
         return Limit("exhausted", "the search space is exhausted: every point has been tried")
     return None
+
+
+def deadlines(study: StudyRecord, definition: Definition) -> Iterator[float]:
+    """The times at which a limit is reached if nothing else happens, where that would change anything."""
+    if study.ended or study.ending:
+        return
+    limit = Limit(study.limit_reached, "")
+    if definition.max_duration and study.clock_start is not None and not limit.stops_trials:
+        yield study.clock_start + definition.max_duration - study.active_time
+    if (most := definition.spec.budget.max_cost) and study.cost_rate and not limit.holds_queue:
+        yield study.update_time + (most - study.cost) / study.cost_rate
 
 
 def room(study: StudyRecord, definition: Definition) -> int | None:

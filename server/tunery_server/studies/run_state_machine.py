@@ -104,7 +104,7 @@ class Outcome:
     timed_out: bool = False
     """By the worker's own clock."""
     ended: float | None = None
-    """Where that is known to be earlier than the news of it."""
+    """On the clock of `started`, where the worker knows it."""
 
 
 @dataclass(frozen=True)
@@ -319,7 +319,8 @@ def outcome_of(job: JobStatus, child_log_ends: Iterable[bytes] = ()) -> Outcome:
     if job.state is JobState.FAILED:
         for state, message in filter(None, map(parents.complaint, child_log_ends)):
             return Outcome(_END_REASONS[state], message)
-    return Outcome(_END_REASONS[job.state], job.message, job.exit_code, job.started, job.culprit, job.timed_out)
+    reason = _END_REASONS[job.state]
+    return Outcome(reason, job.message, job.exit_code, job.started, job.culprit, job.timed_out, job.ended)
 
 
 def _lost(message: str) -> JobEnded:

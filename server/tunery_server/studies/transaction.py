@@ -1,8 +1,8 @@
 """One transaction on one study: the moves that its trials can make, and what follows for the study."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from itertools import count, islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from tunery.errors import NotFoundError
@@ -128,8 +128,10 @@ class StudyTransaction:
 
     def of_point(self, trial: TrialRecord) -> list[TrialRecord]:
         """Its point's first trial and the repeats of that, in order."""
-        self.save()
-        return self.track(trials.of_point(self.sql, self.study.id, trial.first_trial))
+        first = trial.first_trial
+        self.track(trials.of_point(self.sql, self.study.id, first))
+        own = (each for each in self._trials.values() if first == (each.repeat_of or each.number))
+        return sorted(own, key=lambda each: each.number)
 
     def best_besides(self, trial: TrialRecord) -> TrialRecord | None:
         number = self.study.best_trial
@@ -147,29 +149,36 @@ class StudyTransaction:
     def add_trial(self, parameters: dict[str, Any], origin: str, *, with_repeats: bool = True) -> TrialRecord:
         """A new point's first trial. The repeats that the study gives each point wait behind it."""
         trial = self._new_trial(parameters, origin)
-        if with_repeats:
-            self.complete_repeats(trial)
+        for index in range(self._within_max_trials(self.definition.repeats - 1) if with_repeats else 0):
+            self._new_repeat(trial, index + 1)
         return trial
 
     def complete_repeats(self, first: TrialRecord) -> None:
-        """Queues those that a point lacks under `repeats: N`, as far as `max_trials` goes."""
-        if (wanted := self.definition.repeats) > 1:
-            self.recount()
-            missing = wanted - sum(not each.abandoned for each in self.of_point(first))
-            most = self.definition.spec.budget.max_trials
-            self.add_repeats(first, max(0, min(missing, most - self.study.spent) if most else missing))
+        """Queues those that a point lacks under `repeats: N`."""
+        missing = self.definition.repeats - sum(not each.abandoned for each in self.of_point(first))
+        self.add_repeats([first], self._within_max_trials(missing))
 
-    def add_repeats(self, trial: TrialRecord, wanted: int, origin: str = "") -> list[TrialRecord]:
-        """Queues this trial's point on its next unused seeds."""
-        self.begin_pooling()
+    def add_repeats(self, points: Sequence[TrialRecord], each: int = 1, origin: str = "") -> list[TrialRecord]:
+        """Queues these trials' points on their next unused seeds; in turns, so that they stay on equal terms."""
+        unused = [self._unused_seeds(trial) for trial in points]
+        turns = list(zip(points, unused, strict=True)) * each
+        return [self._new_repeat(trial, next(indices), origin) for trial, indices in turns]
+
+    def _unused_seeds(self, trial: TrialRecord) -> Iterator[int]:
         used = {each.seed_index for each in self.of_point(trial) if each.run or not each.abandoned}
-        repeats = []
-        for index in islice((index for index in count() if index not in used), wanted):
-            repeat = self._new_trial(trial.parameters, origin or f"repeat of trial {trial.first_trial}")
-            repeat.repeat_of, repeat.seed_index, repeat.seed = trial.first_trial, index, self.study.first_seed + index
-            repeat.suggested, repeat.point = trial.suggested, trial.point or repeat.point
-            repeats.append(repeat)
-        return repeats
+        return (index for index in count() if index not in used)
+
+    def _within_max_trials(self, wanted: int) -> int:
+        most = self.definition.spec.budget.max_trials
+        return max(0, min(wanted, most - self.study.spent) if most else wanted)
+
+    def _new_repeat(self, trial: TrialRecord, seed_index: int, origin: str = "") -> TrialRecord:
+        self.begin_pooling()
+        repeat = self._new_trial(trial.parameters, origin or f"repeat of trial {trial.first_trial}")
+        repeat.repeat_of, repeat.seed_index = trial.first_trial, seed_index
+        repeat.seed += seed_index
+        repeat.suggested, repeat.point = trial.suggested, trial.point or repeat.point
+        return repeat
 
     def begin_pooling(self) -> None:
         if not self.study.has_repeats:
@@ -280,9 +289,8 @@ class StudyTransaction:
             if is_new_point:
                 study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
         if state == TrialState.SUCCEEDED and (metric := self.definition.cost_metric) and metric not in trial.metrics:
-            trial.message = one_line(
-                "; ".join(filter(None, (trial.message, f"it never reported its cost, `{metric}`")))
-            )
+            warning = f"it never reported its cost, `{metric}`"
+            trial.message = one_line(f"{trial.message}; {warning}" if trial.message else warning)
 
     def stop_trial(self, trial: TrialRecord, message: str, cancel: Cancel = Cancel.STOP_UNLESS_DONE) -> None:
         self.end_trial(trial, TrialState.STOPPED, message)
@@ -364,19 +372,8 @@ class StudyTransaction:
             self.stop_clock(self.now)
         elif study.clock_start is None:
             study.clock_start = self.now
-        times = [] if study.next_lapse is None else [study.next_lapse]
-        is_open = not study.limit_reached or not budget.Limit(study.limit_reached, "").holds_queue
-        may_run_out = not study.ending and study.limit_reached not in ("target", "max_duration")
-        if definition.max_duration and study.clock_start is not None and may_run_out:
-            times.append(study.clock_start + definition.max_duration - study.active_time)
-        if (
-            (most := definition.spec.budget.max_cost)
-            and study.cost_rate
-            and is_open
-            and not (study.ended or study.ending)
-        ):
-            times.append(study.update_time + (most - study.cost) / study.cost_rate)
-        study.due_time = min(times, default=None)
+        times = [study.next_lapse, *budget.deadlines(study, definition)]
+        study.due_time = min((time for time in times if time is not None), default=None)
 
     def commit(self) -> bool:
         """Writes everything. False if nothing changed."""

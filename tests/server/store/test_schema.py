@@ -4,12 +4,14 @@ import sys
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 import tunery_migrations
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
+from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.store import schema, tables
 from tunery_server.store.engine.database import Database
 
@@ -110,3 +112,27 @@ def test_an_unusable_url_is_explained_without_its_password(url, tmp_path):
     with pytest.raises((InvalidArgumentError, UnavailableError), match="database") as caught:
         schema.prepare(Database(url.format(folder=tmp_path)))
     assert "hunter2" not in str(caught.value)
+
+
+def test_trials_of_the_released_format_get_seeds_and_their_costs(db):
+    def insert(name, **given):
+        columns = sa.inspect(tx).get_columns(name)
+        row = {each["name"]: each["type"].python_type() for each in columns if not each["nullable"]} | given
+        tx.execute(sa.table(name, *map(sa.column, row)).insert(), row)
+
+    with db.write() as tx:
+        command.upgrade(tunery_migrations.configure(tx), "0004")
+        insert("studies", id=1, uid="a" * 32, front="[]", update_time=50)
+        insert("specs", study_id=1, revision=1, spec=StudySpec(run={"resources": {"gpu": 2}}).SerializeToString())
+        insert("trials", study_id=1, number=1, worker="local", start_time=20, end_time=24)
+        for number, (start, end) in enumerate([(10, 13), (None, 15), (20, 24)]):
+            insert(
+                "runs", study_id=1, trial=1, number=number, revision=1, state="ended", start_time=start, end_time=end
+            )
+        insert("trials", study_id=1, number=2, start_time=30, end_time=35)
+        insert("trials", study_id=1, number=3, holder="client", state="running", start_time=40)
+        command.upgrade(tunery_migrations.configure(tx), "head")
+        study = tx.execute(sa.text("SELECT first_seed, cost, cost_rate FROM studies")).one()
+        trials = tx.execute(sa.text("SELECT seed, cost + cost_rate * (50 - cost_time) FROM trials ORDER BY number"))
+        assert trials.all() == [(study.first_seed, cost) for cost in (14, 5, 10)]
+        assert (study.first_seed > 0, study.cost, study.cost_rate) == (True, 29, 1)

@@ -157,6 +157,8 @@ class JobStatus:
     exit_code: int | None = None
     started: float | None = None
     """When the program started, in seconds since the epoch."""
+    ended: float | None = field(default=None, compare=False)
+    """By when the program had ended, on the clock of `started`. Without it, a run costs until a poll sees its end."""
     replicas: tuple[str, ...] = ()
     """For a distributed job: the replica whose log `read_log` gives, then those for `read_replica_log`."""
     culprit: str = ""

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -45,6 +46,8 @@ class JobFolder:
         if not result:
             return JobStatus(state=JobState.RUNNING, message="stopping what it left running", started=self._started)
         self._ended = ended_status(result, self._started)
+        with contextlib.suppress(FileNotFoundError):
+            self._ended = replace(self._ended, ended=os.path.getmtime(f"{self._path}/result"))
         return self._ended
 
     def read_log(self, cursor: str) -> LogChunk:

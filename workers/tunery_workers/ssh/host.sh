@@ -230,7 +230,7 @@ settle() {
     fi
 }
 
-# Prints `NAME STARTED REASON DETAIL` for each job in the folder $1. A live job costs no process.
+# Prints `NAME STARTED[:ENDED] REASON DETAIL` for each job in the folder $1. A live job costs no process.
 statuses() {
     for job in "$1"/*; do
         [ -e "$job/owner" ] || continue
@@ -242,7 +242,8 @@ statuses() {
         [ ! -e "$job/result" ] || read -r result <"$job/result" || result=lost
         [ -n "$result" ] || { [ ! -e "$job/waiting" ] && [ ! -e "$job/closing" ]; } || result=waiting
         read -r started program program_stamp <"$job/started"
-        [ ! -e "$job/owner" ] || printf '%s\n' "${job##*/} ${started:--} ${result:-live}"
+        [ -e "$job/result" ] && ended=$(date -r "$job/result" +%s) || ended=
+        [ ! -e "$job/owner" ] || printf '%s\n' "${job##*/} ${started:--}${ended:+:$ended} ${result:-live}"
     done 2>/dev/null
 }
 

@@ -1,6 +1,7 @@
 """What the lines of `statuses` in `host.sh` mean to the manager."""
 
 import re
+from dataclasses import replace
 
 from tunery.studyfile.durations import format_duration
 from tunery_workers.interface import JobState, JobStatus
@@ -15,8 +16,14 @@ _LOSSES = {"signalled": "stopped from outside (a shutdown?)", "unwritable": "can
 
 
 def parse(listing: str) -> dict[str, JobStatus]:
-    lines = re.findall(rf"(?m)^({JOB_NAME.pattern}) (\S+) (\S+) ?(\d*)", listing)
-    return {name: _status(float(time) if time.isdecimal() else None, *result) for name, time, *result in lines}
+    lines = re.findall(rf"(?m)^({JOB_NAME.pattern}) ([^\s:]+):?(\d*) (\S+) ?(\d*)", listing)
+    # The host's times are cut to whole seconds.
+    return {
+        name: replace(
+            _status(float(start) if start.isdecimal() else None, *result), ended=int(end) + 1 if end else None
+        )
+        for name, start, end, *result in lines
+    }
 
 
 def _status(started: float | None, reason: str, detail: str) -> JobStatus:

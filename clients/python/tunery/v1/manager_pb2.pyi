@@ -638,9 +638,9 @@ class ConfirmStudyRequest(_message.Message):
     study: _builtins.str
     """The study's name."""
     top: _builtins.int
-    """How many of the leading points. Default: 3."""
+    """How many of the leading points, up to 100. Default: 3."""
     repeats: _builtins.int
-    """On how many new seeds each. Default: 5."""
+    """On how many new seeds each, up to 100, and 1,000 trials in all. Default: 5."""
     request_id: _builtins.str
     """See ManagerService."""
     def __init__(

@@ -354,7 +354,8 @@ class ManagerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ConfirmStudy(self, request, context):
-        """Queues the leading points again on new seeds, also past the budget or after the study has ended.
+        """Queues the leading points again on new seeds, also past the budget or after the study has ended. One that has
+        ended runs only these trials, and then ends as it had. A paused one stays paused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

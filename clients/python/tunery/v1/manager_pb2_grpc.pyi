@@ -71,7 +71,9 @@ class ManagerServiceStub:
     ResumeStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ResumeStudyRequest, _manager_pb2.ResumeStudyResponse]
     """Makes a paused or stopped study active. One that a limit ended stays as it is."""
     ConfirmStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.ConfirmStudyRequest, _manager_pb2.ConfirmStudyResponse]
-    """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
+    """Queues the leading points again on new seeds, also past the budget or after the study has ended. One that has
+    ended runs only these trials, and then ends as it had. A paused one stays paused.
+    """
     StopStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.StopStudyRequest, _manager_pb2.StopStudyResponse]
     """Ends a study and stops its running trials. Its results stay."""
     DeleteStudy: _grpc.UnaryUnaryMultiCallable[_manager_pb2.DeleteStudyRequest, _manager_pb2.DeleteStudyResponse]
@@ -209,7 +211,9 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     ResumeStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.ResumeStudyRequest, _manager_pb2.ResumeStudyResponse]  # type: ignore[assignment]
     """Makes a paused or stopped study active. One that a limit ended stays as it is."""
     ConfirmStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.ConfirmStudyRequest, _manager_pb2.ConfirmStudyResponse]  # type: ignore[assignment]
-    """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
+    """Queues the leading points again on new seeds, also past the budget or after the study has ended. One that has
+    ended runs only these trials, and then ends as it had. A paused one stays paused.
+    """
     StopStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.StopStudyRequest, _manager_pb2.StopStudyResponse]  # type: ignore[assignment]
     """Ends a study and stops its running trials. Its results stay."""
     DeleteStudy: _aio.UnaryUnaryMultiCallable[_manager_pb2.DeleteStudyRequest, _manager_pb2.DeleteStudyResponse]  # type: ignore[assignment]
@@ -398,7 +402,9 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _manager_pb2.ConfirmStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_manager_pb2.ConfirmStudyResponse, _abc.Awaitable[_manager_pb2.ConfirmStudyResponse]]:
-        """Queues the leading points again on new seeds, also past the budget or after the study has ended."""
+        """Queues the leading points again on new seeds, also past the budget or after the study has ended. One that has
+        ended runs only these trials, and then ends as it had. A paused one stays paused.
+        """
 
     @_abc_1.abstractmethod
     def StopStudy(

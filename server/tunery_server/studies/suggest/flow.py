@@ -205,7 +205,9 @@ def _add_trials(transaction: StudyTransaction, suggestions: Iterable[Suggestion]
         if suggestion.repeat_of is None:
             trial = transaction.add_trial(suggestion.point, one_line(suggestion.origin))
         else:
-            [trial] = transaction.add_repeats(transaction.trial(suggestion.repeat_of), 1, one_line(suggestion.origin))
+            [trial] = transaction.add_repeats(
+                [transaction.trial(suggestion.repeat_of)], origin=one_line(suggestion.origin)
+            )
         trial.notes, trial.parent = dict(suggestion.notes), suggestion.parent
     note_exhaustion(transaction)
     return list(map(transaction.trial, range(before + 1, transaction.study.total + 1)))

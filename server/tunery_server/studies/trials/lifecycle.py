@@ -49,11 +49,12 @@ def add(
         definition.space.check_rules(point)
         _check_can_queue(transaction)
     if not (state or earlier) and budget.room(study, definition) == 0:
-        raise FailedPreconditionError(
-            f"study `{study.name}` has no room for a point's {definition.repeats} repeats; raise budget.max_trials first"
-        )
+        problem = f"study `{study.name}` has no room for a point's {definition.repeats} repeats"
+        raise FailedPreconditionError(f"{problem}; raise budget.max_trials first")
     if earlier:
-        [trial] = transaction.add_repeats(earlier, 1, f"added by hand, as a repeat of trial {earlier.first_trial}")
+        [trial] = transaction.add_repeats(
+            [earlier], origin=f"added by hand, as a repeat of trial {earlier.first_trial}"
+        )
     else:
         trial = transaction.add_trial(point, "added by hand", with_repeats=not state)
     trial.message = trial.origin
@@ -136,11 +137,12 @@ def retry(transaction: StudyTransaction, numbers: Sequence[int], *, failed: bool
     for trial in chosen.values():
         transaction.cancel_job(trial, Cancel.STOP)
         transaction.start_over(trial, "waiting to be retried")
+    transaction.recount()
     if not all(trial.confirms for trial in chosen.values()):
         transaction.reconsider_ending()
         _check_can_queue(transaction)
     for trial in chosen.values():
-        if trial.repeat_of is None:
+        if trial.repeat_of is None and transaction.definition.repeats > 1:
             transaction.complete_repeats(trial)
     return sorted(chosen)
 

@@ -34,11 +34,7 @@ def confirm(transaction: StudyTransaction, top: int, repeats: int) -> list[int]:
             else "it has no best trial yet"
         )
         raise FailedPreconditionError(f"study `{study.name}` has nothing to confirm: {why}")
-    queued = []
-    # In turns, so that the points are on equal terms wherever it is cut short.
-    for _ in range(repeats):
-        for leader in leaders:
-            queued += transaction.add_repeats(leader, 1)
+    queued = transaction.add_repeats(leaders, repeats)
     for trial in queued:
         trial.confirms = True
     return [trial.number for trial in queued]

@@ -135,9 +135,7 @@ def end(transaction: StudyTransaction, run: RunRecord, outcome: Outcome) -> None
     if phase_of(run) not in LIVE:
         return
     trial = transaction.trial(run.trial)
-    if (started := outcome.started or run.start_time) and not trial.cost_rate:
-        transaction.start_meter(trial, started, _gpus(transaction, run, trial))
-    cost.stop(trial, min(outcome.ended or transaction.now, transaction.now))
+    _stop_meter(transaction, run, trial, outcome)
     if run_outcomes.evaluation_job_follows(transaction, run, outcome):
         _queue_evaluation(transaction, run, trial, outcome)
         return
@@ -171,6 +169,15 @@ def _queue_evaluation(transaction: StudyTransaction, run: RunRecord, trial: Tria
     run_state_machine.apply(run, EvaluationQueued(has_machine=bool(run.machine)))
     run.log_cursor, run.log_rest, run.start_time = "", b"", None
     trial.state, trial.message = shown(run.stage, running=False, message="")
+
+
+def _stop_meter(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:
+    """A job may have ended long before a manager was there to see it."""
+    if (started := outcome.started or run.start_time) and not trial.cost_rate:
+        transaction.start_meter(trial, started, _gpus(transaction, run, trial))
+    # The meter started by the database's clock, and the job by its platform's.
+    skew = trial.cost_time - outcome.started if outcome.started else 0
+    cost.stop(trial, min(outcome.ended + skew, transaction.now) if outcome.ended else transaction.now)
 
 
 def _gpus(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord) -> int:

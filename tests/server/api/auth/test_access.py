@@ -42,11 +42,11 @@ ALLOWED = {
     method: roles
     for roles, methods in [
         (READERS, "ListStudies WatchStudy ListTrials ListBestTrials GetMetrics GetCurves GetImportance"),
-        (READERS, "GetCommand GetConfig"),
+        (READERS, "GetCommand GetConfig PredictBest"),
         (READERS, "StreamLogs OpenDashboard ListWorkers"),
         (READERS | {"trial"}, "GetStudy GetTrial"),
         (USERS, "PreviewStudy CheckDirectory UploadDirectory"),
-        (OWNERS, "CreateStudy ApplyStudy UpdateStudy PauseStudy ResumeStudy StopStudy DeleteStudy"),
+        (OWNERS, "CreateStudy ApplyStudy UpdateStudy PauseStudy ResumeStudy ConfirmStudy StopStudy DeleteStudy"),
         (OWNERS, "GetSuggestion RenewLease CreateTrial RunTrial RegisterRun CompleteTrials UpdateTrial StopTrial"),
         (OWNERS, "RetryTrial FetchOutputs StartTensorBoard StopTensorBoard"),
         (OWNERS | {"trial"}, "ReportMetrics CompleteTrial"),
@@ -364,6 +364,8 @@ def test_a_user_keeps_to_their_workers_and_off_the_managers_machine(manager, cli
         with refused("PERMISSION_DENIED", "it may use none"):
             getattr(raw, method)(study="s", **fields)
     raw.UpdateTrial(study="s", trial=1, metrics={"loss": 2})
+    with refused("PERMISSION_DENIED", "it may use none"):
+        raw.ConfirmStudy(study="patient")
     with refused("PERMISSION_DENIED", "it may use none"):
         next(raw.FetchOutputs(study="s", trial=1))
     raw.DeleteStudy(study="s")

@@ -42,6 +42,7 @@ class _Rules:
         self._current = JobStatus(
             state=JobState.RUNNING if primary and (primary.running or primary.succeeded) else JobState.WAITING,
             started=primary.started if primary else None,
+            ended=primary.ended if primary else None,
             replicas=snapshot.replicas,
         )
         self._success = self._ended(JobState.SUCCEEDED, exit_code=0)

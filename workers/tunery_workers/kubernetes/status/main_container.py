@@ -32,6 +32,12 @@ class MainContainer:
         return seconds((self.exit or dig(self.status, "state", "running") or {}).get("startedAt"))
 
     @property
+    def ended(self) -> float | None:
+        """At the latest, since the cluster's times are cut to whole seconds."""
+        finished = seconds((self.exit or {}).get("finishedAt"))
+        return finished + 1 if finished else None
+
+    @property
     def running(self) -> bool:
         return not self.pod.ended and not self.exit and dig(self.status, "state", "running") is not None
 
