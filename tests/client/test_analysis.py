@@ -108,3 +108,21 @@ def test_notebook_tables_are_escaped_and_bounded(client, study):
     assert "25 trials" in trials._repr_html_()
     client.close()
     assert "23 running" in study._repr_html_()
+
+
+def test_frames_plots_and_notebooks_go_by_a_points_estimate(client):
+    study = client.create_study(rig.spec(budget={"max_trials": 2}))
+    study.optimize(lambda trial: {"loss": 2 * trial.number - 1, "size": 1})
+    study.confirm(repeats=2)
+    losses = {1: [9, 11], 2: [2, 4]}
+    best = study.optimize(lambda trial: {"loss": losses[trial.repeat_of].pop(), "size": 1})
+    means = (study.get_trial(1).estimate["loss"].mean, best.estimate["loss"].mean)
+    assert (best.number, best.metrics["loss"]) == (2, 3)
+
+    frame = study.to_dataframe()
+    assert (tuple(frame["estimate.loss.mean"][:2]), sorted(frame["repeat_of"].dropna())) == (means, [1, 1, 2, 2])
+    _, best_so_far, estimates = study.plot.history().data
+    assert (best_so_far.y[0], best_so_far.y[-1], estimates.y) == (*means, means)
+    assert [trace.x for trace in study.plot.pareto_front(y="size").data] == [means[:1], means[1:]]
+    assert "on a new seed (from 3 runs; its first run gave 3)" in study._repr_html_()
+    assert study.list_trials()._repr_html_().count("±") == 6

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tunery.errors import FailedPreconditionError
-from tunery_cli.options import Connect, format_option, with_manager
+from tunery_cli.options import Connect, format_option, manager_arguments, with_manager
 from tunery_cli.output.outcomes import no_result, note_if_one_of_many
 from tunery_cli.output.terminal import note
 
@@ -53,7 +53,7 @@ def _note_noise(study: "Study", front: "list[Trial]") -> None:
     sys.stdout.flush()  # In one pipe with the notes, the table still comes first.
     if len(front) == 1 and is_noisy(front[0]):
         note(f"trial {front[0].number}: {result_text(front[0])}")
-    for line in luck_warning(study, front):
+    for line in luck_warning(study, front, manager_arguments()):
         note(line)
 
 

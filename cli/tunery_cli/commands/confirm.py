@@ -5,12 +5,12 @@ import sys
 import click
 
 from tunery.errors import FailedPreconditionError
-from tunery_cli.interruption import interrupt
+from tunery_cli.commands.run import interrupt
 from tunery_cli.options import Connect, manager_arguments, with_manager
 from tunery_cli.output.outcomes import no_result, trial_list
 from tunery_cli.output.terminal import INTERRUPTED, command_line, note, say
 
-_COUNT = click.IntRange(1, 1000)
+_COUNT = click.IntRange(min=1)
 
 
 @click.command()
@@ -54,4 +54,4 @@ def confirm(connect: Connect, study: str, top: int, repeats: int) -> None:
         note(f"to see why: {command_line('logs', study, failed[0], *reach)}")
     if len(failed) == len(queued):
         sys.exit(1)
-    say_leaders(found, [trials[number] for number in leaders], winner)
+    say_leaders(found, [trials[number] for number in leaders], winner, reach)

@@ -1,23 +1,27 @@
 """`tunery run`."""
 
+import signal
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from tunery.errors import TuneryError
-from tunery_cli.interruption import interrupt
+from tunery_cli.jobs import wait_for_jobs
 from tunery_cli.options import Connect, manager_arguments, name_option, with_manager
 from tunery_cli.output.links import dashboard_link
 from tunery_cli.output.outcomes import note_if_no_manager, trial_list
 from tunery_cli.output.terminal import INTERRUPTED, command_line, note, say
 
 if TYPE_CHECKING:
-    from tunery import Study
+    from tunery import Client, Study
     from tunery.client import Applied
 
 LOG_LINES = 15
+PAUSE_SECONDS = 5.0
 
 
 @click.command()
@@ -93,6 +97,42 @@ def _start_or_resume(applied: "Applied") -> None:
         note("the file has no `run` section, so nothing is launched: clients run this study's trials")
 
 
+def interrupt(client: "Client", study: "Study", again: str) -> None:
+    """Pauses it if this command's own manager runs it. `again` says how to carry on."""
+    stop = command_line("stop", study.name, *manager_arguments())
+    with _ignoring_interrupts():
+        status = study.status()
+        if not (client.drives(status) and status.needs_driver):
+            note(f"the study is left as it is; to follow it again: {again}")
+            note(f"to stop it: {stop}")
+            return
+        interrupted = study.pause(interrupt=True)
+    try:
+        if interrupted:
+            note(f"stopping {trial_list(interrupted)}, to run again on resuming")
+        if left := wait_for_jobs(study, interrupted):
+            note(f"left running, as not on this machine: {trial_list(left)}; resuming adopts such jobs")
+            note(f"to end them: {stop}")
+    finally:
+        note(f"study `{study.name}` is {study.last_status.state}; to resume it: {again}")
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """A second Ctrl-C must not overtake the first. It counts again after a while, in case the manager hangs."""
+
+    def interrupt_if_late(*_: object) -> None:
+        if time.monotonic() > end:
+            raise KeyboardInterrupt
+
+    end = time.monotonic() + PAUSE_SECONDS
+    before = signal.signal(signal.SIGINT, interrupt_if_late)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def _print_summary(study: "Study") -> None:
     from tunery.analysis.cost import spent_text
     from tunery_cli.output.winner import luck_warning, say_best
@@ -104,8 +144,8 @@ def _print_summary(study: "Study") -> None:
     if spent := spent_text(status):
         say(f"cost: {spent}")
     front = study.best_trials()
-    say_best(study, front)
-    for line in luck_warning(study, front):
+    say_best(study, front, manager_arguments())
+    for line in luck_warning(study, front, manager_arguments()):
         say(line)
     if status.state == "failed" and (failed := study.list_trials("failed")):
         last = max(failed, key=lambda trial: trial.end_time or trial.create_time)

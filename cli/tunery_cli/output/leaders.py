@@ -13,7 +13,7 @@ CLEAR_LEAD = 2
 """In standard errors."""
 
 
-def say_leaders(study: Study, leaders: list[Trial], earlier_winner: int) -> None:
+def say_leaders(study: Study, leaders: list[Trial], earlier_winner: int, reach: list[str]) -> None:
     front, status = study.best_trials(), study.last_status
     metric = status.objectives[0]
     sign = -1 if status.spec.objectives[0].goal == GOAL_MAXIMIZE else 1
@@ -24,7 +24,7 @@ def say_leaders(study: Study, leaders: list[Trial], earlier_winner: int) -> None
     if status.noise and not any(status.noise.values()):
         say("every seed gave the same result: the program is exact, or does not use the trial's seed")
     say(_verdict(status, front[0], ranked, earlier_winner) if front else no_result(status))
-    say_best(study, front)
+    say_best(study, front, reach)
 
 
 def _verdict(status: StudyStatus, winner: Trial, ranked: list[Trial], earlier_winner: int) -> str:
@@ -34,7 +34,7 @@ def _verdict(status: StudyStatus, winner: Trial, ranked: list[Trial], earlier_wi
         verdict = f"{title} is still trial {winner.number}"
     else:
         verdict = f"{title} has changed from trial {earlier_winner} to trial {winner.number}"
-    rivals = [trial for trial in ranked if trial.number != winner.number]
+    rivals = [trial for trial in ranked if trial.number not in (winner.number, winner.repeat_of)]
     if not is_noisy(winner):
         return verdict
     if winner.estimate[metric].count == 1:

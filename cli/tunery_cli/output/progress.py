@@ -42,9 +42,9 @@ class StudyProgress:
         """Whether this update leaves the best trial unknown, or its estimate out of date."""
         if not status.best_trial or any(trial.number == status.best_trial for trial in trials):
             return False
-        is_repeated = any(trial.repeat_of == status.best_trial and trial.state.ended for trial in trials)
+        has_moved = any(status.noise.values()) and any(trial.state.ended for trial in trials)
         is_known = self.best is not None and self.best.number == status.best_trial
-        return not is_known or is_repeated or status.noise != self.status.noise
+        return not is_known or has_moved or status.noise != self.status.noise
 
     def update(self, status: StudyStatus, trials: list[Trial], *, live: bool) -> list[tuple[str, str]]:
         """Returns lines, each with the state that it tells of. A `live` view shows unfinished trials by itself."""
@@ -58,7 +58,8 @@ class StudyProgress:
                 self.best = trial
             current = (trial.run_number, trial.state, trial.message)
             is_old = trial.end_time is not None and trial.end_time <= self._since
-            is_routine = not trial.state.ended and (live or trial.message.startswith("starting"))
+            is_queued_repeat = trial.repeat_of is not None and trial.state == "pending" and not trial.message
+            is_routine = not trial.state.ended and (live or is_queued_repeat or trial.message.startswith("starting"))
             if self._shown.get(trial.number) != current and not is_old and not is_routine:
                 lines.append((self._line(trial), str(trial.state)))
             self._shown[trial.number] = current

@@ -1,29 +1,28 @@
-"""What a command says of a study's best trials."""
+"""What a command says of a study's best trials. `reach` is the options that reach its manager again."""
 
 from contextlib import suppress
 
 from tunery import Study, Trial
 from tunery.analysis.estimates import estimates_text, result_text
 from tunery.errors import TuneryError
-from tunery_cli.options import manager_arguments
 from tunery_cli.output.terminal import command_line, pairs, say
 
 MOST_BEST = 10
 
 
-def say_best(study: Study, front: list[Trial]) -> None:
+def say_best(study: Study, front: list[Trial], reach: list[str]) -> None:
     for trial in front[:MOST_BEST]:
         say(f"best: trial {trial.number}, {result_text(trial)}")
         say(f"  {pairs(trial.parameters)}")
         if trial.state == "succeeded" and trial.message:
             say(f"  {trial.message}")
     if len(front) > MOST_BEST:
-        say(f"and {len(front) - MOST_BEST} more: {command_line('best', study.name, *manager_arguments())}")
+        say(f"and {len(front) - MOST_BEST} more: {command_line('best', study.name, *reach)}")
     if len(front) == 1 and front[0].outputs:
         say(f"  outputs: {front[0].outputs}")
 
 
-def luck_warning(study: Study, front: list[Trial]) -> list[str]:
+def luck_warning(study: Study, front: list[Trial], reach: list[str]) -> list[str]:
     """Lines for a study that has repeated no point, if a model of its results sees noise."""
     status = study.last_status
     if front and not status.noise:
@@ -33,6 +32,6 @@ def luck_warning(study: Study, front: list[Trial]) -> list[str]:
                 expectation = f"expect about {estimates_text(predicted, status.objectives)} on a new seed"
                 return [
                     f"the results look noisy, so trial {front[0].number} was probably lucky: {expectation}",
-                    f"to run the leaders on new seeds: {command_line('confirm', study.name, *manager_arguments())}",
+                    f"to run the leaders on new seeds: {command_line('confirm', study.name, *reach)}",
                 ]
     return []

@@ -21,6 +21,6 @@ def test_under_noise_the_best_so_far_is_an_estimate_and_is_told_when_it_has_chan
 def test_the_best_trial_is_read_again_when_its_estimate_may_have_changed():
     progress, status = StudyProgress(study_status()), study_status(best_trial=1, noise={"loss": 1})
     lines(progress, status, trial_status(1, 2, (3, 0.7, 2)))
-    assert not progress.lacks_best(status, [trial_status(3, 9)])
+    assert not progress.lacks_best(status, [trial_status(3, 9, state="running")])
     assert progress.lacks_best(status, [trial_status(3, 9, repeat_of=1)])
     assert progress.lacks_best(study_status(best_trial=1, noise={"loss": 2}), [])

@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests import rig
 from tests.far import FarWorker
+from tunery.analysis.estimates import with_error
 from tunery.transport.addresses import Address
 from tunery_workers import LogChunk
 
@@ -144,6 +145,7 @@ def test_a_walk_through_every_page_and_action(start_manager, distributed, connec
     a_live_trial(visit, client, tmp_path)
     the_workers(visit, tmp_path)
     the_terminal(visit)
+    repeats_and_cost(visit, client)
     visit.check()
 
     def restart():
@@ -357,6 +359,43 @@ def the_workers(visit, folder):
     visit.press("Workers", "link")
     expect(visit("tbody .problem")).to_contain_text("the platform is down")
     (folder / "down").unlink()
+
+
+def repeats_and_cost(visit, client):
+    """Trial 1 leads by luck, and loses to trial 2 on new seeds. Trial 3 is never repeated."""
+    study = client.create_study(rig.spec(name="noisy", budget={"max_cost": 500, "cost_metric": "dollars"}))
+    for trial, loss in zip(study.suggest_many(3), (1, 3, 30), strict=True):
+        trial.complete({"loss": loss, "dollars": 10})
+    visit.go("#/studies/noisy")
+    expect(visit(".tile.best .figure")).to_have_text("1trial 1")
+    expect(visit("th:has-text('estimate')")).to_have_count(0)
+    study.confirm(top=2, repeats=2)
+    losses = {1: [9, 11], 2: [2, 4]}
+    for trial in study.suggest_many(4):
+        trial.complete({"loss": losses[trial.repeat_of].pop(), "dollars": 10})
+    first, second, third = (study.get_trial(number).estimate["loss"] for number in (1, 2, 3))
+    expect(visit(".tile.best")).to_contain_text(f"{with_error(second)}trial 2To expect on a new seed, from 3 runs")
+    expect(visit(".tile.cost")).to_have_text("Cost70of 500 dollars")
+    expect(visit("tbody tr").last).to_contain_text(f"1succeeded{with_error(first)}")
+    expect(visit("tbody tr").nth(4)).to_contain_text(f"3succeeded{with_error(third)}")
+    plot = visit.panel("Best so far").locator(".figure-box")
+    rig.until(lambda: plot.evaluate("plot => plot.data?.[0].y") == [first.mean, second.mean, second.mean])
+    expect(plot.locator(".errorbar")).to_have_count(2)
+
+    visit.press("Budget…")
+    visit.page.get_by_label("Most cost, in dollars").fill("612.5")
+    visit.press("Save")
+    expect(visit(".tile.cost")).to_contain_text("of 612.5 dollars")
+    assert study.spec["budget"]["cost_metric"] == "dollars"
+    repeats = [trial.number for trial in study.list_trials() if trial.repeat_of == 2]
+    search = visit.page.get_by_label("Filter trials")
+    search.fill(f"estimate<{(first.mean + second.mean) / 2}")
+    visit.numbers(*repeats[::-1], 2)
+    search.fill("repeat_of=2")
+    visit.numbers(*repeats[::-1])
+    visit.press(str(repeats[0]), "link")
+    expect(visit("table[aria-label='Trials of this point'] a")).to_have_text(["2", str(repeats[1])])
+    expect(visit("main")).to_contain_text(re.compile(f"Repeat oftrial 2.*{with_error(second)} on a new seed"))
 
 
 def the_terminal(visit):

@@ -16,7 +16,7 @@ def cost_text(cost: float, budget: Budget) -> str:
         return brief(cost)
     if cost >= 3600:
         return f"{brief(round(cost / 3600, 1))}h"
-    return format_duration(round(cost, 1 if cost < 60 else 0))
+    return format_duration(round(cost, 2 if cost < 60 else 0))
 
 
 def spent_text(status: StudyStatus) -> str:

@@ -180,7 +180,7 @@ class Plots:
         y, trials = self._results(y)
         x = self._metric(x, trials)
         trials = _points(trial for trial in trials if math.isfinite(trial.metrics.get(x, math.nan)))
-        front = {trial.number for trial in self._study.best_trials()}
+        front = {trial.repeat_of or trial.number for trial in self._study.best_trials()}
         figure = self._figure(x, y, empty=not trials)
         for name, colour, is_best in ("other trials", _COLOURS[TrialState.STOPPED], False), ("best", _BEST, True):
             if some := [trial for trial in trials if ((trial.repeat_of or trial.number) in front) == is_best]:

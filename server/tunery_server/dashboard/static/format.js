@@ -25,6 +25,22 @@ export function duration(seconds) {
   return `${Math.floor(whole / 86400)}d ${Math.floor(whole / 3600) % 24}h`;
 }
 
+/** Time goes no higher than hours, which is what GPUs are counted in. */
+export function costText(cost, budget) {
+  if (budget?.cost_metric) return brief(cost);
+  return cost < 3600 ? duration(cost) : `${count(Math.round(cost / 360) / 10)}h`;
+}
+
+const SECONDS = { h: 3600, m: 60, s: 1 };
+
+/** A budget's `max_cost`, which is a number or a time such as `1h30m`, in the unit of a trial's cost. */
+export const costLimit = ({ max_cost }) =>
+  typeof max_cost === "string"
+    ? [...max_cost.matchAll(/([\d.]+)([hms])/g)].reduce((sum, [, number, unit]) => sum + number * SECONDS[unit], 0)
+    : max_cost;
+
+export const countsCost = (budget) => budget?.max_cost != null || Boolean(budget?.cost_metric);
+
 /** In seconds, of a trial or a run. NaN before it starts. */
 export const elapsed = ({ start_time, end_time }) =>
   ((end_time ? Date.parse(end_time) : Date.now()) - Date.parse(start_time)) / 1000;

@@ -1,6 +1,7 @@
 import { call, caller, list, poll } from "../api.js";
 import { fill, h } from "../dom.js";
-import { ago, brief, count, moment, studyPath } from "../format.js";
+import { ago, count, moment, studyPath } from "../format.js";
+import { resultText } from "../study/estimates.js";
 import { table } from "../table.js";
 import { empty, pill, progress, spent } from "../widgets.js";
 
@@ -23,11 +24,11 @@ export function studiesPage(root, signal) {
     if (study.best_trial && known.time !== study.update_time) {
       bests.set(study.uid, Object.assign(known, { time: study.update_time }));
       call("GetTrial", { study: study.name, trial: study.best_trial }, signal)
-        .then(({ trial }) => (known.value = trial.metrics[metric]))
+        .then(({ trial }) => (known.text = resultText(trial, metric)))
         .then(draw, () => {});
     }
     const more = study.spec.objectives.length > 1 ? ` +${study.spec.objectives.length - 1}` : "";
-    const value = study.best_trial ? brief(known.value) : "";
+    const value = study.best_trial ? known.text : "";
     return [value && h("strong", `${value} `), h("span.muted", `${metric} ${goal === "maximize" ? "↑" : "↓"}${more}`)];
   }
 

@@ -1,9 +1,10 @@
 import { call, mayChange } from "../api.js";
 import { fill, h } from "../dom.js";
-import { brief, duration, elapsed, exact, moment, studyPath, trialPath } from "../format.js";
+import { brief, costText, duration, elapsed, exact, moment, studyPath, trialPath } from "../format.js";
 import { scaleOf } from "../plots/scales.js";
 import { retry, stopTrial } from "../study/actions.js";
 import { metricsOf, parametersOf } from "../study/dimensions.js";
+import { basis, estimateOf, isNoisy, pointOf, withError } from "../study/estimates.js";
 import { hasEnded } from "../study/feed.js";
 import { driverNotice, failure } from "../study/notices.js";
 import { table } from "../table.js";
@@ -45,6 +46,26 @@ function metricFacts({ spec }, trial) {
   return Object.keys(trial.metrics).length ? facts(metricsOf(spec, [trial]).map(row)) : empty("None reported");
 }
 
+function estimateFacts({ spec }, trial) {
+  const row = ({ metric }) => {
+    const estimate = estimateOf(trial, metric);
+    return estimate && [metric, [h("strong", withError(estimate)), h("span.muted", ` ${basis(estimate)}`)]];
+  };
+  return facts(spec.objectives.map(row));
+}
+
+const pointColumns = ({ name, spec }, shown) => [
+  {
+    title: "Trial",
+    kind: "number",
+    cell: ({ number }) => (number === shown ? h("strong", number) : h("a", { href: trialPath(name, number) }, number)),
+  },
+  { title: "State", cell: (trial) => pill(trial.state) },
+  { title: "Seed", kind: "number", cell: (trial) => trial.seed },
+  ...metricsOf(spec, []).map(({ key, name, raw }) => ({ key, title: name, kind: "number", cell: (t) => brief(raw(t)) })),
+  { title: "Message", kind: "prose", cell: (trial) => trial.message },
+];
+
 const codeOf = ({ digest, commit, dirty }) =>
   [digest.slice(0, 12), commit && `commit ${commit.slice(0, 12)}${dirty ? " with changes" : ""}`].filter(Boolean).join(", ");
 
@@ -53,10 +74,13 @@ function pythonOf({ interpreter, version, packages }) {
   return h("details", h("summary", `${version}, ${lines.length} packages`), h("pre.code", [interpreter, ...lines.sort()].join("\n")));
 }
 
-const details = (trial, run) =>
+const details = ({ spec }, trial, run) =>
   facts([
     ["Started", moment(trial.start_time)],
     ["Duration", duration(elapsed(trial))],
+    ["Cost", trial.cost > 0 && `${costText(trial.cost, spec.budget)} ${spec.budget?.cost_metric ?? ""}`],
+    ["Seed", String(trial.seed)],
+    ["Repeat of", trial.repeat_of && h("a", { href: trialPath(trial.study, trial.repeat_of) }, `trial ${trial.repeat_of}`)],
     ["Step", brief(trial.step ?? undefined)],
     ["Chosen by", trial.origin],
     ["Note", trial.note],
@@ -88,6 +112,8 @@ export function trialPage(root, signal, feed, number) {
   const [parameters, metrics, about, command] = [h(".body"), h(".body"), h(".body"), h("pre.code", { tabindex: 0 })];
   const [curves, log, runs] = [trialCurves(signal), logView(feed.name, number, signal), table("Runs")];
   const [runsCard, commandCard] = [card("Runs", null, runs.element), copyable("Run it again", command)];
+  const [estimate, repeats] = [h(".body"), table("Trials of this point")];
+  const pointCard = card("This point", null, estimate, repeats.element);
   const lists = h(
     ".thirds",
     card("Parameters", null, parameters),
@@ -99,7 +125,7 @@ export function trialPage(root, signal, feed, number) {
     h(".heading", title, buttons),
     message,
     notice,
-    h(".stack", lists, curves.element, log.element, runsCard, commandCard),
+    h(".stack", lists, pointCard, curves.element, log.element, runsCard, commandCard),
   );
   const request = { study: feed.name, trial: number };
   let [loaded, seen, busy, commandFor] = [null, null, false, null];
@@ -125,7 +151,11 @@ export function trialPage(root, signal, feed, number) {
     fill(notice, driverNotice(feed));
     fill(parameters, parameterFacts(study, trial));
     fill(metrics, metricFacts(study, trial));
-    fill(about, details(trial, loaded.runs.at(-1)));
+    fill(about, details(study, trial, loaded.runs.at(-1)));
+    const ofPoint = feed.trials.filter((other) => pointOf(other) === pointOf(trial));
+    fill(estimate, estimateFacts(study, trial));
+    repeats.update(pointColumns(study, number), ofPoint.length > 1 ? ofPoint : []);
+    pointCard.hidden = ofPoint.length < 2 && !isNoisy(trial);
     runs.update(RUN_COLUMNS, loaded.runs);
     runsCard.hidden = !loaded.runs.length;
     if (!page.isConnected) root.replaceChildren(page);
@@ -156,9 +186,9 @@ export function trialPage(root, signal, feed, number) {
     seen = known;
     curves.update(feed.study, loaded.trial);
     log.update(loaded.trial, loaded.runs);
-    const basis = `${loaded.trial.run} ${feed.study.revision}`;
-    if (commandFor !== basis) loadCommand();
-    commandFor = basis;
+    const version = `${loaded.trial.run} ${feed.study.revision}`;
+    if (commandFor !== version) loadCommand();
+    commandFor = version;
     refresh();
   }
   feed.listen(refresh, signal);

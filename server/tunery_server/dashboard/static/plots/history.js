@@ -1,11 +1,13 @@
 // Each trial's value by its number, and the best so far.
 
+import { byEstimate } from "../study/dimensions.js";
+import { estimateOf, isNoisy, points } from "../study/estimates.js";
 import { axis, colour, figure } from "./figure.js";
-import { dots, limits, placeable, sample } from "./marks.js";
+import { dots, errorBars, limits, placeable, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
 /** A stopped trial's value is no result unless `use: best`, or unless nothing has succeeded. */
-function bestSoFar(trials, { metric, study }) {
+function bestSoFar(trials, metric, study) {
   const valid = trials.filter((trial) => !trial.violation && Number.isFinite(metric.at(trial)));
   const stoppedCount =
     study.spec.objectives.every(({ use }) => use === "best") || !valid.some(({ state }) => state === "succeeded");
@@ -28,6 +30,21 @@ function bestSoFar(trials, { metric, study }) {
   };
 }
 
+/** Those of the points that were repeated, each at its first trial. */
+function estimates(trials, metric) {
+  const repeated = points(trials).filter((trial) => isNoisy(trial) && estimateOf(trial, metric.name).count > 1);
+  const numbers = repeated.map((trial) => trial.number);
+  return {
+    type: "scatter",
+    mode: "markers",
+    x: numbers,
+    y: repeated.map(metric.at),
+    customdata: numbers,
+    error_y: errorBars(repeated, metric),
+    marker: { symbol: "diamond", size: 7, color: colour("best") },
+  };
+}
+
 export function history(signal) {
   const plot = figure("Each trial's value, and the best so far", signal);
   return panel("Best so far", plot.element, signal, async (view) => {
@@ -35,9 +52,15 @@ export function history(signal) {
     const { placed, hidden } = placeable(view);
     if (!placed.length) return noValues(view);
     const { drawn, caption } = sample(placed, view);
+    const expected = byEstimate(metric);
+    const overlay = metric.objective ? [bestSoFar(placed, expected, study), estimates(drawn, expected)] : [];
+    // Under noise a best trial's own run is one dot among the others, and its mark goes to the estimate.
+    const marked = drawn.filter((trial) => view.best.has(trial.number) && isNoisy(trial));
+    const byNumber = (trial) => trial.number;
     const traces = [
-      ...(metric.objective ? [bestSoFar(placed, view)] : []),
-      ...dots(drawn, (trial) => trial.number, metric.at, view),
+      ...overlay.filter(({ x }) => x.length),
+      ...dots(drawn, byNumber, metric.at, marked.length ? { best: new Set() } : view),
+      ...dots(marked, byNumber, expected.at, view),
     ];
     await plot.draw(view, traces, {
       xaxis: axis("trial", {

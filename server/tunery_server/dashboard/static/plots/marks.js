@@ -2,6 +2,7 @@
 
 import { count, plural } from "../format.js";
 import { ranked } from "../study/dimensions.js";
+import { estimateOf } from "../study/estimates.js";
 import { TRIAL_STATES } from "../widgets.js";
 import { colour } from "./figure.js";
 
@@ -55,6 +56,14 @@ export function dots(trials, x, y, { best }) {
     ),
   ].filter((each) => each.x.length);
 }
+
+/** For Plotly's `error_x` or `error_y`. */
+export const errorBars = (trials, { name }) => ({
+  array: trials.map((trial) => estimateOf(trial, name)?.error ?? 0),
+  color: colour("best"),
+  thickness: 1,
+  width: 3,
+});
 
 /** Dashed lines at a metric's target and constraints, across the axis `x` or `y`. */
 export function limits(spec, metric, along, log) {

@@ -1,10 +1,11 @@
-// Two objectives against each other, with the manager's Pareto set marked.
+// Two objectives against each other, with the manager's Pareto set marked. A point appears once, at its estimate.
 
 import { fill, h } from "../dom.js";
 import { plural } from "../format.js";
-import { ranked, wantsLog } from "../study/dimensions.js";
+import { byEstimate, ranked, wantsLog } from "../study/dimensions.js";
+import { isNoisy, points } from "../study/estimates.js";
 import { axis, colour, figure } from "./figure.js";
-import { dots, limits, sample } from "./marks.js";
+import { dots, errorBars, limits, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
 export function pareto(signal) {
@@ -12,8 +13,8 @@ export function pareto(signal) {
   const against = h("select", { "aria-label": "Against", hidden: true, onchange: () => made.update() });
 
   async function draw(view) {
-    const objectives = view.metrics.filter((metric) => metric.objective);
-    const y = view.metric.objective ? view.metric : objectives[0];
+    const objectives = view.metrics.filter((metric) => metric.objective).map(byEstimate);
+    const y = objectives.find(({ name }) => name === view.metric.name) ?? objectives[0];
     const others = objectives.filter((metric) => metric !== y);
     fill(
       against,
@@ -21,7 +22,8 @@ export function pareto(signal) {
     );
     against.hidden = others.length < 2;
     const x = others.find(({ name }) => name === against.value) ?? others[0];
-    const placed = view.trials.filter((trial) => Number.isFinite(x.at(trial)) && Number.isFinite(y.at(trial)));
+    const bestFirst = [...view.trials.filter(({ number }) => view.best.has(number)), ...view.trials];
+    const placed = points(bestFirst).filter((trial) => Number.isFinite(x.at(trial)) && Number.isFinite(y.at(trial)));
     if (!placed.length) return noValues({ ...view, metric: { name: `${x.name} and ${y.name}` } });
     const { drawn, caption } = sample(placed, view);
     const front = ranked(
@@ -31,7 +33,8 @@ export function pareto(signal) {
     // With more objectives, the set is no curve in any two of them.
     const line = { shape: "hv", width: objectives.length === 2 ? 1.5 : 0, color: colour("best") };
     const steps = { type: "scatter", mode: "lines", x: front.map(x.at), y: front.map(y.at), line, hoverinfo: "skip" };
-    const [xLog, yLog] = [x, y].map((metric) => (metric === view.metric ? view.log : wantsLog(placed.map(metric.at))));
+    if (front.some(isNoisy)) Object.assign(steps, { error_x: errorBars(front, x), error_y: errorBars(front, y) });
+    const [xLog, yLog] = [x, y].map(({ name, at }) => (name === view.metric.name ? view.log : wantsLog(placed.map(at))));
     await plot.draw(view, [steps, ...dots(drawn, x.at, y.at, view)], {
       xaxis: axis(x.name, { log: xLog }),
       yaxis: axis(y.name, { log: yLog }),

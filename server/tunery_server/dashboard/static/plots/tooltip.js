@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { brief, clip } from "../format.js";
+import { estimateOf, isNoisy, withError } from "../study/estimates.js";
 import { facts, pill } from "../widgets.js";
 
 const MOST_ROWS = 14;
@@ -10,8 +11,10 @@ const tooltip = document.getElementById("tooltip");
 
 export const hideTooltip = () => (tooltip.hidden = true);
 
-export function showTooltip(trial, { metrics, metric }, { clientX, clientY }, point) {
+export function showTooltip(trial, { metrics, metric, estimates = [] }, { clientX, clientY }, point) {
   const shown = metrics.filter((each) => each.objective || each === metric).map((each) => [each.name, each.raw(trial)]);
+  for (const each of isNoisy(trial) ? estimates : []) shown.push([each.name, withError(estimateOf(trial, each.metric))]);
+  if (trial.repeat_of) shown.push(["repeat of", trial.repeat_of]);
   const rows = (pairs) =>
     facts(pairs.slice(0, MOST_ROWS).map(([name, value]) => [clip(name, 30), clip(brief(value), 40)]));
   const heading = h(".inline", h("strong", `Trial ${trial.number}`), pill(trial.state));

@@ -9,6 +9,7 @@ const LIMITS = {
   max_trials: "Most trials",
   parallel: "Trials at once",
   max_duration: "Longest time, such as 90m",
+  max_cost: "Most cost",
   max_failed: "Most failed trials",
   patience: "Trials in a row with no gain",
 };
@@ -33,6 +34,7 @@ export async function stopTrial(feed, number, study_uid) {
 function editBudget(feed) {
   const { spec, revision } = feed.study;
   const fields = Object.entries(LIMITS).map(([key, label]) => {
+    if (key === "max_cost") label += spec.budget?.cost_metric ? `, in ${spec.budget.cost_metric}` : ", such as 200h";
     const input = h("input", { value: spec.budget?.[key] ?? "", placeholder: "not set", autocomplete: "off" });
     return { key, input, label: h("label.field", h("span", label, h("code", key)), input) };
   });
@@ -40,7 +42,9 @@ function editBudget(feed) {
     const changed = fields.filter(({ input }) => input.value.trim() !== input.defaultValue);
     if (!changed.length) return;
     const given = changed.map(({ key, input }) => [key, input.value.trim()]).filter(([, text]) => text);
-    const budget = Object.fromEntries(given.map(([key, text]) => [key, /^\d+$/.test(text) ? Number(text) : text]));
+    const budget = Object.fromEntries(given.map(([key, text]) => [key, /^\d+(\.\d+)?$/.test(text) ? Number(text) : text]));
+    // It says that a bare `max_cost` is no time. The mask leaves it as it is.
+    budget.cost_metric = spec.budget?.cost_metric;
     const update_mask = changed.map(({ key }) => `budget.${key}`).join(",");
     const { changes, warnings } = await changeStudy(
       feed,

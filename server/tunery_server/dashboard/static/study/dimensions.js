@@ -4,6 +4,7 @@
 // which is its place on an axis, or NaN. One with `labels` has its values at 0, 1, 2 and so on.
 
 import { exact } from "../format.js";
+import { estimateOf } from "./estimates.js";
 
 const own = (map, name) => (Object.hasOwn(map, name) ? map[name] : undefined);
 
@@ -12,6 +13,21 @@ export function metricOf(name, spec) {
   const raw = (trial) => own(trial.metrics, name);
   const at = (trial) => (typeof raw(trial) === "number" ? raw(trial) : NaN);
   return { key: `metrics.${name}`, name, objective, sign: objective?.goal === "maximize" ? -1 : 1, raw, at };
+}
+
+/** The metric with each trial at its point's estimate, where it has one. */
+export const byEstimate = (metric) => ({
+  ...metric,
+  at: (trial) => estimateOf(trial, metric.name)?.mean ?? metric.at(trial),
+});
+
+/** One for each objective. Their names are those of `tunery trials`. */
+export function estimatesOf({ objectives }) {
+  return objectives.map(({ metric, goal }) => {
+    const [key, raw] = [`estimate.${metric}`, (trial) => estimateOf(trial, metric)?.mean];
+    const name = objectives.length > 1 ? key : "estimate";
+    return { key, name, metric, sign: goal === "maximize" ? -1 : 1, raw, at: (trial) => raw(trial) ?? NaN };
+  });
 }
 
 /** The objectives, then what is constrained, then the rest. */

@@ -30,6 +30,10 @@ export class Feed extends EventTarget {
   #wake = () => {};
   #frontIsStale = true;
   #loadingFront = false;
+  /** The study's noise when the stream last spoke. Every estimate rests on it. */
+  #noise = null;
+  #estimatesAreStale = false;
+  #loadingEstimates = false;
 
   constructor(name) {
     super();
@@ -77,6 +81,12 @@ export class Feed extends EventTarget {
     if (trials.length || isRevised) this.version++;
     this.#frontIsStale ||= isRevised;
     this.study = study;
+    const noise = JSON.stringify(Object.entries(study.noise).sort());
+    if (noise !== (this.#noise ?? noise)) this.#estimatesAreStale = this.#frontIsStale = true;
+    this.#noise = noise;
+    // A new result also moves its point's other trials and, under noise, how far the leaders are corrected for luck.
+    const isNoisy = Object.values(study.noise).some((each) => each > 0);
+    this.#estimatesAreStale ||= this.loaded && trials.some((trial) => hasEnded(trial) && (isNoisy || trial.repeat_of));
     for (const trial of trials) {
       this.#frontIsStale ||= hasEnded(trial) || this.best.has(trial.number);
       if (hasEnded(trial)) this.endings++;
@@ -88,7 +98,30 @@ export class Feed extends EventTarget {
       this.loaded ||= !more;
     }
     if (!more && (study.spec.objectives.length > 1 || study.revision > 1)) this.#loadFront();
+    if (!more) this.#loadEstimates();
     this.#announce();
+  }
+
+  /** The stream sends no trial again whose estimate alone has changed. */
+  async #loadEstimates() {
+    if (!this.#estimatesAreStale || this.#loadingEstimates || this.#closing.signal.aborted) return;
+    [this.#estimatesAreStale, this.#loadingEstimates] = [false, true];
+    const [start, before] = [performance.now(), [...this.#byNumber]];
+    try {
+      for (const { number, estimate } of await list("ListTrials", { study: this.name }, "trials", this.#closing.signal)) {
+        // What the stream has sent meanwhile may be newer.
+        const held = this.#byNumber[number];
+        if (held && held === before[number]) this.#byNumber[number] = { ...held, estimate };
+      }
+      this.trials = this.#byNumber.filter(Boolean);
+      this.version++;
+      this.#announce();
+    } catch {
+      this.#estimatesAreStale = true;
+    }
+    await pause(Math.max(1000, 4 * (performance.now() - start)));
+    this.#loadingEstimates = false;
+    this.#loadEstimates();
   }
 
   async #loadFront() {

@@ -4,7 +4,7 @@ import { elapsed, exact } from "../format.js";
 
 const TERM = /("[^"]*"|[^\s<>=!]+)\s*(<=|>=|!=|==?|<|>)\s*("[^"]*"|\S*)|"([^"]*)"|(\S+)/g;
 const ORDER = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
-const FIELDS = ["number", "state", "worker", "step", "origin"];
+const FIELDS = ["number", "state", "worker", "step", "origin", "seed", "repeat_of", "cost"];
 
 const unquoted = (text) => text.replace(/^"(.*)"$/, "$1");
 

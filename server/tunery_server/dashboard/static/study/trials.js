@@ -1,9 +1,10 @@
 // The table of a study's trials.
 
 import { fill, h } from "../dom.js";
-import { brief, count, duration, elapsed, exact, trialPath } from "../format.js";
+import { brief, costText, count, countsCost, duration, elapsed, exact, trialPath } from "../format.js";
 import { table } from "../table.js";
 import { card, empty, pill } from "../widgets.js";
+import { basis, estimateOf, isNoisy, withError } from "./estimates.js";
 
 /** Besides the objectives. The metric that the user picks always shows. */
 const MOST_METRICS = 6;
@@ -20,7 +21,23 @@ function valueColumn(dimension) {
   };
 }
 
-function columnsOf({ study, all, metrics, metric, parameters, best }) {
+function estimateColumn({ key, name, metric, sign, at }) {
+  const cell = (trial) => {
+    const estimate = estimateOf(trial, metric);
+    return estimate && h("span", { title: `${estimate.mean} ${basis(estimate)}` }, withError(estimate));
+  };
+  return { key, title: name, kind: "objective", descending: sign < 0, value: at, cell };
+}
+
+function repeatColumns({ name }) {
+  const first = ({ repeat_of }) => repeat_of && h("a", { href: trialPath(name, repeat_of) }, repeat_of);
+  return [
+    { title: "Seed", kind: "number", value: (trial) => trial.seed },
+    { title: "Repeat of", kind: "number", value: (trial) => trial.repeat_of ?? NaN, cell: first },
+  ];
+}
+
+function columnsOf({ study, all, metrics, estimates, metric, parameters, best }) {
   const others = metrics
     .filter((each) => !each.objective)
     .filter((each, index) => index < MOST_METRICS || each === metric);
@@ -32,7 +49,9 @@ function columnsOf({ study, all, metrics, metric, parameters, best }) {
   return [
     { key: "number", title: "Trial", kind: "number", value: (trial) => trial.number, cell: link },
     { title: "State", value: (trial) => trial.state, cell: (trial) => pill(trial.state) },
+    ...(all.some(isNoisy) ? estimates.map(estimateColumn) : []),
     ...[...metrics.filter((each) => each.objective), ...parameters, ...others].map(valueColumn),
+    ...(all.some((trial) => trial.repeat_of) ? repeatColumns(study) : []),
     all.some((trial) => trial.step > 1) && {
       title: "Step",
       kind: "number",
@@ -40,6 +59,12 @@ function columnsOf({ study, all, metrics, metric, parameters, best }) {
       cell: (trial) => brief(trial.step ?? undefined),
     },
     { title: "Duration", kind: "number", value: elapsed, cell: (trial) => duration(elapsed(trial)) },
+    countsCost(study.spec.budget) && {
+      title: "Cost",
+      kind: "number",
+      value: (trial) => trial.cost,
+      cell: (trial) => costText(trial.cost, study.spec.budget),
+    },
     new Set(all.map((trial) => trial.worker).filter(Boolean)).size > 1 && {
       title: "Worker",
       value: (trial) => trial.worker,
