@@ -22,9 +22,9 @@ _ENOUGH_POINTS = 6
 _ENOUGH_DEGREES = 10
 _SWEEPS = 30
 _NO_VARIANCE = 1e-290
-_NEAR_ERRORS = 2
+_NEAR_ERRORS = 3
 """A point is among the leaders if it is within this many standard errors of them."""
-_LEAST_SPREAD = 0.25
+_LEAST_SPREAD = 0.3
 """The variance of the leaders' true losses is taken to be at least this share of the noise's."""
 
 Samples = Mapping[int, float]
@@ -69,7 +69,8 @@ class NoiseModel:
         own = _own_variance(repeated, total)
         effects = _seed_effects(repeated, own / (total - own)) if own < total else []
         model = cls(math.sqrt(total), degrees, effects, math.sqrt(own))
-        return replace(model, **model._leaders(points))
+        mean, std = model._leaders(points)
+        return replace(model, leaders_mean=mean, leaders_std=std)
 
     def mean(self, samples: Samples) -> float:
         """Without the seeds' effects, but with the point's own luck."""
@@ -86,7 +87,8 @@ class NoiseModel:
         error = self.std * math.sqrt((1 + 2 / self.degrees) / count)
         return Estimate(mean + luck * max(self.leaders_mean - mean, 0), error, count)
 
-    def _leaders(self, points: Sequence[Samples]) -> dict[str, float]:
+    def _leaders(self, points: Sequence[Samples]) -> tuple[float, float]:
+        """The mean and the standard deviation of their true losses."""
         means = [(self.mean(samples), self.own_std / math.sqrt(len(samples))) for samples in points]
         bar = min(mean + error for mean, error in means)
         near = [(mean, error) for mean, error in means if mean - _NEAR_ERRORS * error <= bar]
@@ -94,7 +96,7 @@ class NoiseModel:
         spread = max((seen - fmean(error**2 for _, error in near)) / self.own_std**2, _LEAST_SPREAD)
         weights = [1 / (spread + (error / self.own_std) ** 2) for _, error in near]
         centre = fmean([mean for mean, _ in near], weights)
-        return {"leaders_mean": centre, "leaders_std": self.own_std * math.sqrt(spread)}
+        return centre, self.own_std * math.sqrt(spread)
 
 
 def _best_repeated(points: Sequence[Samples]) -> list[Samples]:

@@ -144,7 +144,7 @@ class Suggester:
         # These numbers seed the draws, so changing either would change the points of seeded studies.
         stream, draws = (number, MOST_BARRED) if space.rules else (number - 1, MOST_REPEATS)
         rng = random.Random(f"{self.algorithm.seed}/{stream}")
-        for _ in range(draws):
+        for _ in range(space.affordable(draws) if space.polytope else draws):
             if space.allows(point := space.sample(rng)) and batch.is_new(point_key(point)):
                 yield point
 

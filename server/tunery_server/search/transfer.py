@@ -36,7 +36,7 @@ def completed(space: Space, values: Mapping[str, Any], rng: random.Random) -> Po
         return dimension.admit(values[name], parameter_field(name)) if name in values else dimension.sample(rng)
 
     for _ in range(space.affordable(_COMPLETIONS)):
-        point = space.build(choose)
+        point = space.polytope.redraw(space.build(choose), rng, fixed=values)
         is_found = values.keys() <= point.keys() and space.allows(point)
         is_hopeless = point.keys() <= values.keys() or bool(values.keys() - space.dimensions.keys())
         if is_found or is_hopeless:

@@ -1,3 +1,6 @@
+import math
+import random
+
 from tests.rig import spec
 
 
@@ -68,3 +71,51 @@ def test_a_trial_that_has_converged_can_be_the_best_and_one_that_diverged_cannot
             trial.report({"loss": loss}, step)
     assert [each.state for each in study.list_trials()][:2] == ["succeeded", "stopped"]
     assert study.best_trial().number == 2
+
+
+def falling(final, steps=20, start=1.0):
+    return [final + start / step for step in range(1, steps + 1)]
+
+
+def test_auto_stops_a_trial_that_cannot_catch_up_and_lets_a_slow_starter_win(client):
+    study = client.create_study(spec(early_stopping="auto"))
+    slow_starter = [1.5 * math.exp(-step / 3) + 0.5 for step in range(20)]
+    curves = [falling(1), falling(3), [2.0] * 20, falling(1), slow_starter, [1, math.nan, 1]]
+    assert [steps_run(study, curve) for curve in curves] == [None, 2, 2, None, None, 2]
+    assert study.best_trial().number == 5
+    assert "is unlikely to end better than 1.05" in study.get_trial(2).message
+
+
+def test_auto_waits_longer_where_the_best_trial_gained_late(client):
+    study = client.create_study(spec(early_stopping="auto"))
+    assert [steps_run(study, curve) for curve in ([5] * 10 + [1] * 10, [4] * 20)] == [None, 11]
+
+
+def test_auto_judges_a_long_noisy_curve_by_its_level_and_not_in_its_first_steps(client):
+    study, rng = client.create_study(spec(early_stopping="auto")), random.Random(0)
+
+    def steps(final):
+        trial = study.suggest()
+        points = [(final + 3 / step**0.5 + rng.gauss(0, 0.1), step) for step in range(1, 301)]
+        for start in range(0, 300, 10):
+            if trial.report_many([(step, loss) for loss, step in points[start : start + 10]]):
+                return int(study.get_trial(trial.number).message.split()[4].rstrip(":"))
+        trial.complete()
+        return None
+
+    assert steps(1) is None
+    assert steps(1) is None
+    assert 10 < steps(3) < 15
+
+
+def test_auto_compares_running_trials_until_one_has_finished(client):
+    trials = client.create_study(spec(early_stopping="auto")).suggest_many(5)
+    for step in (1, 2, 3):
+        stops = [trial.report(final + 1 / step, step) for trial, final in zip(trials, (1, 1, 1, 1.1, 5), strict=True)]
+    assert stops == [False, False, False, False, True]
+
+
+def test_auto_lets_a_compromise_between_two_objectives_go_on(client):
+    study = client.create_study(spec(**TWO, early_stopping="auto"))
+    results = ((0, 9), (9, 0), (4, 4), (5, 5))
+    assert [steps_run(study, [result] * 10) for result in results] == [None, None, None, 2]

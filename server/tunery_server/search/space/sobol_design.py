@@ -30,6 +30,17 @@ class SobolDesign:
         point = self._cube.decode(self._cube.from_uniform(units)[0])
         return point if self._cube.space.polytope.contains(point) else self._inside(point, index, spread)
 
+    def near_defaults(self, index: int, share: float) -> Point:
+        """This share of the way from the defaults to a point of the sequence. Most categories stay at their default."""
+        cube = self._cube
+        point, rng = self.point(index), random.Random(f"{self._seed}/{index}")
+        own, default = cube.encode([point, point | dict(cube.space.defaults)])
+        is_own = np.array([rng.random() < share for _ in own]) & (own >= 0)
+        # A category that was inactive needs a value, in case the defaults make it active.
+        categories = np.maximum(np.where(is_own, own, default), 0)
+        row = np.where(cube.categorical, categories, default + share * (own - default))
+        return cube.decode(cube.project(row[None], own[None])[0])
+
     def _inside(self, point: Point, index: int, spread: float) -> Point:
         """The rules may leave so small a part of the space that the sequence never meets it, so this is random."""
         cube, polytope, rng = self._cube, self._cube.space.polytope, random.Random(f"{self._seed}/{index}")

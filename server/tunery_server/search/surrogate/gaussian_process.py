@@ -16,20 +16,28 @@ from tunery_server.search.surrogate.kernel import InputTransform, KernelInputs
 _OUTLIER_STDS = 3
 """How many robust standard deviations a result may lie above what the others predict for it."""
 _MAD_OF_NORMAL = 0.67
+_LEAST_FOR_OUTLIERS = 11
+_STDS_OF_ERROR = 0.5
+"""A forecast's error is a bound, of about two standard deviations."""
+_MOST_NOISE = 1e6
 
 
 class GaussianProcess:
     """Fitted when it is made. With `warps`, it predicts on the warped scale, on which the lowest value is 0."""
 
-    def __init__(self, transform: InputTransform, rows: Array, values: Array, *, warps: bool = True) -> None:
+    def __init__(
+        self, transform: InputTransform, rows: Array, values: Array, errors: Array | None = None, *, warps: bool = True
+    ) -> None:
+        """`errors` say how far each value may be off, if it is a forecast. They count only with `warps`."""
         self._transform, self.rows = transform, rows
         self._inputs = transform.apply(rows)
+        errors = np.zeros(len(rows)) if errors is None else errors
         if warps:
-            values = warping.normalised_gaps(values)
+            values, errors = warping.normalised_gaps(values, errors)
         estimator = MapEstimator(self._inputs, values, warps=warps)
         self.fit = estimator.optimize(evaluations=20)
-        if warps and len(rows) > 10 and (outlier_noise := self._outlier_noise()).any():
-            self.fit = estimator.optimize(evaluations=8, extra_noise=outlier_noise)
+        if warps and (extra_noise := self._outlier_noise() + self._forecast_noise(values, errors)).any():
+            self.fit = estimator.optimize(evaluations=8, extra_noise=extra_noise)
         self.values = warping.warp(values, self.fit.warp_shift) if warps else values
         self._inverse_cholesky, self._alpha = self.fit.inverse_cholesky, self.fit.alpha
 
@@ -74,12 +82,24 @@ class GaussianProcess:
         precision = (self.fit.inverse_cholesky**2).sum(0)
         return self.fit.alpha / precision, np.sqrt(self.fit.signal_variance / precision)
 
+    @property
+    def explained_share(self) -> float:
+        """Of the values' variance, by leave-one-out predictions. Below 0 for a model that is worse than their mean."""
+        return float(1 - (self.leave_one_out()[0] ** 2).mean() / max(self.values.var(), 1e-300))
+
     def _outlier_noise(self) -> Array:
         """Extra noise for each result that is far worse than predicted, as that of a run that diverged is."""
+        if len(self.rows) < _LEAST_FOR_OUTLIERS:
+            return np.zeros(len(self.rows))
         residuals, stds = self.leave_one_out()
         z = residuals / stds
         robust_std = max(np.median(np.abs(z)) / _MAD_OF_NORMAL, 0.3)
         return np.where(z > _OUTLIER_STDS * robust_std, residuals**2 / self.fit.signal_variance, 0)
+
+    def _forecast_noise(self, gaps: Array, errors: Array) -> Array:
+        shift = self.fit.warp_shift
+        stds = _STDS_OF_ERROR * (warping.warp(gaps + errors, shift) - warping.warp(gaps, shift))
+        return np.asarray(np.minimum(stds**2 / self.fit.signal_variance, _MOST_NOISE))
 
     def _covariance(self, one: KernelInputs, other: KernelInputs) -> Array:
         fit, matches = self.fit, kernel.category_matches(one, other)

@@ -39,8 +39,8 @@ class Prior:
         trend_means += [1] * (trends - len(trend_means))
         lengthscale = _Marginal(math.log(0.4 * math.sqrt(width)), 1, low=-5, high=4, step=1)
         variances = [_Marginal(mean, 3, low=-10, high=14, step=3) for mean in trend_means]
-        noise = _Marginal(-10, 4, low=-18, high=3, step=3)
-        shift = _Marginal(0, 2, low=-9, high=9, step=2)
+        noise = _Marginal(-7, 4, low=-18, high=3, step=3)
+        shift = _Marginal(-0.5, 1.5, low=-9, high=9, step=2)
         shear = _Marginal(0, 0.7 / math.sqrt(max(numbers, 1)), low=-3, high=3, step=0.5)
         table = np.array([*[lengthscale] * width, *variances, noise, shift, *[shear] * shear_entries], dtype=float)
         self._means, self._stds, self.lows, self.highs, self.steps = table.T

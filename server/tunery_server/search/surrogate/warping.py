@@ -10,13 +10,13 @@ from tunery_server.search.space.unit_cube import Array
 _MAX_GAP = 1e12
 
 
-def normalised_gaps(values: Array) -> Array:
-    """How far each value lies above the lowest, in units of the median gap."""
+def normalised_gaps(values: Array, errors: Array) -> tuple[Array, Array]:
+    """How far each value lies above the lowest, in units of the median gap; and the errors in that unit."""
     # Halved, so that no difference overflows.
     gaps = values / 2 - values.min() / 2
     positive = np.sort(gaps[gaps > 0])
     unit = max(positive[len(positive) // 2], positive[-1] / _MAX_GAP) if len(positive) else 1
-    return np.asarray(gaps / unit)
+    return gaps / unit, np.minimum(errors / 2 / _MAX_GAP, unit) / unit * _MAX_GAP
 
 
 def warp(gaps: Array, shift: float) -> Array:

@@ -1,7 +1,7 @@
 """`gp`: a Sobol design first, then Bayesian optimisation, and TPE once the study is long.
 
-Jones, Schonlau and Welch (1998), "Efficient Global Optimization of Expensive Black-Box Functions". Unlike theirs, two
-of three steps keep to a trust region.
+Jones, Schonlau and Welch (1998), "Efficient Global Optimization of Expensive Black-Box Functions". Unlike theirs, some
+steps keep to a trust region; see `policy`.
 """
 
 from collections.abc import Sequence
@@ -23,9 +23,10 @@ MAX_PARAMETERS = 64
 MAX_OBJECTIVES = 4
 _MOST_PENDING = 128
 _FITTED_ATTEMPTS = 3
-# Users mostly put a range around a guess, so it is at its worst near its ends. The first points keep to its middle.
 _CENTRAL_POINTS = 16
 _CENTRAL_SPREAD = 0.6
+_NEAR_DEFAULT = 0.3
+"""The share of the way from the defaults to a point of the design, for those that stay near them."""
 
 
 class Gp(Algorithm):
@@ -62,21 +63,41 @@ class Gp(Algorithm):
             return self.space.draw(rng) if attempt else self._design_point(self.history.newest + len(chosen))
         if attempt < _FITTED_ATTEMPTS:
             taken = self.history.taken(chosen)
-            for point in self._updated_policy().candidates(self.history.including(chosen), number, rng.getrandbits(64)):
+            trials, seed = self.history.including(chosen), rng.getrandbits(64)
+            for point in self._updated_policy().candidates(trials, number, seed, self._cost_power):
                 if point_key(point) not in taken and self.space.allows(point):
                     return point
         return self.space.draw(rng)
 
     def _has_enough_results(self, chosen: Sequence[Observation]) -> bool:
         """For a model, and for that to place yet another trial among the pending ones."""
-        results = len(self.history.results())
+        results = self.history.results()
+        # Equal results say nothing about where better ones lie.
+        if len({(trial.losses, trial.excesses) for trial in results}) < 2:
+            return False
         pending = len(chosen) + sum(trial.pending for trial in self.history.trials.values())
-        return results >= self._startup_trials and pending < min(2 * results, _MOST_PENDING)
+        return len(results) >= self._startup_trials and pending < min(2 * len(results), _MOST_PENDING)
 
     def _design_point(self, index: int) -> Point:
-        """The first is the centre of the space."""
-        spread = _CENTRAL_SPREAD if index < _CENTRAL_POINTS else 1
-        return self._sobol.design.point(index, spread if index else 0)
+        """The first is the centre of the space. Of the next, every second covers the whole of it.
+
+        Users mostly put a range around a guess, so the others keep to its middle, or near the defaults.
+        """
+        design = self._sobol.design
+        if index >= _CENTRAL_POINTS or index % 2:
+            return design.point(index)
+        if self.space.defaults:
+            return design.near_defaults(index, _NEAR_DEFAULT)
+        return design.point(index, _CENTRAL_SPREAD if index else 0)
+
+    @property
+    def _cost_power(self) -> float:
+        """Cheap points come first, and cost counts less as the budget is spent, since the best point may be dear.
+
+        Lee, Perrone, Archambeau and Seeger (2020), "Cost-aware Bayesian Optimization".
+        """
+        most = self.task.spec.budget.max_cost
+        return max(1 - self.spent.cost / most, 0) if most else 0
 
     def _updated_policy(self) -> "Policy":
         from tunery_server.search.algorithms.gp.policy import Policy  # NumPy and SciPy are slow to load.

@@ -14,6 +14,7 @@ from tunery_server.search.surrogate.kernel import UNIFORM_PRECISION, InputTransf
 
 _MOST_ROWS = 120
 """In one model. A fit's cost grows with the cube of this."""
+_LEAST_COSTS = 3
 
 
 class FittedModels:
@@ -28,6 +29,8 @@ class FittedModels:
         self.ranked = np.array(sorted(range(len(results)), key=lambda index: results[index].rank))
         """The indices of the rows, the best first."""
         self._losses = np.array([trial.losses for trial in results])
+        self._errors = np.array([trial.errors or [0] * len(self._losses[0]) for trial in results], dtype=float)
+        self._costs = np.array([0 if trial.cut_short else trial.cost for trial in results], dtype=float)
         self._excesses = np.array([trial.excesses for trial in results])
         self._finished = np.array([trial.state != "stopped" for trial in results])
         self._local_size = min(4 * cube.width + 8, _MOST_ROWS)
@@ -50,7 +53,9 @@ class FittedModels:
         for objective, losses in enumerate(self._losses[self._subset].T):
             features = [study[objective] for study in self._transfer]
             transform = InputTransform(self._cube.categorical, transfer_features=features)
-            models.append(GaussianProcess(transform, self.rows[self._subset], losses))
+            models.append(
+                GaussianProcess(transform, self.rows[self._subset], losses, self._errors[self._subset, objective])
+            )
         return models
 
     @cached_property
@@ -67,6 +72,27 @@ class FittedModels:
                 used = known | self._finished[self._subset]
                 models.append(GaussianProcess(transform, self.rows[self._subset][used], values[used], warps=False))
         return models
+
+    @cached_property
+    def log_cost(self) -> GaussianProcess | None:
+        """Of a full training. None until a few have told theirs."""
+        known = self._subset[self._costs[self._subset] > 0]
+        if len(known) < _LEAST_COSTS:
+            return None
+        return GaussianProcess(
+            InputTransform(self._cube.categorical), self.rows[known], np.log(self._costs[known]), warps=False
+        )
+
+    @property
+    def stall(self) -> int:
+        """How many results have come since the best one."""
+        return int(len(self.rows) - 1 - self.ranked[0])
+
+    def ties(self, index: int) -> Array:
+        """The other rows that have the very same first loss as this one."""
+        is_tied = self._losses[:, 0] == self._losses[index, 0]
+        is_tied[index] = False
+        return np.asarray(self.rows[is_tied])
 
     @cached_property
     def lengthscales(self) -> Array:
@@ -93,7 +119,9 @@ class FittedModels:
             nearest = nearest[np.argsort(self._losses[nearest, 0], kind="stable")]
             whitening = Whitening(centre[numeric], _whitening_matrix((self.rows[nearest] - centre)[:, numeric]))
             transform = InputTransform(self._cube.categorical, whitening)
-            self._local_models[index] = GaussianProcess(transform, self.rows[nearest], self._losses[nearest, 0])
+            self._local_models[index] = GaussianProcess(
+                transform, self.rows[nearest], self._losses[nearest, 0], self._errors[nearest, 0]
+            )
         return self._local_models[index]
 
 

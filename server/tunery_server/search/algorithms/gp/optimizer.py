@@ -46,7 +46,7 @@ def optimize_acquisition(
 
     def evaluate(candidates: Array) -> None:
         nonlocal rows, scores
-        candidates = cube.snap(np.where(cube.categorical, candidates, np.clip(candidates, region.low, region.high)))
+        candidates = cube.project(np.where(cube.categorical, candidates, np.clip(candidates, region.low, region.high)))
         penalties = penalty(candidates)
         new_scores = np.where(penalties > 0, _PENALTY * (1 + penalties), acquisition(candidates))
         rows, scores = np.vstack([rows, candidates]), np.append(scores, new_scores)
@@ -73,6 +73,16 @@ def optimize_acquisition(
     order = np.argsort(-scores, kind="stable")
     is_allowed = scores[order] > _PENALTY
     return rows[order[is_allowed]], rows[order[~is_allowed]]
+
+
+def rank_sample(
+    cube: UnitCube, acquisition: Acquisition, penalty: Callable[[Array], Array], count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """As `optimize_acquisition`, but of `count` random rows alone."""
+    rows = cube.sample(count, rng)
+    rows = rows[np.argsort(-acquisition(rows))]
+    is_allowed = penalty(rows) <= 0
+    return rows[is_allowed], rows[~is_allowed]
 
 
 def _gradient_ascent(cube: UnitCube, acquisition: Acquisition, start: Array, region: SearchRegion) -> Array:

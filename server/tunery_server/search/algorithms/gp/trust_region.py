@@ -13,14 +13,14 @@ from tunery_server.search.space.unit_cube import Array, UnitCube
 _MAX_RADIUS = 0.3
 
 
-def trust_region(cube: UnitCube, centre: Array, rows: Array, lengthscales: Array) -> SearchRegion:
-    """`rows` are those of all results."""
+def trust_region(cube: UnitCube, centre: Array, rows: Array, lengthscales: Array, least: float = 0) -> SearchRegion:
+    """`rows` are those of all results, and `least` is a radius below which results have not differed."""
     numeric = ~cube.categorical
     geometric_mean = np.exp(np.log(lengthscales[numeric]).mean())
     aspect = np.clip(lengthscales / geometric_mean, 0.3, 3)
     distances = np.sort(np.sqrt((((rows - centre) / aspect)[:, numeric] ** 2).mean(1)))
     to_neighbour = distances[min(len(distances) - 1, cube.width + 2)]
-    radii = aspect * (min(1.5 * to_neighbour, _MAX_RADIUS) + 1e-7)
+    radii = aspect * (min(max(1.5 * to_neighbour, least), _MAX_RADIUS) + 1e-7)
     # A discrete parameter can always reach its next value.
     half_sides = np.maximum(radii, 1.1 * cube.resolution)
     return SearchRegion(centre[None], radii, np.maximum(centre - half_sides, 0), np.minimum(centre + half_sides, 1))

@@ -2,6 +2,7 @@ import math
 import random
 import statistics
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -105,3 +106,70 @@ def test_after_the_handover_it_proposes_what_tpe_would():
     for algorithm in (gp, tpe):
         algorithm.observe(trials)
     assert gp.propose(13, 0).point == tpe.propose(13, 0)
+
+
+LINE = space_of(x=floats(0, 1))
+
+
+def least_gap(trials):
+    places = sorted(trial.point["x"] for trial in trials)
+    return min(right - left for left, right in pairwise(places))
+
+
+def test_it_spends_no_trial_on_a_step_too_small_to_matter():
+    assert least_gap(search(algorithm_for(LINE, "gp"), lambda point: (abs(point["x"] - 0.5),), 16)) > 0.0009
+
+
+def test_where_results_tie_it_takes_longer_steps():
+    assert least_gap(search(algorithm_for(LINE, "gp"), lambda point: (round(abs(point["x"] - 0.5), 1),), 16)) > 0.005
+
+
+def test_on_a_plateau_it_covers_the_space_until_it_finds_the_dip():
+    def dip(point):
+        return (min(0, math.dist((point["x"], point["y"]), (3.8, -3.8)) - 1.5),)
+
+    assert least(search(algorithm_for(PLANE, "gp"), dip, 30)) < -1.2
+
+
+def test_it_does_not_keep_crashing_at_the_edge_of_what_works():
+    suggester, failed = Suggester(algorithm_for(LINE, "gp")), []
+    for number in range(1, 41):
+        point = next(suggester.suggest(number, 1, lambda _: set())).point
+        failed.append(point["x"] > 0.5)
+        suggester.observe([Observation(number, point, None if failed[-1] else (-point["x"],), False, failed[-1])])
+    assert sum(failed[15:]) <= 3
+
+
+def needle(point):
+    return (1 - math.exp(-sum((value - 0.85) ** 2 for value in point.values()) / 0.1),)
+
+
+def from_defaults(default, losses_of, count):
+    space = space_of(**{name: floats(0, 1, default=default) for name in "abcde"})
+    suggester = Suggester(algorithm_for(space, "gp"))
+    trials = [Observation(1, first := space.default_point(), losses_of(first), False)]
+    for number in range(2, count + 1):
+        suggester.observe(trials[-1:])
+        point = next(suggester.suggest(number, 1, lambda _: set())).point
+        trials.append(Observation(number, point, losses_of(point), False))
+    return trials
+
+
+def test_it_searches_near_good_defaults():
+    trials = from_defaults(0.75, needle, 15)
+    assert least(trials) < trials[0].losses[0] / 2
+
+
+def test_it_leaves_bad_defaults():
+    assert least(from_defaults(0.05, lambda point: (sum((value - 0.85) ** 2 for value in point.values()),), 25)) < 0.02
+
+
+def test_under_a_cost_budget_it_prefers_the_cheaper_of_equally_good_points():
+    def mean_y(max_cost):
+        gp = algorithm_for(PLANE, "gp")
+        gp.task.spec.budget.max_cost = max_cost
+        done = search(algorithm_for(PLANE, "sobol"), lambda point: ((point["x"] - 1) ** 2 - 0.001 * point["y"],), 10)
+        gp.observe([replace(trial, cost=math.exp(trial.point["y"])) for trial in done])
+        return statistics.fmean(gp.propose(number, 0)["y"] for number in (12, 15, 18))
+
+    assert mean_y(1e6) < -3 < mean_y(0)

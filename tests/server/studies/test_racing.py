@@ -1,0 +1,69 @@
+import random
+
+import pytest
+
+from tests.rig import spec
+
+
+def run(client, result, **sections):
+    sections = {"algorithm": {"name": "random", "seed": 0}, "repeats": "auto", "budget": {"max_trials": 60}, **sections}
+    study = client.create_study(spec(**sections))
+    while (trial := study.suggest()) is not None:
+        trial.complete(result(trial))
+    return study, [trial for trial in study.list_trials() if trial.repeat_of]
+
+
+def noisy(std):
+    return lambda trial: trial["x"] + random.Random(f"{trial['x']} {trial.seed}").gauss(0, std)
+
+
+@pytest.mark.parametrize("result", [lambda trial: trial["x"], lambda _: 1])
+def test_exact_results_cost_one_repeat(client, result):
+    study, repeats = run(client, result, budget={"max_trials": 24})
+    assert len(repeats) == 1
+    assert study.best_trial().estimate["loss"].error == 0
+
+
+def test_noisy_results_end_with_a_race_among_the_leaders(client):
+    study, repeats = run(client, noisy(0.2))
+    assert 6 <= len(repeats) <= 11
+    assert repeats[-1].number == 60
+    assert all(trial["x"] < 0.5 for trial in repeats)
+    best = study.best_trial()
+    assert best.estimate["loss"].mean > best.metrics["loss"]
+
+
+def test_slight_noise_leaves_the_budget_to_the_search(client):
+    assert len(run(client, noisy(1e-6))[1]) <= 3
+
+
+def test_one_lucky_run_does_not_meet_the_target(client):
+    def result(trial):
+        return 0 if trial.number == 2 else 0.05 + trial.number / 1e4 if trial["x"] < 0.2 else 1
+
+    study, repeats = run(client, result, objective={"metric": "loss", "goal": "minimize", "target": 0.1})
+    assert repeats[0].repeat_of == 2
+    assert "target" in study.message
+    assert study.best_trial()["x"] < 0.2
+    assert study.best_trial().estimate["loss"].count == 3
+
+
+def test_a_small_noisy_space_is_raced_and_then_ends(client):
+    study, repeats = run(client, noisy(1), parameters={"x": {"type": "discrete", "values": [0, 0.5, 50]}})
+    assert len(repeats) > 4
+    assert {trial["x"] for trial in repeats} == {0, 0.5}
+    assert "exhausted" in study.message
+
+
+def test_the_race_comes_before_patience_ends_the_study(client):
+    study, repeats = run(client, noisy(0.3), budget={"patience": 12})
+    assert len(repeats) >= 3
+    assert "patience" in study.message
+
+
+def test_the_race_fits_into_a_cost_budget(client):
+    def result(trial):
+        return {"loss": noisy(0.3)(trial), "dollars": 2}
+
+    _, repeats = run(client, result, budget={"max_cost": 90, "cost_metric": "dollars"})
+    assert repeats[-1].number == 45
