@@ -7,7 +7,7 @@ to any result, the model is fitted again to the leaders' rows, and the Pareto fr
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
-from tunery_server.search.estimates import LEADERS
+from tunery_server.search.estimates import LEADERS, TARGET_RUNS
 from tunery_server.store import pooled_results
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import PooledResult, StudyRecord, Tier, TrialRecord
@@ -15,9 +15,6 @@ from tunery_server.studies.results.pooling import Estimator, pool
 from tunery_server.studies.results.ranking import Result, non_dominated
 from tunery_server.studies.spec import diff
 from tunery_server.studies.spec.definition import Definition
-
-SEEDS_FOR_A_TARGET = 3
-"""In a race, unless results are exact."""
 
 
 class PooledRanking:
@@ -97,7 +94,7 @@ class PooledRanking:
         if result.provisional or not targets or not all(is_met for is_met, _ in targets):
             return False
         if definition.races:
-            return point.count >= SEEDS_FOR_A_TARGET or all(is_exact for _, is_exact in targets)
+            return point.count >= TARGET_RUNS or all(is_exact for _, is_exact in targets)
         return point.count >= definition.repeats
 
     def _pool(self, trials: Sequence[TrialRecord]) -> PooledResult | None:

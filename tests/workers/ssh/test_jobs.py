@@ -234,3 +234,11 @@ def test_the_timer_signals_its_supervisor_and_no_heir_of_its_number(spawn, stamp
     subprocess.run(["sh", "-c", f'{script}\nstamp_of {process.pid}; alarm 0 {process.pid} "{stamp}" . $$'], check=False)
     process.terminate()
     assert process.wait() == -ending
+
+
+def test_an_ended_job_says_when_it_ended_however_late_it_is_seen(sshd, bench_of):
+    bench = bench_of(sshd.settings())
+    bench.worker.submit(job := bench.job("true"))
+    rig.until(lambda: (status := bench.worker.poll().get(job.name)) and status.state.ended)
+    os.utime(owner(sshd, job).with_name("result"), (1000, 1000))
+    rig.until(lambda: bench.worker.poll()[job.name].ended == 1001)

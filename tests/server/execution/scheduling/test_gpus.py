@@ -115,3 +115,11 @@ def test_amd_cards_are_shared_out_whatever_the_study_sets(start_manager, connect
     study = connect(start_manager(local())).create_study(managed(script, 3, {"parallel": 3}, run))
     until(lambda: study.status().counts["running"] == 2)
     assert given(study) == ["1/0", "2/0"]
+
+
+@on_sqlite
+@pytest.mark.usefixtures("three_gpus")
+def test_a_run_costs_its_seconds_times_its_gpus(start_manager, connect):
+    sections = managed("sleep 0.3; echo loss=1", run={"resources": {"gpu": 3}})
+    trial = connect(start_manager(local())).create_study(sections).wait().get_trial(1)
+    assert 3 * 0.25 < trial.cost <= 3 * (trial.end_time - trial.create_time).total_seconds()

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.rig import managed, on_sqlite, refused, spec
+from tests.rig import gated, managed, on_sqlite, open_gate, refused, spec, until
 from tunery import FailedPreconditionError, InvalidArgumentError
 from tunery_server.search import Suggester, Suggestion
 
@@ -149,6 +149,18 @@ def test_a_race_that_has_no_suggestion_is_exhausted_only_once_all_results_are_in
     assert (study.state, shape(study)) == ("active", [(1, 0), (1, 1)])
     assert study.suggest_many(1, lease=None) == []
     assert ending(study)[:2] == ("succeeded", "exhausted")
+
+
+def test_a_managed_race_with_nothing_to_suggest_waits_for_a_result_without_asking_again(client, monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setattr(Suggester, "suggest", lambda *_, **__: asked.append(1) or iter(()))
+    study = client.create_study(managed(gated(tmp_path), 9, {"parallel": 2}, repeats="auto", initial=[{"x": 0.5}]))
+    with pytest.raises(TimeoutError):
+        study.wait(timeout=1)
+    until(lambda: asked)
+    assert (study.state, len(asked) <= 3) == ("active", True)
+    open_gate(tmp_path)
+    assert ending(study.wait())[:2] == ("succeeded", "exhausted")
 
 
 def test_a_trial_whose_parameters_are_corrected_moves_to_another_point(client):

@@ -104,3 +104,8 @@ def test_a_node_that_an_autoscaler_is_adding_is_waited_for():
     event = {"reason": "TriggeredScaleUp", "involvedObject": {"uid": "u"}, "metadata": {"resourceVersion": "1"}}
     assert assessment(status).final.state is JobState.REFUSED
     assert assessment(status, [event]).final is None
+
+
+def test_an_ended_job_says_for_how_long_it_ran_at_most():
+    final = assessment(exited(0) | {"conditions": [PREEMPTED]}).final
+    assert final.ended - final.started == 10
