@@ -21,13 +21,14 @@ test("values keep their types, and times become plain ones", async () => {
   const study = await client.createStudy(spec("values", { parameters: { x: { type: "categorical", values } }, budget }));
   const status = await study.status();
   assert.deepEqual(status.spec?.parameters.x?.values, values);
-  assert.deepEqual([status.spec?.budget, status.limit, status.create_time instanceof Date], [budget, undefined, true]);
+  assert.deepEqual([status.spec?.budget, status.limit, status.create_time instanceof Date], [{ ...budget, cost_metric: "" }, undefined, true]);
   const [first, second, third] = await study.suggestMany(3, { lease: null });
   await first.report({ loss: 0, other: NaN }, 0);
   assert.deepEqual([first.metrics, first.step], [{ loss: 0, other: NaN }, 0]);
   await Promise.all([first.complete(), second.fail(new Error("no")), third.infeasible()]);
   assert.deepEqual((await study.listTrials()).map(({ state }) => state), ["succeeded", "failed", "infeasible"]);
   assert.deepEqual([second.message, (await study.bestTrial())?.number], ["Error: no", 1]);
+  assert.deepEqual([typeof first.seed, first.repeat_of, first.estimate.loss], ["number", undefined, { mean: 0, count: 1 }]);
   await client.call("StopStudy", { study: study.name });
   assert.deepEqual([(await study.wait()).state, await study.suggest()], ["stopped", undefined]);
   for await (const reply of client.stream("WatchStudy", { study: study.name })) {

@@ -8,7 +8,7 @@ from tunery.analysis.cost import spent_text
     ("cost", "budget", "text"),
     [
         (90, {}, ""),
-        (90.4, {"max_cost": 200 * 3600}, "1m30s of 200h"),
+        (90.1, {"max_cost": 200 * 3600}, "1.5m of 200h"),
         (5400, {"max_cost": 7200}, "1.5h of 2h"),
         (5400, {"max_cost": 9000, "cost_metric": "dollars"}, "5400 of 9000 dollars"),
         (12.5, {"cost_metric": "dollars"}, "12.5 dollars"),

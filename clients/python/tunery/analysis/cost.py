@@ -1,7 +1,6 @@
 """Costs as text."""
 
 from tunery.replies import StudyStatus
-from tunery.studyfile.durations import format_duration
 from tunery.v1.spec_pb2 import Budget
 from tunery.values import brief
 
@@ -14,9 +13,8 @@ def cost_text(cost: float, budget: Budget) -> str:
     """Time goes no higher than hours, which is what GPUs are counted in."""
     if budget.cost_metric:
         return brief(cost)
-    if cost >= 3600:
-        return f"{brief(round(cost / 3600, 1))}h"
-    return format_duration(round(cost, 2 if cost < 60 else 0))
+    unit, seconds = ("h", 3600) if cost >= 3600 else ("m", 60) if cost >= 60 else ("s", 1)
+    return f"{brief(round(cost / seconds, 2))}{unit}"
 
 
 def spent_text(status: StudyStatus) -> str:
