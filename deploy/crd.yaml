@@ -588,3 +588,8 @@ spec:
                   metrics:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  seed:
+                    type: integer
+                  estimate:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true

@@ -69,3 +69,5 @@ spec:
                     result: {description: "Its objectives, rounded for reading.", type: string}
                     parameters: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     metrics: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    seed: {type: integer}
+                    estimate: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -8,7 +8,7 @@ parameters:
   optimizer: {type: categorical, values: [sgd, adam]}
   momentum:  {type: float, min: 0, max: 0.99, when: {optimizer: [sgd]}}
 algorithm: {name: auto, seed: 1}
-early_stopping: median
+early_stopping: auto
 budget: {max_trials: 24, parallel: 2}
 run:
   command: [python, train.py, "{{ trial.args }}"]

@@ -16,7 +16,7 @@ from tunery.values import decode, decode_map, encode_map
 class Climber(suggestion_pb2_grpc.SuggestionServiceServicer):
     def Suggest(self, request, context):
         spec = request.spec
-        if any(parameter.values or parameter.when for parameter in spec.parameters.values()):
+        if any(parameter.values or parameter.when or parameter.when_any for parameter in spec.parameters.values()):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this service takes only plain ranges")
         ranges = {name: (decode(each.min), decode(each.max)) for name, each in sorted(spec.parameters.items())}
         stride = decode_map(spec.algorithm.settings).get("stride", 0.2)

@@ -29,6 +29,8 @@ class Task:
     seed: int
     spec: StudySpec = field(default_factory=StudySpec)
     """The whole study. Not to be changed."""
+    repeats: int = 1
+    """How many trials each new point gets, so that stored trials' numbers run this many times as fast as points."""
 
 
 @dataclass(frozen=True)

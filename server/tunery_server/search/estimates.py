@@ -24,7 +24,7 @@ _SWEEPS = 30
 _NO_VARIANCE = 1e-290
 _NEAR_ERRORS = 3
 """A point is among the leaders if it is within this many standard errors of them."""
-_LEAST_SPREAD = 0.3
+_LEAST_SPREAD = 0.2
 """The variance of the leaders' true losses is taken to be at least this share of the noise's."""
 
 Samples = Mapping[int, float]

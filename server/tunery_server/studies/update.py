@@ -302,8 +302,12 @@ def _change_use(edit: Edit, old: Definition) -> None:
         edit.changes.append(f"the best trial is now {best[0]}")
 
 
-def _change_cost_metric(transaction: StudyTransaction) -> None:
+def _change_cost_metric(transaction: StudyTransaction, old: Definition) -> None:
     definition = transaction.definition
+    if 0 < old.spec.budget.max_cost == definition.spec.budget.max_cost and not (
+        old.cost_metric and definition.cost_metric
+    ):
+        raise InvalidArgumentError("changes the unit of `max_cost`; give that anew too", "budget.cost_metric")
     for trial in transaction.in_states(*TrialState):
         ran = transaction.definition_at(trial.revision).run_spec_for(trial.run_spec)
         gpus = cost.gpus(specialised(ran, trial.worker)) if trial.worker else 1
@@ -318,7 +322,7 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     # A target, or the number of seeds that it needs, may have changed.
     transaction.pooled.is_stale = study.has_repeats
     if old.cost_metric != new.cost_metric:
-        _change_cost_metric(transaction)
+        _change_cost_metric(transaction, old)
     if study.best_trial and diff.affects_results(old.spec, new.spec):
         edit.warnings.append("trials now run or report differently, so earlier results may no longer compare")
     if not diff.same_objectives(old.spec, new.spec):

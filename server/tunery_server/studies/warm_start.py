@@ -14,6 +14,7 @@ from tunery_server.search.transfer import carried_over, varied
 from tunery_server.store import studies, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import StudyRecord
+from tunery_server.studies import budget
 from tunery_server.studies.results import ranking
 from tunery_server.studies.results.curves import Objective
 from tunery_server.studies.spec.definition import Definition
@@ -73,8 +74,7 @@ def earlier(copied: Mapping[str, Any], definition: Definition) -> list[list[Obse
 
 
 def _queue(transaction: StudyTransaction, point: Point, origin: str) -> None:
-    most = transaction.definition.spec.budget.max_trials
-    if transaction.is_free(point) and not (most and transaction.study.spent >= most):
+    if transaction.is_free(point) and budget.room(transaction.study, transaction.definition) != 0:
         transaction.add_trial(point, origin)
 
 
@@ -115,7 +115,20 @@ def _copy(tx: Transaction, source: StudyRecord, wanted: Sequence[Objective]) -> 
     )
     if not entries:
         raise InvalidArgumentError(f"`{name}` has no result yet; run it first")
-    return [{"number": e.number, "point": kept[e.number].parameters, "losses": e.losses} for _, e in entries]
+    points: dict[int, list[tuple[bool, ranking.Result]]] = {}
+    for violates, result in entries:
+        points.setdefault(kept[result.number].first_trial, []).append((violates, result))
+    means = sorted(map(_mean_result, points.values()))
+    return [{"number": e.number, "point": kept[e.number].parameters, "losses": e.losses} for _, e in means]
+
+
+def _mean_result(runs: Sequence[tuple[bool, ranking.Result]]) -> tuple[bool, ranking.Result]:
+    """Of one point's trials, the best first: whether any breaks a constraint, and the mean of those that count."""
+    counted = [result for _, result in runs if result.provisional == runs[0][1].provisional]
+    columns = zip(*(result.losses for result in counted), strict=True)
+    losses = [sum(loss / len(counted) for loss in column) for column in columns]
+    number = min(result.number for result in counted)
+    return any(violates for violates, _ in runs), ranking.Result(counted[0].provisional, losses, number)
 
 
 def _moved(copied: list[dict[str, Any]], definition: Definition) -> Iterator[Observation]:

@@ -28,7 +28,7 @@ def test_a_clear_winner_keeps_its_mean():
 @pytest.mark.parametrize("spread", [0, 0.5, 2])
 def test_the_winner_is_not_flattered_by_having_been_picked(spread):
     rng, raw, errors, held = random.Random(0), [], [], []
-    for _ in range(60):
+    for _ in range(120):
         truths = [rng.gauss(0, spread) for _ in range(30)]
         points = [{seed: rng.gauss(truth, 1) for seed in range(3)} for truth in truths]
         index, estimate = winner(points)

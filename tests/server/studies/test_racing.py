@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+import tunery
 from tests.rig import spec
 
 
@@ -67,3 +68,25 @@ def test_the_race_fits_into_a_cost_budget(client):
 
     _, repeats = run(client, result, budget={"max_cost": 90, "cost_metric": "dollars"})
     assert repeats[-1].number == 45
+
+
+def test_repeats_leave_no_gaps_in_a_sobol_sequence(client):
+    def places(name, repeats):
+        sections = {"algorithm": {"name": "sobol", "seed": 0}, "budget": {"max_trials": 4 * repeats}}
+        study, _ = run(client, lambda _: 1, name=name, repeats=repeats, **sections)
+        return [trial["x"] for trial in study.list_trials() if not trial.repeat_of]
+
+    assert places("twice", 2) == places("once", 1)
+
+
+def test_a_warm_start_goes_by_each_points_mean(client):
+    results = {0: [0, 10], 1: [2, 2], 2: [9, 9]}
+    space = {"x": {"type": "int", "min": 0, "max": 2}}
+    run(client, lambda trial: results[trial["x"]][bool(trial.repeat_of)], name="old", parameters=space, repeats=2)
+    assert client.create_study(spec(parameters=space, warm_start=["old"])).suggest()["x"] == 1
+
+
+def test_a_cost_limit_does_not_change_its_unit_unnoticed(client):
+    study = client.create_study(spec(budget={"max_cost": "2h"}))
+    with pytest.raises(tunery.InvalidArgumentError, match="unit of `max_cost`"):
+        study.update(budget={"cost_metric": "dollars"})

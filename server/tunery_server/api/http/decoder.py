@@ -194,6 +194,8 @@ def _mask(data: object, keys: Keys) -> FieldMask:
         section = getattr(StudySpec.DESCRIPTOR.fields_by_name.get(name), "message_type", None)
         if section and (other_form := spellings.TEXT_FORMS.get(f"{section.name}.{key}")):
             paths.append(f"{name}.{other_form}")
+        # A cost is written with its unit.
+        paths += ["budget.cost_metric"] * (path == "budget.max_cost")
     return FieldMask(paths=paths)
 
 

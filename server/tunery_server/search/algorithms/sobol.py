@@ -27,4 +27,7 @@ class Sobol(Algorithm):
         return SobolDesign(self.space, self.stream(0, 0).getrandbits(64))
 
     def propose(self, number: int, attempt: int, chosen: Sequence[Observation] = ()) -> Point:
-        return self.space.draw(self.stream(number, attempt)) if attempt else self.design.point(number - 1)
+        if attempt:
+            return self.space.draw(self.stream(number, attempt))
+        stored = number - 1 - len(chosen)
+        return self.design.point(stored // self.task.repeats + len(chosen))

@@ -156,7 +156,7 @@ class Definition:
         spec = self.spec
         spec.algorithm.name = spec.algorithm.name.lower() or ("" if spec.algorithm.service else "auto")
         spec.early_stopping.name = spec.early_stopping.name.lower()
-        self._task = Task(self.space, len(self.objectives), self.seed, spec)
+        self._task = Task(self.space, len(self.objectives), self.seed, spec, self.repeats)
         self.algorithm = AlgorithmInfo.of(
             self.new_algorithm() if stored else make_algorithm(spec.algorithm, self._task)
         )

@@ -29,7 +29,7 @@ _OTHER_TITLES = {
     STUDY: (),
 }
 _LISTING_ONLY = {"step", "worker", "outputs", "url", "origin", "parent", "violation", "message", "abandoned"}
-_LISTING_ONLY |= {"create time", "start time", "end time"}
+_LISTING_ONLY |= {"create time", "start time", "end time", "seed", "repeat of", "cost"}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
 _TOTALS = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|count", re.IGNORECASE)
 
@@ -80,7 +80,7 @@ def read_table(path: str, spec: spec_pb2.StudySpec, encoding: str | None) -> She
             raise InvalidArgumentError(f"a sheet may have {MAX_ROWS:,} rows at most; split it", place=place)
         _check_shape(place, texts, keys, delimiter)
         filled = [(key, title, each) for key, title, each in zip(keys, header, texts, strict=False) if each]
-        ignored |= {title: None for key, title, _ in filled if not key and _folded(title) not in _LISTING_ONLY}
+        ignored |= {title: None for key, title, _ in filled if not key and not _is_listing_only(title)}
         labels = (each for key, _, each in filled if not key or key in (NUMBER, STUDY))
         is_total = any(_TOTALS.fullmatch(each.rstrip(":")) for each in labels)
         rows.append(
@@ -128,6 +128,10 @@ class _Titles:
                 problem = f"there is no column `{'.'.join(key)}`, only {has}; rename one, or use this study's sheet"
                 raise InvalidArgumentError(problem, place=place)
         return [key if key and best[key][1] == index else () for index, (_, key) in enumerate(found)]
+
+
+def _is_listing_only(title: str) -> bool:
+    return _folded(title) in _LISTING_ONLY or title.startswith("estimate.")
 
 
 def _folded(title: str) -> str:

@@ -60,7 +60,8 @@ class Gp(Algorithm):
             return Suggestion(self._tpe.propose(number, attempt, chosen), Tpe.name)
         rng = self.stream(number, attempt)
         if not self._has_enough_results(chosen):
-            return self.space.draw(rng) if attempt else self._design_point(self.history.newest + len(chosen))
+            index = self.history.newest // self.task.repeats + len(chosen)
+            return self.space.draw(rng) if attempt else self._design_point(index)
         if attempt < _FITTED_ATTEMPTS:
             taken = self.history.taken(chosen)
             trials, seed = self.history.including(chosen), rng.getrandbits(64)

@@ -16,7 +16,7 @@ _STD = 0.25
 """As a share of each range."""
 _OTHER_CATEGORY = 1.5
 """How much less likely another category is, as a logarithm."""
-_STRENGTH = 10
+_STRENGTH = 3
 """The prior has its full weight at this many results."""
 _DISTANT = 2
 
