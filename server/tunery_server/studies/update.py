@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tunery.errors import AbortedError, AlreadyExistsError, FailedPreconditionError
+from tunery.errors import AbortedError, AlreadyExistsError, FailedPreconditionError, InvalidArgumentError
 from tunery.v1.spec_pb2 import RunSpec, Snapshot, StudySpec
 from tunery_server.store import directories, points, studies
 from tunery_server.store.engine import database
