@@ -11,15 +11,20 @@ Morris (1975), "Data Analysis Using Stein's Estimator and Its Generalizations", 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, variance
+from statistics import fmean, median_high, variance
 
 LEADERS = 100
 """How many of the best points a `NoiseModel` needs."""
+FAILED_REPEATS = 2
+"""Once so many repeats have failed and none has given a result, the program is taken not to run a point twice."""
 TARGET_RUNS = 3
 """On how many seeds a point must have run to meet a target, unless results are exact."""
 # Poor points are often far noisier than good ones, so the noise is measured on as few of the best as give this much.
 _ENOUGH_POINTS = 6
 _ENOUGH_DEGREES = 10
+_UNSTABLE = 50
+"""A point is unstable if its variance is this many times that of the others."""
+_CLOSE_POINTS = 30
 _SWEEPS = 30
 _NO_VARIANCE = 1e-290
 _NEAR_ERRORS = 3
@@ -60,17 +65,19 @@ class NoiseModel:
     @classmethod
     def fit(cls, points: Sequence[Samples]) -> "NoiseModel":
         """To the best points, whether repeated or not."""
-        if not (repeated := _best_repeated(points)):
+        if all(len(samples) == 1 for samples in points):
             return cls()
+        ceiling = _variance_among(points)
+        if not (repeated := _best_repeated(points, ceiling)):
+            # The only repeats blew up, so all that is known is that the noise is no wider than the leaders' spread.
+            return cls(math.sqrt(ceiling), 1, (), math.sqrt(ceiling))._with_leaders(points)
         degrees = sum(len(samples) - 1 for samples in repeated)
         total = sum(variance(samples.values()) * (len(samples) - 1) for samples in repeated) / degrees
         if total < _NO_VARIANCE:
             return cls(0, degrees)
         own = _own_variance(repeated, total)
         effects = _seed_effects(repeated, own / (total - own)) if own < total else []
-        model = cls(math.sqrt(total), degrees, effects, math.sqrt(own))
-        mean, std = model._leaders(points)
-        return replace(model, leaders_mean=mean, leaders_std=std)
+        return cls(math.sqrt(total), degrees, effects, math.sqrt(own))._with_leaders(points)
 
     def mean(self, samples: Samples) -> float:
         """Without the seeds' effects, but with the point's own luck."""
@@ -85,10 +92,11 @@ class NoiseModel:
         luck = 1 / (1 + count * (self.leaders_std / self.own_std) ** 2)
         # A noise that was measured on few repeats may be larger than it seems, as with Student's t.
         error = self.std * math.sqrt((1 + 2 / self.degrees) / count)
+        if count > 1 and (own := variance(samples.values())) > _UNSTABLE * self.std**2:
+            error = math.sqrt(own / count)
         return Estimate(mean + luck * max(self.leaders_mean - mean, 0), error, count)
 
-    def _leaders(self, points: Sequence[Samples]) -> tuple[float, float]:
-        """The mean and the standard deviation of their true losses."""
+    def _with_leaders(self, points: Sequence[Samples]) -> "NoiseModel":
         means = [(self.mean(samples), self.own_std / math.sqrt(len(samples))) for samples in points]
         bar = min(mean + error for mean, error in means)
         near = [(mean, error) for mean, error in means if mean - _NEAR_ERRORS * error <= bar]
@@ -96,16 +104,32 @@ class NoiseModel:
         spread = max((seen - fmean(error**2 for _, error in near)) / self.own_std**2, _LEAST_SPREAD)
         weights = [1 / (spread + (error / self.own_std) ** 2) for _, error in near]
         centre = fmean([mean for mean, _ in near], weights)
-        return centre, self.own_std * math.sqrt(spread)
+        return replace(self, leaders_mean=centre, leaders_std=self.own_std * math.sqrt(spread))
 
 
-def _best_repeated(points: Sequence[Samples]) -> list[Samples]:
+def _variance_among(points: Sequence[Samples]) -> float:
+    """About the most that the leaders' noise can be, given how close together their results lie. 0 if too few tell."""
+    lowest = sorted(min(samples.values()) for samples in points)[:_CLOSE_POINTS]
+    return (lowest[len(lowest) // 2] - lowest[0]) ** 2 if len(lowest) >= _ENOUGH_POINTS else 0
+
+
+def _best_repeated(points: Sequence[Samples], ceiling: float) -> list[Samples]:
+    """Without the unstable ones: a run that blew up says nothing about the noise of other points."""
     chosen: list[Samples] = []
     for samples in sorted((each for each in points if len(each) > 1), key=lambda each: fmean(each.values())):
         if len(chosen) >= _ENOUGH_POINTS and sum(len(each) - 1 for each in chosen) >= _ENOUGH_DEGREES:
             break
         chosen.append(samples)
-    return chosen
+    variances = [variance(samples.values()) for samples in chosen]
+
+    def is_unstable(index: int) -> bool:
+        others = [each for each in (*variances[:index], *variances[index + 1 :], ceiling) if each > _NO_VARIANCE]
+        has_reference = len(others) > 1 or ceiling > _NO_VARIANCE
+        return has_reference and variances[index] > _UNSTABLE * median_high(others)
+
+    stable = [samples for index, samples in enumerate(chosen) if not is_unstable(index)]
+    # Ties beside a blow-up do not show that results are exact.
+    return stable if len(stable) == len(chosen) or any(variance(each.values()) for each in stable) else []
 
 
 def _own_variance(repeated: Sequence[Samples], total: float) -> float:

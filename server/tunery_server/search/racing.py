@@ -13,7 +13,7 @@ from statistics import fmean
 
 from tunery.v1 import spec_pb2
 from tunery_server.search.algorithm import Spent, Suggestion, Task
-from tunery_server.search.estimates import LEADERS, TARGET_RUNS, Estimate, NoiseModel
+from tunery_server.search.estimates import FAILED_REPEATS, LEADERS, TARGET_RUNS, Estimate, NoiseModel
 from tunery_server.search.history import History, Observation
 
 _PROBE_AT = 0.5
@@ -58,7 +58,7 @@ class Race:
         """The repeat that should run next, if any. `has_new` says whether a new point could run in its place."""
         self._update()
         entrants = self._entrants(chosen)
-        if not entrants:
+        if not entrants or self._cannot_repeat:
             return None
         picked = self._meeting_target(entrants) or self._scheduled(entrants, spent, chosen, has_new)
         if picked is None:
@@ -112,8 +112,7 @@ class Race:
     def _scheduled(
         self, entrants: Sequence[_Entrant], spent: Spent, chosen: Sequence[Observation], has_new: bool
     ) -> _Entrant | None:
-        repeats = [run for point in self.history.trials.values() for run in point.runs if run.repeat_of]
-        repeats += [each for each in chosen if each.repeat_of]
+        repeats = self._repeats + [each for each in chosen if each.repeat_of]
         done = spent.trials + len(chosen)
         left = self._trials_left(entrants, spent, len(chosen)) if has_new else 0
         is_open_ended = left == math.inf
@@ -136,6 +135,15 @@ class Race:
         if self._task.objectives > 1:
             return min(contenders, key=lambda each: each.runs)
         return min(contenders, key=lambda each: (each.runs >= 2 * wanted, each.optimistic))
+
+    @property
+    def _repeats(self) -> list[Observation]:
+        return [run for point in self.history.trials.values() for run in point.runs if run.repeat_of]
+
+    @property
+    def _cannot_repeat(self) -> bool:
+        failed = sum(run.state == "failed" for run in self._repeats)
+        return failed >= FAILED_REPEATS and all(model.std is None for model in self._models)
 
     @property
     def _is_noisy(self) -> bool:

@@ -131,7 +131,7 @@ class StudyRecord(Record):
     client_launched: int
     """Pending trials that came through RunTrial and wait for a slot."""
     failed_outside: int
-    """Failed trials that the search space no longer holds, which no limit counts."""
+    """Failed trials that no limit counts: those that the search space no longer holds, and a race's repeats."""
     abandoned: int
     """Stopped trials that were abandoned, which no limit counts."""
     confirming: int

@@ -7,10 +7,11 @@ to any result, the model is fitted again to the leaders' rows, and the Pareto fr
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
-from tunery_server.search.estimates import LEADERS, TARGET_RUNS
+from tunery_server.search.estimates import FAILED_REPEATS, LEADERS, TARGET_RUNS
 from tunery_server.store import pooled_results
+from tunery_server.store import trials as stored_trials
 from tunery_server.store.engine.database import Transaction
-from tunery_server.store.records import PooledResult, StudyRecord, Tier, TrialRecord
+from tunery_server.store.records import PooledResult, StudyRecord, Tier, TrialRecord, TrialState
 from tunery_server.studies.results.pooling import Estimator, pool
 from tunery_server.studies.results.ranking import Result, non_dominated
 from tunery_server.studies.spec import diff
@@ -94,8 +95,16 @@ class PooledRanking:
         if result.provisional or not targets or not all(is_met for is_met, _ in targets):
             return False
         if definition.races:
-            return point.count >= TARGET_RUNS or all(is_exact for _, is_exact in targets)
+            is_exact = all(is_exact for _, is_exact in targets)
+            return point.count >= TARGET_RUNS or is_exact or self._cannot_repeat(estimator)
         return point.count >= definition.repeats
+
+    def _cannot_repeat(self, estimator: Estimator) -> bool:
+        """The race has given up then, so one result is all that a point can show."""
+        if self._study.failed < FAILED_REPEATS or any(model.std is not None for model in estimator.models):
+            return False
+        failed = stored_trials.page(self._tx, self._study.id, [TrialState.FAILED])
+        return sum(trial.repeat_of is not None for trial in failed) >= FAILED_REPEATS
 
     def _pool(self, trials: Sequence[TrialRecord]) -> PooledResult | None:
         return pool(trials, self._definition.objectives, self._definition.bounds, self._is_comparable)

@@ -238,6 +238,10 @@ class StudyTransaction:
         """As `in_space`, but also of a trial that was really run between two steps."""
         return self.definition.space.contains(deviations.searched(self.definition.space, trial))
 
+    def counts_as_failure(self, failed: TrialRecord) -> bool:
+        """Toward `max_failed`. A repeat that the race chose does not, since the user did not ask for it."""
+        return self.is_searched(failed) and not (failed.repeat_of and self.definition.races)
+
     def forget_streak(self) -> None:
         self.study.gainless_streak, self.study.streak_start = 0, self.now
 
@@ -279,7 +283,7 @@ class StudyTransaction:
         gained, is_new_point = self.rank(trial), trial.repeat_of is None
         if state == TrialState.FAILED:
             trial.fault = fault
-            if self.is_searched(trial):
+            if self.counts_as_failure(trial):
                 study.failure_streak += is_new_point
             else:
                 study.failed_outside += 1
@@ -288,7 +292,7 @@ class StudyTransaction:
             study.failure_streak = 0
             if is_new_point:
                 study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
-        if state == TrialState.SUCCEEDED and (metric := self.definition.cost_metric) and metric not in trial.metrics:
+        if trial.loss is not None and (metric := self.definition.cost_metric) and metric not in trial.metrics:
             warning = f"it never reported its cost, `{metric}`"
             trial.message = one_line(f"{trial.message}; {warning}" if trial.message else warning)
 

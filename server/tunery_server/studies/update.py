@@ -344,7 +344,7 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
         study.failure_streak = 0
         transaction.forget_streak()
         study.failed_outside = sum(
-            not transaction.is_searched(trial) for trial in transaction.in_states(TrialState.FAILED)
+            not transaction.counts_as_failure(trial) for trial in transaction.in_states(TrialState.FAILED)
         )
         waiting = transaction.in_states(TrialState.PENDING)
         for trial in waiting:

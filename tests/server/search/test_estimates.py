@@ -48,3 +48,15 @@ def test_a_seed_that_is_hard_for_every_point_does_not_count_against_those_that_r
 def test_the_noise_is_that_of_the_leaders():
     leaders = [{0: n, 1: n + 0.1, 2: n - 0.1} for n in range(6)]
     assert NoiseModel.fit([{0: 50, 1: 150, 2: 90}, *leaders]).std == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("others_repeated", [0, 1, 3])
+def test_a_run_that_blew_up_does_not_count_as_the_noise_of_other_points(others_repeated):
+    rng = random.Random(0)
+    runs = [4 if place < others_repeated else 1 for place in range(12)]
+    points = [{seed: rng.gauss(0.3 + place / 100, 0.002) for seed in range(runs[place])} for place in range(12)]
+    unstable = {0: 0.29, 1: 500.0}
+    index, estimate = winner([*points, unstable])
+    assert (index, estimate.mean) == (0, pytest.approx(0.3, abs=0.06 if others_repeated == 0 else 0.005))
+    assert estimate.error < 0.2
+    assert NoiseModel.fit([*points, unstable]).estimate(unstable).error > 200

@@ -102,6 +102,7 @@ def test_a_study_goes_to_postgresql_and_back_whole(
     (tmp_path / "code" / "data").write_bytes(random.Random(0).randbytes(1_100_000))
     study = client.apply_study(file).study
     study.add_trial({"x": 0.1 + 0.2}, {"loss": 1e-310, "other": math.nan}).update(note="Zoë's")
+    study.wait().confirm(top=1, repeats=1)
     study.wait().update(description="A second revision.")
     rig.until(lambda: not study.status().driver)
     with manager.database.write() as tx:
@@ -114,7 +115,7 @@ def test_a_study_goes_to_postgresql_and_back_whole(
     assert [name for name, found in stored.items() if not found] == [], "give this study a row of each table"
 
     there, back = tmp_path / "there.tunery", tmp_path / "back.tunery"
-    assert "3 trial(s)" in tunery("export", study.name, there)
+    assert "4 trial(s)" in tunery("export", study.name, there)
     assert stat.S_IMODE(there.stat().st_mode) == 0o600
     assert manager_key(home / "tunery.db") not in there.read_bytes()
     tunery("import", there, "--db", postgres)

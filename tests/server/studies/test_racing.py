@@ -90,3 +90,14 @@ def test_a_cost_limit_does_not_change_its_unit_unnoticed(client):
     study = client.create_study(spec(budget={"max_cost": "2h"}))
     with pytest.raises(tunery.InvalidArgumentError, match="unit of `max_cost`"):
         study.update(budget={"cost_metric": "dollars"})
+
+
+@pytest.mark.parametrize(("target", "ending"), [({}, "max_trials"), ({"target": 0.3}, "target")])
+def test_a_program_that_cannot_run_a_point_twice_costs_two_trials_and_no_more(client, target, ending):
+    objective, budget = {"metric": "loss", "goal": "minimize", **target}, {"max_trials": 20, "max_failed": 1}
+    algorithm = {"name": "random", "seed": 0}
+    study = client.create_study(spec(objective=objective, repeats="auto", budget=budget, algorithm=algorithm))
+    while (trial := study.suggest()) is not None:
+        trial.fail("the folder exists") if trial.repeat_of else trial.complete(trial["x"])
+    assert (study.state, len(study.list_trials("failed"))) == ("succeeded", 2)
+    assert ending in study.message

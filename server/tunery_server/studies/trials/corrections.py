@@ -215,8 +215,8 @@ class Corrections:
         gainless = failures = outside = 0
         for trial in sorted(ended, key=lambda trial: (trial.end_time or 0, trial.number)):
             if trial.state == TrialState.FAILED:
-                is_inside = transaction.is_searched(trial)
-                failures, outside = failures + (is_inside and trial.repeat_of is None), outside + (not is_inside)
+                counts = transaction.counts_as_failure(trial)
+                failures, outside = failures + (counts and trial.repeat_of is None), outside + (not counts)
                 study.last_failure = budget.why_failed(trial)
             elif trial.loss is not None or trial.state == TrialState.INFEASIBLE:
                 failures = 0
