@@ -20,7 +20,7 @@ import tunery
 SEEDS = range(8)
 TRIALS = 50
 EPOCHS = 27
-RULES = ("none", "median", "asha")
+RULES = ("none", "auto", "median", "asha")
 
 Curve = list[tuple[float, float]]
 """Each epoch's accuracy in validation and in the test."""
