@@ -51,6 +51,14 @@ def managed(command, trials=1, budget=None, run=None, **sections):
     return spec(budget={"max_trials": trials, **(budget or {})}, run={"command": command, **(run or {})}, **sections)
 
 
+def finish(study, *values):
+    trials = []
+    for value in values:
+        trials.append(trial := study.suggest(lease=None))
+        trial.fail("no") if value is None else trial.complete(value)
+    return trials
+
+
 def gated(folder):
     """A script that notes its start in `folder`, and ends once `open_gate` is called."""
     return (

@@ -18,6 +18,7 @@ class Training(NamedTuple):
     curve: list[float]
     """The validation loss after each epoch. An accuracy is given as its error rate."""
     seconds: float
+    """Where no times were recorded, an epoch takes one second."""
 
 
 class Problem(ABC):
@@ -31,8 +32,6 @@ class Problem(ABC):
     epochs = 1
     """The length of a typical full training, which is the unit of a budget on curves."""
     max_epochs = 1
-    has_times = True
-    """Where no times were recorded, an epoch takes one second."""
 
     def __init__(self, family: str, task: str, position: int) -> None:
         self.family = family

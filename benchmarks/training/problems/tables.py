@@ -101,7 +101,6 @@ class TaskSet(Table):
 
     parameters = _TASKSET_PARAMETERS
     epochs = max_epochs = 50
-    has_times = False
 
     def __init__(self, task: str, position: int) -> None:
         super().__init__("TaskSet", task, position)
@@ -143,7 +142,6 @@ class DeBERTa(Table):
     parameters = _DEBERTA_PARAMETERS
     epochs = 27
     max_epochs = 102
-    has_times = False
 
     def _runs(self) -> Iterator[tuple[Point, Training]]:
         for run in _opda_runs("deberta-base"):

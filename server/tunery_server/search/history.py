@@ -166,10 +166,14 @@ def _merged(number: int, runs: Sequence[Observation]) -> Observation:
     point = replace(full[0] if full else runs[0], number=number, repeat_of=None, notes=runs[0].notes, runs=tuple(runs))
     if not full:
         return point
-    return replace(point, losses=_means(run.losses or () for run in full), excesses=_means(r.excesses for r in full))
+    return replace(
+        point,
+        losses=column_means(run.losses or () for run in full),
+        excesses=column_means(run.excesses for run in full),
+    )
 
 
-def _means(rows: Iterable[Sequence[float]]) -> tuple[float, ...]:
+def column_means(rows: Iterable[Sequence[float]]) -> tuple[float, ...]:
     return tuple(sum(value / len(column) for value in column) for column in zip(*rows, strict=True))
 
 

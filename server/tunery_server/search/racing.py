@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from tunery.studyfile.durations import to_seconds
 from tunery.v1 import spec_pb2
 from tunery_server.search.algorithm import Spent, Suggestion, Task
 from tunery_server.search.estimates import FAILED_REPEATS, LEADERS, TARGET_RUNS, Estimate, NoiseModel
@@ -63,8 +64,7 @@ class Race:
         picked = self._meeting_target(entrants) or self._scheduled(entrants, spent, chosen, has_new)
         if picked is None:
             return None
-        number = picked.point.number
-        return Suggestion(picked.point.point, f"repeat of trial {number}", repeat_of=number)
+        return Suggestion(picked.point.point, repeat_of=picked.point.number)
 
     def _update(self) -> None:
         if self._version == self.history.version:
@@ -185,7 +185,7 @@ class Race:
             left.append((budget.max_cost - spent.cost) / cost - spent.unfinished / 2)
         if budget.HasField("max_duration") and cost and spent.cost and spent.seconds:
             # Trials that are running at the deadline are stopped.
-            seconds = budget.max_duration.ToTimedelta().total_seconds() - spent.seconds
+            seconds = to_seconds(budget.max_duration) - spent.seconds
             left.append(seconds * spent.cost / spent.seconds / cost - budget.parallel)
         return max(min(left) - chosen, 0)
 

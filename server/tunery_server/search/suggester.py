@@ -78,8 +78,9 @@ class Suggester:
             yield suggestion
 
     def _repeat(self, batch: "_Batch", *, has_new: bool = True) -> Suggestion | None:
-        chosen = [*batch.pending, *batch.repeats]
-        return self._race.repeat(self.algorithm.spent, chosen, has_new=has_new) if self._race else None
+        if self._race is None:
+            return None
+        return self._race.repeat(self.algorithm.spent, [*batch.pending, *batch.repeats], has_new=has_new)
 
     def _new_point(self, number: int, batch: "_Batch") -> Suggestion | None:
         algorithm, untried = self.algorithm, self._untried(number, batch)

@@ -18,6 +18,7 @@ PEER_WINDOW = 2000
 """Peers are sought among so many of the latest trials, since most of a long study's may have no steps."""
 # PostgreSQL refuses a sum that overflows.
 _HUGE = 1e300
+_SUMMABLE = points.c.value.between(-_HUGE, _HUGE)
 _KEY_NAMES = {"study_id": "study", "trial": "of_trial", "run": "of_run", "metric": "name"}
 
 PointKey = tuple[str, float]
@@ -57,7 +58,7 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
         came_so_far = sa.case((placed.exists(), beyond.exists()), else_=came_so_far)
     if by == "mean":
         mean = curve.with_only_columns(sa.func.avg(points.c.value)).where(points.c.restart <= restart)
-        mean = mean.where(points.c.value.between(-_HUGE, _HUGE))
+        mean = mean.where(_SUMMABLE)
         value = sa.case((curve.where(points.c.restart == restart).exists(), mean.scalar_subquery()))  # type: ignore[assignment]
     columns = (trials.c.number, value, came_so_far | (trials.c.state == TrialState.SUCCEEDED), trials.c.gave_step)
     return Prepared(
@@ -75,13 +76,6 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
 
 
 _PEERS = {(by, need): _peers(by, with_metrics=need) for by in ("step", "place", "mean") for need in (False, True)}
-
-_LATEST_FINISHED = Prepared(
-    sa.select(trials.c.number)
-    .where(trials.c.study_id == sa.bindparam("study"), trials.c.state == TrialState.SUCCEEDED)
-    .order_by(trials.c.number.desc())
-    .limit(sa.bindparam("count"))
-)
 
 
 class Location(NamedTuple):
@@ -167,11 +161,6 @@ def peers(
     by = "mean" if at.is_mean else "step" if at.position is None else "place"
     rows = _PEERS[by, with_metrics](tx, values)
     return {row[0]: Peer(*row[1:]) for row in rows if row[1] is not None}
-
-
-def latest_finished(tx: Transaction, study_id: int, count: int) -> list[int]:
-    """The numbers of the latest trials that succeeded."""
-    return [number for (number,) in _LATEST_FINISHED(tx, {"study": study_id, "count": count})]
 
 
 def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:
@@ -302,7 +291,6 @@ _CURVE = (
     .where(points.c.step <= sa.bindparam("last"))
     .order_by(points.c.step)
 )
-_SUMMABLE = points.c.value.between(-_HUGE, _HUGE)
 _FINITE_CURVE = Prepared(_of_curve(points, points.c.step, points.c.value).where(_SUMMABLE).order_by(points.c.step))
 _BIN = (points.c.step - sa.bindparam("first", type_=sa.Double)) / sa.bindparam("width", type_=sa.Double)
 _BINNED_CURVE = (

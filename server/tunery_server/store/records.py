@@ -283,6 +283,11 @@ class TrialRecord(Record):
         return self.state == TrialState.PENDING and self.holder == Holder.NOBODY and self.run_spec is None
 
     @property
+    def is_cut_short(self) -> bool:
+        """Whether it was stopped before it had all its training."""
+        return self.state == TrialState.STOPPED and not self.timed_out
+
+    @property
     def first_trial(self) -> int:
         """The number that all the trials of its point share."""
         return self.repeat_of or self.number

@@ -19,6 +19,12 @@ _POINTS = sa.select(trials.c.point).where(_IN_STUDY)
 _ONE_POINT = Prepared(_POINTS.where(trials.c.point == sa.bindparam("key")))
 _SOME_POINTS = _POINTS.where(trials.c.point.in_(sa.bindparam("keys", expanding=True)))
 _REPEATS = _ALL.where(trials.c.repeat_of == sa.bindparam("first"))
+_LATEST_SUCCEEDED = Prepared(
+    sa.select(trials.c.number)
+    .where(_IN_STUDY, trials.c.state == TrialState.SUCCEEDED)
+    .order_by(trials.c.number.desc())
+    .limit(sa.bindparam("count"))
+)
 _CHANGED = (
     _ALL.where(
         sa.tuple_(trials.c.version, trials.c.number)
@@ -104,6 +110,11 @@ def best(tx: Transaction, study_id: int, limit: int | None = None) -> list[Trial
     """Those with a result, best on the first objective first."""
     statement = _ALL.where(trials.c.loss.is_not(None)).order_by(trials.c.loss, trials.c.number)
     return _select(tx, statement.limit(limit), study_id)
+
+
+def latest_succeeded(tx: Transaction, study_id: int, count: int) -> list[int]:
+    """Their numbers, the latest first."""
+    return [number for (number,) in _LATEST_SUCCEEDED(tx, {"study": study_id, "count": count})]
 
 
 def with_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:

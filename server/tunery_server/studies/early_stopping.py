@@ -147,7 +147,7 @@ def _with_curves(
 def _finished_peers(transaction: StudyTransaction, trial: TrialRecord) -> list[TrialRecord]:
     """The best trials and the latest, of those that had all their training and meet the constraints."""
     tx, study, objectives = transaction.sql, transaction.study, transaction.definition.objectives
-    numbers = [*transaction.front.numbers(limit=_BEST_PEERS), *points.latest_finished(tx, study.id, _LATEST_PEERS)]
+    numbers = [*transaction.front.numbers(limit=_BEST_PEERS), *trials.latest_succeeded(tx, study.id, _LATEST_PEERS)]
     peers = trials.numbered(tx, study.id, [number for number in dict.fromkeys(numbers) if number != trial.number])
     return [
         peer

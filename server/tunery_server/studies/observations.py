@@ -1,6 +1,7 @@
 """Turns stored trials into what algorithms and stopping rules see of them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tunery_server.search import Observation
 from tunery_server.search.algorithm import Spent
@@ -14,8 +15,14 @@ from tunery_server.studies.spec.definition import Definition
 
 
 def read(tx: Transaction, trials: Iterable[TrialRecord], definition: Definition) -> list[Observation]:
-    """In the order of their numbers."""
-    return [_observation(tx, trial, definition) for trial in sorted(trials, key=lambda trial: trial.number)]
+    """With their curves, in the order of their numbers."""
+    seen = []
+    for trial in sorted(trials, key=lambda trial: trial.number):
+        observation = without_curves(trial, definition)
+        if observation.losses and trial.step is not None:
+            observation = replace(observation, curves=tuple(curve(tx, trial, each) for each in definition.objectives))
+        seen.append(observation)
+    return seen
 
 
 def spent(study: StudyRecord, now: float) -> Spent:
@@ -31,7 +38,7 @@ def curve(tx: Transaction, trial: TrialRecord, objective: Objective, series: Ser
     return losses.running_best() if objective.use_best else losses
 
 
-def _observation(tx: Transaction, trial: TrialRecord, definition: Definition) -> Observation:
+def without_curves(trial: TrialRecord, definition: Definition) -> Observation:
     point, objectives = deviations.searched(definition.space, trial), definition.objectives
     if not trial.ended:
         return Observation(
@@ -50,10 +57,9 @@ def _observation(tx: Transaction, trial: TrialRecord, definition: Definition) ->
         metrics=trial.metrics,
         abandoned=trial.abandoned,
         moved=bool(trial.suggested),
-        curves=tuple(curve(tx, trial, each) for each in objectives) if result and trial.step is not None else (),
         step=trial.step,
         cost=trial.cost,
-        cut_short=bool(result and (result.provisional or (trial.state == TrialState.STOPPED and not trial.timed_out))),
+        cut_short=bool(result and (result.provisional or trial.is_cut_short)),
         repeat_of=trial.repeat_of,
         seed_index=trial.seed_index,
     )

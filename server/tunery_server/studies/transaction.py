@@ -130,7 +130,7 @@ class StudyTransaction:
         """Its point's first trial and the repeats of that, in order."""
         first = trial.first_trial
         self.track(trials.of_point(self.sql, self.study.id, first))
-        own = (each for each in self._trials.values() if first == (each.repeat_of or each.number))
+        own = (each for each in self._trials.values() if each.first_trial == first)
         return sorted(own, key=lambda each: each.number)
 
     def best_besides(self, trial: TrialRecord) -> TrialRecord | None:
@@ -463,8 +463,8 @@ class StudyTransaction:
 
 def _is_hopeless(trial: TrialRecord) -> bool:
     """Whether it ended in a way that makes its point not worth repeating."""
-    is_cut_short = trial.state == TrialState.STOPPED and (trial.abandoned or not trial.timed_out)
-    return is_cut_short or trial.state == TrialState.INFEASIBLE
+    is_abandoned = trial.state == TrialState.STOPPED and trial.abandoned
+    return trial.is_cut_short or is_abandoned or trial.state == TrialState.INFEASIBLE
 
 
 def _counters(trial: TrialRecord) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.v1.spec_pb2 import StudySpec
 from tunery.values import canonical
 from tunery_server.search import Observation, Point, point_key
+from tunery_server.search.history import column_means
 from tunery_server.search.transfer import carried_over, varied
 from tunery_server.store import studies, trials
 from tunery_server.store.engine.database import Transaction
@@ -125,8 +126,7 @@ def _copy(tx: Transaction, source: StudyRecord, wanted: Sequence[Objective]) -> 
 def _mean_result(runs: Sequence[tuple[bool, ranking.Result]]) -> tuple[bool, ranking.Result]:
     """Of one point's trials, the best first: whether any breaks a constraint, and the mean of those that count."""
     counted = [result for _, result in runs if result.provisional == runs[0][1].provisional]
-    columns = zip(*(result.losses for result in counted), strict=True)
-    losses = [sum(loss / len(counted) for loss in column) for column in columns]
+    losses = list(column_means(result.losses for result in counted))
     number = min(result.number for result in counted)
     return any(violates for violates, _ in runs), ranking.Result(counted[0].provisional, losses, number)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tunery.errors import InvalidArgumentError, PermissionDeniedError
 from tunery.v1 import manager_pb2 as pb
-from tunery.v1 import resources_pb2
+from tunery_server.api.methods import views
 from tunery_server.api.methods.call import Call
 from tunery_server.execution.jobs import prelude, rerun
 from tunery_server.execution.pool.registry import WorkerPool
@@ -52,10 +52,8 @@ class AnalysisMethods:
 
     def PredictBest(self, request: pb.PredictBestRequest, call: Call) -> pb.PredictBestResponse:
         number, estimates = prediction.of_best(self._repository, request.study)
-        reply = pb.PredictBestResponse(trial=number)
-        for metric, each in estimates.items():
-            reply.estimate[metric].CopyFrom(resources_pb2.Estimate(mean=each.mean, error=each.error, count=each.count))
-        return reply
+        shown = {objective.metric: views.estimate(objective, each) for objective, each in estimates.items()}
+        return pb.PredictBestResponse(trial=number, estimate=shown)
 
     def GetCommand(self, request: pb.GetCommandRequest, call: Call) -> pb.GetCommandResponse:
         again = self._rerun(request.study, request.trial, call)[1]

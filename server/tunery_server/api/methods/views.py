@@ -10,12 +10,14 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from tunery.v1 import resources_pb2 as pb
 from tunery.v1.spec_pb2 import Code, StudySpec
 from tunery.values import fill_map
+from tunery_server.search.estimates import Estimate
 from tunery_server.store import pooled_results
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.environments import PythonEnvironment
 from tunery_server.store.points import PointRecord
 from tunery_server.store.records import Holder, RunRecord, Stage, StudyRecord, TrialRecord, TrialState
 from tunery_server.studies.repository import READ_ONLY
+from tunery_server.studies.results.curves import Objective
 from tunery_server.studies.results.pooling import Estimator, pool
 from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction
@@ -70,6 +72,10 @@ def changed_study(transaction: StudyTransaction) -> pb.Study:
     return study(transaction.study, transaction.definition, transaction.now)
 
 
+def estimate(objective: Objective, of_loss: Estimate) -> pb.Estimate:
+    return pb.Estimate(mean=objective.loss(of_loss.mean), error=of_loss.error, count=of_loss.count)
+
+
 def trial_viewer(
     tx: Transaction, study: StudyRecord, definition: Definition, now: float, records: Sequence[TrialRecord]
 ) -> Callable[[TrialRecord], pb.Trial]:
@@ -86,8 +92,7 @@ def trial_viewer(
             violation = point.violation if point and record.loss is not None else ""
         view = _trial(study, record, violation, now)
         for objective, each in zip(objectives, estimator.estimates(point) if point else (), strict=False):
-            shown = pb.Estimate(mean=objective.loss(each.mean), error=each.error, count=each.count)
-            view.estimate[objective.metric].CopyFrom(shown)
+            view.estimate[objective.metric].CopyFrom(estimate(objective, each))
         return view
 
     return show

@@ -54,8 +54,7 @@ def pool(
 
 def _is_full(trial: TrialRecord, result: Result) -> bool:
     """A repeat that was cut short would pass for an unlucky seed, even where its best value counts."""
-    is_cut_short = trial.repeat_of is not None and trial.state == TrialState.STOPPED and not trial.timed_out
-    return not (result.provisional or is_cut_short)
+    return not (result.provisional or (trial.repeat_of is not None and trial.is_cut_short))
 
 
 def _violation(trials: Sequence[TrialRecord], bounds: Sequence[Bound]) -> str:

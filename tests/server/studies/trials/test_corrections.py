@@ -7,7 +7,7 @@ from alembic import command
 
 import tunery_migrations
 from tests import rig
-from tests.rig import on_sqlite, refused, spec
+from tests.rig import finish, on_sqlite, refused, spec
 from tunery import FailedPreconditionError, InvalidArgumentError
 from tunery.v1 import manager_pb2 as pb
 from tunery_server.store import tables
@@ -16,14 +16,6 @@ from tunery_server.studies.repository import Repository
 from tunery_server.studies.suggest.proposer import Proposer
 
 STEPS = {"x": {"type": "int", "min": 60, "max": 120, "step": 5}}
-
-
-def finish(study, *values):
-    trials = []
-    for value in values:
-        trials.append(trial := study.suggest(lease=None))
-        trial.fail("no") if value is None else trial.complete(value)
-    return trials
 
 
 def ask(repository, name="s"):

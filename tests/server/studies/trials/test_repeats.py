@@ -2,21 +2,13 @@ import math
 
 import pytest
 
-from tests.rig import gated, managed, on_sqlite, open_gate, refused, spec, until
+from tests.rig import finish, gated, managed, on_sqlite, open_gate, refused, spec, until
 from tunery import FailedPreconditionError, InvalidArgumentError
 from tunery_server.search import Suggester, Suggestion
 
 pytestmark = on_sqlite
 
 TARGET = {"metric": "loss", "goal": "minimize", "target": 1}
-
-
-def finish(study, *values):
-    trials = []
-    for value in values:
-        trials.append(trial := study.suggest(lease=None))
-        trial.fail("no") if value is None else trial.complete(value)
-    return trials
 
 
 def shape(study):

@@ -43,7 +43,7 @@ function editBudget(feed) {
     if (!changed.length) return;
     const given = changed.map(({ key, input }) => [key, input.value.trim()]).filter(([, text]) => text);
     const budget = Object.fromEntries(given.map(([key, text]) => [key, /^\d+(\.\d+)?$/.test(text) ? Number(text) : text]));
-    // It says that a bare `max_cost` is no time. The mask leaves it as it is.
+    // It says that a bare `max_cost` is no time, and it changes together with `max_cost`.
     budget.cost_metric = spec.budget?.cost_metric;
     const update_mask = changed.map(({ key }) => `budget.${key}`).join(",");
     const { changes, warnings } = await changeStudy(

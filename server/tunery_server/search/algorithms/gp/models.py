@@ -15,6 +15,8 @@ from tunery_server.search.surrogate.kernel import UNIFORM_PRECISION, InputTransf
 _MOST_ROWS = 120
 """In one model. A fit's cost grows with the cube of this."""
 _LEAST_COSTS = 3
+_FLAT_WITHIN = 0.15
+"""A tie further away than this is chance."""
 
 
 class FittedModels:
@@ -88,11 +90,15 @@ class FittedModels:
         """How many results have come since the best one."""
         return int(len(self.rows) - 1 - self.ranked[0])
 
-    def ties(self, index: int) -> Array:
-        """The other rows that have the very same first loss as this one."""
-        is_tied = self._losses[:, 0] == self._losses[index, 0]
-        is_tied[index] = False
-        return np.asarray(self.rows[is_tied])
+    @cached_property
+    def flat_radius(self) -> float:
+        """How far from the best point a result has been the very same. A shorter step would only tie again."""
+        best, smooth = self.ranked[0], self._cube.smooth
+        if not smooth.any():
+            return 0
+        ties = self.rows[self._losses[:, 0] == self._losses[best, 0]]
+        distances = np.sqrt(((ties - self.rows[best])[:, smooth] ** 2).mean(1))
+        return float(distances[distances < _FLAT_WITHIN].max())
 
     @cached_property
     def lengthscales(self) -> Array:

@@ -45,8 +45,6 @@ _POOR_MODEL = 0.5
 _STALL = 2
 """After so many results with no gain, a poor model is trusted less."""
 _RANDOM_POINTS = 8
-_FLAT_WITHIN = 0.15
-"""A tie further away than this is chance."""
 
 _Step = tuple[Acquisition, SearchRegion | None]
 """With no region, the acquisition function only picks among a few random points."""
@@ -156,7 +154,7 @@ class Policy:
                 model = models.local_model(order[0])
                 # The local model also holds infeasible rows, so under constraints it cannot choose the centre.
                 centre = incumbent if models.constraints else model.rows[model.mean(model.rows).argmin()]
-            region = trust_region(self._cube, centre, models.rows, models.lengthscales, 2 * self._flat_radius)
+            region = trust_region(self._cube, centre, models.rows, models.lengthscales, 2 * models.flat_radius)
             yield improvement_over(centre, model), region
         yield improvement_over(incumbent, global_model), self._whole_space(models.rows[order[:_STARTS]])
 
@@ -165,16 +163,6 @@ class Policy:
         if turn == 1 and models.stall >= _STALL and models.objectives[0].explained_share < _POOR_MODEL:
             return _Move.RANDOM
         return _Move.LOCAL if turn and self._cube.smooth.any() else _Move.GLOBAL
-
-    @property
-    def _flat_radius(self) -> float:
-        """How far from the best point a result has been the very same. A shorter step would only tie again."""
-        models, smooth = self._models, self._cube.smooth
-        ties = models.ties(models.ranked[0])
-        if not (len(ties) and smooth.any()):
-            return 0
-        distances = np.sqrt(((ties - models.rows[models.ranked[0]])[:, smooth] ** 2).mean(1))
-        return float(distances[distances < _FLAT_WITHIN].max(initial=0))
 
     def _whole_space(self, starts: Array) -> SearchRegion:
         return SearchRegion(starts, np.minimum(self._models.lengthscales, 0.5))
@@ -189,7 +177,7 @@ class Policy:
             scale = np.where(cube.categorical, 1, 1 / (_SPACING * region.radii))
             penalties += 1e-3 * np.maximum(1 - cdist(rows * scale, pending * scale).min(1), 0)
         if cube.smooth.any():
-            radius = max(self._flat_radius * np.sqrt(cube.smooth.sum()), _LEAST_STEP)
+            radius = max(self._models.flat_radius * np.sqrt(cube.smooth.sum()), _LEAST_STEP)
             scale = np.where(cube.smooth, 1 / radius, 1 / _LEAST_STEP)
             penalties += 1e-3 * np.maximum(1 - cdist(rows * scale, self._tried * scale).min(1), 0)
         if cube.space.rules:
