@@ -1,6 +1,7 @@
 """Runs a tuner on a simulated clock, and scores what it recommends. A suggestion takes no time on that clock."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from benchmarks.training.problems import Point
 from benchmarks.training.suites import Setup, Unit
 from benchmarks.training.tuners.tuner import Recommendation, Tuner
+
+_REPLAY_OFFSET = 1e-9
 
 
 class Score(NamedTuple):
@@ -55,6 +58,7 @@ class Simulation:
         self._setup = setup
         self._runs: list[_Run] = []
         self._running: list[_Run] = []
+        self._replays: Counter[tuple] = Counter()
         self._now = 0.0
         self._spent = 0.0
         self._has_result = False
@@ -95,9 +99,18 @@ class Simulation:
             trial_seed = number if suggestion.seed is None else suggestion.seed
             curve, seconds = setup.problem.train(suggestion.point, setup.seed << 32 | trial_seed)
             reported = curve if setup.unit is Unit.TRAININGS else curve[-1:]
+            if setup.problem.replays_seeds:
+                reported = self._told_from_earlier_replays(suggestion.point, reported, seconds)
             run = _Run(number, suggestion.point, reported, seconds, start=self._now)
             self._runs.append(run)
             self._running.append(run)
+
+    def _told_from_earlier_replays(self, point: Point, curve: list[float], seconds: float) -> list[float]:
+        """A table has so few seeds that a new one often replays the same run. Real runs never agree in every digit."""
+        key = (*sorted(point.items()), *curve, seconds)
+        earlier = self._replays[key]
+        self._replays[key] += 1
+        return [loss + earlier * _REPLAY_OFFSET for loss in curve]
 
     def _advance(self, run: _Run) -> None:
         run.epoch += 1

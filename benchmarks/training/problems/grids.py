@@ -28,6 +28,8 @@ class _Family(NamedTuple):
 
 
 class Grid(Problem):
+    replays_seeds = True
+
     def __init__(self, family: _Family, task: str, position: int) -> None:
         super().__init__(family.name, task, position)
         self._source = family

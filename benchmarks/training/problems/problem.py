@@ -32,6 +32,8 @@ class Problem(ABC):
     epochs = 1
     """The length of a typical full training, which is the unit of a budget on curves."""
     max_epochs = 1
+    replays_seeds = False
+    """Whether a run is one of several that were recorded. Otherwise results are exact."""
 
     def __init__(self, family: str, task: str, position: int) -> None:
         self.family = family

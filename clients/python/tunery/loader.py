@@ -4,7 +4,7 @@ Only the shape is checked here: keys, types and words. The manager checks the me
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -86,7 +86,6 @@ def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:
     """A partial spec, and the FieldMask paths that it sets. None clears a key or a section.
 
     Inside `budget`, `run` and `metrics` only the keys given change. Other sections are replaced whole.
-    `max_cost` changes together with its unit, which is `cost_metric`.
     """
     spec = _read(mapping, None, "").spec
     paths = []
@@ -98,9 +97,15 @@ def read_changes(mapping: Mapping[str, Any]) -> tuple[StudySpec, list[str]]:
         kind = section.message_type.name
         for name in value if isinstance(value, Mapping) else [spellings.SHORTHANDS[kind]]:
             paths += [f"{section.name}.{each}" for each in (name, spellings.TEXT_FORMS.get(f"{kind}.{name}")) if each]
-    if spec.budget.HasField("max_cost"):
-        paths.append("budget.cost_metric")
-    return spec, list(dict.fromkeys(paths))
+    return spec, with_cost_unit(paths, spec)
+
+
+def with_cost_unit(paths: Iterable[str], changes: StudySpec) -> list[str]:
+    """A new `max_cost` is written with its unit, so it changes `cost_metric` too. Clearing it leaves the unit alone."""
+    unique = dict.fromkeys(paths)
+    if "budget.max_cost" in unique and changes.budget.HasField("max_cost"):
+        unique["budget.cost_metric"] = None
+    return list(unique)
 
 
 def read_sent(data: object, document: Document | None) -> StudyFile:

@@ -94,7 +94,9 @@ class NoiseModel:
         error = self.std * math.sqrt((1 + 2 / self.degrees) / count)
         if count > 1 and (own := variance(samples.values())) > _UNSTABLE * self.std**2:
             error = math.sqrt(own / count)
-        return Estimate(mean + luck * max(self.leaders_mean - mean, 0), error, count)
+        # The correction rests on a guess at how the leaders are spread, so it may be off by about its own size.
+        correction = luck * max(self.leaders_mean - mean, 0)
+        return Estimate(mean + correction, math.hypot(error, correction), count)
 
     def _with_leaders(self, points: Sequence[Samples]) -> "NoiseModel":
         means = [(self.mean(samples), self.own_std / math.sqrt(len(samples))) for samples in points]

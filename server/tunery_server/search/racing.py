@@ -1,6 +1,6 @@
 """`repeats: auto`: decides when a point runs again on another seed, and which.
 
-Half way through the budget, one repeat of the best point shows whether results are noisy. If they are, the end of the
+Half way through the budget, one repeat of a leader shows whether results are noisy. If they are, the end of the
 budget goes to the contenders: the points that noise may have kept from being first. The more of them there are, the
 sooner the race starts. Each repeat goes to the one with the lowest confidence bound, so those that fall behind get no
 more. Maron and Moore (1997), "The Racing Algorithm: Model Selection for Lazy Learners".
@@ -20,7 +20,10 @@ from tunery_server.search.history import History, Observation
 _PROBE_AT = 0.5
 _MEASURE_AT = 0.65
 """The shares of the budget at which the first repeat runs, and those that measure the noise."""
-_MEASURING_REPEATS = 2
+_MEASURING_REPEATS = 3
+_LEADING = 10
+_TELLING_VALUES = 3
+"""Two equal curves with so many different values are not equal by chance."""
 _CONFIDENCE_ERRORS = 1.5
 _RUNS = 5
 """How many a contender is expected to need. Once the space has no new point, it may have twice as many."""
@@ -53,7 +56,7 @@ class Race:
         self._version = -1
         self._points: list[Observation] = []
         self._models: list[NoiseModel] = []
-        self._doubts_tie: bool | None = None
+        self._model_sees_noise: bool | None = None
 
     def repeat(self, spent: Spent, chosen: Sequence[Observation], *, has_new: bool = True) -> Suggestion | None:
         """The repeat that should run next, if any. `has_new` says whether a new point could run in its place."""
@@ -69,7 +72,7 @@ class Race:
     def _update(self) -> None:
         if self._version == self.history.version:
             return
-        self._version, self._doubts_tie = self.history.version, None
+        self._version, self._model_sees_noise = self.history.version, None
         self._points = [point for point in self.history.trials.values() if point.full_results]
         try:
             self._models = [
@@ -120,7 +123,7 @@ class Race:
         if not self._is_noisy:
             return self._probe(entrants, repeats) if used >= _PROBE_AT else None
         if used >= _MEASURE_AT and len(repeats) < _MEASURING_REPEATS:
-            return min(entrants[:_MEASURING_REPEATS], key=lambda each: each.runs)
+            return min(entrants[:2], key=lambda each: each.runs)
         contenders = _contenders(entrants)
         wanted = _WINNER_RUNS if len(contenders) == 1 else _RUNS if has_new else 2 * _RUNS
         needed = sum(max(wanted - each.runs, 0) for each in contenders)
@@ -156,21 +159,24 @@ class Race:
             return None
         if results and not self._tie_may_be_chance(entrants):
             return None
-        return next((each for each in entrants if each.runs == 1), None)
+        unrepeated = [each for each in entrants if each.runs == 1]
+        return min(unrepeated[:_LEADING], key=_randomness_turned_off, default=None)
 
     def _tie_may_be_chance(self, entrants: Sequence[_Entrant]) -> bool:
-        """Two runs can end alike where results are coarse, as an accuracy on a few hundred cases is."""
-        if self._doubts_tie is None:
-            runs = next((point.full_results for point in self._points if len(point.full_results) > 1), [])
-            leading = [each.point.losses for each in entrants[:10]]
-            if len({run.curves for run in runs}) > 1:
-                self._doubts_tie = True
-            elif 1 < len(set(leading)) < len(leading):
-                from tunery_server.search.model_noise import predict  # SciPy is slow to load.
+        """Two runs can end alike where results are coarse, as an accuracy on a few hundred cases is. Curves cannot."""
+        runs = next((point.full_results for point in self._points if len(point.full_results) > 1), [])
+        if len({run.curves for run in runs}) > 1:
+            return True
+        if any(len(set(curve.losses)) >= _TELLING_VALUES for run in runs for curve in run.curves):
+            return False
+        leading = [each.point.losses for each in entrants[:_LEADING]]
+        if not 1 < len(set(leading)) < len(leading):
+            return False
+        if self._model_sees_noise is None:
+            from tunery_server.search.model_noise import predict  # SciPy is slow to load.
 
-                self._doubts_tie = any(predict(self._task.space, self._points, entrants[0].point.number))
-        self._doubts_tie = bool(self._doubts_tie)
-        return self._doubts_tie
+            self._model_sees_noise = any(predict(self._task.space, self._points, entrants[0].point.number))
+        return self._model_sees_noise
 
     def _trials_left(self, entrants: Sequence[_Entrant], spent: Spent, chosen: int) -> float:
         """How many runs of a leader the budget still covers, by its tightest limit."""
@@ -192,6 +198,11 @@ class Race:
 
 def _samples(point: Observation, objective: int) -> dict[int, float]:
     return {run.seed_index: run.losses[objective] for run in point.full_results if run.losses}
+
+
+def _randomness_turned_off(entrant: _Entrant) -> int:
+    """By how many parameters it may be. With a dropout of 0 or a subsample of 1, a noisy program may seem exact."""
+    return sum(isinstance(value, float) and value in (0, 1) for value in entrant.point.point.values())
 
 
 def _contenders(entrants: Sequence[_Entrant]) -> list[_Entrant]:

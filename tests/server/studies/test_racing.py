@@ -25,6 +25,28 @@ def test_exact_results_cost_one_repeat(client, result):
     assert study.best_trial().estimate["loss"].error == 0
 
 
+def test_noise_is_found_though_the_best_point_turns_it_off(client):
+    def result(trial):
+        return trial["dropout"] + trial["x"] / 10 + trial["dropout"] * random.Random(trial.number).random()
+
+    space = {"x": {"type": "float", "min": 0, "max": 1}, "dropout": {"type": "discrete", "values": [0.0, 0.1, 0.2]}}
+    study, repeats = run(client, result, parameters=space, budget={"max_trials": 24})
+    assert study.best_trial()["dropout"] == 0
+    assert repeats[0]["dropout"] > 0
+    assert len(repeats) > 1
+
+
+@pytest.mark.parametrize(("epochs", "probes"), [(1, 2), (3, 1)])
+def test_coarse_results_cost_a_second_repeat_unless_whole_curves_agree(client, epochs, probes):
+    def result(trial):
+        loss = random.Random(trial["x"]).randrange(5)
+        for epoch in range(1, epochs + 1):
+            trial.report({"loss": loss + epochs - epoch}, step=epoch)
+        return loss
+
+    assert len(run(client, result, budget={"max_trials": 40})[1]) == probes
+
+
 def test_noisy_results_end_with_a_race_among_the_leaders(client):
     study, repeats = run(client, noisy(0.2))
     assert 6 <= len(repeats) <= 11

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 from google.protobuf.field_mask_pb2 import FieldMask
@@ -20,6 +21,7 @@ from tunery.studyfile.durations import parse_duration
 from tunery.studyfile.reader import SpecReader
 from tunery.studyfile.units import describe
 from tunery.studyfile.yaml import MAX_BYTES, MAX_VALUES, Document, Keys
+from tunery.v1.manager_pb2 import UpdateStudyRequest
 from tunery.v1.spec_pb2 import RunSpec, StudySpec
 
 _NOT_FINITE = re.compile(r"nan|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
@@ -66,6 +68,12 @@ class RequestDecoder(MessageReader):
 
     def __init__(self) -> None:
         self._file: loader.StudyFile | None = None
+
+    def message(self, descriptor: Descriptor, data: object, keys: Keys = ()) -> Any:
+        message = super().message(descriptor, data, keys)
+        if isinstance(message, UpdateStudyRequest) and message.update_mask.paths:
+            message.update_mask.paths[:] = loader.with_cost_unit(message.update_mask.paths, message.spec)
+        return message
 
     def locate(self, error: InvalidArgumentError) -> InvalidArgumentError:
         """The manager's error about a spec, in the spelling and at the line that the request has."""
@@ -194,8 +202,6 @@ def _mask(data: object, keys: Keys) -> FieldMask:
         section = getattr(StudySpec.DESCRIPTOR.fields_by_name.get(name), "message_type", None)
         if section and (other_form := spellings.TEXT_FORMS.get(f"{section.name}.{key}")):
             paths.append(f"{name}.{other_form}")
-        # A cost is written with its unit.
-        paths += ["budget.cost_metric"] * (path == "budget.max_cost")
     return FieldMask(paths=paths)
 
 

@@ -97,6 +97,16 @@ def test_every_rpc_is_reachable_and_needs_the_token(web, manager, browse):
         assert "Access-Control-Allow-Origin" not in response.headers
 
 
+def test_a_new_cost_limit_brings_its_unit_and_a_cleared_one_leaves_it(web):
+    def budget_after(budget):
+        reply = web.call("UpdateStudy", study="s", spec={"budget": budget}, update_mask="budget.max_cost")
+        return {key: value for key, value in reply["study"]["spec"]["budget"].items() if "cost" in key}
+
+    web.call("CreateStudy", spec=spec(budget={"max_cost": 5, "cost_metric": "dollars"}))
+    assert budget_after({}) == {"cost_metric": "dollars"}
+    assert budget_after({"max_cost": "2h"}) == {"max_cost": "2h"}
+
+
 def test_a_study_from_start_to_end(web, client, raw):
     options = [None, True, 1, 1.0, "1", 2**62 + 1, [1, "é"], {"a": {}}]
     parameters = {"x": {"type": "categorical", "values": options}}
