@@ -71,6 +71,15 @@ def test_the_score_is_the_true_result_beside_the_claimed_one():
     assert score(Unit.TRIALS, 3) == Score(regret=0.5, claimed=0.25)
 
 
+def test_a_replayed_seed_differs_from_its_first_run_in_the_last_digits_only():
+    problem, tuner = Rows("test", "rows", 0), InOrder()
+    problem.replays_seeds = True
+    tuner.ask = lambda _: Suggestion({"row": 0})
+    tuner.recommend = lambda: None
+    Simulation(tuner, Setup(problem, 1, 0, Unit.TRIALS, 2)).scores([2])
+    assert tuner.losses[0] == 3.5 != tuner.losses[1] == pytest.approx(3.5, abs=1e-8)
+
+
 def test_a_stopped_trial_leaves_its_epochs_to_later_ones():
     assert score(Unit.TRAININGS, 2).regret == 1
     assert score(Unit.TRAININGS, 2, stops={0, 1}).regret == 0.5
