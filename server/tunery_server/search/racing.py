@@ -122,7 +122,11 @@ class Race:
         used = min(done / (2 * _OPEN_ENDED_START), 1) if is_open_ended else done / (done + left)
         if not self._is_noisy:
             return self._probe(entrants, repeats) if used >= _PROBE_AT else None
-        if used >= _MEASURE_AT and len(repeats) < _MEASURING_REPEATS:
+        most = max(_MOST_SHARE * (done + left - _SEARCH_TRIALS), _LEAST_RACE if has_new else _LEAST_LAST_RACE)
+        unmeasured = _MEASURING_REPEATS - len(repeats)
+        # A short race is not planned ahead. Its few repeats wait for the end, when the likely winner is known.
+        is_time_to_measure = used >= _MEASURE_AT if most >= 2 * _MEASURING_REPEATS else left <= unmeasured
+        if unmeasured > 0 and is_time_to_measure:
             return min(entrants[:2], key=lambda each: each.runs)
         contenders = _contenders(entrants)
         wanted = _WINNER_RUNS if len(contenders) == 1 else _RUNS if has_new else 2 * _RUNS
@@ -130,7 +134,6 @@ class Race:
         if is_open_ended:
             is_due = len(repeats) < _OPEN_ENDED_SHARE * (done - _OPEN_ENDED_START)
         else:
-            most = max(_MOST_SHARE * (done + left - _SEARCH_TRIALS), _LEAST_RACE if has_new else _LEAST_LAST_RACE)
             allowed = round(most) - len(repeats)
             is_due = allowed > 0 and left <= min(needed, allowed)
         if not (needed and is_due):

@@ -49,7 +49,7 @@ def reached(study: StudyRecord, definition: Definition, now: float, winner: int 
         return Limit("max_cost", spent)
     if room(study, definition) == 0:
         left = budget.max_trials - study.spent
-        rest = f", but for {_trials(left)}: too few for a point's {definition.repeats} repeats" if left > 0 else ""
+        rest = f", with {_trials(left)} unused, as a new point needs {definition.repeats}" if left > 0 else ""
         return Limit("max_trials", f"reached max_trials ({budget.max_trials}){rest}")
     if budget.patience and study.gainless_streak >= budget.patience:
         return Limit("patience", f"reached patience: no gain in {_trials(study.gainless_streak)}")

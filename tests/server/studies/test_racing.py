@@ -56,6 +56,11 @@ def test_noisy_results_end_with_a_race_among_the_leaders(client):
     assert best.estimate["loss"].mean > best.metrics["loss"]
 
 
+def test_a_small_budget_keeps_its_few_repeats_for_the_end(client):
+    _, repeats = run(client, noisy(0.2), budget={"max_trials": 24})
+    assert [trial.number for trial in repeats] == [13, 23, 24]
+
+
 def test_slight_noise_leaves_the_budget_to_the_search(client):
     assert len(run(client, noisy(1e-6))[1]) <= 3
 

@@ -31,7 +31,7 @@ def test_every_point_runs_on_the_same_seeds_and_none_is_begun_that_cannot_be_fin
     assert [trial.parameters for trial in trials[3:6]] == [{"x": 0.25}] * 3
     assert (trials[7].origin, trials[7].parameters) == ("repeat of trial 7", trials[6].parameters)
     assert ending(study)[:2] == ("succeeded", "max_trials")
-    assert "but for 1 trial" in study.status().message
+    assert "with 1 trial unused" in study.status().message
     with pytest.raises(FailedPreconditionError, match="no room for a point's 3 repeats"):
         study.add_trial({"x": 0.1})
 
