@@ -183,6 +183,7 @@ def _forecast(stopped: Observation, peers: Sequence[Observation]) -> Observation
     for index, (curve, loss) in enumerate(zip(stopped.curves, stopped.losses or (), strict=True)):
         outlook = forecast(curve, [Finished(peer.curves[index], peer.losses[index]) for peer in peers if peer.losses])
         is_usable = outlook and math.isfinite(outlook.expected - outlook.optimistic)
-        losses.append(outlook.expected if outlook and is_usable else loss)
+        # Told that it beats what it was stopped for not reaching, a search would return to it, and stop it again.
+        losses.append(max(outlook.expected, outlook.optimistic) if outlook and is_usable else loss)
         errors.append(abs(outlook.expected - outlook.optimistic) if outlook and is_usable else 0)
     return replace(stopped, losses=tuple(losses), errors=tuple(errors))

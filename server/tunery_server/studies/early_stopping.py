@@ -145,7 +145,10 @@ def _with_curves(
 
 
 def _finished_peers(transaction: StudyTransaction, trial: TrialRecord) -> list[TrialRecord]:
-    """The best trials and the latest, of those that had all their training and meet the constraints."""
+    """The best trials and the latest, of those that had all their training and meet the constraints.
+
+    Repeats are left out. They ran on other seeds than the trial, and one easy seed would set a bar that none can meet.
+    """
     tx, study, objectives = transaction.sql, transaction.study, transaction.definition.objectives
     numbers = [*transaction.front.numbers(limit=_BEST_PEERS), *trials.latest_succeeded(tx, study.id, _LATEST_PEERS)]
     peers = trials.numbered(tx, study.id, [number for number in dict.fromkeys(numbers) if number != trial.number])
@@ -153,6 +156,7 @@ def _finished_peers(transaction: StudyTransaction, trial: TrialRecord) -> list[T
         peer
         for peer in peers
         if (peer.state == TrialState.SUCCEEDED or peer.timed_out)
+        and not peer.repeat_of
         and not peer.violation
         and ranking.result_of(peer, objectives)
     ]

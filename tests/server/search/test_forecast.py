@@ -42,3 +42,14 @@ def test_algorithms_see_a_repeated_point_once_with_its_mean():
     history.add([Observation(1, point, (1.0,), False), Observation(3, point, None, True, repeat_of=1)])
     history.add([Observation(2, point, (2.0,), False, repeat_of=1)])
     assert [(each.number, each.losses, each.pending) for each in history.trials.values()] == [(1, (1.5,), False)]
+
+
+def test_a_stopped_trial_is_never_taught_as_better_than_it_could_hope():
+    def ended(number, losses, **more):
+        curves = (Curve(range(1, len(losses) + 1), losses),)
+        return Observation(number, {"x": float(number), "y": 0.0}, (losses[-1],), False, curves=curves, **more)
+
+    history = History(PLANE, 10, 10)
+    history.add([ended(1, [1.1, 1.1, 1.0]), ended(2, [9, 9, 1.2]), ended(3, [3, 3], cut_short=True)])
+    assert history.trials[3].losses[0] > 1
+    assert history.trials[3].errors[0] > 1

@@ -119,3 +119,11 @@ def test_auto_lets_a_compromise_between_two_objectives_go_on(client):
     study = client.create_study(spec(**TWO, early_stopping="auto"))
     results = ((0, 9), (9, 0), (4, 4), (5, 5))
     assert [steps_run(study, [result] * 10) for result in results] == [None, None, None, 2]
+
+
+def test_a_repeat_on_an_easy_seed_does_not_set_the_bar(client):
+    study = client.create_study(spec(early_stopping="auto", repeats=2))
+    for _ in range(3):
+        assert [steps_run(study, [loss] * 8) for loss in (5, 1)] == [None, None]
+    assert steps_run(study, [4] * 8) is None
+    assert [steps_run(study, [loss] * 8) for loss in (0, 9)] == [None, 2]
