@@ -20,6 +20,7 @@ from benchmarks.training.tuners.registry import TUNERS
 _TITLES = {
     "grids": "Grids with seed noise",
     "curves": "Learning curves",
+    "schedules": "Learning-rate schedules",
     "cost": "A budget of training time",
     "defaults": "The user's own setting",
 }

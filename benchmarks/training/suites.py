@@ -4,7 +4,7 @@ import zlib
 from enum import Enum
 from typing import NamedTuple
 
-from benchmarks.training.problems import BY_NAME, CURVES, GRIDS, Problem
+from benchmarks.training.problems import BY_NAME, CURVES, GRIDS, SCHEDULES, Problem
 
 
 class Unit(Enum):
@@ -25,6 +25,7 @@ class Suite(NamedTuple):
 SUITES = {
     "grids": Suite(GRIDS, Unit.TRIALS, (50, 100)),
     "curves": Suite(CURVES, Unit.TRAININGS, (5, 10, 20)),
+    "schedules": Suite(SCHEDULES, Unit.TRAININGS, (5, 10, 20)),
     "cost": Suite(GRIDS + [each for each in CURVES if each.family == "LCBench"], Unit.MEDIAN_RUNS, (30,)),
     "defaults": Suite(GRIDS + CURVES, Unit.TRIALS, (15, 50)),
 }

@@ -1,10 +1,14 @@
-"""The problems: 15 grids with seed noise, and 15 tasks with learning curves. Each reads its data when first used."""
+"""The problems: 15 grids with seed noise, 15 tasks with learning curves, and 8 with a learning-rate schedule.
 
-from benchmarks.training.problems import grids, lcbench, tables
+Each reads its data when first used.
+"""
+
+from benchmarks.training.problems import grids, lcbench, schedules, tables
 from benchmarks.training.problems.problem import Parameters, Point, Problem, Training
 
-__all__ = ["BY_NAME", "CURVES", "GRIDS", "Parameters", "Point", "Problem", "Training"]
+__all__ = ["BY_NAME", "CURVES", "GRIDS", "SCHEDULES", "Parameters", "Point", "Problem", "Training"]
 
 GRIDS: list[Problem] = [*grids.PROBLEMS]
 CURVES: list[Problem] = [*lcbench.PROBLEMS, *tables.PROBLEMS]
-BY_NAME = {problem.name: problem for problem in GRIDS + CURVES}
+SCHEDULES: list[Problem] = [*schedules.PROBLEMS]
+BY_NAME = {problem.name: problem for problem in GRIDS + CURVES + SCHEDULES}

@@ -38,6 +38,16 @@ _BASELINES = {
 }
 _CQR = Entry("syne-tune", "syne_tune:SyneTune", {"asha": False})
 _BLEND_SEARCH = Entry("flaml", "flaml:BlendSearch", {})
+_ON_CURVES = {
+    "tunery": _tunery(told_budget=False, early_stopping="auto"),
+    "tunery, no stopping": _tunery(told_budget=False, early_stopping="none"),
+    "tunery, median": _tunery(told_budget=False, early_stopping="median"),
+    "tunery, asha": _tunery(told_budget=False, early_stopping="asha"),
+    **_BASELINES,
+    "Optuna TPE with Hyperband": _optuna("TPESampler", hyperband=True),
+    "CQR": _CQR,
+    "ASHA-CQR": Entry("syne-tune", "syne_tune:SyneTune", {"asha": True}),
+}
 
 TUNERS = {
     "grids": {
@@ -49,16 +59,8 @@ TUNERS = {
         "HEBO": Entry("hebo", "hebo:Hebo", {}),
         "BlendSearch": _BLEND_SEARCH,
     },
-    "curves": {
-        "tunery": _tunery(told_budget=False, early_stopping="auto"),
-        "tunery, no stopping": _tunery(told_budget=False, early_stopping="none"),
-        "tunery, median": _tunery(told_budget=False, early_stopping="median"),
-        "tunery, asha": _tunery(told_budget=False, early_stopping="asha"),
-        **_BASELINES,
-        "Optuna TPE with Hyperband": _optuna("TPESampler", hyperband=True),
-        "CQR": _CQR,
-        "ASHA-CQR": Entry("syne-tune", "syne_tune:SyneTune", {"asha": True}),
-    },
+    "curves": _ON_CURVES,
+    "schedules": _ON_CURVES,
     "cost": {
         "tunery": _tunery(repeats="auto"),
         "tunery, no cost model": _tunery(told_budget=False, repeats="auto"),
