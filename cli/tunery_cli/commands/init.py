@@ -12,16 +12,17 @@ from tunery.errors import InvalidArgumentError
 from tunery_cli.output.terminal import note, say
 from tunery_cli.user_scripts.argparse_options import ArgparseOption, read_options
 from tunery_cli.user_scripts.option_kinds import Kind, kind_of
+from tunery_cli.user_scripts.printed_metrics import Objective, guess_objective
 from tunery_cli.user_scripts.ranges import ANY_LEARNING_RATE, Parameter, propose
 
 _STUDY = """\
 name: {name}
 
 # Your program prints its result, as in `epoch=3 loss=0.25`.
-objective: {{metric: loss, goal: minimize}}
+objective: {{metric: {metric}, goal: {goal}}}
 
 # The types are float, int, discrete (ordered numbers) and categorical. The defaults make the first trial.
-parameters:
+{unchosen}parameters:
 {parameters}
 
 budget: {{max_trials: 20, parallel: 1}}
@@ -34,6 +35,7 @@ run:
   # setup: conda activate ml
   # workers: [local]             # or those that your config.yaml names
 """
+_UNCHOSEN = "# Those in comments are tuned less often. Each one that you add makes the search longer.\n"
 
 
 class _Candidate(NamedTuple):
@@ -65,7 +67,11 @@ def init(file: Path, program: str) -> None:
     lines = lines or [f"  lr: {_flow(ANY_LEARNING_RATE)}"]
     seeds = [name for name in options if kind_of(name, "")[0] is Kind.SEED]
     name = re.sub(r"[^\w.-]+", "-", file.resolve().parent.name)[:100] or "first"
+    objective = guess_objective(file.parent / program, file.parent) or Objective("loss", "minimize")
     text = _STUDY.format(
+        metric=json.dumps(objective.metric),
+        goal=objective.goal,
+        unchosen=_UNCHOSEN if len(chosen) < len(candidates) else "",
         name=json.dumps(name),
         parameters="\n".join(lines),
         program=json.dumps(program),
@@ -83,7 +89,7 @@ def init(file: Path, program: str) -> None:
     required = [each.flags for each in declared if each.literal("required") is True and passed.isdisjoint(each.flags)]
     if missing := dict.fromkeys(flags[-1] for flags in required if flags):
         note(f"the script requires {', '.join(missing)}; give {'it' if len(missing) == 1 else 'them'} in `command`")
-    say(f"wrote {file}; edit it, and then: tunery run {file}")
+    say(f"wrote {file}, to {objective.goal} `{objective.metric}`; edit it, and then: tunery run {file}")
 
 
 def _by_name(options: list[ArgparseOption]) -> dict[str, ArgparseOption]:

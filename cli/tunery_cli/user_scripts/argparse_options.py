@@ -2,14 +2,14 @@
 
 import ast
 import operator
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-MAX_MODULES = 200
+from tunery_cli.user_scripts.modules import parsed_modules
+
 _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -52,19 +52,7 @@ class ArgparseOption:
 
 def read_options(script: Path, folder: Path) -> list[ArgparseOption]:
     """The script's own, and those of the modules that it imports from beside it or from `folder`."""
-    options: list[ArgparseOption] = []
-    files = [script]
-    for file in files:
-        try:
-            tree = ast.parse(file.read_bytes()) if file.is_file() else None
-        except (OSError, SyntaxError, ValueError, RecursionError):
-            continue
-        options += _options_in(tree, file) if tree else ()
-        for node in ast.walk(tree) if tree else ():
-            for module in _imported(node, file, [script.parent, folder]):
-                if module not in files and len(files) < MAX_MODULES:
-                    files.append(module)
-    return options
+    return [option for file, tree in parsed_modules(script, folder) for option in _options_in(tree, file)]
 
 
 def _options_in(tree: ast.Module, file: Path) -> Iterator[ArgparseOption]:
@@ -112,20 +100,3 @@ def _evaluate(node: ast.expr | None, constants: Mapping[str, ast.expr]) -> Any:
         case ast.Call(func=ast.Name(id="range"), args=[_, *_] as bounds):
             return range(*(_evaluate(bound, constants) for bound in bounds))
     raise ValueError("not a literal")
-
-
-def module_files(name: str, folder: Path, *, in_package: str = "__init__.py") -> list[Path]:
-    path = folder.joinpath(*name.split("."))
-    return [file for file in (path.parent / f"{path.name}.py", path / in_package) if os.path.isfile(file)]
-
-
-def _imported(node: ast.AST, file: Path, folders: list[Path]) -> Iterator[Path]:
-    names = []
-    if isinstance(node, ast.Import):
-        names = [alias.name for alias in node.names]
-    elif isinstance(node, ast.ImportFrom):
-        names = [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
-        folders = list(file.parents[node.level - 1 : node.level]) if node.level else folders
-    for name in filter(None, names):
-        for folder in folders:
-            yield from module_files(name, folder)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunery.errors import InvalidArgumentError
-from tunery_cli.user_scripts.argparse_options import ArgparseOption, module_files, read_options
+from tunery_cli.user_scripts.argparse_options import ArgparseOption, read_options
+from tunery_cli.user_scripts.modules import module_files
 
 if TYPE_CHECKING:
     from tunery.v1.spec_pb2 import MetricsSpec, Override, RunSpec, StudySpec

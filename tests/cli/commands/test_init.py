@@ -1,3 +1,4 @@
+import pytest
 from click.testing import CliRunner
 
 from tunery import loader
@@ -56,3 +57,22 @@ def test_a_seed_is_passed_and_not_tuned(tmp_path):
 def test_a_required_option_that_the_study_does_not_pass_is_pointed_out(tmp_path):
     script = "p.add_argument('--lr', type=float, required=True)\np.add_argument('--model', required=True)"
     assert "the script requires --model; give it in `command`" in init_for(tmp_path, script)[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "metric", "maximize"),
+    [
+        ('print(f"epoch=1 loss={b:.3f} val_acc={a:.3f}")', "val_acc", True),
+        ('print(f"test_acc={b} val_loss={a} train_acc={b}")', "val_loss", False),
+        ('print("Train accuracy: %.2f, Test accuracy: %.2f" % (b, a))', "Test accuracy", True),
+        ('print("loss: {:.2f} | valid rmse: {:.2f}".format(b, a))', "valid rmse", False),
+        ('import json; print(json.dumps({"train/loss": b, "val/f1": a}))', "val/f1", True),
+        ('print("AUC:", a)', "AUC", True),
+        ('print("eval_loss=" + str(a))', "eval_loss", False),
+        ('print(f"loss={a}"); path = f"best_val_acc={b}.pt"; text = f"Error: {b}"', "loss", False),
+        ('print("loss=0.25"); unprinted = {"val_acc": b}', "loss", False),
+    ],
+)
+def test_the_objective_is_the_printed_metric_that_says_most_about_new_data(tmp_path, line, metric, maximize):
+    definition, _ = init_for(tmp_path, f"a, b = 0.25, 0.75\n{line}")
+    assert [(each.metric, each.maximize) for each in definition.objectives] == [(metric, maximize)]

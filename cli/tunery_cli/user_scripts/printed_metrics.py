@@ -1,0 +1,83 @@
+"""Guesses a study's objective from the texts that a Python script prints."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tunery_cli.user_scripts.modules import parsed_modules
+
+_VALUE = "{}"
+_PRINTING = ("print", "pprint", "info", "write", "set_postfix")
+_VALIDATION = "validation|valid|val|dev|eval|cv"
+_SPLIT = f"{_VALIDATION}|test|training|train"
+_HIGHER_IS_BETTER = r"accuracy|acc|acc@?1|top-?1|(?:roc_)?auc|auroc|f1|m?iou|dice|map|bleu|r2|psnr|reward|score"
+_LOWER_IS_BETTER = "error|err|r?mse|mae|mape|perplexity|ppl|wer|cer"
+_LOSS = "(?:log_?)?loss|nll"
+_PAIR = re.compile(
+    rf"""(?<![\w/.-])
+    (?P<name>
+        (?:(?P<before>{_SPLIT})[ _/.-]?)?
+        (?:(?P<higher>{_HIGHER_IS_BETTER})|{_LOWER_IS_BETTER}|(?P<loss>{_LOSS}))
+        (?:[_/](?P<after>{_SPLIT}))?
+    )
+    \s*[=:]\s*(?:\{{[^{{}}]*\}}|%[\d.]*[fgs])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+class Objective(NamedTuple):
+    metric: str
+    goal: str
+
+
+def guess_objective(script: Path, folder: Path) -> Objective | None:
+    """A metric of the validation, or else of the test, since a training loss rewards overfitting."""
+    texts = [text for _, tree in parsed_modules(script, folder) for text in _texts(tree)]
+    pairs = [pair for text in texts for pair in _PAIR.finditer(text) if _may_be_metric(pair)]
+    best = min(pairs, key=_preference, default=None)
+    return Objective(best["name"], "maximize" if best["higher"] else "minimize") if best else None
+
+
+def _may_be_metric(pair: re.Match[str]) -> bool:
+    """`Error: {}` mostly begins a message."""
+    return pair["name"].lower() not in ("error", "err")
+
+
+def _preference(pair: re.Match[str]) -> tuple[int, bool]:
+    """A loss comes last in its split, since parameters such as label smoothing change what it measures."""
+    split = (pair["before"] or pair["after"] or "").lower()
+    order = 0 if re.fullmatch(_VALIDATION, split) else {"test": 1, "": 2}.get(split, 3)
+    return order, bool(pair["loss"])
+
+
+def _texts(tree: ast.Module) -> Iterator[str]:
+    """Its strings, with a placeholder wherever a value goes, and the pairs of the mappings that it prints."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.JoinedStr() | ast.Constant(value=str()):
+                yield _text(node)
+            case ast.Call(func=ast.Name(id=function) | ast.Attribute(attr=function)) if function in _PRINTING:
+                yield " ".join(map(_text, node.args))
+                yield from (f"{key}={_VALUE}" for key in _keys(node))
+
+
+def _text(node: ast.expr) -> str:
+    match node:
+        case ast.Constant(value=str() as text):
+            return text
+        case ast.JoinedStr(values=parts):
+            return "".join(map(_text, parts))
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return _text(left) + _text(right)
+    return _VALUE
+
+
+def _keys(call: ast.Call) -> Iterator[str]:
+    for node in ast.walk(call):
+        match node:
+            case ast.Dict(keys=keys):
+                yield from (_text(key) for key in keys if key)
+            case ast.keyword(arg=str() as name):
+                yield name
