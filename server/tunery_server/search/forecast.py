@@ -1,8 +1,8 @@
 """Forecasts where a learning curve will end, from how the curves of finished trials went on.
 
 Nothing is fitted, so it is quick enough for a transaction. A trial is expected to gain what the finished trials that
-were nearest to it at its step gained afterwards. It may gain more: as much as the best one did, and a share of what its
-own trend promises.
+were nearest to it at its step gained afterwards. It may gain more: as much as the best one did, a share of what its own
+trend promises, and more where its curve jitters.
 """
 
 import math
@@ -19,6 +19,9 @@ _WINDOW = 0.15
 """A curve's level is its mean over this last share of its steps."""
 _NEIGHBOURS_SHARE = 0.3
 _TREND_SHARE = 0.3
+_ANNEALING_GAIN = 3
+"""In jitters, with all the training still to come. A curve jitters where the learning rate is high for it, and such a
+trial gains the most once a schedule lowers that rate. Its calmer peers do not show that."""
 
 
 class Curve(NamedTuple):
@@ -34,6 +37,15 @@ class Curve(NamedTuple):
 
     def elapsed(self, step: float) -> float:
         return step - self.origin
+
+    @property
+    def length(self) -> float:
+        return self.elapsed(self.steps[-1])
+
+    def stretched(self, factor: float) -> "Curve":
+        """As if its training had taken this many times as long."""
+        origin = self.origin
+        return Curve(tuple(origin + (step - origin) * factor for step in self.steps), self.losses)
 
     def level(self, step: float) -> float:
         """Its loss at a step, smoothed. Before its first step, its first loss."""
@@ -73,14 +85,15 @@ def forecast(curve: Curve, finished: Sequence[Finished]) -> Forecast | None:
     nearest = sorted(levels, key=lambda pair: abs(pair[0] - level))[:_NEIGHBOURS]
     neighbours_gain = sum((then - final) / len(nearest) for then, final in nearest)
     best_then, best_final = min(levels, key=lambda pair: pair[1])
-    remaining = math.log(curve.elapsed(max(peer.curve.steps[-1] for peer in peers)) / curve.elapsed(step))
+    growth = curve.elapsed(max(peer.curve.steps[-1] for peer in peers)) / curve.length
     hope = (
         max(best_then - best_final, 0)
         + _NEIGHBOURS_SHARE * max(neighbours_gain, 0)
-        + _TREND_SHARE * remaining * slope(curve)
-        + jitter(curve)
+        + _TREND_SHARE * math.log(growth) * slope(curve)
+        + (1 + _ANNEALING_GAIN * (1 - 1 / growth)) * jitter(curve)
     )
-    return Forecast(level - neighbours_gain, level - hope)
+    recent_best = min(level, *curve.losses[len(curve.losses) // 2 :])
+    return Forecast(level - neighbours_gain, recent_best - hope)
 
 
 def slope(curve: Curve) -> float:

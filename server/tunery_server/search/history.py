@@ -10,6 +10,7 @@ from tunery.errors import InvalidArgumentError
 from tunery_server.search.forecast import Curve, Finished, forecast
 from tunery_server.search.space.points import Point, point_key
 from tunery_server.search.space.space import Space
+from tunery_server.search.training_length import aligned
 
 _FINISHED_PEERS = 20
 """A forecast goes by this many of the best finished trials, and as many of the latest."""
@@ -181,7 +182,8 @@ def _forecast(stopped: Observation, peers: Sequence[Observation]) -> Observation
     """It keeps its value so far for an objective on which no peer went further."""
     losses, errors = [], []
     for index, (curve, loss) in enumerate(zip(stopped.curves, stopped.losses or (), strict=True)):
-        outlook = forecast(curve, [Finished(peer.curves[index], peer.losses[index]) for peer in peers if peer.losses])
+        finished = [(peer.point, Finished(peer.curves[index], peer.losses[index])) for peer in peers if peer.losses]
+        outlook = forecast(curve, aligned(stopped.point, finished))
         is_usable = outlook and math.isfinite(outlook.expected - outlook.optimistic)
         # Told that it beats what it was stopped for not reaching, a search would return to it, and stop it again.
         losses.append(max(outlook.expected, outlook.optimistic) if outlook and is_usable else loss)

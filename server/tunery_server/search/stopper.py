@@ -38,7 +38,8 @@ class Standing:
     curve: Curve = field(default_factory=Curve)
     """Its losses so far; under `use: best`, the best of them at each step. Empty once it trains a second fold."""
     finished: Sequence[Finished] = ()
-    """The best and the latest few trials that had all their training. Each standing lists them in one order."""
+    """The best and the latest few trials that had all their training. Each standing lists them in one order.
+    Where parameters decide the length of a training, their curves are stretched to the length of this trial's."""
     noise: float = 0
     """The standard deviation of a result from seed to seed, where repeats have shown it."""
 

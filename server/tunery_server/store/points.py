@@ -68,6 +68,7 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
             trials.c.number != sa.bindparam("own"),
             trials.c.number > sa.bindparam("oldest"),
             trials.c.step.is_not(None),
+            trials.c.repeat_of.is_(None),
             *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
         )
         .order_by(trials.c.number.desc())
@@ -155,7 +156,10 @@ def page(
 def peers(
     tx: Transaction, trial: TrialRecord, total: int, metric: str, at: Location, *, with_metrics: bool
 ) -> dict[int, Peer]:
-    """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN."""
+    """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN.
+
+    Repeats are left out. They are mostly of the leaders, and one easy seed would set a bar that none can meet.
+    """
     values = {"study": trial.study_id, "own": trial.number, "name": metric, "oldest": total - PEER_WINDOW}
     values |= {"at": at.step, "at_restart": at.restart, "at_position": at.position}
     by = "mean" if at.is_mean else "step" if at.position is None else "place"

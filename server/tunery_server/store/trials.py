@@ -21,7 +21,7 @@ _SOME_POINTS = _POINTS.where(trials.c.point.in_(sa.bindparam("keys", expanding=T
 _REPEATS = _ALL.where(trials.c.repeat_of == sa.bindparam("first"))
 _LATEST_SUCCEEDED = Prepared(
     sa.select(trials.c.number)
-    .where(_IN_STUDY, trials.c.state == TrialState.SUCCEEDED)
+    .where(_IN_STUDY, trials.c.state == TrialState.SUCCEEDED, trials.c.repeat_of.is_(None))
     .order_by(trials.c.number.desc())
     .limit(sa.bindparam("count"))
 )
@@ -113,7 +113,7 @@ def best(tx: Transaction, study_id: int, limit: int | None = None) -> list[Trial
 
 
 def latest_succeeded(tx: Transaction, study_id: int, count: int) -> list[int]:
-    """Their numbers, the latest first."""
+    """Their numbers, the latest first, with no repeats."""
     return [number for (number,) in _LATEST_SUCCEEDED(tx, {"study": study_id, "count": count})]
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from tunery_server.collectors.points.builder import MAX_CHECKS
 from tunery_server.search import Progress, Standing, Stopper
 from tunery_server.search.forecast import Curve, Finished
+from tunery_server.search.training_length import aligned
 from tunery_server.store import points, trials
 from tunery_server.store.records import TrialRecord, TrialState
 from tunery_server.studies import observations
@@ -131,24 +132,21 @@ def _with_curves(
 ) -> list[Standing]:
     tx, finished, filled = transaction.sql, _finished_peers(transaction, trial), []
     for objective, standing in zip(objectives, standings, strict=True):
-        series = curves[objective.metric]
+        metric, series = objective.metric, curves[objective.metric]
         # Past its first fold, a step of its own says nothing about where a peer was at that step.
         is_comparable = not series.before_training or series.has_one_point_a_fold
         peers = [
-            Finished(observations.curve(tx, peer, objective), objective.loss(peer.metrics[objective.metric]))
+            (peer.parameters, Finished(observations.curve(tx, peer, objective), objective.loss(peer.metrics[metric])))
             for peer in finished
         ]
         own = observations.curve(tx, trial, objective, series) if is_comparable else Curve()
-        noise = transaction.study.noise.get(objective.metric, {}).get("own_std", 0)
-        filled.append(replace(standing, curve=own, finished=peers, noise=noise))
+        noise = transaction.study.noise.get(metric, {}).get("own_std", 0)
+        filled.append(replace(standing, curve=own, finished=aligned(trial.parameters, peers), noise=noise))
     return filled
 
 
 def _finished_peers(transaction: StudyTransaction, trial: TrialRecord) -> list[TrialRecord]:
-    """The best trials and the latest, of those that had all their training and meet the constraints.
-
-    Repeats are left out. They ran on other seeds than the trial, and one easy seed would set a bar that none can meet.
-    """
+    """The best trials and the latest, of those that had all their training and meet the constraints. No repeats."""
     tx, study, objectives = transaction.sql, transaction.study, transaction.definition.objectives
     numbers = [*transaction.front.numbers(limit=_BEST_PEERS), *trials.latest_succeeded(tx, study.id, _LATEST_PEERS)]
     peers = trials.numbered(tx, study.id, [number for number in dict.fromkeys(numbers) if number != trial.number])

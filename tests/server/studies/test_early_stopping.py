@@ -1,6 +1,8 @@
 import math
 import random
 
+import pytest
+
 from tests.rig import spec
 
 
@@ -127,3 +129,39 @@ def test_a_repeat_on_an_easy_seed_does_not_set_the_bar(client):
         assert [steps_run(study, [loss] * 8) for loss in (5, 1)] == [None, None]
     assert steps_run(study, [4] * 8) is None
     assert [steps_run(study, [loss] * 8) for loss in (0, 9)] == [None, 2]
+
+
+@pytest.mark.parametrize("rule", ["median", "asha"])
+def test_repeats_are_no_peers_under_any_rule(client, rule):
+    study = client.create_study(spec(early_stopping=rule, repeats=3))
+    for _ in range(3):
+        assert [steps_run(study, [loss] * 8) for loss in (5, 1, 1)] == [None] * 3
+    assert steps_run(study, [4] * 8) is None
+
+
+def test_many_repeats_do_not_push_out_the_trials_that_auto_learns_from(client):
+    study = client.create_study(spec(early_stopping="auto", repeats=7))
+    for curve in ([2] * 6 + [0.5] * 2, [1] * 7 + [0.4]):
+        assert [steps_run(study, curve) for _ in range(7)] == [None] * 7
+    # Only the first point shows that a trial this far behind can gain much.
+    assert steps_run(study, [1.2] * 8) is None
+
+
+def test_auto_waits_for_a_jittering_trial_to_be_annealed(client):
+    study = client.create_study(spec(early_stopping="auto"))
+    calm = [1 + 1 / step**2 for step in range(1, 21)]
+    annealed = [2.2, 1.4, *[1.2, 1.35] * 5, 1.1, 1.15, 1, 0.9, 0.8, 0.7, 0.7, 0.7]
+    assert steps_run(study, calm) is None
+    assert steps_run(study, [2.2, 1.4, *[1.2] * 18]) < 10
+    assert steps_run(study, annealed) is None
+
+
+def test_auto_compares_trainings_of_different_lengths_by_the_share_that_is_done(client):
+    def annealed(epochs, final):
+        return [final + 1 - epoch / epochs for epoch in range(1, epochs + 1)]
+
+    trainings = [(10, 1), (40, 0.9), (20, 2)]
+    parameters = {"epochs": {"type": "int", "min": 5, "max": 50}}
+    initial = [{"epochs": epochs} for epochs, _ in trainings]
+    study = client.create_study(spec(early_stopping="auto", parameters=parameters, initial=initial))
+    assert [steps_run(study, annealed(*each)) for each in trainings] == [None, None, 2]
