@@ -17,7 +17,7 @@ MOST_POINTS = 128
 _NEIGHBOURS = 3
 _WINDOW = 0.15
 """A curve's level is its mean over this last share of its steps."""
-_NEIGHBOURS_SHARE = 0.3
+_NEIGHBOURS_SHARE = 0.5
 _TREND_SHARE = 0.3
 _ANNEALING_GAIN = 3
 """In jitters, with all the training still to come. A curve jitters where the learning rate is high for it, and such a

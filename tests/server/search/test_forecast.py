@@ -50,6 +50,6 @@ def test_a_stopped_trial_is_never_taught_as_better_than_it_could_hope():
         return Observation(number, {"x": float(number), "y": 0.0}, (losses[-1],), False, curves=curves, **more)
 
     history = History(PLANE, 10, 10)
-    history.add([ended(1, [1.1, 1.1, 1.0]), ended(2, [9, 9, 1.2]), ended(3, [3, 3], cut_short=True)])
+    history.add([ended(1, [1.1, 1.1, 1.0]), ended(2, [7, 7, 1.2]), ended(3, [3, 3], cut_short=True)])
     assert history.trials[3].losses[0] > 1
     assert history.trials[3].errors[0] > 1
