@@ -35,7 +35,7 @@ run:
   # setup: conda activate ml
   # workers: [local]             # or those that your config.yaml names
 """
-_UNCHOSEN = "# Those in comments are tuned less often. Each one that you add makes the search longer.\n"
+_UNCHOSEN = "# Those in comments seldom repay tuning. Each one that you add makes the search longer.\n"
 
 
 class _Candidate(NamedTuple):
@@ -67,7 +67,8 @@ def init(file: Path, program: str) -> None:
     lines = lines or [f"  lr: {_flow(ANY_LEARNING_RATE)}"]
     seeds = [name for name in options if kind_of(name, "")[0] is Kind.SEED]
     name = re.sub(r"[^\w.-]+", "-", file.resolve().parent.name)[:100] or "first"
-    objective = guess_objective(file.parent / program, file.parent) or Objective("loss", "minimize")
+    guess = guess_objective(file.parent / program, file.parent)
+    objective = guess or Objective("loss", "minimize")
     text = _STUDY.format(
         metric=json.dumps(objective.metric),
         goal=objective.goal,
@@ -85,6 +86,8 @@ def init(file: Path, program: str) -> None:
     for each in candidates:
         if each.option.has_bool_type:
             note(f"before you tune `{each.name}`, mend {bool_warning(each.option, f'--{each.name}', 'false')}")
+    if guess is None:
+        note(f"found no metric that {program} prints; check the objective")
     passed = {f"--{name}" for name in (*seeds, *(each.name for each in chosen))}
     required = [each.flags for each in declared if each.literal("required") is True and passed.isdisjoint(each.flags)]
     if missing := dict.fromkeys(flags[-1] for flags in required if flags):

@@ -9,20 +9,24 @@ from typing import NamedTuple
 from tunery_cli.user_scripts.modules import parsed_modules
 
 _VALUE = "{}"
-_PRINTING = ("print", "pprint", "info", "write", "set_postfix")
+_PRINTING = re.compile(r"(.*\.)?(p?print|info|set_postfix|set_description|(tqdm|p?bar|stdout|stderr)\.write)")
 _VALIDATION = "validation|valid|val|dev|eval|cv"
 _SPLIT = f"{_VALIDATION}|test|training|train"
-_HIGHER_IS_BETTER = r"accuracy|acc|acc@?1|top-?1|(?:roc_)?auc|auroc|f1|m?iou|dice|map|bleu|r2|psnr|reward|score"
+_HIGHER_IS_BETTER = r"accuracy|acc|acc@?1|(?:roc_)?auc|auroc|f1|m?iou|dice|map|bleu|r2|psnr|reward"
 _LOWER_IS_BETTER = "error|err|r?mse|mae|mape|perplexity|ppl|wer|cer"
 _LOSS = "(?:log_?)?loss|nll"
 _PAIR = re.compile(
     rf"""(?<![\w/.-])
     (?P<name>
-        (?:(?P<before>{_SPLIT})[ _/.-]?)?
+        (?:(?P<before>{_SPLIT})(?:\ set)?[ _/.-]?)?
         (?:(?P<higher>{_HIGHER_IS_BETTER})|{_LOWER_IS_BETTER}|(?P<loss>{_LOSS}))
+        (?:[ _-]score)?
         (?:[_/](?P<after>{_SPLIT}))?
     )
-    \s*[=:]\s*(?:\{{[^{{}}]*\}}|%[\d.]*[fgs])""",
+    (?:\s*[=:]|(?(before)\ |(?!)))\s*  # `val loss 0.25` needs no colon.
+    (?:\{{[^{{}}]*\}}|%[\d.]*[fgs])
+    (?!/|\.\w)  # Neither a count, as in 98/100, nor a part of a file's name.
+    """,
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -47,20 +51,30 @@ def _may_be_metric(pair: re.Match[str]) -> bool:
 
 def _preference(pair: re.Match[str]) -> tuple[int, bool]:
     """A loss comes last in its split, since parameters such as label smoothing change what it measures."""
-    split = (pair["before"] or pair["after"] or "").lower()
+    heading = re.match(rf"\W*({_SPLIT})\b", pair.string, re.IGNORECASE)
+    split = (pair["before"] or pair["after"] or (heading[1] if heading else "")).lower()
     order = 0 if re.fullmatch(_VALIDATION, split) else {"test": 1, "": 2}.get(split, 3)
     return order, bool(pair["loss"])
 
 
 def _texts(tree: ast.Module) -> Iterator[str]:
-    """Its strings, with a placeholder wherever a value goes, and the pairs of the mappings that it prints."""
+    """What it prints, with a placeholder wherever a value goes."""
     for node in ast.walk(tree):
-        match node:
-            case ast.JoinedStr() | ast.Constant(value=str()):
-                yield _text(node)
-            case ast.Call(func=ast.Name(id=function) | ast.Attribute(attr=function)) if function in _PRINTING:
-                yield " ".join(map(_text, node.args))
-                yield from (f"{key}={_VALUE}" for key in _keys(node))
+        if isinstance(node, ast.Call) and _prints(node):
+            yield " ".join(map(_text, node.args))
+            yield from (f"{key}={_VALUE}" for key in _keys(node))
+
+
+def _prints(call: ast.Call) -> bool:
+    if not _PRINTING.fullmatch(_dotted_name(call.func)):
+        return False
+    return all(_dotted_name(each.value).endswith(("stdout", "stderr")) for each in call.keywords if each.arg == "file")
+
+
+def _dotted_name(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted_name(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _text(node: ast.expr) -> str:
@@ -71,6 +85,8 @@ def _text(node: ast.expr) -> str:
             return "".join(map(_text, parts))
         case ast.BinOp(left=left, op=ast.Add(), right=right):
             return _text(left) + _text(right)
+        case ast.BinOp(left=template, op=ast.Mod()) | ast.Call(func=ast.Attribute(value=template, attr="format")):
+            return _text(template)
     return _VALUE
 
 

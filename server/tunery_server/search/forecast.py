@@ -20,8 +20,8 @@ _WINDOW = 0.15
 _NEIGHBOURS_SHARE = 0.5
 _TREND_SHARE = 0.3
 _ANNEALING_GAIN = 3
-"""In jitters, with all the training still to come. A curve jitters where the learning rate is high for it, and such a
-trial gains the most once a schedule lowers that rate. Its calmer peers do not show that."""
+"""A trial may gain this many times its jitter over a whole training. A curve jitters where the learning rate is high,
+and such a trial gains the most once a schedule lowers that rate. Its calmer peers do not show that."""
 
 
 class Curve(NamedTuple):

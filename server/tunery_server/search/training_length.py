@@ -1,14 +1,18 @@
 """Tells how long a trial will train, where its parameters decide that, as the number of epochs or the batch size do."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import permutations
+from itertools import product
 from typing import Any
 
 from tunery_server.search.forecast import Curve, Finished
 
 _TOLERANCE = 0.05
 """Besides one report, since a program rounds its count of batches and of evaluations."""
-_MOST_COUNTS = 16
+# Among a few trials, some unrelated parameter often fits the lengths by chance. So its name must fit too.
+_DURATION = re.compile("epoch|step|iter|round|estimator|tree|episode|update", re.IGNORECASE)
+_BATCH_SIZE = re.compile("batch|bs|accum", re.IGNORECASE)
+_PART_OF_SCHEDULE = re.compile("warm|decay|patience|step.?size|freeze|frozen", re.IGNORECASE)
 
 Values = Mapping[str, Any]
 _Formula = tuple[str | None, str | None]
@@ -33,19 +37,20 @@ def aligned(point: Values, peers: Sequence[tuple[Values, Finished]]) -> list[Fin
 
 
 def _formulas(point: Values, curves: Sequence[tuple[Values, Curve]]) -> Iterator[_Formula]:
-    """The simplest first. Each needs enough trials that it is unlikely to fit by chance."""
+    """The simplest first. Unless a parameter is the very length, it takes lengths that differ to show a formula."""
     points = [point, *(values for values, _ in curves)]
-    counts = [name for name in point if all(_is_count(values.get(name)) for values in points)][:_MOST_COUNTS]
+    names = [name for name in point if all(_is_positive_int(values.get(name)) for values in points)]
+    durations = [name for name in names if _DURATION.search(name) and not _PART_OF_SCHEDULE.search(name)]
+    batch_sizes = [name for name in names if _BATCH_SIZE.search(name)]
     lengths = {curve.length for _, curve in curves}
-    yield from ((name, None) for name in counts if {values[name] for values, _ in curves} == lengths)
+    yield from ((name, None) for name in durations if {values[name] for values, _ in curves} == lengths)
     if len(lengths) >= 2:
-        yield from ((name, None) for name in counts)
-        yield from ((None, name) for name in counts)
-    if len(lengths) >= 3:
-        yield from permutations(counts, 2)
+        yield from ((name, None) for name in durations)
+        yield from ((None, name) for name in batch_sizes)
+        yield from product(durations, batch_sizes)
 
 
-def _is_count(value: object) -> bool:
+def _is_positive_int(value: object) -> bool:
     return type(value) is int and value > 0
 
 

@@ -70,6 +70,12 @@ def test_a_required_option_that_the_study_does_not_pass_is_pointed_out(tmp_path)
         ('print("AUC:", a)', "AUC", True),
         ('print("eval_loss=" + str(a))', "eval_loss", False),
         ('print(f"loss={a}"); path = f"best_val_acc={b}.pt"; text = f"Error: {b}"', "loss", False),
+        ('print(f"Validation RMSE score: {a}")', "Validation RMSE score", False),
+        ('print(f"Brier score: {a}, error top1: {b}")', "loss", False),
+        ('print(f"Train set accuracy: {b} | Validation set loss: {a}")', "Validation set loss", False),
+        ('print(f"step 1: train loss {b:.4f}, val loss {a:.4f}")', "val loss", False),
+        ('print(f"Train Epoch: 1 Loss: {b}"); print(f"Test set: Average loss: {a}, Accuracy: {a}/{b}")', "loss", False),
+        ('print(f"loss={a}, saved val_acc={b}.pt"); print(f"val_f1={b}", file=open("log", "w"))', "loss", False),
         ('print("loss=0.25"); unprinted = {"val_acc": b}', "loss", False),
     ],
 )

@@ -15,7 +15,13 @@ def ends(point, *peers):
 
 def test_one_trial_is_enough_where_a_parameter_is_its_very_length():
     assert ends({"layers": 2, "epochs": 30}, peer(10, layers=3, epochs=10)) == [30]
-    assert ends({"layers": 2}, peer(10, layers=3)) == [10]
+    assert ends({"epochs": 2}, peer(10, epochs=3)) == [10]
+
+
+@pytest.mark.parametrize("name", ["hidden", "warmup_epochs", "step_size"])
+def test_a_parameter_that_matches_the_lengths_by_chance_changes_nothing(name):
+    assert ends({name: 8}, peer(32, **{name: 32})) == [32]
+    assert ends({name: 8}, peer(32, **{name: 32}), peer(16, **{name: 16})) == [32, 16]
 
 
 def test_steps_in_proportion_to_the_epochs():
@@ -35,9 +41,9 @@ def test_steps_that_follow_both():
 
 
 def test_lengths_that_no_parameter_explains_stay():
-    peers = peer(12, width=16, flag=True), peer(40, width=32, flag=True), peer(25, width=64, flag=True)
-    assert ends({"width": 128, "flag": True}, *peers) == [12, 40, 25]
+    peers = peer(12, epochs=16), peer(40, epochs=50), peer(25, epochs=64)
+    assert ends({"epochs": 128}, *peers) == [12, 40, 25]
 
 
 def test_equal_lengths_stay_whatever_the_parameters():
-    assert ends({"width": 128}, peer(20, width=30), peer(20, width=31)) == [20, 20]
+    assert ends({"batch": 128}, peer(20, batch=30), peer(20, batch=31)) == [20, 20]
