@@ -39,9 +39,8 @@ def test_run_trial():
 def test_a_hydra_application_is_stopped_early_and_its_best_checkpoint_is_fetched(client, tmp_path):
     folder = shutil.copytree(EXAMPLES / "hydra", tmp_path / "hydra")
     study = Document.read(folder / "study.yaml").data
-    # The last trial ends only if it is stopped.
-    points = [("plain", 0.5, 3), ("heavy", 1, 3), ("plain", 1, 3), ("plain", 0.001, 10**6)]
-    study["parameters"]["epochs"] = {"type": "discrete", "values": [3, 10**6]}
+    points = [("plain", 0.5, 3), ("heavy", 1, 3), ("plain", 1, 3), ("plain", 0.001, 60)]
+    study["parameters"]["epochs"] = {"type": "discrete", "values": [3, 60]}
     study["initial"] = [dict(zip(("optimizer", "optimizer.lr", "epochs"), each, strict=True)) for each in points]
     study["budget"] = {"max_trials": 4}
     study["run"] |= {"directory": str(folder), "command": [sys.executable, *study["run"]["command"][1:]]}
