@@ -99,10 +99,10 @@ def forecast(curve: Curve, finished: Sequence[Finished]) -> Forecast | None:
 def slope(curve: Curve) -> float:
     """How much the loss fell over the second half of the curve, for each unit of log time. At least 0."""
     step = curve.steps[-1]
-    halfway = max(step - curve.elapsed(step) / 2, curve.steps[0])
+    halfway = max(step - curve.length / 2, curve.steps[0])
     if halfway >= step:
         return 0
-    return max(curve.level(halfway) - curve.level(step), 0) / math.log(curve.elapsed(step) / curve.elapsed(halfway))
+    return max(curve.level(halfway) - curve.level(step), 0) / math.log(curve.length / curve.elapsed(halfway))
 
 
 def jitter(curve: Curve) -> float:

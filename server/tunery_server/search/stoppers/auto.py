@@ -52,9 +52,9 @@ def _cannot_catch_up(standings: Sequence[Standing]) -> str | None:
     leading = max(standings, key=lambda each: len(each.curve.steps))
     curve = leading.curve
     ends = [peer.curve.steps[-1] for peer in leading.finished if peer.went_beyond(curve.steps[-1])]
-    if not ends or not curve.elapsed(curve.steps[-1]) / curve.elapsed(min(ends)) >= _EARLIEST:
+    if not ends or not curve.length / curve.elapsed(min(ends)) >= _EARLIEST:
         return None
-    if curve.elapsed(curve.steps[-1]) / curve.elapsed(max(ends)) > _LATEST:
+    if curve.length / curve.elapsed(max(ends)) > _LATEST:
         return None
     hopes = []
     for each in standings:
