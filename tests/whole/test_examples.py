@@ -92,7 +92,7 @@ def test_digits_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_path):
     run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "all", cwd=source)
     run(sys.executable, "-m", "build", "--outdir", "dist", source)
     shipped = zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist()
-    assert {"tunery/study.schema.json", "tunery_workers/ssh/host.sh"} <= set(shipped)
+    assert {"tunery/study.schema.json", "tunery_workers/shell/host.sh"} <= set(shipped)
     shutil.copytree(source / "examples/digits", tmp_path / "digits")
     assert "tunery" not in run("grep", "import", "digits/train.py")
     study = tmp_path / "digits/study.yaml"

@@ -17,7 +17,8 @@ from tunery_workers import JobState, WorkerError
 from tunery_workers.contract import Bench
 from tunery_workers.interface import WorkingFolder
 from tunery_workers.local import LocalSettings, LocalWorker, job_log
-from tunery_workers.ssh import SshSettings, SshWorker, connection
+from tunery_workers.shell import connection
+from tunery_workers.ssh import SshSettings, SshWorker
 
 MIB = 1 << 20
 BUSYBOX_TOOLS = ("sh", "base64", "cat", "dd", "df", "du", "grep", "head", "mv", "tail", "wc")
@@ -69,7 +70,7 @@ def own():
 @pytest.fixture(params=["local", "ssh"])
 def site(request, tmp_path, monkeypatch):
     """`ssh-SHELL` has that shell as the host's sh, and `ssh-busybox` its tools too."""
-    monkeypatch.setattr("tunery_workers.ssh.worker.HOST_WAIT_SECONDS", 60)
+    monkeypatch.setattr("tunery_workers.shell.worker.HOST_WAIT_SECONDS", 60)
     kind, _, sh = request.param.partition("-")
     with contextlib.ExitStack() as stack:
         disk = stack.enter_context(disks.mounted(tmp_path / "disk"))
@@ -178,7 +179,7 @@ def test_a_job_that_fails_on_a_full_disk_is_lost_and_its_next_waits_for_ample_ro
 
 @pytest.mark.parametrize("then", ["exit 1", "seq 20000"])
 def test_a_job_that_fills_the_disk_itself_ends(site, then, monkeypatch):
-    monkeypatch.setattr(connection, "_DEFINITIONS", connection._DEFINITIONS.replace("% 120", "% 2"))
+    monkeypatch.setattr(connection, "SCRIPT", connection.SCRIPT.replace("% 120", "% 2"))
     status, _ = site.bench.run(f'cat /dev/zero > "$OUT/big" 2>/dev/null; {then}')
     assert status.state is JobState.REFUSED
     assert "its own outputs filled the disk" in status.message

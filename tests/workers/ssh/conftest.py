@@ -16,7 +16,7 @@ def _no_keys_of_the_user(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
     """A busy machine must not look like a slow host."""
-    monkeypatch.setattr("tunery_workers.ssh.worker.HOST_WAIT_SECONDS", 60)
+    monkeypatch.setattr("tunery_workers.shell.worker.HOST_WAIT_SECONDS", 60)
     monkeypatch.setattr("tunery_workers.ssh.worker.VERIFY_WAIT_SECONDS", 60)
 
 

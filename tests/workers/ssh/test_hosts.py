@@ -5,7 +5,7 @@ import pytest
 from tests import rig
 from tests.gpus import MI250, T4, Hardware
 from tunery_workers import JobState, PendingError, SettingsError, WorkerError
-from tunery_workers.ssh.sessions import Shell
+from tunery_workers.shell.sessions import Shell
 
 
 def polled(worker):
@@ -128,7 +128,7 @@ def test_outputs_are_deleted_on_every_host_and_on_one_that_was_away_when_it_retu
 
 
 def test_a_slow_start_is_pending_and_goes_on(sshd, own_sshd, bench_of, monkeypatch, tmp_path):
-    monkeypatch.setattr("tunery_workers.ssh.worker.HOST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("tunery_workers.shell.worker.HOST_WAIT_SECONDS", 0.05)
     (slow := own_sshd()).home.joinpath(".profile").write_text(f"until [ -e {tmp_path}/gate ]; do sleep 0.05; done")
     bench = bench_of(together(slow, sshd, folder=str(slow.root)))
     job = bench.job()
@@ -156,7 +156,7 @@ def gpu_host(own_sshd, hardware):
 def test_gpus_are_discovered_and_handed_out(gpu_host, bench_of, monkeypatch):
     bench = bench_of(gpu_host.settings(hosts=[gpu_host.host(slots=None, trials_per_gpu=2)]))
     assert bench.worker.machines()[0].gpus is None
-    monkeypatch.setattr("tunery_workers.ssh.poller.FIRST_PROBE_SECONDS", 60)
+    monkeypatch.setattr("tunery_workers.shell.poller.FIRST_PROBE_SECONDS", 60)
     bench.worker.poll()
     (machine,) = bench.worker.machines()
     assert (machine.gpus, machine.slots, machine.trials_per_gpu) == (("0", "1", "2"), 6, 2)

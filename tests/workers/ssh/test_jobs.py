@@ -12,8 +12,8 @@ import pytest
 from tests import rig
 from tunery_workers import JobState, RefusedError, WorkerError
 from tunery_workers.contract import AWKWARD
-from tunery_workers.ssh import connection
-from tunery_workers.ssh.sessions import Shell
+from tunery_workers.shell import connection
+from tunery_workers.shell.sessions import Shell
 
 # A daemon, one that also drops its environment, and one that ignores SIGTERM.
 BROOD = """
@@ -180,7 +180,7 @@ def test_a_job_needs_no_pipe_but_is_lost_with_its_log(own_sshd, bench_of, tool, 
 
 
 def test_a_process_that_was_missed_does_not_keep_its_job_from_ending(sshd, bench_of, monkeypatch, tmp_path):
-    monkeypatch.setattr(connection, "_DEFINITIONS", connection._DEFINITIONS.replace("drain_ticks=20", "drain_ticks=1"))
+    monkeypatch.setattr(connection, "SCRIPT", connection.SCRIPT.replace("drain_ticks=20", "drain_ticks=1"))
     bench = bench_of(sshd.settings())
     job = bench.start(f"echo ready; until [ -e {tmp_path}/gate ]; do sleep 0.01; done")
     with open(owner(sshd, job).with_name("pipe"), "wb"):
@@ -230,7 +230,7 @@ def test_the_timer_of_a_killed_supervisor_ends_with_its_job(sshd, bench_of):
 
 @pytest.mark.parametrize(("stamp", "ending"), [("$stamp", signal.SIGUSR2), ("another-boot/1", signal.SIGTERM)])
 def test_the_timer_signals_its_supervisor_and_no_heir_of_its_number(spawn, stamp, ending):
-    process, script = spawn("sleep", 600), resources.files("tunery_workers.ssh").joinpath("host.sh").read_text()
+    process, script = spawn("sleep", 600), resources.files("tunery_workers.shell").joinpath("host.sh").read_text()
     subprocess.run(["sh", "-c", f'{script}\nstamp_of {process.pid}; alarm 0 {process.pid} "{stamp}" . $$'], check=False)
     process.terminate()
     assert process.wait() == -ending

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tunery_workers import RefusedError
-from tunery_workers.ssh.connection import HostConnection
+from tunery_workers.shell.connection import HostConnection
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Tells whether a disk is full, and whether a job is to blame. `ssh/disk.sh` applies the same rules.
+"""Tells whether a disk is full, and whether a job is to blame. `shell/disk.sh` applies the same rules.
 
 Like the supervisor, in which it runs, this imports only what is built in.
 """

@@ -1,149 +1,49 @@
-"""One host: its jobs as last seen, and the commands that change them. It lives on the loop's thread."""
+"""A host on which jobs start at once."""
 
-import asyncio
-import math
-import shlex
-import time
 import urllib.parse
-import uuid
+from functools import partial
 
 from tunery_workers import parents
-from tunery_workers.errors import DiskFullError
-from tunery_workers.interface import (
-    MAX_CHUNK,
-    WORKING_SUFFIX,
-    Job,
-    JobStatus,
-    Machine,
-    WorkerContext,
-    WorkerError,
-)
-from tunery_workers.local.removed_jobs import PRUNE_SECONDS, REMEMBERED_DAYS
-from tunery_workers.local.status import describe_shortfall
-from tunery_workers.ssh import launch, status
-from tunery_workers.ssh.connection import HostConnection
-from tunery_workers.ssh.event_loop import spawn
-from tunery_workers.ssh.logs import READ_AHEAD_BYTES, ReadAhead
-from tunery_workers.ssh.masks import JobMasks
+from tunery_workers.interface import Job, JobStatus, WorkerContext
+from tunery_workers.shell import launch, status
+from tunery_workers.shell.connection import HostConnection
+from tunery_workers.shell.host import Host
+from tunery_workers.shell.ssh_login import SshLogin
 from tunery_workers.ssh.probe import HostProbe
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
-_DISK_FULL = 75
-"""The status with which `start` says so."""
 
-
-class Host:
+class SshHost(Host):
     def __init__(self, entry: HostSettings, settings: SshSettings, context: WorkerContext) -> None:
-        self.entry, self.name, self.connection = entry, entry.name, HostConnection(entry, settings)
-        self.jobs: dict[str, JobStatus] = {}
-        self.probe = HostProbe(entry, settings, self.connection)
-        self.pending_deletions: set[str] = set()
-        """Keys of outputs to delete once it answers."""
-        self.masks = JobMasks(self.connection, context.key)
-        self._settings = settings
+        connection = HostConnection(entry.name, partial(SshLogin, entry, settings), settings.timeout)
         # Hosts often share their home folders, and each can vouch only for its own processes.
-        self._jobs_folder = f"jobs/{context.scope}/{context.name}/{urllib.parse.quote(self.name, safe='')}"
-        self._logs = ReadAhead()
-        self._deletion: asyncio.Task[None] | None = None
-        self._next_prune = 0.0
-
-    def machine(self) -> Machine:
-        return self.probe.machine()
-
-    async def home(self) -> str:
-        if not self.connection.home:
-            await self.connection.run(":")
-        return self.connection.home
-
-    async def root(self) -> str:
-        return launch.from_home(await self.home(), self._settings.folder)
+        super().__init__(connection, settings, context, urllib.parse.quote(entry.name, safe=""))
+        self.entry = entry
+        self.probe = HostProbe(entry, settings, connection)
 
     async def discover(self) -> None:
         await self.connection.run(":")
         await self.probe.verify()
 
     async def poll(self) -> None:
-        """One command, for every job and its new output. Logs are read last, so an ended job's is complete."""
-        folder, mark, offsets = await self._folder(), uuid.uuid4().hex, dict(self._logs.offsets)
-        reads = (
-            f"printf {mark}; read_log {shlex.quote(f'{folder}/{n}')} {at} {READ_AHEAD_BYTES}"
-            for n, at in offsets.items()
-        )
-        stored = self._logs.newly_stored().items()
-        removals = (shlex.join(["remove_segments", f"{folder}/{name}", str(count)]) for name, count in stored)
-        reply = await self.connection.run("\n".join([f"statuses {shlex.quote(folder)}", *reads, *removals, ":"]))
-        if reply.code:
-            raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
-        listing, *pieces = reply.output.split(mark.encode())
-        jobs, before = status.parse(listing.decode(errors="replace")), set(self.jobs)
-        await self.masks.adopt(folder, jobs)
-        # A start may have finished meanwhile.
-        self.jobs = {name: self.jobs[name] for name in self.jobs.keys() - before} | jobs
-        self._logs.fill({name: (offsets[name], data) for name, data in zip(offsets, pieces, strict=True)}, self.jobs)
+        await super().poll()
         self.probe.refresh()
-        if self.pending_deletions and (not self._deletion or self._deletion.done()):
-            self._deletion = spawn(self.delete_outputs(self.pending_deletions.pop()))
+
+    async def await_machine(self, seconds: float) -> None:
+        await self.probe.wait(seconds)
 
     async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:
         root = await self.root()
         found = await self.probe.refresh()
         variables = {**found, **job.env, **self.probe.gpus.variables(job.gpus), **secrets, **job.private_env}
         copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
-        script = launch.script(job, launch.from_home(self.connection.home, directory), variables, copy)
-        script = await self.masks.guard(job.name, script, secrets, found)
-        limits = str(math.ceil(self._settings.grace)), "" if job.timeout is None else str(math.ceil(job.timeout))
+        guard = await self.masks.guard(job.name, f"{await self._folder()}/{job.name}/masks", secrets, found)
+        directory = launch.from_home(self.connection.home, directory)
+        script = launch.script(job, directory, variables, copy, first=guard.text())
         outputs = f"{root}/outputs/{job.outputs}"
-        await self._call("start", job.name, *limits, outputs, script, outputs=outputs)
-        self.jobs.setdefault(job.name, status.STARTING)
-        self._logs.offsets.setdefault(job.name, 0)
+        reply = await self._run("start", job.name, *launch.limits(job, self._settings), outputs, script)
+        self._check(reply, "start", job.name, outputs)
+        self._note_started(job.name, status.STARTING)
 
-    def fetched_log(self, name: str, offset: int) -> bytes | None:
-        if (data := self._logs.take(name, offset)) is not None:
-            self._logs.offsets[name] = offset + len(data)
-        return data
-
-    async def read_log(self, name: str, offset: int) -> bytes:
-        data = await self._call("read_log", name, str(offset), str(MAX_CHUNK))
-        self._logs.offsets[name] = offset + len(data)
-        return data
-
-    async def tail_offset(self, name: str) -> int:
-        return int(await self._call("tail_offset", name))
-
-    async def cancel(self, name: str) -> None:
-        await self._call("cancel", name)
-
-    async def clean_up(self, name: str) -> None:
-        await self._call("clean_up", name)
-        if time.monotonic() >= self._next_prune:
-            self._next_prune = time.monotonic() + PRUNE_SECONDS
-            await self.connection.run(shlex.join(["prune_removed", await self._folder(), str(REMEMBERED_DAYS)]))
-        self.jobs.pop(name, None)
-        self._logs.forget(name)
-
-    async def delete_outputs(self, key: str) -> None:
-        root = await self.root()
-        study, _, trial = key.partition("/")
-        outputs, code = f"{root}/outputs/{key}", f"{root}/directories/{study}"
-        paths = shlex.join([outputs, outputs + WORKING_SUFFIX] if trial else [outputs, code])
-        # A link is removed and never followed. A copy of a read-only data set is read-only too.
-        unlock = f"find {paths} -type d ! -perm -700 -exec chmod u+rwx {{}} \\; 2>/dev/null"
-        guard = f"test -h {shlex.quote(f'{root}/outputs/{study}')} || " if trial else ""
-        if (
-            reply := await self.connection.run_in_new_session(
-                f"{guard}rm -rf {paths} || {{ {unlock}; rm -rf {paths}; }}"
-            )
-        ).code:
-            raise WorkerError(f"cannot delete the outputs of {key} on {self.name}: {reply.last_line}")
-
-    async def _folder(self) -> str:
-        return f"{await self.root()}/{self._jobs_folder}"
-
-    async def _call(self, function: str, job: str, *arguments: str, outputs: str = "") -> bytes:
-        reply = await self.connection.run(shlex.join([function, f"{await self._folder()}/{job}", *arguments]))
-        if reply.code == _DISK_FULL:
-            lacking, own = (int(kib) << 10 for kib in reply.last_line.split())
-            raise DiskFullError(describe_shortfall(f"{self.name}:{outputs}", lacking, own))
-        if reply.code:
-            raise WorkerError(f"`{function}` failed for the job {job} on {self.name}: {reply.last_line}")
-        return reply.output
+    async def _statuses(self, listing: str) -> dict[str, JobStatus]:
+        return status.parse(listing)

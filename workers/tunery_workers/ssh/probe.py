@@ -6,8 +6,8 @@ import shlex
 
 from tunery_workers import gpus
 from tunery_workers.interface import Machine, WorkerError
-from tunery_workers.ssh.connection import HostConnection
-from tunery_workers.ssh.event_loop import spawn
+from tunery_workers.shell.connection import HostConnection
+from tunery_workers.shell.event_loop import spawn
 from tunery_workers.ssh.settings import HostSettings, SshSettings
 
 _NAMES = ("PATH", *gpus.VARIABLES)

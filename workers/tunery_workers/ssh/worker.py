@@ -1,119 +1,41 @@
-"""Hands each call to the host that it concerns, and waits only so long that the other hosts do not suffer."""
+"""What the `ssh` kind adds to its base: hosts as machines, with their GPUs."""
 
 import asyncio
-import os
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from tunery_workers.gpus import gpus_problem
-from tunery_workers.interface import (
-    CodeLimit,
-    Job,
-    JobStatus,
-    LogChunk,
-    Machine,
-    PendingError,
-    SettingsError,
-    Worker,
-    WorkerContext,
-    WorkerError,
-)
-from tunery_workers.launch.checks import JOB_NAME, checked_key
-from tunery_workers.reading import OutputReader
-from tunery_workers.secrets import known_values, read_secrets
-from tunery_workers.ssh import launch
-from tunery_workers.ssh.event_loop import EventLoopThread, spawn
-from tunery_workers.ssh.host import Host
-from tunery_workers.ssh.outputs import open_outputs
-from tunery_workers.ssh.poller import HostPoller, combine_errors
+from tunery_workers.interface import Job, Machine, SettingsError, WorkerContext
+from tunery_workers.shell.event_loop import spawn
+from tunery_workers.shell.poller import combine_errors
+from tunery_workers.shell.worker import ShellWorker, slow
+from tunery_workers.ssh.host import SshHost
 from tunery_workers.ssh.settings import SshSettings
-from tunery_workers.ssh.upload import DirectoryUploader
 
-T = TypeVar("T")
-HOST_WAIT_SECONDS = 2.0
-"""Seconds that a call waits for one host among several. Its work goes on after that."""
 VERIFY_WAIT_SECONDS = 5.0
 
 
-class SshWorker(Worker[SshSettings]):
+class SshWorker(ShellWorker[SshSettings, SshHost]):
     """Runs jobs as processes on a list of hosts."""
 
     settings_type = SshSettings
-    enforces_timeout = makes_working_folders = True
 
     def __init__(self, settings: SshSettings, context: WorkerContext) -> None:
-        super().__init__(settings, context)
-        self._hosts = {entry.name: Host(entry, settings, context) for entry in settings.hosts}
-        self._poller = HostPoller(list(self._hosts.values()), context.notify)
-        self._uploader = DirectoryUploader(self.code_limit())
-        self._uploads: dict[str, asyncio.Task[str]] = {}
-        self._starts: dict[str, asyncio.Task[None]] = {}
-        self._host_wait = HOST_WAIT_SECONDS if len(self._hosts) > 1 else settings.timeout + HOST_WAIT_SECONDS
-        # A name that is slow to resolve keeps a thread.
-        self._loop = EventLoopThread(f"tunery-ssh-{context.name}", threads=len(self._hosts) + 4)
-
-    def check(self, job: Job) -> list[str]:
-        launch.check(job)
-        read_secrets(self.settings.secrets, job.secrets)
-        return []
+        super().__init__(settings, context, [SshHost(entry, settings, context) for entry in settings.hosts])
 
     def render(self, job: Job) -> dict[str, Any]:
-        hidden = dict.fromkeys([*job.secrets, *job.private_env], "***")
-        return {
-            "name": job.name,
-            "hosts": [job.machine] if job.machine else list(self._hosts),
-            "command": list(job.command),
-            "directory": self._folder_on_host(job) or f"a copy of {job.directory}",
-            **({"working_folder": job.working_folder.path} if job.working_folder else {}),
-            "env": {**self.settings.env, **job.env, **hidden},
-            "output_dir": self.output_dir(job.outputs),
-            "timeout": job.timeout,
-        }
+        return {"name": job.name, "hosts": [job.machine] if job.machine else list(self._hosts), **super().render(job)}
 
     def verify(self, job: Job) -> None:
-        if job.directory and not (job.workdir or self.settings.shared_storage):
-            with open(os.devnull, "wb") as nowhere:
-                self._uploader.pack(job.directory, nowhere)
+        super().verify(job)
         self._loop.call(self._verify())
 
-    def submit(self, job: Job) -> None:
-        launch.check(job)
-        self._loop.call(self._submit(job, self._host(job.machine)))
-
-    def poll(self) -> dict[str, JobStatus]:
-        return self._loop.call(self._poller.poll())
-
-    def read_log(self, name: str, cursor: str) -> LogChunk:
-        offset = int(cursor or 0)
-        data = self._loop.call(self._read_log(name, offset))
-        return LogChunk(data, str(offset + len(data)) if data else cursor)
-
-    def skip_log(self, name: str, cursor: str) -> str:
-        return str(max([int(cursor or 0), *self._loop.call(self._tail_offsets(name))]))
-
-    def cancel(self, name: str) -> None:
-        self._loop.call(self._change(name, Host.cancel))
-
-    def clean_up(self, name: str) -> None:
-        self._loop.call(self._change(name, Host.clean_up))
-
     def machines(self, group: str = "") -> Sequence[Machine]:
-        return [host.machine() for host in self._hosts.values()]
+        return [host.probe.machine() for host in self._hosts.values()]
 
     def is_away(self, machine: str) -> str:
         # The jobs of a host that has left the settings count as lost, or they would be waited for for ever.
         return self._poller.away.get(machine, "")
-
-    def output_dir(self, outputs: str) -> str:
-        return self._output_path("~", outputs)
-
-    def output_dir_on(self, machine: str, outputs: str) -> str:
-        host = self._host(machine)
-        if not (host.connection.home or self.settings.folder.startswith("/")):
-            self._loop.call(self._ask(host, host.home))
-        return self._output_path(host.connection.home, outputs)
 
     def output_location(self, outputs: str, machine: str = "") -> str:
         if machine and machine not in self._hosts:
@@ -126,52 +48,8 @@ class SshWorker(Worker[SshSettings]):
     def machines_share_outputs(self) -> bool:
         return self.settings.shared_folder
 
-    def path_in_job(self, folder: Path) -> str | None:
-        return str(folder.absolute()) if self.settings.shared_storage else None
-
-    def code_limit(self) -> CodeLimit:
-        return CodeLimit(self.settings.max_directory_size, "raise the worker's `max_directory_size`")
-
     def image_of(self, job: Job) -> str:
         return ""
-
-    def why_no_parents(self) -> str:
-        return ""
-
-    def open_outputs(
-        self, outputs: str, machine: str, is_wanted: Callable[[], bool]
-    ) -> AbstractContextManager[OutputReader]:
-        return open_outputs(self._host(machine).entry, self.settings, self.output_dir_on(machine, outputs))
-
-    def delete_outputs(self, outputs: str) -> None:
-        self._loop.call(self._delete_outputs(checked_key(outputs)))
-
-    def secret_values(self) -> list[str]:
-        return [
-            *known_values(self.settings.secrets),
-            *(each for host in self._hosts.values() for each in host.masks.values),
-        ]
-
-    def close(self) -> None:
-        def disconnect() -> None:
-            for host in self._hosts.values():
-                host.connection.close()
-
-        self._loop.close(disconnect)
-
-    def _host(self, machine: str) -> Host:
-        if host := self._hosts.get(machine or next(iter(self._hosts))):
-            return host
-        raise WorkerError(f"{machine} is not among the worker's `hosts`")
-
-    def _output_path(self, home: str, key: str) -> str:
-        return f"{launch.from_home(home, self.settings.folder)}/outputs/{checked_key(key)}"
-
-    def _folder_on_host(self, job: Job) -> str | None:
-        """Where the program runs; None where that is a copy of its directory."""
-        if job.workdir or not job.directory:
-            return job.workdir or "~"
-        return None if job.working_folder else self.path_in_job(job.directory)
 
     async def _verify(self) -> None:
         for host in self._hosts.values():
@@ -184,90 +62,9 @@ class SshWorker(Worker[SshSettings]):
         if len(errors) == len(attempts):
             raise combine_errors(errors)
 
-    async def _submit(self, job: Job, host: Host) -> None:
-        if any(job.name in each.jobs for each in self._hosts.values()):
-            self._starts.pop(job.name, None)
-            return
-        self._require(host)
-        secrets = read_secrets(self.settings.secrets, job.secrets)
-        if (directory := self._folder_on_host(job)) is None:
-            assert job.directory
-            folder, study = job.directory, job.outputs.partition("/")[0]
-            upload = self._uploads.get(job.name) or spawn(self._uploader.upload(folder, host, study))
-            self._uploads[job.name] = upload
-            if not await self._ends_soon(upload):
-                raise PendingError(f"sending the directory to {host.name}")
-            if upload.exception():
-                del self._uploads[job.name]
-            directory = upload.result()
-        start = self._starts.get(job.name) or spawn(host.start(job, directory, secrets))
-        self._starts[job.name] = start
-        if not await self._ends_soon(start):
-            raise PendingError(f"starting on {host.name}")
-        self._uploads.pop(job.name, None)
-        self._starts.pop(job.name).result()
 
-    async def _read_log(self, name: str, offset: int) -> bytes:
-        for host in self._hosts_of(name):
-            data = host.fetched_log(name, offset)
-            if data is None:
-                data = await self._ask(host, host.read_log, name, offset)
-            if data:
-                return data
-        return b""
-
-    async def _tail_offsets(self, name: str) -> list[int]:
-        return [await self._ask(host, host.tail_offset, name) for host in self._hosts_of(name)]
-
-    async def _change(self, name: str, change: Callable[[Host, str], Coroutine[Any, Any, None]]) -> None:
-        self._uploads.pop(name, None)
-        # A start that is under way must not come after its cancel.
-        if (start := self._starts.get(name)) and not await self._ends_soon(start):
-            raise PendingError(f"the job {name} is still starting")
-        self._starts.pop(name, None)
-        for outcome in await asyncio.gather(
-            *(self._ask(host, change, host, name) for host in self._hosts_of(name)), return_exceptions=True
-        ):
-            if outcome:
-                raise outcome
-
-    async def _delete_outputs(self, key: str) -> None:
-        hosts = list(self._hosts.values())
-        outcomes = await asyncio.gather(*(self._ask(h, h.delete_outputs, key) for h in hosts), return_exceptions=True)
-        failed = {host: error for host, error in zip(hosts, outcomes, strict=True) if error}
-        # One dead host must not keep the others' disks from being trimmed. What it misses goes with the study.
-        if failed and ("/" not in key or len(failed) == len(hosts)):
-            raise combine_errors(list(failed.values()))
-        for host in failed:
-            host.pending_deletions.add(key)
-
-    def _hosts_of(self, name: str) -> list[Host]:
-        """Where the job was last seen, or else wherever it can be looked for."""
-        hosts = self._hosts.values() if JOB_NAME.fullmatch(name) else ()
-        return [h for h in hosts if name in h.jobs] or [h for h in hosts if not self._poller.is_overdue(h)]
-
-    def _require(self, host: Host) -> None:
-        if self._poller.is_overdue(host):
-            raise combine_errors([self._poller.problem(host)])
-
-    async def _ask(self, host: Host, work: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
-        self._require(host)
-        if not await self._ends_soon(task := spawn(work(*arguments))):
-            raise _slow(host)
-        return task.result()
-
-    async def _ends_soon(self, task: asyncio.Task[Any]) -> bool:
-        """One that does not is left to go on."""
-        await asyncio.wait([task], timeout=self._host_wait)
-        return task.done()
-
-
-def _discovery_error(host: Host, attempt: asyncio.Task[None]) -> BaseException | None:
+def _discovery_error(host: SshHost, attempt: asyncio.Task[None]) -> BaseException | None:
     """A host that has let the manager in is well, even while its GPUs are still being looked for."""
     if attempt.done():
         return attempt.exception()
-    return None if host.connection.is_up else _slow(host)
-
-
-def _slow(host: Host) -> PendingError:
-    return PendingError(f"{host.name} is slow to answer")
+    return None if host.connection.is_up else slow(host)

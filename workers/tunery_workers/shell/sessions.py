@@ -5,13 +5,17 @@ import contextlib
 import uuid
 from typing import IO, NamedTuple, Self
 
-from tunery_workers.ssh.login import Login, last_line, shell_ended
-from tunery_workers.ssh.process import READ_BYTES, SSH_FAILED, SshProcess
+from tunery_workers.shell.login import Login, last_line, shell_ended
+from tunery_workers.shell.process import READ_BYTES, SSH_FAILED, ShellProcess
 
 
 class Reply(NamedTuple):
     code: int | None
     output: bytes
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
 
     @property
     def last_line(self) -> str:
@@ -21,12 +25,12 @@ class Reply(NamedTuple):
 class Shell:
     """One sh that stays, so that a poll pays for no login shell. It takes one command at a time."""
 
-    def __init__(self, process: SshProcess) -> None:
+    def __init__(self, process: ShellProcess) -> None:
         self._process = process
 
     @classmethod
-    async def open(cls, login: Login, definitions: str) -> Self:
-        process = await login.open("exec sh")
+    async def open(cls, login: Login, command: str, definitions: str) -> Self:
+        process = await login.open(command)
         process.stdin.write(encode(f"exec 2>&1\n{definitions}\n"))
         return cls(process)
 

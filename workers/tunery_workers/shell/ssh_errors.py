@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.settings import HostSettings, SshSettings
+from tunery_workers.shell.settings import Destination, ShellSettings
 
 _AFTERMATH = re.compile(r"kex_exchange_identification|Connection closed by UNKNOWN|stdio forwarding failed|@@@")
 
@@ -18,7 +18,7 @@ class LoginRefusedError(SettingsError):
 class Hop(NamedTuple):
     """The host, or one of its jump hosts."""
 
-    entry: HostSettings
+    entry: Destination
     options: Mapping[str, str]
     """As `ssh -G` prints them."""
 
@@ -29,7 +29,7 @@ class Hop(NamedTuple):
         return self.options.get("hostkeyalias") or (host if port == "22" else f"[{host}]:{port}")
 
 
-def login_error(said: str, hops: Sequence[Hop], settings: SshSettings) -> WorkerError:
+def login_error(said: str, hops: Sequence[Hop], settings: ShellSettings) -> WorkerError:
     """`hops` starts with the host itself."""
     name = hops[0].entry.name
 
@@ -63,7 +63,7 @@ def summary(said: str) -> str:
     return "; ".join(causes[-2:])[:400].rstrip(".") or "the connection was closed before the login"
 
 
-def _unknown_key(hop: Hop, settings: SshSettings) -> str:
+def _unknown_key(hop: Hop, settings: ShellSettings) -> str:
     entry = hop.entry
     command = ["ssh", *(["-F", str(settings.config)] if settings.config else [])]
     command += ["-o", f'UserKnownHostsFile="{settings.known_hosts}"'] if settings.known_hosts else []

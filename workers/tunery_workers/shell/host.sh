@@ -121,9 +121,10 @@ close_folder() {
     [ -z "$notes" ] || printf '%s\n' "$notes" >&4 &
 }
 
-# FOLDER GRACE TIMEOUT OUTPUTS ROOM. Its input is the program's launch script, which it passes on unread.
+# FOLDER GRACE TIMEOUT OUTPUTS ROOM [all]. Its input is the program's launch script, which it passes on unread.
+# `all` says that a SIGTERM from outside reaches the program too, as Slurm's does.
 supervise() {
-    job=$1 grace=$2 job_outputs=$4 job_room=$5 supervisor=$$ mark=${1##*/}.$$. early= timer= copier=
+    job=$1 grace=$2 job_outputs=$4 job_room=$5 sigterm_reaches=$6 supervisor=$$ mark=${1##*/}.$$. early= timer= copier=
     # The timer needs them, and the program must not inherit them.
     tunery_definitions=$TUNERY_DEFINITIONS
     unset TUNERY_DEFINITIONS
@@ -167,7 +168,8 @@ finish() {
     [ -z "$timer" ] || kill -s KILL -- "$timer" "-$timer"
     left=$(tree "$mark" "$program")
     if [ -n "$left" ]; then
-        kill -s TERM $left
+        # A second one could interrupt a program that is saving its state.
+        [ "$1 $sigterm_reaches" = "signalled all" ] || kill -s TERM $left
         kill -s CONT $left
         deadline=$(($(date +%s) + grace))
         while left=$(tree "$mark" "$program $left"); [ -n "$left" ]; do
@@ -196,24 +198,32 @@ finish() {
     exit
 }
 
-# FOLDER GRACE TIMEOUT OUTPUTS LAUNCH. The supervisor makes the claim, so there is never a job without one.
+# FOLDER OUTPUTS. Makes the output folder, and the one above the job's.
 # On a full disk it prints how many KiB are lacking and how many the trial's own files take, and returns 75.
-start() {
-    [ ! -e "$1/owner" ] || return 0
-    [ -d "$4" ] && job_room=$(used_by "$4") || job_room=0
-    { [ -d "${1%/*}/.removed" ] && [ -d "${4%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}/.removed" "${4%/*}") || return
-    mkdir -p "$4" || return
-    if [ -e "$4/.tunery-ran-out-of-room" ]; then
-        falls_short "$4" 1048576 4 || rm -f "$4/.tunery-ran-out-of-room"
+prepare() {
+    [ -d "$2" ] && job_room=$(used_by "$2") || job_room=0
+    { [ -d "${1%/*}/.removed" ] && [ -d "${2%/*}" ]; } || (umask 077 && mkdir -p "${1%/*}/.removed" "${2%/*}") || return
+    mkdir -p "$2" || return
+    if [ -e "$2/.tunery-ran-out-of-room" ]; then
+        falls_short "$2" 1048576 4 || rm -f "$2/.tunery-ran-out-of-room"
     else
-        falls_short "$4"
+        falls_short "$2"
     fi
     [ "$disk_lacks" -le 0 ] || { echo "$disk_lacks $job_room"; return 75; }
+}
+
+# FOLDER GRACE TIMEOUT OUTPUTS [all]. After `prepare`.
+become_supervisor() {
+    export TUNERY_DEFINITIONS
+    detach sh -c 'eval "$TUNERY_DEFINITIONS"; supervise "$@"' tunery-job "$1" "$2" "$3" "$4" "$((job_room + disk_free))" "$5"
+}
+
+# FOLDER GRACE TIMEOUT OUTPUTS LAUNCH. The supervisor makes the claim, so there is never a job without one.
+start() {
+    [ ! -e "$1/owner" ] || return 0
+    prepare "$1" "$4" || return
     # printf is built in, so the launch script and its secrets are in no command line.
-    said=$(printf %s "$5" 2>/dev/null | {
-        export TUNERY_DEFINITIONS
-        detach sh -c 'eval "$TUNERY_DEFINITIONS"; supervise "$@"' tunery-job "$1" "$2" "$3" "$4" "$((job_room + disk_free))"
-    } 2>&1 &)
+    said=$(printf %s "$5" 2>/dev/null | become_supervisor "$1" "$2" "$3" "$4" 2>&1 &)
     [ -e "$1/owner" ] || { printf '%s\n' "$said"; return 1; }
 }
 
@@ -268,7 +278,7 @@ note_removed() {
 prune_removed() { find "$1/.removed" -type f -mtime "+$2" -exec rm -f {} + >/dev/null 2>&1 & }
 
 # The rename hides the job at a stroke; half a folder would look like a lost job.
-clean_up() {
+remove_job() {
     old=${1%/*}/.old-${1##*/}.$$
     if [ -e "$1/result" ]; then
         # Until its name is noted, the job itself keeps it used. Its log may hold the room for that.
@@ -283,6 +293,8 @@ clean_up() {
         note_removed "$1" || :
     fi
 }
+
+clean_up() { remove_job "$1"; }
 
 # Prints the home folder, if the host has what the rest needs.
 check_host() {

@@ -1,4 +1,4 @@
-"""One `ssh` process, with streams for the event loop."""
+"""One `ssh` or `sh` process, with streams for the event loop."""
 
 import asyncio
 import contextlib
@@ -6,11 +6,11 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from tunery_workers.interface import SettingsError
-from tunery_workers.ssh.event_loop import spawn
+from tunery_workers.shell.event_loop import spawn
 
 READ_BYTES = 1 << 18
 SSH_FAILED = 255
@@ -18,7 +18,7 @@ SSH_FAILED = 255
 _KEPT_ERROR_BYTES = 4000
 
 
-class SshProcess:
+class ShellProcess:
     """asyncio's own subprocesses cannot be ended without a running loop, and log an error when they outlive theirs."""
 
     stdin: asyncio.StreamWriter
@@ -31,7 +31,7 @@ class SshProcess:
         self._reading_errors: asyncio.Task[None] | None = None
 
     @classmethod
-    async def start(cls, arguments: Sequence[str]) -> Self:
+    async def start(cls, command: Sequence[str], env: Mapping[str, str] | None = None) -> Self:
         """It has a session of its own, so that it finds no terminal to ask at, and Ctrl-C does not reach it."""
         with contextlib.ExitStack() as on_failure:
             with contextlib.ExitStack() as handed_over:
@@ -42,10 +42,11 @@ class SshProcess:
                     theirs.append(handed_over.enter_context(far).fileno())
                 try:
                     child = subprocess.Popen(
-                        ["ssh", *arguments], stdin=theirs[0], stdout=theirs[1], stderr=theirs[2], start_new_session=True
+                        command, env=env, stdin=theirs[0], stdout=theirs[1], stderr=theirs[2], start_new_session=True
                     )
                 except FileNotFoundError:
-                    raise SettingsError("the manager's machine has no `ssh` on its PATH; install OpenSSH") from None
+                    advice = "; install OpenSSH" if command[0] == "ssh" else ""
+                    raise SettingsError(f"the manager's machine has no `{command[0]}` on its PATH{advice}") from None
             on_failure.callback((process := cls(child)).close)
             readers = []
             for each in ours:
@@ -86,7 +87,7 @@ class SshProcess:
 
 async def run(*arguments: str) -> tuple[int, str, str]:
     """An ssh that contacts no host. Returns its exit code, its output and its errors."""
-    with contextlib.closing(await SshProcess.start(arguments)) as process:
+    with contextlib.closing(await ShellProcess.start(["ssh", *arguments])) as process:
         process.stdin.write_eof()
         output = await process.stdout.read()
         return await process.wait(), output.decode(errors="surrogateescape"), await process.errors()

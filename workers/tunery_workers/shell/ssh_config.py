@@ -15,7 +15,7 @@ import weakref
 from pathlib import Path
 
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.settings import HostSettings, SshSettings
+from tunery_workers.shell.settings import Destination, ShellSettings
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 _PREFIX = "tunery-ssh-"
@@ -40,7 +40,7 @@ _RULES = (
 class ConfigFolder:
     """A private temporary folder, with the config file and the connection's socket. It is made anew for each login."""
 
-    def __init__(self, host: HostSettings, settings: SshSettings) -> None:
+    def __init__(self, host: Destination, settings: ShellSettings) -> None:
         self._source = settings.config or _usual_config()
         text = _read(self._source, host) if settings.config or self._source.exists() else b""
         problem = ""
@@ -57,7 +57,7 @@ class ConfigFolder:
     def with_real_paths(self, message: str) -> str:
         return message.replace(str(self._folder / "user"), str(self._source))
 
-    def _write(self, parent: Path, text: bytes, settings: SshSettings) -> None:
+    def _write(self, parent: Path, text: bytes, settings: ShellSettings) -> None:
         _remove_abandoned(parent)
         self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         self.remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
@@ -72,7 +72,7 @@ class ConfigFolder:
             raise
 
 
-def destination_arguments(host: HostSettings) -> list[str]:
+def destination_arguments(host: Destination) -> list[str]:
     """The host's own settings, which hold for no jump host."""
     arguments = [*(["-p", str(host.port)] if host.port else []), *(["-l", host.user] if host.user else [])]
     if host.key:
@@ -94,7 +94,7 @@ def _remove_abandoned(parent: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def _lines(settings: SshSettings, users_file: Path) -> list[str]:
+def _lines(settings: ShellSettings, users_file: Path) -> list[str]:
     lines = [*_RULES, f"ServerAliveInterval {math.ceil(settings.timeout / 2)}", "ServerAliveCountMax 2"]
     if settings.known_hosts:
         lines += [f"UserKnownHostsFile {_quoted(settings.known_hosts)}", "GlobalKnownHostsFile /dev/null"]
@@ -124,7 +124,7 @@ def _quoted(path: Path) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path.absolute())).replace("%", "%%") + '"'
 
 
-def _read(path: Path, host: HostSettings) -> bytes:
+def _read(path: Path, host: Destination) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:

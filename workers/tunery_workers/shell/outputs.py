@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from tunery.artifacts.chunk_reader import CHUNK_BYTES
 from tunery_workers.reading import OutputReader
 from tunery_workers.reading.shell import ShellReader
-from tunery_workers.ssh.event_loop import EventLoopThread
-from tunery_workers.ssh.login import Login, connection_errors
-from tunery_workers.ssh.settings import HostSettings, SshSettings
+from tunery_workers.shell.connection import HostConnection
+from tunery_workers.shell.event_loop import EventLoopThread
+from tunery_workers.shell.login import connection_errors
 
 T = TypeVar("T")
 READ_TIMEOUT = 300
@@ -17,13 +17,13 @@ READ_TIMEOUT = 300
 
 
 @contextmanager
-def open_outputs(host: HostSettings, settings: SshSettings, folder: str) -> Iterator[OutputReader]:
+def open_outputs(host: HostConnection, folder: str) -> Iterator[OutputReader]:
     loop = EventLoopThread(f"tunery-fetch-{host.name}", threads=2)
-    login = Login(host, settings)
+    login = host.new_login()
 
     def call(work: Coroutine[Any, Any, T], timeout: float) -> T:
         async def with_errors() -> T:
-            async with connection_errors(host, timeout):
+            async with connection_errors(host.name, timeout):
                 return await work
 
         return loop.call(with_errors())
@@ -32,7 +32,7 @@ def open_outputs(host: HostSettings, settings: SshSettings, folder: str) -> Iter
         shell.stdin.write(data)
 
     try:
-        shell = call(login.open("exec sh"), settings.timeout)
+        shell = call(login.open("exec sh"), host.timeout)
         yield ShellReader(
             lambda data: call(send(data), READ_TIMEOUT),
             lambda: call(shell.stdout.read(CHUNK_BYTES), READ_TIMEOUT),

@@ -15,7 +15,7 @@ from tunery_workers.interface import CodeLimit, WorkerError
 from tunery_workers.launch import code_archive
 from tunery_workers.launch.script import UNTAR
 from tunery_workers.local import disk
-from tunery_workers.ssh.host import Host
+from tunery_workers.shell.host import Host
 
 MAX_FINGERPRINTED = 20_000
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Collection, Sequence
 
 from tunery_workers.interface import JobStatus, SettingsError, WorkerError
-from tunery_workers.ssh.event_loop import spawn
-from tunery_workers.ssh.host import Host
+from tunery_workers.shell.event_loop import spawn
+from tunery_workers.shell.host import Host
 
 STRAGGLER_SECONDS = 0.25
 """Seconds that a poll waits for the other hosts once one has answered. A later answer serves the next poll."""
@@ -38,7 +38,7 @@ class HostPoller:
             await asyncio.wait(prompt, timeout=STRAGGLER_SECONDS)
         if self._is_first_poll:
             self._is_first_poll = False
-            await asyncio.gather(*(host.probe.wait(FIRST_PROBE_SECONDS) for host in self._answered))
+            await asyncio.gather(*(host.await_machine(FIRST_PROBE_SECONDS) for host in self._answered))
         self._late |= {host for host, poll in self._polls.items() if not poll.done()}
         seen, self._answered = self._answered, set()
         self.away = {host.name: "" if host in seen else str(self.problem(host)) for host in self._hosts}

@@ -20,13 +20,13 @@ def parse(listing: str) -> dict[str, JobStatus]:
     # The host's times are cut to whole seconds.
     return {
         name: replace(
-            _status(float(start) if start.isdecimal() else None, *result), ended=int(end) + 1 if end else None
+            of_result(float(start) if start.isdecimal() else None, *result), ended=int(end) + 1 if end else None
         )
         for name, start, end, *result in lines
     }
 
 
-def _status(started: float | None, reason: str, detail: str) -> JobStatus:
+def of_result(started: float | None, reason: str, detail: str) -> JobStatus:
     match reason:
         case "live":
             return JobStatus(state=JobState.RUNNING, started=started) if started else STARTING

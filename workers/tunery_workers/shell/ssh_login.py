@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import re
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.config import ConfigFolder, destination_arguments
-from tunery_workers.ssh.login_errors import Hop, LoginRefusedError, login_error, summary
-from tunery_workers.ssh.process import READ_BYTES, SSH_FAILED, SshProcess, run
-from tunery_workers.ssh.settings import HostSettings, SshSettings, destination
+from tunery_workers.shell.login import Login, shell_ended
+from tunery_workers.shell.process import READ_BYTES, SSH_FAILED, ShellProcess, run
+from tunery_workers.shell.settings import Destination, ShellSettings, destination
+from tunery_workers.shell.ssh_config import ConfigFolder, destination_arguments
+from tunery_workers.shell.ssh_errors import Hop, LoginRefusedError, login_error, summary
 
 MAX_JUMPS = 8
 # For a start-up file that asks a question.
@@ -26,23 +27,22 @@ _PLAIN_SESSION = {
 }
 
 
-class Login:
+class SshLogin(Login):
     """One connection. Its first session makes it, and later ones share it through its control socket.
 
     That session reads from the manager, so the connection does not outlive a manager that is killed. Files are read
     anew for each login, so a mended one needs no restart.
     """
 
-    def __init__(self, host: HostSettings, settings: SshSettings) -> None:
+    def __init__(self, host: Destination, settings: ShellSettings) -> None:
+        super().__init__()
         self._host, self._settings = host, settings
         self._folder: ConfigFolder | None = None
         self._hops: list[Hop] = []
         self._destination: list[str] = []
         self._is_borrowed = False
-        self._processes: set[SshProcess] = set()
 
-    async def open(self, command: str) -> SshProcess:
-        """Starts the first session. Close the login even if this fails."""
+    async def open(self, command: str) -> ShellProcess:
         self._folder = await asyncio.to_thread(ConfigFolder, self._host, self._settings)
         self._destination = await asyncio.to_thread(destination_arguments, self._host)
         await self._resolve(self._host, self._destination, is_first_hop=True, depth=0)
@@ -55,35 +55,25 @@ class Login:
         self._is_borrowed = True
         return await self._start(command)
 
-    @contextlib.asynccontextmanager
-    async def session(self, command: str) -> AsyncIterator[SshProcess]:
+    async def _open_another(self, command: str) -> ShellProcess:
         if self._folder is None:
             raise ConnectionError("it was cut off")
         if not self._folder.config.exists():  # Old temporary files get cleaned away. ssh then logs in again.
             self._folder = ConfigFolder(self._host, self._settings)
-        process = await self._start(command)
-        try:
-            yield process
-        finally:
-            self._end(process)
+        return await self._start(command)
 
     def close(self) -> None:
-        for process in list(self._processes):
-            self._end(process)
+        super().close()
         if self._folder:
             self._folder.remove()
         self._folder = None
-
-    def _end(self, process: SshProcess) -> None:
-        self._processes.discard(process)
-        process.close()
 
     async def _ask(self, *arguments: str) -> tuple[int, str, str]:
         assert self._folder
         code, output, errors = await run("-F", str(self._folder.config), *arguments)
         return code, output, self._folder.with_real_paths(errors)
 
-    async def _resolve(self, entry: HostSettings, arguments: Sequence[str], is_first_hop: bool, depth: int) -> None:
+    async def _resolve(self, entry: Destination, arguments: Sequence[str], is_first_hop: bool, depth: int) -> None:
         """Follows ProxyJump before ssh does, which would start processes without end if it led in a circle."""
         code, output, errors = await self._ask("-G", *arguments)
         if code and "Could not resolve" in errors:
@@ -99,11 +89,11 @@ class Login:
         tokens = {"%h": options["hostname"], "%n": entry.host, "%p": options["port"], "%r": options["user"]}
         for index, hop in enumerate(options["proxyjump"].split(",")):
             with contextlib.suppress(ValueError):
-                jump = HostSettings(**destination(re.sub("%.", lambda token: tokens.get(token[0], "%"), hop)))
+                jump = Destination(**destination(re.sub("%.", lambda token: tokens.get(token[0], "%"), hop)))
                 # Only the first of a list is reached through jump hosts of its own.
                 await self._resolve(jump, destination_arguments(jump), index == 0, depth + 1)
 
-    async def _start(self, command: str, *options: str) -> SshProcess:
+    async def _start(self, command: str, *options: str) -> ShellProcess:
         """Returns once `command`, which must run the lines of its input, has taken over from the start-up files.
 
         What they printed serves only to say why a login failed. Their standard error never joins the output: sshd keeps
@@ -113,7 +103,7 @@ class Login:
         arguments = ["-F", str(self._folder.config), *options]
         arguments += [] if self._is_borrowed else ["-S", str(self._folder.socket)]
         arguments += [f"-o{name}={value}" for name, value in _PLAIN_SESSION.items() if name in self._hops[0].options]
-        process = await SshProcess.start([*arguments, *self._destination, command])
+        process = await ShellProcess.start(["ssh", *arguments, *self._destination, command])
         self._processes.add(process)
         try:
             if self._folder is None:
@@ -129,29 +119,8 @@ class Login:
             raise
         return process
 
-    async def _failure(self, process: SshProcess, printed: bytes) -> Exception:
+    async def _failure(self, process: ShellProcess, printed: bytes) -> Exception:
         code, errors = await process.wait(), await process.errors()
         if code == SSH_FAILED and not printed:
             return login_error(errors, self._hops, self._settings)
         return shell_ended(printed, errors.encode())
-
-
-@contextlib.asynccontextmanager
-async def connection_errors(host: HostSettings, timeout: float | None) -> AsyncIterator[None]:
-    """Silence for that long, or a broken connection, is a `WorkerError`."""
-    try:
-        async with asyncio.timeout(timeout):
-            yield
-    except TimeoutError:
-        raise WorkerError(f"{host.name} did not answer within {timeout or 0:g}s") from None
-    except OSError as error:
-        raise WorkerError(f"lost the connection to {host.name}: {error}") from None
-
-
-def shell_ended(*outputs: bytes) -> ConnectionError:
-    said = "; ".join(filter(None, map(last_line, outputs)))
-    return ConnectionError(f"its shell ended ({said})" if said else "its shell ended")
-
-
-def last_line(output: bytes) -> str:
-    return output.decode(errors="replace").strip().rpartition("\n")[2][:300]

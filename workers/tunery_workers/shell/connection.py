@@ -2,28 +2,34 @@
 
 import asyncio
 import shlex
-from importlib import resources
+from collections.abc import Callable
 from typing import IO
 
 from tunery.transport.backoff import Backoff
 from tunery_workers.interface import SettingsError, WorkerError
-from tunery_workers.ssh.login import Login, connection_errors
-from tunery_workers.ssh.sessions import Reply, Shell, run_once
-from tunery_workers.ssh.settings import HostSettings, SshSettings
+from tunery_workers.launch.packaged import packaged_script
+from tunery_workers.shell.login import Login, connection_errors
+from tunery_workers.shell.sessions import Reply, Shell, run_once
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 30.0
 EXTRA_SESSIONS = 3
 """Beside the shell. sshd allows 10 at once by default, and may be slow to forget one that has closed."""
 
-_SCRIPT = "".join(
-    resources.files(__package__).joinpath(name).read_text() for name in ("disk.sh", "job_log.sh", "host.sh")
-)
-_DEFINITIONS = f'TUNERY_DEFINITIONS={shlex.quote(_SCRIPT)}; eval "$TUNERY_DEFINITIONS"'
+SCRIPT = "".join(packaged_script(__package__, name) for name in ("disk.sh", "job_log.sh", "host.sh"))
+
+
+def defining(script: str) -> str:
+    """The line that defines a script's functions, and keeps their text for the supervisor."""
+    return f'TUNERY_DEFINITIONS={shlex.quote(script)}; eval "$TUNERY_DEFINITIONS"'
 
 
 class HostConnection:
-    def __init__(self, host: HostSettings, settings: SshSettings) -> None:
-        self._host, self._settings = host, settings
+    def __init__(
+        self, name: str, new_login: Callable[[], Login], timeout: float, *, shell: str = "exec sh", more: str = ""
+    ) -> None:
+        """`shell` starts the sh that stays, and `more` is a script for it to read after `SCRIPT`."""
+        self.name, self.new_login, self.timeout = name, new_login, timeout
+        self._shell_command, self._more = shell, more
         self._login: Login | None = None
         self._shell: Shell | None = None
         self._lock = asyncio.Lock()
@@ -40,7 +46,7 @@ class HostConnection:
             if self._failure and self._backoff.remaining:
                 raise type(self._failure)(str(self._failure))
             try:
-                async with connection_errors(self._host, self._settings.timeout):
+                async with connection_errors(self.name, self.timeout):
                     reply = await (self._shell or await self._log_in()).run(script)
             except WorkerError as error:
                 self.close()
@@ -62,7 +68,7 @@ class HostConnection:
             if not self._shell:
                 await self.run(":")
             assert self._login
-            async with connection_errors(self._host, timeout):
+            async with connection_errors(self.name, timeout):
                 reply = await run_once(self._login, line, data)
                 if reply.code is None:
                     raise ConnectionError("it was cut off")
@@ -82,10 +88,10 @@ class HostConnection:
         self._login = self._shell = None
 
     async def _log_in(self) -> Shell:
-        self._login = Login(self._host, self._settings)
-        shell = await Shell.open(self._login, _DEFINITIONS)
+        self._login = self.new_login()
+        shell = await Shell.open(self._login, self._shell_command, f"{defining(SCRIPT)}\n{self._more}")
         if (check := await shell.run("check_host")).code:
-            raise SettingsError(f"{self._host.name} cannot run jobs: {check.last_line}")
+            raise SettingsError(f"{self.name} cannot run jobs: {check.last_line}")
         self._shell, self.home = shell, check.output.decode(errors="surrogateescape")
         self.logins += 1
         return shell

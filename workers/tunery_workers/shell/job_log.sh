@@ -84,7 +84,8 @@ open_output() {
         # While it is open for both reading and writing, opening either end does not wait for the other.
         exec 6<>"$job_pipe" 5<"$job_pipe" 4>"$job_pipe" 6<&-
         [ "$job_pipe" = "$job/pipe" ] || rm -f "$job_pipe"
-        (exec <&5 3<&- 4>&- 5<&- && copy_output) &
+        # It outlasts a SIGTERM for everything, or the program's next line would kill it while it saves its state.
+        (trap '' TERM && exec <&5 3<&- 4>&- 5<&- && copy_output) &
         copier=$!
         exec 5<&-
         return
@@ -128,6 +129,7 @@ read_log() {
     index=$(($2 / tunery_segment)) inner=$(($2 % tunery_segment))
     # Looked for first: once the next segment is there, this one is complete.
     find_last_segment "$1"
+    [ "$last_segment" != 0 ] || [ -s "$1/log" ] || return 0
     name_segment "$1" "$index"
     if [ "$last_segment" = 0 ]; then
         # A file `log` that is the only one may have any length.

@@ -19,9 +19,10 @@ from tunery_workers.interface import JobStatus, WorkerError
 from tunery_workers.launch.checks import VARIABLE
 from tunery_workers.launch.script import LaunchScript, Unquoted
 from tunery_workers.launch.withheld import withheld_variables
-from tunery_workers.ssh.connection import HostConnection
+from tunery_workers.shell.connection import HostConnection
 
 _PRINT_ENVIRONMENT = 'BEGIN { for (name in ENVIRON) printf "%s=%s%s", name, ENVIRON[name], mark }'
+_PRINT_LINE = 'line=; read -r line <"$each"; echo "$line"'
 
 
 class JobMasks:
@@ -33,8 +34,8 @@ class JobMasks:
         self._known: set[str] = set()
         self._environment: tuple[int, dict[str, str]] = (-1, {})
 
-    async def guard(self, name: str, script: str, secrets: Mapping[str, str], env: Mapping[str, str]) -> str:
-        """Puts lines before a job's launch script, which leave its masks and drop what it must not inherit.
+    async def guard(self, name: str, file: str, secrets: Mapping[str, str], env: Mapping[str, str]) -> LaunchScript:
+        """The lines to run before a job, which leave its masks in `file` and drop what it must not inherit.
 
         `env` is what the worker's settings add.
         """
@@ -47,8 +48,8 @@ class JobMasks:
         lines = LaunchScript(*(f"unset {each}" for each in withheld if VARIABLE.fullmatch(each)))
         if values:
             sealed = self._fernet.encrypt(json.dumps(values).encode()).decode()
-            lines.run("printf", "%s", sealed, Unquoted('>"${2%/*}/masks"'))
-        return f"{{\n{lines.text()}\n{script}}}\n"
+            lines.run("printf", "%s", sealed, Unquoted(">"), file)
+        return lines
 
     async def adopt(self, folder: str, jobs: Mapping[str, JobStatus]) -> None:
         """Reads the masks of the jobs that another manager has started."""
@@ -56,7 +57,7 @@ class JobMasks:
         if not (unknown := [name for name in jobs if name not in self._known]):
             return
         paths = shlex.join(f"{folder}/{name}/masks" for name in unknown)
-        reply = await self._connection.run(f'for each in {paths}; do cat "$each" 2>/dev/null; echo; done')
+        reply = await self._connection.run(f"for each in {paths}; do {_PRINT_LINE}; done 2>/dev/null")
         for name, sealed in zip(unknown, reply.output.splitlines(), strict=False):
             try:
                 self.values |= frozenset(json.loads(self._fernet.decrypt(sealed)))

@@ -12,7 +12,7 @@ READ_AHEAD_BYTES = 64 * 1024
 class ReadAhead:
     def __init__(self) -> None:
         self.offsets: dict[str, int] = {}
-        """Where each job's next read is likely to start."""
+        """Where each log's next read is likely to start: by `JOB`, or by `JOB/REPLICA`."""
         self._pieces: dict[str, tuple[int, bytes]] = {}
         self._stored: dict[str, int] = {}
 
@@ -23,7 +23,7 @@ class ReadAhead:
         return {name: count for name, count in self._stored.items() if count > max(before.get(name, 0), 0)}
 
     def fill(self, pieces: Mapping[str, tuple[int, bytes]], jobs: Collection[str]) -> None:
-        self.offsets = {name: offset for name, offset in self.offsets.items() if name in jobs}
+        self.offsets = {name: offset for name, offset in self.offsets.items() if name.partition("/")[0] in jobs}
         self._pieces = dict(pieces)
 
     def take(self, name: str, offset: int) -> bytes | None:

@@ -1,0 +1,102 @@
+# What runs on the compute nodes, beside the functions of shell/host.sh. To a job's folder it adds:
+#
+#   slurm.out   what Slurm says of the job, such as why it ended it
+#   terminated  Slurm has sent SIGTERM, so whatever the program exits with is not its result
+#   warned      the program has had its signal before the wall time, with the same effect
+#   culprit     `REPLICA CODE` of the first replica to fail
+#   REPLICA/    the folder of another supervisor, for each replica but the one that has the metrics
+
+# Waits for the process $1, whatever signals come. $code is then its exit code.
+outlast() {
+    while interrupted= && wait "$1"; code=$?; [ -n "$interrupted" ] && kill -0 "$1" 2>/dev/null; do :; done
+}
+
+# FOLDER. Sets $code by the supervisor's result.
+read_code() {
+    read -r reason code <"$1/result" && [ "$reason" = exited ] || code=1
+}
+
+# Prints /proc/PID/environ for each of the program's processes on this node.
+program_processes() { grep -lsxzF "TUNERY_SLURM_TASK=$SLURM_JOB_ID.$SLURMD_NODENAME" /proc/[0-9]*/environ; }
+
+# NUMBER. Prints those of them that have a handler for that signal, but none below another.
+# Any other would die of it, and a data loader's workers would all save the checkpoint at once.
+handlers() {
+    for each in $(program_processes); do
+        cat "${each%/*}/status"
+    done 2>/dev/null | awk -v bit="$(($1 - 1))" '
+        $1 == "Pid:" { pid = $2 }
+        $1 == "PPid:" { parent[pid] = $2 }
+        $1 == "SigCgt:" {
+            digit = index("0123456789abcdef", substr($2, length($2) - int(bit / 4), 1)) - 1
+            if (int(digit / 2 ^ (bit % 4)) % 2) handles[pid] = 1
+        }
+        END {
+            for (pid in handles) {
+                for (above = parent[pid]; above in parent && !(above in handles); ) above = parent[above]
+                if (!(above in handles)) print pid
+            }
+        }'
+}
+
+# FOLDER NAME NUMBER. A program that is still starting gets the signal once it can handle it.
+warn() {
+    until pids=$(handlers "$3") && [ -n "$pids" ]; do sleep 2; done
+    true >"$1/warned" && kill -s "$2" $pids
+}
+
+# FOLDER NAME NUMBER
+warn_every_node() {
+    [ "$SLURM_JOB_NUM_NODES" = 1 ] && warn "$@" && return
+    export TUNERY_DEFINITIONS
+    unset SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU
+    exec srun --export=ALL --overlap --mem=0 sh -c 'eval "$TUNERY_DEFINITIONS"; warn "$@"' tunery "$@"
+}
+
+# FOLDER GRACE TIMEOUT OUTPUTS LAUNCH [SIGNAL NUMBER]. Of two jobs of one name, the supervisor lets only one run.
+run_batch() {
+    job=$1 signal_name=$6 signal_number=$7 child= warner=
+    trap 'interrupted=yes; true >"$job/terminated"; [ -z "$child" ] || kill "$child"' TERM
+    trap 'interrupted=yes; [ -z "$signal_name" ] || { warn_every_node "$job" "$signal_name" "$signal_number" & warner=$!; }' USR1
+    prepare "$1" "$4" >/dev/null
+    [ ! -e "$job/cancel" ] && [ ! -e "$job/terminated" ] || exit
+    printf %s "$5" | become_supervisor "$1" "$2" "$3" "$4" all &
+    outlast "$((child = $!))"
+    [ -z "$warner" ] || kill "$warner" 2>/dev/null
+    read_code "$job"
+    exit "$code"
+}
+
+# COMMAND. Runs srun, with a port for the replicas to meet at. It must not be taken for a part of the program.
+run_step() {
+    unset TUNERY_SLURM_TASK
+    port=$((12000 + SLURM_JOB_ID % 8000))
+    while grep -qs ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6; do port=$((port + 1)); done
+    export MASTER_PORT="${MASTER_PORT:-$port}" TUNERY_JOB_NAME="$SLURM_JOB_NAME"
+    exec "$@"
+}
+
+# FOLDER GRACE FIRST LAUNCH PROGRAM... The replica FIRST runs PROGRAM, and prints to the job's own log.
+run_replica() {
+    job=$1 grace=$2 replica=worker-$SLURM_PROCID first=$3 launch=$4 is_terminated=
+    shift 4
+    trap 'interrupted=yes is_terminated=yes; true >"$job/terminated"' TERM
+    # The variables of PyTorch, torchrun and Lightning. Rank 0 is on the node that runs srun.
+    export MASTER_ADDR="${MASTER_ADDR:-$SLURM_LAUNCH_NODE_IPADDR}" SLURM_JOB_NAME="$TUNERY_JOB_NAME"
+    export RANK="$SLURM_PROCID" NODE_RANK="$SLURM_PROCID" WORLD_SIZE="$SLURM_NTASKS" PET_NODE_RANK="$SLURM_PROCID"
+    export PET_NNODES="$SLURM_NTASKS" PET_MASTER_ADDR="$MASTER_ADDR" PET_MASTER_PORT="$MASTER_PORT"
+    unset TUNERY_JOB_NAME
+    if [ "$replica" = "$first" ]; then
+        (unset TUNERY_DEFINITIONS && export TUNERY_SLURM_TASK="$SLURM_JOB_ID.$SLURMD_NODENAME" && exec "$@") &
+        outlast $!
+        # One that was left behind would keep the output open, and so srun waiting.
+        [ -n "$is_terminated" ] || kill -s KILL $(program_processes | cut -d / -f 3) 2>/dev/null
+    else
+        job_room=0 disk_free=0
+        printf %s "$launch" | become_supervisor "$job/$replica" "$grace" "" "$job/$replica" all &
+        outlast $!
+        read_code "$job/$replica"
+    fi
+    [ "$code" = 0 ] || [ -n "$is_terminated" ] || (set -C && echo "$replica $code" >"$job/culprit") 2>/dev/null
+    exit "$code"
+}

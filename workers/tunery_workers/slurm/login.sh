@@ -1,0 +1,97 @@
+# What runs where sbatch is, after shell/host.sh, whose `statuses`, `cancel` and `clean_up` it replaces. A job exists from
+# the moment that its folder does. To that it adds:
+#
+#   id        Slurm's number for it, unless the reply of sbatch was lost
+#   replicas  their names, if it has several
+
+# Drops the variables that would filter a listing, or that describe this machine's GPUs or a job that the manager is in.
+in_job=$SLURM_JOB_ID
+for each in $(awk 'BEGIN { for (name in ENVIRON) if (name ~ /^[A-Z_]+$/) print name }'); do
+    case $each in
+    SQUEUE_* | SCANCEL_* | SINFO_* | SBATCH_WAIT | SBATCH_ARRAY_INX | SBATCH_SIGNAL | SBATCH_ERROR) unset "$each" ;;
+    *_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK) unset "$each" ;;
+    SLURM_CONF* | SLURM_CLUSTERS | SLURM_JWT) ;;
+    SLURM_* | SLURMD_* | SRUN_* | PMI*) [ -z "$in_job" ] || unset "$each" ;;
+    esac
+done
+
+# FOLDER OUTPUTS SECONDS FIRST SCRIPT OPTION... Of two managers, the one that makes the folder submits.
+# The folder stays if Slurm may have taken the job, so that it is looked for in the queue, and not submitted again.
+submit() {
+    [ ! -d "$1" ] && [ ! -e "${1%/*}/.removed/${1##*/}" ] || return 0
+    prepare "$1" "$2" || return
+    said=$(mkdir "$1" 2>&1) || { [ -d "$1" ] && return 0; echo "$said"; return 1; }
+    job=$1 seconds=$3 first=$4 script=$5
+    shift 5
+    # printf is built in, so the secrets are in no command line.
+    said=$(exec 2>&1 && eval "$first" && printf %s "$script" | timeout "$seconds" sbatch --parsable "$@")
+    code=$?
+    id=$(printf '%s\n' "$said" | sed -n 's/^\([0-9][0-9]*\)\(;.*\)\{0,1\}$/\1/p' | tail -n 1)
+    case $code:$id:$said in
+    0:[0-9]*) echo "$id" >"$job/id.new" && mv "$job/id.new" "$job/id"; return 0 ;;
+    *'sleeping and retrying'*) rm -rf "$job" ;;
+    0:* | 124:* | 1[34]?:* | *'timed out'* | *'Zero Bytes'* | *'Communication'* | *'nexpected message'*) return 0 ;;
+    *) rm -rf "$job" ;;
+    esac
+    printf '%s\n' "$said" | tr '\n' '\r'
+    return 65
+}
+
+# Prints `NAME|ID|MARKS|STARTED|ENDED|RESULT|NOTICE|REPLICAS|CULPRIT` for each job in the folder $1.
+statuses() {
+    for job in "$1"/*; do
+        [ -d "$job" ] || continue
+        id= marks= started= ended= result= notice= replicas= culprit=
+        # First, since the rest is written before it.
+        [ ! -e "$job/result" ] || { read -r result <"$job/result" || result=lost; ended=$(date -r "$job/result" +%s); }
+        read -r id <"$job/id"
+        read -r replicas <"$job/replicas"
+        [ ! -e "$job/cancel" ] || marks=cancel
+        if read -r started each <"$job/started"; then
+            for each in terminated warned waiting closing; do [ ! -e "$job/$each" ] || marks="$marks $each"; done
+            read -r culprit <"$job/culprit"
+        fi
+        while read -r line; do
+            case $line in
+            *'oom'[-_]'kill event'*) notice=OUT_OF_MEMORY ;;
+            *'*** JOB '*'DUE TO TIME LIMIT'*) notice=TIMEOUT ;;
+            *'*** JOB '*'DUE TO PREEMPTION'* | *'*** JOB '*'DUE TO JOB REQUEUE'*) notice=PREEMPTED ;;
+            *'*** JOB '*'DUE TO NODE FAILURE'*) notice=NODE_FAIL ;;
+            *'*** JOB '*' CANCELLED AT '*) notice=${notice:-CANCELLED} ;;
+            esac
+        done <"$job/slurm.out"
+        [ ! -d "$job" ] || printf '%s\n' "${job##*/}|$id|$marks|$started|$ended|$result|$notice|$replicas|$culprit"
+    done 2>/dev/null
+    return 0
+}
+
+# SECONDS
+list_queue() {
+    SLURM_TIME_FORMAT=%s timeout "$1" squeue --noheader --all --states=all --user="$(id -u)" --format='%j|%i|%T|%S|%e|%N|%r'
+}
+
+# SECONDS OPTION... Has Slurm check a request, and prints the longest time that the partition it chose allows.
+test_request() {
+    seconds=$1
+    shift
+    said=$(timeout "$seconds" sbatch --test-only "$@" --wrap=true 2>&1) || { printf '%s\n' "$said" | tr '\n' '\r'; return 65; }
+    said=${said##* in partition }
+    timeout "$seconds" sinfo --noheader --partition="${said%%[!-_.A-Za-z0-9]*}" --format='%R %l' 2>/dev/null | head -n 1
+}
+
+# FOLDER NAME SECONDS
+cancel() {
+    [ -d "$1" ] && [ ! -e "$1/result" ] || return 0
+    # On a full disk it is cancelled all the same.
+    true >"$1/cancel"
+    end_jobs "$2" "$3"
+} 2>/dev/null
+
+# NAME SECONDS. By name, which also finds a job whose number was lost, and none that has inherited a number.
+end_jobs() { timeout "$2" scancel --quiet --user="$(id -u)" --name="$1" 2>&1; }
+
+# FOLDER. A job that never started, or that Slurm killed, has left no result.
+clean_up() {
+    [ ! -d "$1" ] || [ -e "$1/result" ] || true >"$1/result"
+    remove_job "$1"
+}
