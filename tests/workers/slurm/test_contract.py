@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.workers.slurm.conftest import through
+from tests.workers.slurm.cluster import through
 from tests.workers.ssh.sshd import Sshd
 from tunery_workers.contract import WorkerContract
 from tunery_workers.slurm import SlurmSettings, SlurmWorker

@@ -26,13 +26,12 @@ TWO = {"worker": Replicas(count=2)}
 
 
 @pytest.fixture
-def bench(bench_of, command):
+def bench(bench_of):
     return bench_of()
 
 
 def number(slurm, job):
-    listing = slurm("squeue", "--noheader", "--states=all", "--format=%i %j")
-    [found] = re.findall(rf"(\d+) {job.name}", listing)
+    [found] = slurm.jobs(job.name)
     return found
 
 
@@ -41,8 +40,10 @@ def folder_of(tmp_path, job):
     return folder
 
 
-def fill_the_cluster(slurm, *options):
-    slurm("sbatch", "--nodes=2", "--ntasks=8", "--time=30", "--output=/dev/null", *options, "--wrap=sleep 600")
+def near_its_end(slurm, job, seconds):
+    """Sends the batch script the signal that Slurm would at its next look, which comes twice a minute."""
+    slurm("scontrol", "update", f"jobid={number(slurm, job)}", f"endtime=now+{seconds}")
+    slurm("scancel", "--batch", "--signal=USR1", number(slurm, job))
 
 
 def forget(command):
@@ -55,6 +56,10 @@ def test_settings_and_resources_reach_slurm(bench_of, slurm):
     job = bench.start(resources=Resources(cpu=1.5, memory=300 << 20))
     listed = slurm("squeue", "--noheader", f"--jobs={number(slurm, job)}", "--format=%P|%a|%l|%k|%C|%m")
     assert listed == "urgent|lab|30:00|a b|2|300M"
+
+
+def test_a_job_with_no_code_runs_in_its_own_output_folder(bench):
+    assert bench.run('[ . -ef "$OUT" ]')[0].state is JobState.SUCCEEDED
 
 
 def test_slurm_hands_out_the_gpus_whatever_the_manager_has_inherited(bench, monkeypatch):
@@ -107,8 +112,9 @@ else:
 
 @pytest.mark.parametrize(("reporter", "culprit"), [("", "worker-1"), ("worker-1", "")])
 def test_a_replica_that_fails_ends_the_others_and_is_named(bench, reporter, culprit):
-    status, _ = bench.run('[ "$RANK" = 0 ] || exit 3; sleep 600', replicas=TWO, metrics_replica=reporter)
+    status, log = bench.run('[ "$RANK" = 0 ] || exit 3; sleep 600', replicas=TWO, metrics_replica=reporter)
     assert (status.state, status.exit_code, status.culprit) == (JobState.FAILED, 3, culprit)
+    assert b"srun" not in log
 
 
 @pytest.mark.parametrize("is_forgotten", [False, True])
@@ -116,7 +122,7 @@ def test_a_preempted_job_may_save_its_state_and_is_lost_though_it_exits_0(bench,
     if is_forgotten:
         forget(command)
     job = bench.start(SAVES_ON_SIGTERM)
-    fill_the_cluster(slurm, "--partition=urgent")
+    slurm.fill("--partition=urgent")
     status = bench.wait(job)
     assert (status.state, status.message) == (JobState.LOST, "its job was preempted")
     assert bench.log(job).split().count(b"saving") == bench.log(job).split().count(b"saved") == 1
@@ -159,8 +165,7 @@ def test_the_signal_reaches_only_the_process_that_saves_and_its_exit_is_no_succe
     job = bench.start(
         command=("sh", "-c", '"$@"; exit', "sh", sys.executable, "-Sc", SAVES_ON_SIGUSR1), replicas=replicas
     )
-    # As Slurm does for --signal=B:USR1.
-    slurm("scancel", "--batch", "--signal=USR1", number(slurm, job))
+    near_its_end(slurm, job, 100)
     status = bench.wait(job)
     assert (status.state, status.message) == (JobState.LOST, "it ended after its signal before the wall time")
     assert re.findall(rb"saved by (.*)", bench.log(job)) == [b"the program"]
@@ -168,16 +173,23 @@ def test_the_signal_reaches_only_the_process_that_saves_and_its_exit_is_no_succe
         assert b"saved by the program" in bench.worker.read_replica_log(job.name, "worker-1", "").data
 
 
+def test_the_signal_comes_on_time_though_slurm_sends_its_own_early(bench_of, slurm):
+    bench = bench_of(signal="USR1@2m")
+    job, before = bench.start(command=(sys.executable, "-Sc", SAVES_ON_SIGUSR1)), time.time()
+    near_its_end(slurm, job, 123)
+    assert bench.wait(job).ended >= before + 3
+
+
 def test_a_program_with_no_handler_is_spared_the_signal(bench_of, slurm, tmp_path):
     bench = bench_of(signal="USR1@2m")
     job = bench.start(f"echo ready; until [ -e {tmp_path}/gate ]; do sleep 0.1; done; sleep 0.5")
-    slurm("scancel", "--batch", "--signal=USR1", number(slurm, job))
+    near_its_end(slurm, job, 100)
     (tmp_path / "gate").touch()
     assert bench.wait(job).state is JobState.SUCCEEDED
 
 
 def test_a_waiting_job_says_why_and_uses_none_of_its_timeout(bench, slurm):
-    fill_the_cluster(slurm, "--job-name=other")
+    slurm.fill()
     jobs = [bench.job(timeout=2), bench.job()]
     for job, reason in zip(jobs, ("once enough nodes have room", "higher priority"), strict=True):
         bench.worker.submit(job)

@@ -1,6 +1,7 @@
 # What runs on the compute nodes, beside the functions of shell/host.sh. To a job's folder it adds:
 #
 #   slurm.out   what Slurm says of the job, such as why it ended it
+#   srun.out    what srun says
 #   terminated  Slurm has sent SIGTERM, so whatever the program exits with is not its result
 #   warned      the program has had its signal before the wall time, with the same effect
 #   culprit     `REPLICA CODE` of the first replica to fail
@@ -45,19 +46,21 @@ warn() {
     true >"$1/warned" && kill -s "$2" $pids
 }
 
-# FOLDER NAME NUMBER
+# FOLDER NAME NUMBER SECONDS. Slurm's own signal comes up to a minute early, so this waits until SECONDS are left.
 warn_every_node() {
+    end=$(SLURM_TIME_FORMAT=%s timeout 10 squeue --noheader --jobs="$SLURM_JOB_ID" --format=%e 2>/dev/null)
+    case $end in '' | *[!0-9]*) ;; *) [ "$((early = end - $4 - $(date +%s)))" -le 0 ] || sleep "$early" ;; esac
     [ "$SLURM_JOB_NUM_NODES" = 1 ] && warn "$@" && return
     export TUNERY_DEFINITIONS
     unset SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU
     exec srun --export=ALL --overlap --mem=0 sh -c 'eval "$TUNERY_DEFINITIONS"; warn "$@"' tunery "$@"
 }
 
-# FOLDER GRACE TIMEOUT OUTPUTS LAUNCH [SIGNAL NUMBER]. Of two jobs of one name, the supervisor lets only one run.
+# FOLDER GRACE TIMEOUT OUTPUTS LAUNCH ['NAME NUMBER SECONDS']. Of two jobs of one name, the supervisor lets one run.
 run_batch() {
-    job=$1 signal_name=$6 signal_number=$7 child= warner=
+    job=$1 signal=$6 child= warner=
     trap 'interrupted=yes; true >"$job/terminated"; [ -z "$child" ] || kill "$child"' TERM
-    trap 'interrupted=yes; [ -z "$signal_name" ] || { warn_every_node "$job" "$signal_name" "$signal_number" & warner=$!; }' USR1
+    trap 'interrupted=yes; [ -z "$signal" ] || { warn_every_node "$job" $signal & warner=$! signal=; }' USR1
     prepare "$1" "$4" >/dev/null
     [ ! -e "$job/cancel" ] && [ ! -e "$job/terminated" ] || exit
     printf %s "$5" | become_supervisor "$1" "$2" "$3" "$4" all &
@@ -67,19 +70,25 @@ run_batch() {
     exit "$code"
 }
 
-# COMMAND. Runs srun, with a port for the replicas to meet at. It must not be taken for a part of the program.
+# FOLDER COMMAND... Runs srun, with a port for the replicas to meet at.
 run_step() {
-    unset TUNERY_SLURM_TASK
+    job=$1
+    shift
     port=$((12000 + SLURM_JOB_ID % 8000))
     while grep -qs ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6; do port=$((port + 1)); done
     export MASTER_PORT="${MASTER_PORT:-$port}" TUNERY_JOB_NAME="$SLURM_JOB_NAME"
-    exec "$@"
+    "$@" 2>"$job/srun.out" && return
+    code=$?
+    # After a replica's failure, what srun says would only bury the program's own error.
+    [ -e "$job/culprit" ] || cat "$job/srun.out"
+    return "$code"
 }
 
 # FOLDER GRACE FIRST LAUNCH PROGRAM... The replica FIRST runs PROGRAM, and prints to the job's own log.
 run_replica() {
     job=$1 grace=$2 replica=worker-$SLURM_PROCID first=$3 launch=$4 is_terminated=
     shift 4
+    exec 2>&1
     trap 'interrupted=yes is_terminated=yes; true >"$job/terminated"' TERM
     # The variables of PyTorch, torchrun and Lightning. Rank 0 is on the node that runs srun.
     export MASTER_ADDR="${MASTER_ADDR:-$SLURM_LAUNCH_NODE_IPADDR}" SLURM_JOB_NAME="$TUNERY_JOB_NAME"

@@ -40,5 +40,6 @@ def sbatch_error(where: str, output: str) -> WorkerError:
 
 def _summary(output: str) -> str:
     prefix = r"^(\w+: )?(error: |fatal: )?(Batch job submission failed: |allocation failure: )?"
+    output = output.replace(" (job submit limit, user's size and/or time limits)", "")
     lines = (re.sub(prefix, "", line).strip() for line in output.splitlines() if not line.startswith("Try "))
     return "; ".join(list(dict.fromkeys(filter(None, lines)))[-4:])[:400] or "it gave no answer in time"

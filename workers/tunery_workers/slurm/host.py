@@ -52,16 +52,16 @@ class SlurmHost(Host):
     async def verify(self, job: Job) -> None:
         self.connection.end_pause()
         options = request.options(job, self._slurm)
-        reply = await self.connection.run(shlex.join(["test_request", self._patience, *options]))
+        reply = await self.connection.run(shlex.join(["test_request", self._patience, self._slurm.qos, *options]))
         if reply.code:
             raise sbatch_error(self.name, reply.text)
-        # Most clusters take a job that is too long, and never start it. A QOS may lift the limit.
-        partition, _, limit = reply.text.strip().partition(" ")
-        longest = None if self._slurm.qos else slurm_duration(limit)
+        # Most clusters take a job that is too long, and never start it. Of several partitions, another may allow it.
+        name, _, limit = reply.text.strip().partition("|")
+        longest = None if "," in self._slurm.partition else slurm_duration(limit)
         if longest and (self._slurm.time or 0) > longest:
             raise SettingsError(
-                f"the partition `{partition}` allows {format_duration(longest)}; lower `time`. A trial that saves "
-                "checkpoints carries on in its next job"
+                f"the {'QOS' if self._slurm.qos else 'partition'} `{name}` allows {format_duration(longest)}; lower "
+                "`time`. A trial that saves checkpoints carries on in its next job"
             )
 
     async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:

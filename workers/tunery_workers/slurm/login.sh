@@ -33,7 +33,7 @@ submit() {
     0:* | 124:* | 1[34]?:* | *'timed out'* | *'Zero Bytes'* | *'Communication'* | *'nexpected message'*) return 0 ;;
     *) rm -rf "$job" ;;
     esac
-    printf '%s\n' "$said" | tr '\n' '\r'
+    printf '%s\n' "$said"
     return 65
 }
 
@@ -67,16 +67,21 @@ statuses() {
 
 # SECONDS
 list_queue() {
-    SLURM_TIME_FORMAT=%s timeout "$1" squeue --noheader --all --states=all --user="$(id -u)" --format='%j|%i|%T|%S|%e|%N|%r'
+    SLURM_TIME_FORMAT=%s timeout "$1" squeue --noheader --all --states=all --user="$(id -u)" --format='%j|%i|%T|%S|%e|%N|%P|%r'
 }
 
-# SECONDS OPTION... Has Slurm check a request, and prints the longest time that the partition it chose allows.
+# SECONDS QOS OPTION... Has Slurm check a request. Prints `NAME|TIME`: the longest that the QOS allows, which may be more
+# than the partition does, or else the partition that Slurm chose.
 test_request() {
-    seconds=$1
-    shift
-    said=$(timeout "$seconds" sbatch --test-only "$@" --wrap=true 2>&1) || { printf '%s\n' "$said" | tr '\n' '\r'; return 65; }
+    seconds=$1 qos=$2
+    shift 2
+    said=$(timeout "$seconds" sbatch --test-only "$@" --wrap=true 2>&1) || { printf '%s\n' "$said"; return 65; }
     said=${said##* in partition }
-    timeout "$seconds" sinfo --noheader --partition="${said%%[!-_.A-Za-z0-9]*}" --format='%R %l' 2>/dev/null | head -n 1
+    if [ -n "$qos" ]; then
+        timeout "$seconds" sacctmgr --noheader --parsable2 show qos "name=$qos" format=name,maxwall
+    else
+        timeout "$seconds" sinfo --noheader --partition="${said%%[!-_.A-Za-z0-9]*}" --format='%R|%l'
+    fi 2>/dev/null | head -n 1
 }
 
 # FOLDER NAME SECONDS

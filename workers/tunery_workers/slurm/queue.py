@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
 _ENDED |= {"LAUNCH_FAILED", "RECONFIG_FAIL", "REVOKED", "TIMEOUT"}
-_NEVER = re.compile(
-    r"PartitionTimeLimit|Invalid(Account|QOS)|(Account|QOS)NotAllowed|DependencyNeverSatisfied|Max\w+Per(Job|Node)|QOSMin"
-)
+_NEVER = re.compile(r"PartitionTimeLimit|(Account|QOS)NotAllowed|DependencyNeverSatisfied|Max\w+Per(Job|Node)|QOSMin")
 _REASONS = {
     "None|Prolog|SchedDefer|Cleaning": "Slurm has not scheduled it yet",
     "Priority": "other jobs have a higher priority",
@@ -33,6 +31,7 @@ class QueueEntry(NamedTuple):
     """For a job that waits, Slurm's estimate."""
     end: int | None
     nodes: str
+    partitions: str
     reason: str
 
     @property
@@ -41,16 +40,17 @@ class QueueEntry(NamedTuple):
 
     @property
     def can_never_start(self) -> bool:
-        return self.state == "PENDING" and bool(_NEVER.search(self.reason))
+        """With several partitions, the reason may hold for only one."""
+        return self.state == "PENDING" and "," not in self.partitions and bool(_NEVER.search(self.reason))
 
 
 def parse(listing: str, suffix: str) -> dict[str, list[QueueEntry]]:
     """The entries whose names end in `suffix`, by the rest of the name."""
     entries = defaultdict(list)
-    line = rf"(?m)^([-a-z0-9]+){re.escape(suffix)}\|(\d+)\|(\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*)$"
-    for name, number, state, *times, nodes, reason in re.findall(line, listing):
+    line = rf"(?m)^([-a-z0-9]+){re.escape(suffix)}\|(\d+)\|(\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*?)\|(.*)$"
+    for name, number, state, *times, nodes, partitions, reason in re.findall(line, listing):
         start, end = (int(each) if each.isdecimal() else None for each in times)
-        entries[name].append(QueueEntry(number, state, start, end, nodes, reason))
+        entries[name].append(QueueEntry(number, state, start, end, nodes, partitions, reason))
     return dict(entries)
 
 

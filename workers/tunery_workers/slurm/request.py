@@ -56,7 +56,7 @@ def options(job: Job, settings: SlurmSettings) -> list[str]:
         "mem": wanted.memory and f"{math.ceil(wanted.memory / 2**20)}M",
         "gres": wanted.gpu and ":".join(filter(None, ("gpu", settings.gpu_type, str(wanted.gpu)))),
         # Always USR1, and to the batch script alone, which passes the right one on.
-        "signal": settings.signal and f"B:USR1@{math.ceil(settings.signal.seconds)}",
+        "signal": settings.signal and f"B:USR1@{settings.signal.seconds}",
     }
     given = [f"--{name}={value}" for name, value in values.items() if value]
     # The manager starts the next run. Were Slurm, or Lightning, to requeue this one too, there would be two.
@@ -77,8 +77,8 @@ def batch_script(job: Job, settings: SlurmSettings, *, root: str, folder: str, d
     first = f'eval "${PRIVATE}"; unset {PRIVATE}; {_MARK_TASK}'
     copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
     script = launch.script(replace(job, command=command, probe=()), directory, variables, copy, first=first)
-    signal = (settings.signal.name, str(SIGNALS[settings.signal.name])) if settings.signal else ()
-    arguments = folder, *launch.limits(job, settings), f"{root}/outputs/{job.outputs}", script, *signal
+    signal = f"{each.name} {SIGNALS[each.name]} {each.seconds}" if (each := settings.signal) else ""
+    arguments = folder, *launch.limits(job, settings), f"{root}/outputs/{job.outputs}", script, signal
     return f"#!/bin/sh\n{connection.defining(_definitions())}\nrun_batch {quote(*arguments)}\n"
 
 
@@ -108,7 +108,8 @@ def _command(job: Job, settings: SlurmSettings, *, root: str, folder: str, workd
     others = LaunchScript('export TUNERY_JOB_MARK="$1"', _MARK_TASK).exec(*runtime, *job.prelude, *job.command)
     grace, _ = launch.limits(job, settings)
     replica = "run_replica", folder, grace, names[0], f"{{ {others.text()} </dev/null; }}"
-    return "env", f"TUNERY_DEFINITIONS={_definitions()}", *_CALL, "run_step", *srun, *_CALL, *replica, *program
+    env = "env", "-u", "TUNERY_SLURM_TASK", f"TUNERY_DEFINITIONS={_definitions()}"  # srun is no part of the program.
+    return *env, *_CALL, "run_step", folder, *srun, *_CALL, *replica, *program
 
 
 def _container(job: Job, settings: SlurmSettings, root: str, workdir: str) -> tuple[list[str], list[str]]:

@@ -1,5 +1,6 @@
 """A `slurm` worker's entry in the config file."""
 
+import math
 import re
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -39,7 +40,7 @@ def _wall_time(given: object) -> float:
 
 class Signal(NamedTuple):
     name: str
-    seconds: float
+    seconds: int
     """Before the wall time."""
 
 
@@ -47,7 +48,7 @@ def _signal(given: object) -> object:
     name, _, lead = re.sub(r"^(B:)?(SIG)?", "", str(given).strip()).partition("@")
     if name not in SIGNALS:
         raise ValueError(f"write it as USR1@2m; the signal is one of {', '.join(SIGNALS)}")
-    return Signal(name, parse_duration(lead or 60))
+    return Signal(name, math.ceil(parse_duration(lead or 60)))
 
 
 def _option(given: str) -> str:
@@ -76,7 +77,6 @@ class SlurmSettings(ShellSettings):
     """For a study that names none."""
     mounts: tuple[Annotated[str, pydantic.Field(pattern=r"^/[^,]*$")], ...] = ()
     """What a container sees besides `folder` and the study's data, as `PATH` or `PATH:INSIDE[:ro]`."""
-    shared_storage: bool = pydantic.Field(default_factory=lambda settings: settings.get("host") is None)
     grace: SecondsOrZero = 25.0
     """Less than Slurm's usual KillWait, so that the job can still record its end."""
     timeout: Seconds = 60.0
@@ -86,6 +86,11 @@ class SlurmSettings(ShellSettings):
     """The least time between two calls of squeue."""
     log_timeout: Seconds = 90.0
     """How long to wait for the files of a job that has ended. NFS may hide a new one for a minute."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _shares_storage_without_a_host(cls, given: object) -> object:
+        return {"shared_storage": not given.get("host"), **given} if isinstance(given, dict) else given
 
     @pydantic.model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -72,7 +72,7 @@ def of_job(files: JobFiles, entry: QueueEntry | None, *, is_gone: bool, may_wait
     if (has_ended and has_all_files) or ((has_ended or files.result) and not may_wait):
         status = _ended(files, entry)
     elif files.started:
-        status = _running(files, entry, is_ending=has_ended or bool(files.result))
+        status = _running(files, entry, has_ended=has_ended)
     else:
         status = _waiting(entry, now)
     return replace(status, started=files.started, replicas=files.replicas if files.started else ())
@@ -91,9 +91,9 @@ def _waiting(entry: QueueEntry | None, now: float) -> JobStatus:
     return JobStatus(state=JobState.WAITING, message=f"queued as Slurm job {entry.id}: {why}")
 
 
-def _running(files: JobFiles, entry: QueueEntry | None, *, is_ending: bool) -> JobStatus:
-    if is_ending:
-        return JobStatus(state=JobState.RUNNING, message="its job is ending")
+def _running(files: JobFiles, entry: QueueEntry | None, *, has_ended: bool) -> JobStatus:
+    if has_ended:
+        return JobStatus(state=JobState.RUNNING, message="its job has ended; waiting for its files")
     if files.marks & {"waiting", "closing"}:
         return of_result(files.started, "waiting", "")
     message = f"Slurm has suspended job {entry.id}" if entry and entry.state == "SUSPENDED" else ""

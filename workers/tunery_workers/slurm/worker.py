@@ -63,3 +63,7 @@ class SlurmWorker(ShellWorker[SlurmSettings, SlurmHost]):
     def secret_values(self) -> list[str]:
         inherited = [] if self.settings.host else values_to_mask(os.environ, self.context)
         return [*super().secret_values(), *inherited]
+
+    def _folder_on_host(self, job: Job) -> str | None:
+        # With no code to bring, parallel trials must still not share their relative paths.
+        return super()._folder_on_host(job) if job.workdir or job.directory else self.output_dir(job.outputs)
