@@ -86,7 +86,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                     use:
-                      description: "Which of a trial's points is its result. Default: the last. `last`: The point that the latest run wrote last. `best`: The best finite point."
+                      description: "Which of a trial's points is its result. Default: the last. `last`: The point that was written last. `best`: The best finite point."
                       type: string
                       pattern: (?i)^(last|best)$
               parameters:
@@ -519,7 +519,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   use:
-                    description: "Which of a trial's points is its result. Default: the last. `last`: The point that the latest run wrote last. `best`: The best finite point."
+                    description: "Which of a trial's points is its result. Default: the last. `last`: The point that was written last. `best`: The best finite point."
                     type: string
                     pattern: (?i)^(last|best)$
               suspend:

@@ -294,7 +294,7 @@ class Output:
 
 @dataclass(frozen=True, kw_only=True)
 class Curve:
-    """One metric of one run, thinned."""
+    """One metric of one run, or of the runs up to `run` that resumed each other, thinned."""
 
     trial: int
     run: int

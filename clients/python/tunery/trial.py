@@ -175,7 +175,7 @@ class Trial(TrialStatus):
         ]
 
     def curve(self, name: str = "", *, max_points: int = 500) -> Curve | None:
-        """A metric in the latest run that reported it, thinned by the manager. Default: the first objective."""
+        """A metric over the runs that resumed each other, thinned by the manager. Default: the first objective."""
         return next(reversed(thinned_curves(self._connection, self.study, [self.number], name, max_points)), None)
 
     def command(self) -> str:

@@ -60,6 +60,8 @@ class Report:
     """As printed. The values have been converted already."""
     line: str = field(default="", compare=False)
     finality: Finality = field(default=Finality.STATED, compare=False)
+    fold_label: float | None = field(default=None, compare=False)
+    """The program's own number for the fold, which is the same in a run that has skipped the folds before."""
 
 
 def quoted(line: str, name: str = "") -> str:

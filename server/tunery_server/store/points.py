@@ -1,4 +1,7 @@
-"""Metric points."""
+"""Metric points.
+
+Each run has its own. Once a run has resumed, the trial's curve is stored besides, under a negative `run`.
+"""
 
 import itertools
 import math
@@ -38,7 +41,7 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
         .where(
             points.c.study_id == trials.c.study_id,
             points.c.trial == trials.c.number,
-            points.c.run == trials.c.run,
+            points.c.run == sa.func.coalesce(trials.c.curve_run, trials.c.run),
             points.c.metric == sa.bindparam("name"),
         )
         .limit(1)
@@ -69,7 +72,7 @@ def _peers(by: str, *, with_metrics: bool) -> Prepared:
             trials.c.number > sa.bindparam("oldest"),
             trials.c.step.is_not(None),
             trials.c.repeat_of.is_(None),
-            *(trials.c.state != state for state in (TrialState.PENDING, TrialState.FAILED, TrialState.INFEASIBLE)),
+            *(trials.c.state != state for state in (TrialState.FAILED, TrialState.INFEASIBLE)),
         )
         .order_by(trials.c.number.desc())
         .limit(MAX_PEERS)
@@ -106,18 +109,31 @@ class PointRecord(NamedTuple):
     time: float
 
 
+class Tail(NamedTuple):
+    """A curve's last point, and the range of the finite values before it."""
+
+    step: float
+    value: float
+    restart: int
+    position: float | None
+    lowest: float | None
+    highest: float | None
+
+
 def put(tx: Transaction, trial: TrialRecord, new: Mapping[PointKey, PointValue], now: float) -> None:
-    """Into the trial's latest run."""
-    shared = {"study_id": trial.study_id, "trial": trial.number, "run": trial.run, "time": now}
+    """Into the trial's latest run, and its curve."""
+    shared = {"study_id": trial.study_id, "trial": trial.number, "time": now}
     rows = [
         {
             **shared,
+            "run": run,
             "metric": metric,
             "step": step,
             "value": None if math.isnan(value) else value,
             "restart": restart,
             "position": position,
         }
+        for run in _written_runs(trial)
         for (metric, step), (value, restart, position) in new.items()
     ]
     if rows:
@@ -129,6 +145,63 @@ def discard(tx: Transaction, trial: TrialRecord, metric: str) -> None:
     tx.execute(sa.delete(points).filter_by(study_id=trial.study_id, trial=trial.number, run=trial.run, metric=metric))
 
 
+def join(tx: Transaction, trial: TrialRecord) -> None:
+    """Makes the curve of an earlier run one that the latest can add to."""
+    if (run := trial.curve_key) > 0:
+        columns = [sa.literal(-run) if column.name == "run" else column for column in points.c]
+        earlier = sa.select(*columns).where(*_in_curve(trial))
+        tx.execute(sa.insert(points).from_select(points.columns.keys(), earlier))
+        trial.curve_run = -run
+
+
+def cut(tx: Transaction, trial: TrialRecord, metric: str, step: float) -> int:
+    """Removes a joined curve's points from this step on, and counts them."""
+    found = (*_in_curve(trial), points.c.metric == metric, points.c.step >= step)
+    if count := tx.execute(sa.select(sa.func.count()).where(*found)).scalar_one():
+        tx.execute(sa.delete(points).where(*found))
+    return int(count)
+
+
+def tail(tx: Transaction, trial: TrialRecord, metric: str) -> Tail | None:
+    found = (*_in_curve(trial), points.c.metric == metric)
+    latest = sa.select(points.c.step, points.c.value, points.c.restart, points.c.position).where(*found)
+    if (last := tx.execute(latest.order_by(points.c.step.desc()).limit(1)).first()) is None:
+        return None
+    extremes = sa.select(sa.func.min(points.c.value), sa.func.max(points.c.value))
+    lowest, highest = tx.execute(extremes.where(*found, points.c.step < last.step, _is_finite(points))).one()
+    return Tail(last.step, math.nan if last.value is None else last.value, last.restart, last.position, lowest, highest)
+
+
+def ends(tx: Transaction, trial: TrialRecord, metric: str) -> tuple[float, float] | None:
+    """The first and the last finite value of the curve."""
+    values = sa.select(points.c.value).where(*_in_curve(trial), points.c.metric == metric, _SUMMABLE).limit(1)
+    first, last = (tx.execute(values.order_by(order)).scalar() for order in (points.c.step, points.c.step.desc()))
+    return None if first is None or last is None else (first, last)
+
+
+def last_step_before(tx: Transaction, trial: TrialRecord, restart: int, position: float | None) -> float | None:
+    """In any metric of the curve. With no position, before the restart."""
+    is_before = points.c.restart < restart
+    if position is not None:
+        is_before |= (points.c.restart == restart) & (points.c.position < position)
+    step: float | None = tx.execute(sa.select(sa.func.max(points.c.step)).where(*_in_curve(trial), is_before)).scalar()
+    return step
+
+
+def last_time(tx: Transaction, trial: TrialRecord) -> float | None:
+    """When the latest run's last point was stored."""
+    latest = sa.select(sa.func.max(points.c.time)).filter_by(study_id=trial.study_id, trial=trial.number, run=trial.run)
+    time: float | None = tx.execute(latest).scalar()
+    return time
+
+
+def of_curve(tx: Transaction, trial: TrialRecord, metric: str, limit: int | None = None) -> list[tuple[float, float]]:
+    """The steps with their values."""
+    statement = sa.select(points.c.step, points.c.value).where(*_in_curve(trial), points.c.metric == metric)
+    rows = tx.execute(statement.order_by(points.c.step).limit(limit))
+    return [(step, math.nan if value is None else value) for step, value in rows]
+
+
 def page(
     tx: Transaction,
     study_id: int,
@@ -136,12 +209,12 @@ def page(
     *,
     metric: str,
     run: int = 0,
-    after: tuple[int, str, float] = (-1, "", 0),
-    limit: int | None = None,
+    after: tuple[int, str, float],
+    limit: int,
 ) -> list[PointRecord]:
     order = (points.c.run, points.c.metric, points.c.step)
     statement = sa.select(*order, points.c.value, points.c.time).where(
-        points.c.study_id == study_id, points.c.trial == trial, sa.tuple_(*order) > after
+        points.c.study_id == study_id, points.c.trial == trial, sa.tuple_(*order) > max(after, (0, "", -math.inf))
     )
     if metric:
         statement = statement.where(points.c.metric == metric)
@@ -156,7 +229,7 @@ def page(
 def peers(
     tx: Transaction, trial: TrialRecord, total: int, metric: str, at: Location, *, with_metrics: bool
 ) -> dict[int, Peer]:
-    """By number, the latest other trials that run, succeeded or were stopped, less those whose value is NaN.
+    """By number, the latest other trials that are under way, succeeded or were stopped, less those whose value is NaN.
 
     Repeats are left out. They are mostly of the leaders, and one easy seed would set a bar that none can meet.
     """
@@ -168,17 +241,15 @@ def peers(
 
 
 def latest_values(tx: Transaction, trial: TrialRecord, metric: str, count: int) -> list[float]:
-    """Of its latest run, oldest first."""
-    statement = sa.select(points.c.value).filter_by(
-        study_id=trial.study_id, trial=trial.number, run=trial.run, metric=metric
-    )
+    """Of its curve, oldest first."""
+    statement = sa.select(points.c.value).where(*_in_curve(trial), points.c.metric == metric)
     values = tx.scalars(statement.order_by(points.c.step.desc()).limit(count))
     return [math.nan if value is None else value for value in values][::-1]
 
 
 def finite_curve(tx: Transaction, trial: TrialRecord, metric: str, count: int, most: int) -> Sequence[Sequence[float]]:
-    """The latest run's steps with their values, of which it has `count`. A long curve gives about `most` means."""
-    values = _curve_key(trial.study_id, trial.number, trial.run, metric)
+    """The curve's steps with their values, of which it has `count`. A long curve gives about `most` means."""
+    values = _curve_key(trial.study_id, trial.number, trial.curve_key, metric)
     if count <= most:
         return _FINITE_CURVE(tx, values)
     total, _, first, last = tx.execute(_EXTENT, values).one()
@@ -188,10 +259,12 @@ def finite_curve(tx: Transaction, trial: TrialRecord, metric: str, count: int, m
 
 
 class Extent(NamedTuple):
-    """The size of one run's curve."""
+    """The size of one curve."""
 
     trial: int
     run: int
+    """As stored."""
+    last_run: int
     total: int
     finite: int
     first: float
@@ -199,17 +272,23 @@ class Extent(NamedTuple):
 
 
 def extents(tx: Transaction, study_id: int, numbers: Sequence[int], metric: str) -> list[Extent]:
-    """By trial and run, for each run that reported the metric."""
-    in_study = sa.select(trials.c.number, trials.c.run).where(trials.c.study_id == study_id)
+    """By trial and run, for each run that reported the metric. The runs of a joined curve have one together."""
+    in_study = sa.select(trials.c.number, trials.c.run, trials.c.curve_run).where(trials.c.study_id == study_id)
     latest = {
         tuple(row) for some in in_batches(numbers) for row in tx.execute(in_study.where(trials.c.number.in_(some)))
     }
-    # With the run named, the key leads straight to this metric's points, past all the others'.
-    found = [
-        Extent(trial, run, *tx.execute(_EXTENT, _curve_key(study_id, trial, run, metric)).one())
-        for trial, last_run in sorted(latest)
-        for run in range(last_run + 1)
-    ]
+
+    def extent_of(trial: int, run: int, last_run: int) -> Extent:
+        # With the run named, the key leads straight to this metric's points, past all the others'.
+        return Extent(trial, run, last_run, *tx.execute(_EXTENT, _curve_key(study_id, trial, run, metric)).one())
+
+    found = []
+    for trial, last_run, curve_run in sorted(latest):
+        carried = extent_of(trial, curve_run, last_run) if curve_run else None
+        if carried and carried.total:
+            found += [*(extent_of(trial, run, run) for run in range(abs(curve_run))), carried]
+        else:
+            found += [extent_of(trial, run, run) for run in range(last_run + 1)]
     return [extent for extent in found if extent.total]
 
 
@@ -234,16 +313,29 @@ def thinned(tx: Transaction, study_id: int, metric: str, extent: Extent, most: i
 
 
 def thin(tx: Transaction, trial: TrialRecord, metric: str, *, first: int, between: int, last: int) -> None:
-    """Of a curve of the latest run, leaves so many points at each end, and what `thinned` picks between those."""
-    key, steps = _curve_key(trial.study_id, trial.number, trial.run, metric), _of_curve(points, points.c.step).limit(1)
+    """In the latest run and in the curve, leaves so many points at each end, and what `thinned` picks between those."""
+    for run in _written_runs(trial):
+        _thin(tx, trial, run, metric, first=first, between=between, last=last)
+
+
+def _thin(tx: Transaction, trial: TrialRecord, run: int, metric: str, *, first: int, between: int, last: int) -> None:
+    key, steps = _curve_key(trial.study_id, trial.number, run, metric), _of_curve(points, points.c.step).limit(1)
     start = tx.execute(steps.order_by(points.c.step).offset(first), key).scalar()
     end = tx.execute(steps.order_by(points.c.step.desc()).offset(last), key).scalar()
     if start is None or end is None or start >= end:
         return
-    extent = Extent(trial.number, trial.run, *tx.execute(_EXTENT.where(points.c.step.between(start, end)), key).one())
+    extent = Extent(trial.number, run, run, *tx.execute(_EXTENT.where(points.c.step.between(start, end)), key).one())
     if extent.total > between:
         kept = [step for step, _ in thinned(tx, trial.study_id, metric, extent, between)]
         tx.execute(_DELETE_BETWEEN, [key | {"low": low, "high": high} for low, high in itertools.pairwise(kept)])
+
+
+def _written_runs(trial: TrialRecord) -> tuple[int, ...]:
+    return (trial.run, trial.curve_key) if trial.curve_key < 0 else (trial.run,)
+
+
+def _in_curve(trial: TrialRecord) -> tuple[sa.ColumnElement[bool], ...]:
+    return points.c.study_id == trial.study_id, points.c.trial == trial.number, points.c.run == trial.curve_key
 
 
 def _curve_key(study_id: int, trial: int, run: int, metric: str) -> dict[str, Any]:

@@ -227,9 +227,16 @@ class TrialRecord(Record):
     run: int = 0
     failed_runs: int = 0
     lost_runs: int = 0
+    """Since the last that got further than those before it."""
     metrics: dict[str, float] = field(default_factory=dict)
     series: dict[str, Any] = field(default_factory=dict)
-    """By metric, a summary of the latest run's points, as `curves.Series` rows."""
+    """By metric, a summary of its curve, as `curves.Series` rows."""
+    curve_run: int | None = None
+    """The `run` of its curve's points, unless that is its latest. A curve that joins run N and later ones has -N."""
+    resumption: dict[str, Any] = field(default_factory=dict)
+    """The fields of `Resumption`."""
+    resumed_seconds: float = 0
+    """How much of its `timeout` is used up by the runs that its latest has been seen to carry on from."""
     step: float | None = None
     gave_step: bool = False
     timed_out: bool = False
@@ -291,6 +298,10 @@ class TrialRecord(Record):
     def first_trial(self) -> int:
         """The number that all the trials of its point share."""
         return self.repeat_of or self.number
+
+    @property
+    def curve_key(self) -> int:
+        return self.run if self.curve_run is None else self.curve_run
 
     def cost_at(self, now: float) -> float:
         return self.cost + self.cost_rate * (now - self.cost_time)
@@ -419,6 +430,7 @@ class OpenRun:
     start_time: float | None
     trial_state: str
     trial_message: str
+    resumed_seconds: float
     driver: str | None
 
 

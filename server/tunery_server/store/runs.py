@@ -21,6 +21,7 @@ _OPEN = (
         *(runs.c[field.name] for field in dataclasses.fields(OpenRun) if field.name in runs.c),
         trials.c.state.label("trial_state"),
         trials.c.message.label("trial_message"),
+        trials.c.resumed_seconds,
         studies.c.driver,
     )
     .join(trials, sa.and_(trials.c.study_id == runs.c.study_id, trials.c.number == runs.c.trial))

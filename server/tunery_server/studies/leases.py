@@ -5,7 +5,7 @@ from tunery.errors import FailedPreconditionError
 from tunery_server.store import trials
 from tunery_server.store.records import Holder, StudyState, TrialRecord, TrialState
 from tunery_server.studies import cost
-from tunery_server.studies.lost_runs import lose_run
+from tunery_server.studies.lost_runs import lose_run, regain_run
 from tunery_server.studies.transaction import StudyTransaction
 
 
@@ -30,7 +30,7 @@ def lapse(transaction: StudyTransaction) -> None:
             expiries.append(expiry)
             continue
         cost.stop(trial, expiry)
-        lose_run(transaction, trial, "its client's lease lapsed")
+        lose_run(transaction, trial, "its client's lease lapsed", expiry - (lease or 0) - (trial.start_time or expiry))
         # Kept, to mark a run that its client may still take up again.
         trial.lease = lease
     transaction.study.next_lapse = min(expiries, default=None)
@@ -56,7 +56,7 @@ def hold(transaction: StudyTransaction, number: int, run: int) -> TrialRecord:
     if waits and trial.lease is not None and run in (0, trial.run):
         # Nobody has taken the trial since its lease lapsed, so the work done so far need not be lost.
         trial.state, trial.holder, trial.message = TrialState.RUNNING, Holder.CLIENT, ""
-        trial.lost_runs -= 1
+        regain_run(trial)
         transaction.start_meter(trial, trial.cost_time)
     elif waits and not run:
         if transaction.study.ended:

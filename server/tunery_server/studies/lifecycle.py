@@ -38,7 +38,7 @@ def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
     if rerun and study.stop_reason is not None and study.state != StudyState.PAUSED:
         for trial in transaction.in_states(TrialState.STOPPED):
             if may_run_again(study, trial) and transaction.definition.space.contains(trial.parameters):
-                transaction.start_over(trial, INTERRUPTED)
+                transaction.start_over(trial, INTERRUPTED, may_resume=True)
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.
         study.exhausted = False

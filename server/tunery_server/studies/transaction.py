@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -26,6 +27,7 @@ from tunery_server.studies.pareto_front import ParetoFront
 from tunery_server.studies.pooled_ranking import PooledRanking
 from tunery_server.studies.results import constraints, curves, deviations, ranking
 from tunery_server.studies.results.ranking import Result
+from tunery_server.studies.results.resumption import Resumption
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.spec.definition import Definition
 
@@ -213,12 +215,12 @@ class StudyTransaction:
         return self._runs.setdefault((run.trial, run.number), run)
 
     def begin_run(self, trial: TrialRecord, holder: Holder) -> None:
+        curves.carry_over(trial, self.definition.cost_metric)
         trial.run += 1
         trial.holder, trial.revision = holder, self.study.revision
         trial.lease = trial.lease_expiry = trial.start_time = None
         trial.client_id = trial.worker = trial.url = trial.message = ""
         trial.code = {}
-        curves.start_afresh(trial, self.definition.objectives)
         cost.begin_run(trial, self.now)
 
     def start_meter(self, trial: TrialRecord, at: float, gpus: int = 1) -> None:
@@ -261,15 +263,19 @@ class StudyTransaction:
     def stop_if_outside(self, trial: TrialRecord) -> None:
         """For a trial that waits. What a broken run left is no result."""
         if not self.in_space(trial):
-            trial.metrics, trial.series = {}, {}
+            curves.forget(trial)
             self.stop_trial(trial, "its point lies outside the search space, which has changed", Cancel.STOP)
 
-    def start_over(self, trial: TrialRecord, message: str) -> None:
-        """Queues a trial that had ended, and forgets how it did."""
+    def start_over(self, trial: TrialRecord, message: str, *, may_resume: bool = False) -> None:
+        """Queues a trial that had ended, and forgets how it did. One that `may_resume` keeps its curve for that."""
         trial.fault, trial.failed_runs, trial.lost_runs, trial.end_time = Fault.NONE, 0, 0, None
         trial.timed_out = False
         self.queue_again(trial, message)
-        trial.metrics, trial.series = {}, {}
+        if may_resume:
+            trial.metrics = {}
+            replace(Resumption.of(trial), seconds=0, judged={}, losses=[]).save(trial)
+        else:
+            curves.forget(trial)
         self.study.failure_streak = 0
         self.rank(trial)
 
@@ -292,7 +298,11 @@ class StudyTransaction:
             study.failure_streak = 0
             if is_new_point:
                 study.gainless_streak = 0 if gained else study.gainless_streak + (not was_counted)
-        if trial.loss is not None and (metric := self.definition.cost_metric) and metric not in trial.metrics:
+        if (
+            trial.loss is not None
+            and (metric := self.definition.cost_metric)
+            and not (metric in trial.metrics or trial.earlier_cost)
+        ):
             warning = f"it never reported its cost, `{metric}`"
             trial.message = one_line(f"{trial.message}; {warning}" if trial.message else warning)
 

@@ -276,10 +276,7 @@ def _retarget(transaction: StudyTransaction) -> None:
     affected = transaction.in_states(*UNFINISHED, TrialState.STOPPED)
     for trial in affected:
         if trial.series:
-            logs = {
-                o.metric: points.page(transaction.sql, trial.study_id, trial.number, metric=o.metric)
-                for o in objectives
-            }
+            logs = {each.metric: points.of_curve(transaction.sql, trial, each.metric) for each in objectives}
             curves.retarget(trial, objectives, logs)
     transaction.rank_again(affected)
 

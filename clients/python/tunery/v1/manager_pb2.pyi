@@ -2203,7 +2203,7 @@ class GetCurvesResponse(_message.Message):
     CURVES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curve]:
-        """One for each run that reported the metric, by trial and run."""
+        """One for each run that reported the metric, by trial and run. Runs that resumed each other have one together."""
 
     def __init__(
         self,
@@ -2220,7 +2220,7 @@ Global___GetCurvesResponse: _TypeAlias = GetCurvesResponse  # noqa: Y015
 
 @_typing.final
 class Curve(_message.Message):
-    """One metric of one run, by step. Thinning keeps the first and the last point, and each stretch's lowest and highest."""
+    """One metric of one curve, by step. Thinning keeps the first and the last point, and each stretch's lowest and highest."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2232,7 +2232,7 @@ class Curve(_message.Message):
     trial: _builtins.int
     """The trial's number."""
     run: _builtins.int
-    """The run's number."""
+    """The number of its run; of several, the latest."""
     total: _builtins.int
     """How many points it has before thinning."""
     @_builtins.property
@@ -3283,6 +3283,7 @@ class AgentJobReport(_message.Message):
     LOG_ENDS_FIELD_NUMBER: _builtins.int
     TIMED_OUT_FIELD_NUMBER: _builtins.int
     LOG_TAIL_OFFSET_FIELD_NUMBER: _builtins.int
+    DURATION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The job's name."""
     state: _builtins.str
@@ -3303,6 +3304,8 @@ class AgentJobReport(_message.Message):
     """The agent ended it at its timeout."""
     log_tail_offset: _builtins.int
     """An offset a megabyte or two before the log's end, to which the manager may skip. Set with `log_offset`."""
+    duration: _builtins.float
+    """For how many seconds the program ran, once it has ended."""
     def __init__(
         self,
         *,
@@ -3316,19 +3319,24 @@ class AgentJobReport(_message.Message):
         log_ends: _builtins.bool = ...,
         timed_out: _builtins.bool = ...,
         log_tail_offset: _builtins.int = ...,
+        duration: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log_offset", b"log_offset"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_duration", b"_duration", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "duration", b"duration", "exit_code", b"exit_code", "log_offset", b"log_offset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "exit_code", b"exit_code", "log", b"log", "log_ends", b"log_ends", "log_offset", b"log_offset", "log_tail_offset", b"log_tail_offset", "message", b"message", "name", b"name", "state", b"state", "timed_out", b"timed_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_duration", b"_duration", "_exit_code", b"_exit_code", "_log_offset", b"_log_offset", "age", b"age", "duration", b"duration", "exit_code", b"exit_code", "log", b"log", "log_ends", b"log_ends", "log_offset", b"log_offset", "log_tail_offset", b"log_tail_offset", "message", b"message", "name", b"name", "state", b"state", "timed_out", b"timed_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
     _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
+    _WhichOneofReturnType__duration: _TypeAlias = _typing.Literal["duration"]  # noqa: Y015
+    _WhichOneofArgType__duration: _TypeAlias = _typing.Literal["_duration", b"_duration"]  # noqa: Y015
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     _WhichOneofReturnType__log_offset: _TypeAlias = _typing.Literal["log_offset"]  # noqa: Y015
     _WhichOneofArgType__log_offset: _TypeAlias = _typing.Literal["_log_offset", b"_log_offset"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__age) -> _WhichOneofReturnType__age | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__duration) -> _WhichOneofReturnType__duration | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
     @_typing.overload
@@ -3368,6 +3376,9 @@ class SyncAgentResponse(_message.Message):
     LOG_OFFSETS_FIELD_NUMBER: _builtins.int
     DELETE_OUTPUTS_FIELD_NUMBER: _builtins.int
     SEND_OUTPUTS_FIELD_NUMBER: _builtins.int
+    SHARED_FOLDER_FIELD_NUMBER: _builtins.int
+    shared_folder: _builtins.str
+    """The worker's `folder`, which all its agents share. The orders are about outputs in it, and not in the agent's home."""
     @_builtins.property
     def start(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentJob]:
         """Jobs to start, unless they exist."""
@@ -3401,10 +3412,11 @@ class SyncAgentResponse(_message.Message):
         log_offsets: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         delete_outputs: _abc.Iterable[_builtins.str] | None = ...,
         send_outputs: _abc.Iterable[Global___AgentOutputs] | None = ...,
+        shared_folder: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "clean_up", b"clean_up", "delete_outputs", b"delete_outputs", "log_offsets", b"log_offsets", "send_outputs", b"send_outputs", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "clean_up", b"clean_up", "delete_outputs", b"delete_outputs", "log_offsets", b"log_offsets", "send_outputs", b"send_outputs", "shared_folder", b"shared_folder", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

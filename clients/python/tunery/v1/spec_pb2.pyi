@@ -54,7 +54,7 @@ class _UseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Use.ValueType], _
     USE_UNSPECIFIED: _Use.ValueType  # 0
     """The same as USE_LAST."""
     USE_LAST: _Use.ValueType  # 1
-    """The point that the latest run wrote last."""
+    """The point that was written last."""
     USE_BEST: _Use.ValueType  # 2
     """The best finite point."""
 
@@ -64,7 +64,7 @@ class Use(_Use, metaclass=_UseEnumTypeWrapper):
 USE_UNSPECIFIED: Use.ValueType  # 0
 """The same as USE_LAST."""
 USE_LAST: Use.ValueType  # 1
-"""The point that the latest run wrote last."""
+"""The point that was written last."""
 USE_BEST: Use.ValueType  # 2
 """The best finite point."""
 Global___Use: _TypeAlias = Use  # noqa: Y015

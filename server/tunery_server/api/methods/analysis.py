@@ -40,7 +40,7 @@ class AnalysisMethods:
             extents = points.extents(tx, study.id, list(request.trials), metric)
             for extent in extents:
                 most = min(request.max_points or DEFAULT_POINTS, MAX_POINTS, MAX_POINTS_IN_ALL // len(extents) or 1)
-                curve = reply.curves.add(trial=extent.trial, run=extent.run, total=extent.total)
+                curve = reply.curves.add(trial=extent.trial, run=extent.last_run, total=extent.total)
                 kept = points.thinned(tx, study.id, metric, extent, most)
                 curve.steps.extend(step for step, _ in kept)
                 curve.values.extend(value for _, value in kept)

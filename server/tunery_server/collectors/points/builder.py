@@ -78,7 +78,7 @@ class PointBuilder:
         if reading.frame:
             self._report_bar(self.bars.take_frame(reading, reading.frame, stamp), reports)
             if reading.has_step and not (reading.wanted or reading.others):
-                reports.append(Report({}, *stamp))
+                reports.append(Report({}, *stamp, fold_label=self.folds.label))
         elif reading.has_step or reading.wanted or reading.others:
             self._take_line(reading, lowered, stamp, reports)
 
@@ -198,7 +198,7 @@ class PointBuilder:
             if name in self.admissions:
                 self.admissions[name].unread_earlier = ""
         if metrics or reading.has_step:
-            reports.append(Report(metrics, *stamp, tuple(discards), units, reading.line, finality))
+            reports.append(Report(metrics, *stamp, tuple(discards), units, reading.line, finality, self.folds.label))
 
     def _checks_among(self, placed: Collection[str], stamp: StepStamp) -> list[str]:
         """The metrics whose points so far came before the training, now that they have one within it."""

@@ -64,6 +64,11 @@ class FoldTracker:
         return self.index if self.is_numbered else None
 
     @property
+    def label(self) -> float | None:
+        """The present fold's number as printed, where that comes before its values."""
+        return self.labels.get("fold", self.labels.get("cv")) if self.is_numbered and not self.labels_follow else None
+
+    @property
     def trains_again(self) -> bool:
         """Whether a further training has begun with no label, as on all the data after the last fold."""
         return self.has_first_ended and self.restarts > self.usual_restarts and not self.labels_follow

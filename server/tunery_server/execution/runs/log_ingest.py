@@ -19,7 +19,7 @@ from tunery_server.store import environments
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import UNFINISHED, Cancel, OpenRun, RunRecord, Stage, TrialState
-from tunery_server.studies import run_state_machine
+from tunery_server.studies import lost_runs, run_state_machine
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, CancelAsked, StageLogged, phase_of
 from tunery_server.studies.transaction import one_line
@@ -110,10 +110,11 @@ class LogIngester:
             if finished:
                 ends = [each.log_end for each in (record, *tracked.replica_logs.values())] if tracked.parent else []
                 runs.end(transaction, record, run_state_machine.outcome_of(status, ends))
+                got_further = lost_runs.last_advance(transaction.trial(run.trial)) == run.number
         tracked.replicas, tracked.url, tracked.cursor = status.replicas, status.url, (cursor, state)
         tracked.is_log_cut = is_cut
         if finished:
-            self._note_end(run, status)
+            self._note_end(run, status, got_further=got_further)
         return is_read
 
     def _read_logs(
@@ -140,9 +141,10 @@ class LogIngester:
             return chunk, False, one_line(f"cannot read its log: {mask.text(str(error))}")
         return replace(chunk, more=True) if any(more) else chunk, ended, message
 
-    def _note_end(self, run: OpenRun, status: JobStatus) -> None:
+    def _note_end(self, run: OpenRun, status: JobStatus, *, got_further: bool) -> None:
+        """A job that got its trial further before it was lost, as at a wall time, is no sign of trouble."""
         if not run.cancel:
-            if status.state in (JobState.LOST, JobState.REFUSED):
+            if status.state is JobState.REFUSED or (status.state is JobState.LOST and not got_further):
                 self._member.health.note_lost_job(status.message)
             else:
                 self._member.health.note_finished_job()

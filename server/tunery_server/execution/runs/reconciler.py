@@ -23,7 +23,7 @@ from tunery_server.execution.runs.tracked_run import TrackedRun, run_transaction
 from tunery_server.execution.scheduling import start_trials
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.outages import DatabaseFullError
-from tunery_server.store.records import OpenRun
+from tunery_server.store.records import OpenRun, Stage
 from tunery_server.studies import event_log, run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import LIVE, UNSUBMITTED, Action, JobEnded, JobReport, phase_of
@@ -184,12 +184,16 @@ class Reconciler:
         )
 
     def _is_overdue(self, run: OpenRun, tracked: TrackedRun) -> bool:
-        """After a pause, what the worker last said of the job is old, and the job may have been paused too."""
+        """After a pause, what the worker last said of the job is old, and the job may have been paused too.
+
+        A job is given the whole `timeout`, since only its reports show whether it has resumed and so has less.
+        """
         timeout = tracked.launch and tracked.launch.timeout
-        if self._worker.enforces_timeout or not (timeout and run.start_time):
+        used = 0 if run.stage == Stage.EVALUATION_JOB else run.resumed_seconds
+        if (self._worker.enforces_timeout and not used) or not (timeout and run.start_time):
             return False
         age = time.time() - run.start_time
-        return age - AWAKE.paused_in_last(age) > timeout
+        return age - AWAKE.paused_in_last(age) > timeout - used
 
     def _read_log(self, run: OpenRun, tracked: TrackedRun, fence: int, is_fresh: bool) -> None:
         def read() -> None:

@@ -13,7 +13,7 @@ from tunery_server.execution.scheduling.scheduler import NEW_TRIAL, Candidate, Q
 from tunery_server.store import runs, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Cancel, StudyRecord, StudyState, TrialRecord
-from tunery_server.studies import early_stopping
+from tunery_server.studies import early_stopping, lost_runs
 from tunery_server.studies.budget import Limit
 from tunery_server.studies.run_state_machine import STOPS
 from tunery_server.studies.spec.definition import Definition
@@ -143,6 +143,7 @@ class SchedulingInputs:
             has_started=run.start_time is not None,
             was_moved=run.cancel == Cancel.MOVE,
             lost_runs=trial.lost_runs,
+            got_further=lost_runs.last_advance(trial) is not None,
             is_pausing=self._is_pausing(trial),
         )
 

@@ -12,7 +12,7 @@ from tunery_server.execution.scheduling.inputs import SchedulingInputs
 from tunery_server.execution.scheduling.rescheduler import Move, UnstartedRun
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.records import Cancel, OpenRun, StudyState
-from tunery_server.studies import run_state_machine
+from tunery_server.studies import lost_runs, run_state_machine
 from tunery_server.studies.repository import DeposedError, Repository
 from tunery_server.studies.run_state_machine import CancelAsked, EndReason, Outcome, Phase, phase_of, status_of
 from tunery_server.studies.trials import runs
@@ -67,6 +67,7 @@ class TrialMover:
                 number=record.number,
                 is_study_active=transaction.study.state == StudyState.ACTIVE,
                 is_machine_away=bool(self._away(run)),
+                may_resume=lost_runs.last_advance(trial) is not None,
                 elsewhere=replace(inputs.request(trial), last_run=None, excluded=queueing | {run.worker}),
             )
             move, gpu_queues = rescheduler.decide(unstarted, inputs.claims(rescheduler.workers_to_count(unstarted)))

@@ -44,7 +44,9 @@ class LastRun:
     has_started: bool = True
     was_moved: bool = False
     lost_runs: int = 0
-    """Of its trial, so far."""
+    """Of its trial, since the last that got further."""
+    got_further: bool = False
+    """Its trial has a curve, and likely a checkpoint to go with it."""
     is_pausing: bool = False
     """It found the disk full so lately that its worker is not to be tried yet."""
 
@@ -152,6 +154,8 @@ def _workers_in_order(request: PlacementRequest) -> Iterator[WorkerSnapshot]:
         names = [name for name in names if name != last.worker]
     if last and last.is_to_be_avoided:
         names.sort(key=lambda name: name == last.worker)
+    elif last and last.got_further:
+        names.sort(key=lambda name: name != last.worker)
     for name in names:
         worker = request.workers.get(name)
         if worker and name not in request.excluded and not (worker.trouble and is_hybrid(request.names)):

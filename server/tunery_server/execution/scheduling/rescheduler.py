@@ -28,6 +28,8 @@ class UnstartedRun:
     number: int = 1
     is_study_active: bool = True
     is_machine_away: bool = False
+    may_resume: bool = False
+    """Its trial's last run got further, and the checkpoint of that is worth the wait."""
     elsewhere: PlacementRequest
     """It excludes the run's worker, and those that have queues: the back of another queue is no gain."""
 
@@ -67,4 +69,5 @@ def _may_cancel(run: UnstartedRun) -> bool:
     workers = run.elsewhere.names
     has_job_to_cancel = run.status.phase is not Phase.PLACED and not run.status.cancel
     has_rounds_left = run.number <= ROUNDS * len(workers)
-    return has_job_to_cancel and run.is_study_active and placement.is_hybrid(workers) and has_rounds_left
+    is_free = run.is_study_active and not run.may_resume
+    return has_job_to_cancel and is_free and placement.is_hybrid(workers) and has_rounds_left

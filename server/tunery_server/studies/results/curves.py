@@ -9,8 +9,9 @@ from typing import Any, Self
 from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
 from tunery_server.collectors.report import SUMMARY, Finality, quoted
-from tunery_server.store.points import PointKey, PointRecord, PointValue
+from tunery_server.store.points import PointKey, PointValue, Tail
 from tunery_server.store.records import TrialRecord, TrialState
+from tunery_server.studies.results.resumption import Resumption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ class Series:
     earlier_best: float | None = None
     """Before `step`: the point at `step` may yet be replaced."""
     inherited_best: float | None = None
-    """Of earlier runs."""
+    """Of earlier runs, where it is not known whether they were carried on."""
     stated: float | None = None
     """The result that the trial was completed with, which is no point."""
     line: str = ""
@@ -127,6 +128,32 @@ class Curves:
         if old := self._wanted.get(metric):
             self._wanted[metric] = Series(earlier_best=old.inherited_best, inherited_best=old.inherited_best)
 
+    def rewind(self, metric: str, count: int, tail: Tail | None) -> None:
+        """After the curve's last `count` points were removed, which has left this."""
+        if tail is None:
+            self.discard(metric)
+        elif (series := self._wanted.get(metric)) is None:
+            self._stored[metric] = [self._stored[metric][0] - count, tail.step, tail.value]
+        else:
+            objective = self._objectives.get(metric)
+            best = objective.best_of(tail.lowest, tail.highest, series.inherited_best) if objective else None
+            if best != series.earlier_best:
+                series.earlier_best, series.earlier_best_line = best, ""
+            series.points -= count
+            series.step, series.last, series.restart, series.position = tail[:4]
+            series.line, series.settled, series.unjudged_since = "", None, None
+            series.before_restart = min(series.before_restart, series.points)
+            series.before_training = min(series.before_training, series.points)
+
+    def step_for(self, report: Report, metric: str) -> float:
+        """The step at which `add` would put the report's value."""
+        if report.step is not None:
+            return report.step
+        if self._trial.gave_step and self._trial.step is not None:
+            return self._trial.step
+        series = self._wanted.get(metric)
+        return float((series.points if series else self._stored.get(metric, (0,))[0]) + 1)
+
     def add(self, report: Report) -> None:
         """Names past the limit are dropped."""
         trial, stored = self._trial, self._stored
@@ -138,7 +165,7 @@ class Curves:
             if not series and metric not in stored and len(stored) >= MAX_METRICS:
                 continue
             count, last_step = (series.points, series.step) if series else stored.get(metric, (0, None))[:2]
-            trial.step = step = trial.step if trial.gave_step and trial.step is not None else float(count + 1)
+            trial.step = step = self.step_for(report, metric)
             if series:
                 self._extend(series, metric, step, report)
                 stored.setdefault(metric, [])
@@ -230,14 +257,16 @@ def change_use(trial: TrialRecord, old: Sequence[Objective], new: Sequence[Objec
             _update(trial, objective, series)
 
 
-def retarget(trial: TrialRecord, objectives: Sequence[Objective], logs: Mapping[str, Sequence[PointRecord]]) -> None:
-    """Sums a trial's points up again for other objectives, whose points `logs` holds."""
+def retarget(
+    trial: TrialRecord, objectives: Sequence[Objective], logs: Mapping[str, Sequence[tuple[float, float]]]
+) -> None:
+    """Sums a trial's points up again for other objectives, whose steps and values `logs` holds."""
     summary = {metric: series_of(trial, metric) for metric in trial.series}
     trial.series = {metric: [each.points, each.step, each.last] for metric, each in summary.items()}
     trial.metrics = {**trial.metrics, **{name: each.last for name, each in summary.items() if each.last is not None}}
     for objective in objectives:
         series = series_of(trial, objective.metric)
-        if values := [p.value for p in logs[objective.metric] if (p.run, p.step) != (trial.run, series.step)]:
+        if values := [value for step, value in logs[objective.metric] if step != series.step]:
             series.earlier_best = objective.best_of(*values)
             _update(trial, objective, series)
 
@@ -248,14 +277,45 @@ def _update(trial: TrialRecord, objective: Objective, series: Series) -> None:
         trial.metrics = {**trial.metrics, objective.metric: value}
 
 
-def start_afresh(trial: TrialRecord, objectives: Sequence[Objective]) -> None:
-    """For a new run. The best value is kept, since a run that resumes from a checkpoint does not repeat it."""
-    kept = {}
+def carry_over(trial: TrialRecord, cost_metric: str) -> None:
+    """Before a new run. The trial keeps its curve and its values, until that run is seen to have started over."""
+    state = Resumption.of(trial)
+    trial.timed_out, trial.resumed_seconds = False, 0
+    if trial.step is None:
+        forget(trial)
+        state = Resumption(losses=state.losses)
+    else:
+        trial.curve_run, state = trial.curve_key, state.for_next_run()
+        trial.metrics = {name: value for name, value in trial.metrics.items() if name != cost_metric}
+    state.save(trial)
+
+
+def forget(trial: TrialRecord) -> None:
+    """Its points stay in its log, but its next run has no curve to carry on."""
+    trial.series, trial.metrics, trial.step, trial.gave_step = {}, {}, None, False
+    trial.curve_run, trial.resumption = None, {}
+
+
+def inherit_best(trial: TrialRecord, earlier: TrialRecord, objectives: Sequence[Objective]) -> None:
+    """For a run that may have resumed from a checkpoint, and then does not repeat the best value."""
     for objective in objectives:
-        series = series_of(trial, objective.metric)
-        if (best := objective.best_of(series.earlier_best, series.last)) is not None:
-            kept[objective.metric] = Series(earlier_best=best, inherited_best=best).dump()
-    trial.series, trial.metrics, trial.step, trial.gave_step, trial.timed_out = kept, {}, None, False, False
+        old, series = series_of(earlier, objective.metric), series_of(trial, objective.metric)
+        if (best := objective.best_of(old.earlier_best, old.last)) is not None:
+            series.earlier_best, series.inherited_best = objective.best_of(series.earlier_best, best), best
+            _update(trial, objective, series)
+
+
+def furthest_step(trial: TrialRecord) -> float:
+    """Of any metric, since one may be counted by the epoch and another by the batch. One point may be a setting."""
+    every = (series_of(trial, metric) for metric in trial.series)
+    steps = (trial.step, *(series.step for series in every if series.points > 1))
+    return max((step for step in steps if step is not None), default=0)
+
+
+def leading_metric(trial: TrialRecord, objectives: Sequence[Objective]) -> str:
+    """The one that best shows its progress: an objective that has a curve, or else the one with the most points."""
+    with_curve = (each.metric for each in objectives if series_of(trial, each.metric).points > 1)
+    return next(with_curve, None) or max(trial.series, key=lambda metric: trial.series[metric][0], default="")
 
 
 def disown_points(trial: TrialRecord) -> None:

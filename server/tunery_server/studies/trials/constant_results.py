@@ -27,8 +27,5 @@ def warning(transaction: StudyTransaction, trial: TrialRecord) -> str:
 
 
 def _curves(transaction: StudyTransaction, trial: TrialRecord) -> list[list[tuple[float, float]]]:
-    pages = (
-        points.page(transaction.sql, trial.study_id, trial.number, metric=each.metric, run=trial.run, limit=MOST_POINTS)
-        for each in transaction.definition.objectives
-    )
-    return [[(point.step, point.value) for point in page] for page in pages]
+    objectives = transaction.definition.objectives
+    return [points.of_curve(transaction.sql, trial, each.metric, MOST_POINTS) for each in objectives]

@@ -12,6 +12,7 @@ from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Fault, RunRecord, TrialRecord, TrialState
+from tunery_server.studies.results import curves
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import run_names
@@ -68,7 +69,7 @@ def excuse(transaction: StudyTransaction, trial: TrialRecord, outcome: Outcome, 
         return True
     message = f"{count + 1} runs in a row failed for want of disk space{said}"
     if evidence is Evidence.MEASURED:
-        trial.metrics, trial.series = {}, {}  # What a broken run left is no result.
+        curves.forget(trial)  # What a broken run left is no result.
         transaction.end_trial(trial, TrialState.STOPPED, message)
     else:
         transaction.end_trial(trial, TrialState.FAILED, message, Fault.PLATFORM)

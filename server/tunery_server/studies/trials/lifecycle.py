@@ -136,7 +136,7 @@ def retry(transaction: StudyTransaction, numbers: Sequence[int], *, failed: bool
         }
     for trial in chosen.values():
         transaction.cancel_job(trial, Cancel.STOP)
-        transaction.start_over(trial, "waiting to be retried")
+        transaction.start_over(trial, "waiting to be retried", may_resume=True)
     transaction.recount()
     if not all(trial.confirms for trial in chosen.values()):
         transaction.reconsider_ending()

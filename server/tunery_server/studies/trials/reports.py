@@ -11,13 +11,14 @@ from tunery_server.studies import cost, early_stopping
 from tunery_server.studies.results.curves import Curves, series_of
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import result_checks, thinning
+from tunery_server.studies.trials.resumed_runs import RunJoiner
 
 
 def record(
     transaction: StudyTransaction, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool = True
 ) -> None:
     """For a caller's reports. All are stored, also those after one that stops the trial."""
-    _ReportWriter(transaction, trial, may_stop=may_stop, is_output=False).take(reports)
+    _record(transaction, trial, reports, may_stop=may_stop, is_output=False)
 
 
 def record_output(
@@ -25,12 +26,25 @@ def record_output(
 ) -> None:
     """For a job's output, of which nothing counts after a stop. Raises CollectorError where units differ."""
     before = thinning.counts(trial)
-    _ReportWriter(transaction, trial, may_stop=may_stop, is_output=True).take(reports)
+    _record(transaction, trial, reports, may_stop=may_stop, is_output=True)
     thinning.thin_long_curves(transaction, trial, before)
 
 
+def _record(
+    transaction: StudyTransaction, trial: TrialRecord, reports: Sequence[Report], *, may_stop: bool, is_output: bool
+) -> None:
+    if trial.abandoned:
+        return
+    joiner = RunJoiner(transaction, trial)
+    reports = joiner.decide(reports)
+    _ReportWriter(transaction, trial, joiner, may_stop=may_stop, is_output=is_output).take(reports)
+
+
 class _ReportWriter:
-    def __init__(self, transaction: StudyTransaction, trial: TrialRecord, *, may_stop: bool, is_output: bool) -> None:
+    def __init__(
+        self, transaction: StudyTransaction, trial: TrialRecord, joiner: RunJoiner, *, may_stop: bool, is_output: bool
+    ) -> None:
+        self._joiner = joiner
         definition = transaction.definition
         self._transaction, self._trial, self._is_output = transaction, trial, is_output
         self._curves = Curves(trial, definition.objectives, definition.wanted_metrics)
@@ -39,27 +53,26 @@ class _ReportWriter:
 
     def take(self, reports: Sequence[Report]) -> None:
         transaction, trial, curves = self._transaction, self._trial, self._curves
-        if trial.abandoned:
-            return
         if self._may_stop:
             early_stopping.note_problem(transaction)
         reason = None
         try:
-            for report in reports:
+            for report in map(self._joiner.align, reports):
                 reason = reason or self._judge_what_it_settles(report)
                 if reason and self._is_output:
                     break
-                before = {name: (curves[name].points, curves[name].step) for name in self._watched}
                 for metric in report.discards:
-                    curves.discard(metric)
-                    points.discard(transaction.sql, trial, metric)
-                    before[metric] = (0, None)
+                    self._store_points()
+                    self._joiner.discard(metric, curves)
+                self._joiner.rewind_for(report, curves)
+                before = {name: (curves[name].points, curves[name].step) for name in self._watched}
                 curves.add(report)
                 if self._watched and not reason:
                     reason = self._judge(report, before)
         finally:
             self._store_points()
             curves.save()
+            self._joiner.save()
             cost.note_reported(trial, transaction.definition.cost_metric)
         if reason:
             transaction.stop_trial(trial, reason, Cancel.STOP)
@@ -104,7 +117,7 @@ class _ReportWriter:
         if (marker := self._transaction.definition.final_marker) and marker in self._curves:
             return None
         metric = early_stopping.due_metric(self._transaction, self._curves, before)
-        if metric is None:
+        if metric is None or self._has_passed(metric):
             return None
         for each in self._watched if self._is_output else ():
             if problem := result_checks.unit_change(each, self._curves[each], self._best_trial):
@@ -114,6 +127,12 @@ class _ReportWriter:
         return early_stopping.reason_to_stop(
             self._transaction, self._trial, self._curves, metric, is_printed=is_printed
         )
+
+    def _has_passed(self, metric: str) -> bool:
+        """A lost run must not cost a trial what it had won, against peers that have come since."""
+        stopper = self._transaction.definition.stopper
+        compares = bool(stopper and (stopper.needs_peers or stopper.needs_curves))
+        return compares and self._joiner.was_judged(metric, self._curves[metric].step or 0)
 
     def _store_points(self) -> None:
         points.put(self._transaction.sql, self._trial, self._curves.points, self._transaction.now)

@@ -1,9 +1,12 @@
 """What becomes of a trial when its job ends: it succeeds, stops, fails, is retried, or runs again after a lost job."""
 
+from dataclasses import replace
+
 from tunery.studyfile.durations import format_duration, to_seconds
 from tunery.v1.spec_pb2 import ON_TIMEOUT_STOP
 from tunery_server.collectors import ReaderState, last_error
 from tunery_server.collectors.reader import EVALUATION_NOTICE
+from tunery_server.store import points
 from tunery_server.store.records import (
     Cancel,
     Fault,
@@ -14,6 +17,7 @@ from tunery_server.store.records import (
 )
 from tunery_server.studies import lifecycle, lost_runs
 from tunery_server.studies.results import curves, ranking
+from tunery_server.studies.results.resumption import Resumption
 from tunery_server.studies.run_state_machine import EndReason, Outcome
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import constant_results, full_disks, result_checks
@@ -65,7 +69,14 @@ def _conclude_unfinished(
     objectives, state = transaction.definition.objectives, ReaderState.load(run.reader_state)
     missing = ranking.missing(trial.metrics, objectives)
     exited_well, has_trained = _is_done(run, outcome), Stage(run.stage).has_trained
-    timed_out = (run.cancel == Cancel.TIMEOUT or outcome.timed_out) and not exited_well
+    seconds = _seconds_run(transaction, run, trial, outcome)
+    # A job that was lost while no manager watched it may have used up what its trial had left.
+    is_spent = (
+        outcome.reason == EndReason.LOST
+        and trial.resumed_seconds > 0
+        and 0 < to_seconds(spec.timeout) <= trial.resumed_seconds + seconds
+    )
+    timed_out = (run.cancel == Cancel.TIMEOUT or outcome.timed_out or is_spent) and not exited_well
     metrics = definition.metrics_on(spec, run.worker)
     counts_so_far = timed_out and spec.on_timeout == ON_TIMEOUT_STOP and not (missing or has_trained)
     unsure = _why_unsure(transaction, run, trial, state) if exited_well or counts_so_far else ""
@@ -81,6 +92,7 @@ def _conclude_unfinished(
         message = f"timed out after {limit}, and counts by its value so far"
         transaction.end_trial(trial, TrialState.STOPPED, "; ".join(filter(None, (message, folds))))
         return
+    _set_time_used(trial, Resumption.of(trial).seconds + seconds)
     if run.cancel == Cancel.INTERRUPT:
         transaction.queue_again(trial, lifecycle.INTERRUPTED)
         return
@@ -101,7 +113,10 @@ def _conclude_unfinished(
     elif full_disks.excuse(transaction, trial, outcome, error):
         return
     elif outcome.reason in (EndReason.LOST, EndReason.CANCELLED):
-        lost_runs.lose_run(transaction, trial, outcome.message or "its job was cancelled from outside")
+        lost_runs.lose_run(transaction, trial, outcome.message or "its job was cancelled from outside", seconds)
+        if not trial.ended:
+            # They are no result, should the next run give none.
+            trial.metrics = {name: value for name, value in trial.metrics.items() if name not in state.provisional}
         return
     elif exited_well:
         reason = f"exited 0 but {result_checks.why_missing(transaction.definition, metrics, state, trial)}"
@@ -129,9 +144,25 @@ def _fail_or_retry(
         transaction.end_trial(trial, TrialState.FAILED, reason, Fault.PLATFORM)
     elif outcome.reason != EndReason.REFUSED and trial.failed_runs < spec.retries:
         trial.failed_runs += 1
+        trial.metrics = {}  # The retry may carry the curve on, but what a failed run left is no result.
+        _set_time_used(trial, 0)
         transaction.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {spec.retries}")
     else:
         transaction.end_trial(trial, TrialState.FAILED, reason)
+
+
+def _seconds_run(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> float:
+    """A job that has vanished may have done so long ago, so it counts up to its last point."""
+    if run.start_time is None:
+        return 0
+    end = outcome.ended
+    if end is None and outcome.reason == EndReason.LOST:
+        end = points.last_time(transaction.sql, trial)
+    return max(0, (end or transaction.now) - run.start_time)
+
+
+def _set_time_used(trial: TrialRecord, seconds: float) -> None:
+    replace(Resumption.of(trial), seconds=seconds).save(trial)
 
 
 def _is_done(run: RunRecord, outcome: Outcome) -> bool:

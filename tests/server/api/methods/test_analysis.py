@@ -22,7 +22,7 @@ def test_a_thinned_curve_keeps_its_ends_spikes_gaps_and_sparse_parts(client, raw
     again = study.suggest()
     again.report(1, step=1)
     again.release()
-    study.suggest().report(NAN, step=2)
+    study.suggest().report(NAN, step=1)
 
     long, wide, *runs = raw.GetCurves(study="s", trials=[3, 99, 2, 1, 1], max_points=100).curves
     kept = dict(zip(long.steps, long.values, strict=True))

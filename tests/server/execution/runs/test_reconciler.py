@@ -277,3 +277,19 @@ def test_a_flood_whose_job_is_out_of_sight_keeps_no_other_from_being_read():
         reconciler._tracked[job] = flood
         reconciler._reconcile(Mock(job=job, host="", state=RunState.SUBMITTED, cancel=""), flood, 1, is_fresh=False)
     assert [call.args[0].job for call in reconciler._ingester.ingest.call_args_list] == ["seen"]
+
+
+LOST_ONCE = (
+    'cd "$TUNERY_OUTPUT_DIR"; [ -e saved ] || { touch saved; echo epoch 1 loss=3; echo epoch 2 loss=2; sleep 1.5; '
+    "kill -9 $PPID; exit; }; "
+)
+
+
+@on_sqlite
+def test_the_timeout_counts_earlier_runs_only_for_a_run_that_has_resumed(client):
+    rest = "[ $TUNERY_TRIAL = 1 ] && echo epoch 3 loss=1 && sleep 9; echo epoch 1 loss=3; echo epoch 2; sleep 1.2"
+    study = client.create_study(managed(LOST_ONCE + rest, 2, {"parallel": 2}, {"timeout": 2.3}))
+    resumed, restarted = study.wait().list_trials()
+    assert (resumed.state, resumed.run_number, restarted.state) == ("failed", 2, "succeeded")
+    assert resumed.message.startswith("timed out after 2.3s")
+    assert resumed.cost < 1.5 + 2.3

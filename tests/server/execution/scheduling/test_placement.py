@@ -60,6 +60,11 @@ CASES = {
         [],
         A,
     ),
+    "a trial that got further goes back to its worker": (
+        request(cloud(), lab(), last_run=LastRun(worker="lab", machine="b", got_further=True)),
+        [],
+        B,
+    ),
     "a moved trial goes back only if it must": (
         request(cloud(), lab(slots=1), last_run=LastRun(worker="cloud", was_moved=True)),
         ["a"],

@@ -45,6 +45,7 @@ CASES = {
     "nor for another queue": (unstarted(SUBMITTED, "queueing"), Move.STAY, set()),
     "nor twice": (unstarted(SUBMITTED._replace(cancel=Cancel.MOVE), "free"), Move.STAY, set()),
     "nor in a paused study": (unstarted(SUBMITTED, "free", is_study_active=False), Move.STAY, set()),
+    "nor away from a checkpoint": (unstarted(SUBMITTED, "free", may_resume=True), Move.STAY, set()),
     "a trial goes round its workers twice": (unstarted(SUBMITTED, "free", number=4), Move.CANCEL, {"free"}),
     "and no more": (unstarted(SUBMITTED, "free", number=5), Move.STAY, set()),
 }

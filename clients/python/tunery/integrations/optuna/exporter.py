@@ -143,12 +143,17 @@ class _TrialConverter:
 
     def _curve(self, trial: TrialStatus, points: Sequence[MetricPoint]) -> dict[int, float]:
         """Optuna has one for each trial, with steps that are whole numbers from 0."""
-        if any(point.run != trial.run_number for point in points):
-            self._caveats.add("the points of earlier runs are left out", trial.number)
         first = self._objectives[0]
         if any(point.metric != first for point in points):
             self._caveats.add(f"only `{first}` keeps its curve; other metrics keep their last value", trial.number)
-        curve = [point for point in points if (point.run, point.metric) == (trial.run_number, first)]
+        own, curve = [point for point in points if point.metric == first], list[MetricPoint]()
+        for point in own:
+            # A run that resumes from a checkpoint, or starts over, replaces the points from its first step on.
+            while curve and curve[-1].step >= point.step:
+                curve.pop()
+            curve.append(point)
+        if len(curve) < len(own):
+            self._caveats.add("the points of earlier runs are left out", trial.number)
         if all(point.step.is_integer() and 0 <= point.step <= MAX_STEP for point in curve):
             return {int(point.step): point.value for point in curve}
         self._caveats.add("the steps are counted from 0, since Optuna takes only whole ones", trial.number)
