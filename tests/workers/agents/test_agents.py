@@ -266,3 +266,27 @@ def test_a_job_that_its_manager_never_delivered_is_sent_again_and_not_lost(site,
     site()
     trial = study.wait().get_trial(1)
     assert (trial.state, trial.run_number) == ("succeeded", 1)
+
+
+def test_with_a_shared_folder_any_agent_resumes_a_trial_sends_its_outputs_and_deletes_them(
+    start_manager, connect, spawn, home, tmp_path
+):
+    settings = {"kind": "agent", "poll_interval": 0.05, "folder": str(tmp_path), "agent_timeout": 3}
+    client = connect(manager := start_manager({"workers": {"agents": settings}}))
+
+    def start_agent(name):
+        env = os.environ | {"TUNERY_TOKEN": manager.token, "TUNERY_HOME": str(home / name)}
+        return spawn(TUNERY, "agent", "--address", manager.address, "--name", name, env=env)
+
+    first = start_agent("first")
+    script = "[ -e saved ] || { touch saved; echo epoch 1 loss=$$; echo epoch 2 loss=$$; exec sleep 60; }; "
+    study = client.create_study(on("agents", script + "echo epoch 3 loss=0", directory=os.getcwd()))
+    old_job = int(until(lambda: study.list_trials() and study.get_trial(1).metrics.get("loss")))
+    first.kill()
+    start_agent("second")
+    trial = study.wait().get_trial(1)
+    assert (trial.state, trial.curve().steps) == ("succeeded", [1, 2, 3])
+    until(lambda: is_gone(old_job))
+    assert [each.path for each in trial.list_outputs()] == ["saved"]
+    study.delete()
+    until(lambda: not list((tmp_path / "outputs").iterdir()))

@@ -44,3 +44,11 @@ def test_an_order_whose_run_has_ended_meanwhile_is_withdrawn(monkeypatch):
     assert agents.start(Job(name="late", command=("true",), outputs="s/1", machine="a"), {})
     assert agents.abandon(list) == {"a"}
     assert (list(agents.sync(call).start), agents.statuses()) == ([], {})
+
+
+def test_outputs_in_a_shared_folder_are_deleted_by_the_next_agent_that_calls(monkeypatch):
+    monkeypatch.setattr(hub, "LONG_POLL_SECONDS", 0)
+    agents = hub.Hub(lambda: None, "/shared")
+    agents.delete_outputs("s/1")
+    first, second = (agents.sync(pb.SyncAgentRequest(name=name, instance="1")) for name in "ab")
+    assert (first.shared_folder, first.delete_outputs, second.delete_outputs) == ("/shared", ["s/1"], [])

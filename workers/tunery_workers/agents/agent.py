@@ -61,6 +61,7 @@ class Agent:
         self._local.discover()
         self._lock = threading.Lock()
         """The local worker is for one thread at a time."""
+        self._shared_folder: Path | None = None
         self._instance = uuid.uuid4().hex
         self._unstarted: dict[str, JobStatus] = {}
         self._roomless: dict[str, tuple[pb.AgentJob, Connection, float]] = {}
@@ -141,6 +142,7 @@ class Agent:
                 message=status.message,
                 exit_code=status.exit_code,
                 age=age,
+                duration=status.ended - status.started if status.ended and status.started else None,
                 timed_out=status.timed_out,
             )
             if name in offsets and room > 0:
@@ -152,6 +154,8 @@ class Agent:
         return request
 
     def _carry_out(self, orders: pb.SyncAgentResponse, connection: Connection) -> None:
+        self._shared_folder = Path(orders.shared_folder) if orders.shared_folder else None
+        self._local.keep_outputs_in(self._shared_folder)
         for order in orders.start:
             self._try_to_start(order, connection)
         for name in (*orders.cancel, *orders.clean_up):
@@ -194,6 +198,8 @@ class Agent:
             self._unstarted.pop(order.name, None)
 
     def _start(self, order: pb.AgentJob, connection: Connection) -> None:
+        if self._shared_folder and not self._shared_folder.is_dir():
+            raise WorkerError(f"the worker's `folder`, {self._shared_folder}, is not there; mount it, or create it")
         if folder := order.env.get("TUNERY_OUTPUT_DIR"):
             Path(folder).mkdir(parents=True, exist_ok=True)
         addresses = ",".join(str(manager.connection.endpoint.address) for manager in self._managers)

@@ -23,6 +23,7 @@ class _TrackedJob:
     order: pb.AgentJob | None = None
     """Until the agent reports the job."""
     status: JobStatus = field(default_factory=lambda: JobStatus(state=JobState.WAITING, message="starting"))
+    reported: float | None = None
     cancel: bool = False
     log_start: int = 0
     log: bytes = b""
@@ -64,8 +65,11 @@ class _TrackedAgent:
 class Hub:
     """The `AgentHub` of both `AgentWorker` and `ReuseWorker`. Thread-safe."""
 
-    def __init__(self, notify: Callable[[], None]) -> None:
+    def __init__(self, notify: Callable[[], None], shared_folder: str = "") -> None:
         self._notify = notify
+        self._shared_folder = shared_folder
+        self._shared_deletions: set[str] = set()
+        """For the first agent that calls."""
         self._changed = threading.Condition()
         self._agents: dict[str, _TrackedAgent] = {}
         self._given_up: dict[str, _TrackedJob] = {}
@@ -81,9 +85,11 @@ class Hub:
             is_idle = all(job.status.state.ended for job in tracked.jobs.values())
             if is_idle and self._waiting_calls < MAX_WAITING_CALLS:
                 self._waiting_calls += 1
-                self._changed.wait_for(lambda: _orders(tracked).ByteSize(), LONG_POLL_SECONDS)
+                self._changed.wait_for(lambda: self._shared_deletions or _orders(tracked).ByteSize(), LONG_POLL_SECONDS)
                 self._waiting_calls -= 1
+            tracked.deletions |= self._shared_deletions
             orders, tracked.deletions, tracked.fetches = _orders(tracked), set(), []
+            orders.shared_folder, self._shared_deletions = self._shared_folder, set()
             return orders
 
     def receive_outputs(self, request: pb.SendOutputsRequest) -> bool:
@@ -140,7 +146,8 @@ class Hub:
             tracked = self._agents.pop(agent, None)
             for name, job in tracked.jobs.items() if tracked else ():
                 if not job.shown.state.ended:
-                    job.status = JobStatus(state=state, message=reason, started=job.status.started)
+                    last_heard = job.status.ended or job.reported
+                    job.status = JobStatus(state=state, message=reason, started=job.status.started, ended=last_heard)
                 job.log_ends = True
                 self._given_up[name] = job
 
@@ -220,8 +227,12 @@ class Hub:
 
     def delete_outputs(self, outputs: str) -> None:
         with self._changed:
-            for tracked in self._agents.values():
-                tracked.deletions.add(outputs)
+            if self._shared_folder:
+                self._shared_deletions.add(outputs)
+            # Each has its own copy of a study's code. One that is away must not later remove a retried trial's outputs.
+            if not (self._shared_folder and "/" in outputs):
+                for tracked in self._agents.values():
+                    tracked.deletions.add(outputs)
             self._changed.notify_all()
 
     def order_outputs(self, agent: str, order: pb.AgentOutputs) -> None:
@@ -264,7 +275,9 @@ class Hub:
             report, job = by_name[name], tracked.jobs.setdefault(name, _TrackedJob())
             before = (job.shown, job.log_end)
             started = job.status.started or (time.time() - report.age if report.HasField("age") else None)
-            job.order, job.status = None, replace(_status(report), started=started)
+            ended = started + report.duration if started and report.HasField("duration") else None
+            job.order, job.reported = None, time.time()
+            job.status = replace(_status(report), started=started, ended=ended)
             if job.wants_log and report.HasField("log_offset") and report.log_offset == job.log_end:
                 job.log, job.log_ends = job.log + report.log, report.log_ends
             job.tail_offset = max(job.tail_offset, report.log_tail_offset)

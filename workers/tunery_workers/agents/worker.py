@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pydantic
@@ -40,6 +40,15 @@ class AgentSettings(WorkerSettings):
 
     secrets: Secrets = pydantic.Field(default_factory=dict)
     max_directory_size: Size = 100 << 20
+    folder: str = ""
+    """One that every agent sees at this path. Outputs are kept there, so that a trial resumes on any agent."""
+
+    @pydantic.field_validator("folder")
+    @classmethod
+    def _is_absolute(cls, folder: str) -> str:
+        if folder and not (folder.startswith("/") and folder.isprintable()):
+            raise ValueError("must be an absolute path, the same on every agent")
+        return folder and str(PurePosixPath(folder))
 
 
 class AgentWorker(Worker[AgentSettings]):
@@ -49,7 +58,7 @@ class AgentWorker(Worker[AgentSettings]):
 
     def __init__(self, settings: AgentSettings, context: WorkerContext) -> None:
         super().__init__(settings, context)
-        self.agent_hub = self._hub = Hub(context.notify)
+        self.agent_hub = self._hub = Hub(context.notify, settings.folder)
         self._created = AWAKE.now()
         self._available: set[str] = set()
         self._archives = context.home / "archives" / context.scope / context.name
@@ -103,13 +112,17 @@ class AgentWorker(Worker[AgentSettings]):
         return f"the agent {machine} has been silent for {silence:.0f} s" if silence > SILENT_SECONDS else ""
 
     def output_dir(self, outputs: str) -> str:
-        return f"/AGENT_HOME/outputs/{outputs}"
+        return str(PurePosixPath(self.settings.folder or "/AGENT_HOME", "outputs", outputs))
 
     def output_dir_on(self, machine: str, outputs: str) -> str:
-        return f"{root}/{outputs}" if (root := self._hub.outputs_of(machine)) else self.output_dir(outputs)
+        root = None if self.settings.folder else self._hub.outputs_of(machine)
+        return f"{root}/{outputs}" if root else self.output_dir(outputs)
 
     def output_location(self, outputs: str, machine: str = "") -> str:
         return f"{machine}:{self.output_dir_on(machine, outputs)}"
+
+    def machines_share_outputs(self) -> bool:
+        return bool(self.settings.folder)
 
     def code_limit(self) -> CodeLimit:
         return CodeLimit(self.settings.max_directory_size, "raise the worker's `max_directory_size`")
@@ -123,7 +136,12 @@ class AgentWorker(Worker[AgentSettings]):
     def open_outputs(
         self, outputs: str, machine: str, is_wanted: Callable[[], bool]
     ) -> AbstractContextManager[OutputReader]:
-        if self._hub.silences().get(machine, SILENT_SECONDS) >= SILENT_SECONDS:
+        silences = self._hub.silences()
+        if self.settings.folder:
+            machine = min(silences, key=silences.__getitem__, default="")
+        if silences.get(machine, SILENT_SECONDS) >= SILENT_SECONDS:
+            if self.settings.folder:
+                raise WorkerError("no agent is connected to this manager; start `tunery agent` on any machine")
             raise WorkerError(f"the agent {machine} is not connected to this manager; start `tunery agent` there")
         return closing(AgentReader(machine, outputs, self._hub.transfers, partial(self._hub.order_outputs, machine)))
 

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import time
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from tunery_workers.local import job_log, records
 from tunery_workers.local.orphans import find_orphans, kill
 from tunery_workers.local.status import WAITING_FOR_ROOM, ended_status
 
+UNSUPERVISED = "lost - its supervisor was killed, or the machine restarted"
+
 
 class JobFolder:
     """Remembers what cannot change, so a running job costs a poll a look at two files, and an ended one nothing."""
@@ -23,6 +26,7 @@ class JobFolder:
         self._path = path
         self._started: float | None = None
         self._ended: JobStatus | None = None
+        self._seen_running = 0.0
         self._dying: set[psutil.Process] = set()
         self._stored_segments = 0
 
@@ -37,6 +41,7 @@ class JobFolder:
         if supervised and self._started is None:
             return JobStatus(state=JobState.WAITING, message="starting")
         if supervised:
+            self._seen_running = time.time()
             message = WAITING_FOR_ROOM if os.path.exists(f"{self._path}/waiting") else ""
             return JobStatus(state=JobState.RUNNING, message=message, started=self._started)
         try:
@@ -47,7 +52,7 @@ class JobFolder:
             return JobStatus(state=JobState.RUNNING, message="stopping what it left running", started=self._started)
         self._ended = ended_status(result, self._started)
         with contextlib.suppress(FileNotFoundError):
-            self._ended = replace(self._ended, ended=os.path.getmtime(f"{self._path}/result"))
+            self._ended = replace(self._ended, ended=self._end_time(result))
         return self._ended
 
     def read_log(self, cursor: str) -> LogChunk:
@@ -70,6 +75,13 @@ class JobFolder:
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self._path.rename(self._path.with_name(f".old-{uuid.uuid4().hex}")))
 
+    def _end_time(self, result: str) -> float:
+        """With no supervisor, the result was written when someone next looked, which after a reboot may be days on."""
+        if result != UNSUPERVISED:
+            return os.path.getmtime(f"{self._path}/result")
+        written = (segment.stat().st_mtime for segment in self._path.glob("log*"))
+        return max([self._started or 0, self._seen_running, *written])
+
     def _finish_unsupervised(self) -> str:
         """Does what a dead supervisor could not. Returns the result, once nothing of the job is running."""
         if mark := self._read("mark") or self._read("cancel"):
@@ -82,7 +94,7 @@ class JobFolder:
             if kill(self._dying) or anything_new:
                 return ""
         cancelled = (self._path / "cancel").exists()
-        result = "cancelled - " if cancelled else "lost - its supervisor was killed, or the machine restarted"
+        result = "cancelled - " if cancelled else UNSUPERVISED
         records.write(f"{self._path}/result", result)  # With no room for it, the next manager comes to the same.
         return result
 

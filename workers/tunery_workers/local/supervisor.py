@@ -32,11 +32,12 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 if TYPE_CHECKING or __package__:
-    from tunery_workers.local import disk, job_log, processes, records
+    from tunery_workers.local import disk, job_log, output_claim, processes, records
 else:  # By their paths, since importing the package would take far longer than the rest of a start.
     sys.path.append(os.path.dirname(__file__))
     import disk
     import job_log
+    import output_claim
     import processes
     import records
 
@@ -127,6 +128,7 @@ class Supervisor:
         """Those of the latter for which a manager was reading."""
         self.last_growth = (0, 0.0)
         """The log's number of segments, and when it got there."""
+        self.output_claim: output_claim.OutputClaim | None = None
 
     def run(
         self,
@@ -138,7 +140,10 @@ class Supervisor:
         copy_of_parent: "Sequence[bytes]" = (),
         probe: "Sequence[bytes]" = (),
         working_folder: "dict[str, Any] | None" = None,
+        claim_path: bytes = b"",
     ) -> None:
+        if claim_path:
+            self.claim_outputs(claim_path)
         started = time.time()
         own = load_working_folder(working_folder) if working_folder else None
 
@@ -153,7 +158,8 @@ class Supervisor:
             self.unrecorded_start = f"{started} {time.time()} {self.pid}"
             self.record_start()
             self.watch(timeout)
-            self.stop_tree(grace)
+            # A checkpoint that it saved on SIGTERM would replace the later run's.
+            self.stop_tree(0 if self.is_superseded() else grace)
             return self.has_succeeded()
 
         is_ready = not copy_of_parent or step(lambda _: processes.execute([*copy_of_parent], b"/", env))
@@ -164,7 +170,15 @@ class Supervisor:
         for _ in range(1024):  # Bounded, in case a process outside the tree was handed the terminal.
             if not self.copy_output():
                 break
-        self.finish(own)
+        self.finish(None if self.is_superseded() else own)
+
+    def claim_outputs(self, path: bytes) -> None:
+        self.output_claim = output_claim.OutputClaim(path, os.path.basename(self.folder))
+        if self.output_claim.take():
+            time.sleep(2 * output_claim.LOOK_SECONDS)
+
+    def is_superseded(self) -> bool:
+        return self.output_claim is not None and self.output_claim.is_lost()
 
     def finish(self, own: "OwnFolder | None") -> None:
         """Closes the working folder, completes the log and records the result. Each may have to wait for room."""
@@ -174,6 +188,8 @@ class Supervisor:
             reason = self.outputs.blame()
         may_wait = reason != "filled"
         is_closed = not own or self.retry(lambda: self.close(own), may_wait)
+        if self.output_claim:
+            self.output_claim.release()
         self.log.add(b"", final=True)
         if not (self.retry(self.log.flush, may_wait) and is_closed) and may_wait:
             reason, detail = ("signalled", self.signalled) if self.signalled else ("filled", "")
@@ -242,7 +258,7 @@ class Supervisor:
         return os.path.exists(f"{self.folder}/cancel") or os.fstat(self.lock).st_nlink == 0
 
     def watch(self, timeout: float | None) -> None:
-        next_blame = self.stalled + BLAME_INTERVAL
+        next_blame, next_look = self.stalled + BLAME_INTERVAL, 0.0
         while self.end_reason is None:
             self.wait()
             self.reap()
@@ -259,6 +275,10 @@ class Supervisor:
                 next_blame = self.stalled + BLAME_INTERVAL
                 if self.outputs.has_filled_disk():
                     self.end("filled")
+            elif time.monotonic() >= next_look:
+                next_look = time.monotonic() + output_claim.LOOK_SECONDS
+                if self.is_superseded():
+                    self.end("lost", "a later run has taken over its outputs")
 
     def stop_tree(self, grace: float) -> None:
         deadline = self.awake + grace

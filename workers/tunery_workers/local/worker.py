@@ -31,7 +31,7 @@ from tunery_workers.interface import (
     WorkerSettings,
 )
 from tunery_workers.launch.checks import JOB_NAME, check_job
-from tunery_workers.local import disk, supervisor
+from tunery_workers.local import disk, output_claim, supervisor
 from tunery_workers.local.environment import inherited_variables, own_python_folder, program_environment, values_to_mask
 from tunery_workers.local.folder import JobFolder
 from tunery_workers.local.gpus import LocalGpus
@@ -72,6 +72,7 @@ class LocalWorker(Worker[LocalSettings]):
         self._jobs = self._home / "jobs" / context.scope / context.name
         self._removed = RemovedJobs(self._home / "removed-jobs" / context.scope / context.name)
         self._outputs = self._home / "outputs"
+        self._shares_outputs = False
         self._folders: dict[str, JobFolder] = {}
         self._closed = False
         self._gpus = LocalGpus(settings.gpus, context.notify)
@@ -79,6 +80,10 @@ class LocalWorker(Worker[LocalSettings]):
     def discover(self) -> None:
         """Looks for the GPUs now. Raises `SettingsError` if `gpus` cannot work."""
         self._gpus.verify()
+
+    def keep_outputs_in(self, shared_folder: Path | None) -> None:
+        """From now on, in a folder that other machines use too, or else in its home."""
+        self._outputs, self._shares_outputs = (shared_folder or self._home) / "outputs", shared_folder is not None
 
     def machines(self, group: str = "") -> Sequence[Machine]:
         found, share = self._gpus, self.settings.trials_per_gpu
@@ -133,6 +138,7 @@ class LocalWorker(Worker[LocalSettings]):
                 "timeout": None if job.timeout is None else float(job.timeout),
                 "grace": self.settings.grace,
                 "outputs": [os.fsencode(outputs), os.fsencode(f"{outputs}{WORKING_SUFFIX}")],
+                "claim_path": os.fsencode(f"{outputs}{output_claim.SUFFIX}") if self._shares_outputs else b"",
                 "removed": os.fsencode(self._removed.folder / job.name),
                 "secrets": list(map(os.fsencode, masked)),
             }
@@ -206,6 +212,7 @@ class LocalWorker(Worker[LocalSettings]):
             delete_output(self._outputs, outputs)
             if "/" in outputs:
                 delete_output(self._outputs, outputs + WORKING_SUFFIX)
+                delete_output(self._outputs, outputs + output_claim.SUFFIX)
 
     def secret_values(self) -> list[str]:
         return [*known_values(self.settings.secrets), *values_to_mask(os.environ, self.context)]
