@@ -12,10 +12,13 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
+# The tests already fill every core, and BLAS's idle threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 pytest.register_assert_rewrite("tests.rig", "tests.cluster.access", "tunery_workers.contract")
 
 import tunery  # noqa: E402
-from tests import rig  # noqa: E402
+from tests import forks, rig  # noqa: E402
 from tunery.transport.addresses import Address  # noqa: E402
 from tunery_server.config import parse_config  # noqa: E402
 from tunery_server.manager import Manager  # noqa: E402
@@ -27,9 +30,6 @@ hypothesis.settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-# The tests already fill every core, and BLAS's idle threads spin.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # Otherwise the collector spends a sixth of a test's time walking through modules and pytest's own objects.
 gc.set_threshold(50_000)
@@ -185,12 +185,12 @@ def raw(manager, channel):
 
 @pytest.fixture
 def spawn():
-    """Starts a process whose output is one pipe, and kills it at the end."""
+    """Starts a process whose output is one pipe, and kills it at the end. `forked` is as in `forks.popen`."""
     with contextlib.ExitStack() as processes:
 
         def start(*command, **options):
             options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
-            process = processes.enter_context(subprocess.Popen(list(map(str, command)), **options))
+            process = processes.enter_context(forks.popen(list(map(str, command)), **options))
             processes.callback(process.kill)
             return process
 

@@ -13,10 +13,11 @@ import grpc
 import psutil
 import pytest
 
+from tests import forks
 from tunery.v1.manager_pb2_grpc import ManagerServiceStub
 
 ROOT = Path(__file__).resolve().parent.parent
-TUNERY = str(Path(sys.executable).with_name("tunery"))
+TUNERY = forks.TUNERY
 PATIENCE = 60
 
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
@@ -109,8 +110,22 @@ def write_files(folder, texts):
     return folder
 
 
+def _run(command, input=None, **options):
+    streams = {
+        "stdin": None if input is None else subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+    }
+    with forks.popen(command, text=True, **streams | options) as process:
+        try:
+            stdout, stderr = process.communicate(input, timeout=150)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
 def cli(*arguments, code=0, **options):
-    done = subprocess.run([TUNERY, *map(str, arguments)], capture_output=True, text=True, timeout=150, **options)
+    done = _run([TUNERY, *map(str, arguments)], **options)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -121,9 +136,7 @@ def cli_json(*arguments):
 
 
 def python(script, *arguments, **options):
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=150, **options
-    )
+    done = _run([sys.executable, "-c", script, *map(str, arguments)], **options)
     assert done.returncode == 0, done.stderr
     return done
 

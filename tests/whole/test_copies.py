@@ -162,7 +162,7 @@ def test_a_copy_leaves_the_jobs_of_the_originals_agent_alone(start_manager, conn
     # The agent gets no trial of the copy's while one that the copy does not know may hold its GPUs.
     own = scratch.create_study(managed("echo loss=1", run={"workers": ["agents"]}, name="own"))
     assert "connected to" in until(lambda: "connected to" in (line := agent.stdout.readline()) and line)
-    cli("workers", "--address", manager.address)
+    cli("workers", "--address", manager.address, forked=False)  # Its start gives the agent time to do harm.
     assert not is_gone(program)
     open_gate(tmp_path)
     assert own.wait().state == "succeeded"

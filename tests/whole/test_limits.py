@@ -56,7 +56,7 @@ def archive_bomb(kind):
 
 def test_a_manager_refuses_what_is_past_a_limit_in_little_memory(serve, home, tmp_path):
     (home / "config.yaml").write_text("manager: {max_log_size: 1MiB}\nworkers: {local: {poll_interval: 0.02}}")
-    served = serve("--http", web := f"127.0.0.1:{rig.free_port()}")
+    served = serve("--http", web := f"127.0.0.1:{rig.free_port()}", forked=False)
     psutil.Process(served.process.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
     token = (home / "token").read_text().strip()
     with (

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import tunery
-from tests.rig import TUNERY, cli, cli_json, managed, spec, starts, until, write_study
+from tests.rig import TUNERY, cli, cli_json, managed, on_sqlite, spec, starts, until, write_study
 
 
 @pytest.mark.parametrize("victims", ["the command", "its manager too"])
@@ -44,7 +44,8 @@ with tunery.connect(*sys.argv[2:]) as client:
 
 
 def race(spawn, study, addresses):
-    processes = [spawn(sys.executable, "-c", CLIENT, json.dumps(study), *address, stdin=-1) for address in addresses]
+    command = [sys.executable, "-c", CLIENT, json.dumps(study)]
+    processes = [spawn(*command, *address, stdin=-1, forked=True) for address in addresses]
     for process in processes:
         assert process.stdout.readline() == "\n"
     for process in processes:
@@ -84,10 +85,10 @@ SHOW = "import json, sys; print(json.dumps(sys.argv[1:])); print('loss=1')"
         *(f'"{sys.executable}" show.py {quote}{{{{ c }}}}{quote}' for quote in ("", '"', "'")),
     ],
 )
-def test_a_category_reaches_the_program_as_one_argument(tmp_path, command):
+@on_sqlite
+def test_a_category_reaches_the_program_as_one_argument(client, tmp_path, command):
     (tmp_path / "show.py").write_text(SHOW)
     file = write_study(tmp_path, managed(command, parameters={"c": {"type": "categorical", "values": [NASTY]}}))
-    with tunery.connect() as client:
-        log = client.create_study(file).wait().get_trial(1).logs()
+    log = client.create_study(file).wait().get_trial(1).logs()
     assert json.loads(log.splitlines()[0]) == [NASTY]
     assert not (tmp_path / "x").exists()

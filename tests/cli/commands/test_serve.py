@@ -6,7 +6,7 @@ from tests.rig import cli, gated, is_gone, managed, open_gate, pid_of, starts
 
 
 def test_sigterm_stops_it_cleanly_and_jobs_carry_on(serve, connect, tmp_path, home):
-    served = serve()
+    served = serve(forked=False)
     study = connect(served).create_study(managed(gated(tmp_path)))
     job = pid_of(tmp_path, 1)
     served.process.terminate()
