@@ -1,6 +1,7 @@
 """What each release has stored, or is in the middle of, carries on under this code."""
 
 import compileall
+import functools
 import json
 import os
 import subprocess
@@ -27,19 +28,27 @@ SOURCES = {
 }
 
 
-@pytest.fixture(params=RELEASES)
-def released(request, tmp_path):
-    """The environment in which the command `tunery` is that release's."""
-    archive = subprocess.run(["git", "archive", request.param, *FOLDERS], cwd=ROOT, capture_output=True)
+@functools.cache
+def path_of(release, base):
+    """The PYTHONPATH that has the release's code."""
+    (folder := base / f"release-{release}").mkdir(exist_ok=True)
+    archive = subprocess.run(["git", "archive", release, *FOLDERS], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        missing(f"the checkout lacks the release {request.param}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    compileall.compile_dir(tmp_path, quiet=1)  # Once, and not in each of the release's processes.
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(str(tmp_path / folder) for folder in FOLDERS)}
+        missing(f"the checkout lacks the release {release}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    compileall.compile_dir(folder, quiet=1)  # Once, and not in each of the release's processes.
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in FOLDERS)}
     # A package's modules all come from the folder in which the package itself was found.
-    found = python(f"import importlib.util as u; [print(u.find_spec(name).origin) for name in {PACKAGES}]", env=env)
-    assert all(Path(origin).is_relative_to(tmp_path) for origin in found.stdout.splitlines())
-    return env
+    script = f"import importlib.util as u; [print(u.find_spec(name).origin) for name in {PACKAGES}]"
+    found = python(script, env=env, forked=True)  # As the commands are started.
+    assert all(Path(origin).is_relative_to(folder) for origin in found.stdout.splitlines())
+    return env["PYTHONPATH"]
+
+
+@pytest.fixture(params=RELEASES)
+def released(request, tmp_path_factory):
+    """The environment in which the command `tunery` is that release's."""
+    return os.environ | {"PYTHONPATH": path_of(request.param, tmp_path_factory.getbasetemp())}
 
 
 def test_a_log_that_is_being_read_carries_on_and_a_backup_opens(released, serve, database, tmp_path):
