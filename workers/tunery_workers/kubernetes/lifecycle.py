@@ -7,10 +7,11 @@ from functools import cache
 from tunery_workers.interface import JobState, JobStatus, LogChunk
 from tunery_workers.kubernetes import retention
 from tunery_workers.kubernetes.client.api import REFUSALS, ApiError, KubernetesApi, ignore_status
+from tunery_workers.kubernetes.kinds import WorkloadKind
 from tunery_workers.kubernetes.logs.reader import PodLogReader
 from tunery_workers.kubernetes.logs.secret_values import SecretValues
 from tunery_workers.kubernetes.manifests.pod_spec import main_container
-from tunery_workers.kubernetes.objects.fields import key_of, owner_reference, pick
+from tunery_workers.kubernetes.objects.fields import Json, key_of, owner_reference, pick
 from tunery_workers.kubernetes.objects.labels import PART
 from tunery_workers.kubernetes.objects.pod import Pod
 from tunery_workers.kubernetes.objects.resources import CONFIG_MAPS, PODS
@@ -227,7 +228,7 @@ class JobLifecycle:
         if not retention.makes_no_more_pods(snapshot):
             for each in present:
                 if each.started or each.pod.ended:
-                    self._adopt_pod(record, each.pod)
+                    self._adopt_pod(record, each.pod, snapshot.kind)
             self._api.delete(record.tracking.resource, record.namespace, record.tracking.name)
         for each in present:
             if not each.pod.ended and (len(each.pod.container_statuses) > 1 or not each.succeeded):
@@ -235,13 +236,16 @@ class JobLifecycle:
         with ignore_status(404):
             self._api.patch(CONFIG_MAPS, record.namespace, record.name, {"metadata": {"labels": {PART: "kept"}}})
 
-    def _adopt_pod(self, record: JobRecord, pod: Pod) -> None:
+    def _adopt_pod(self, record: JobRecord, pod: Pod, kind: WorkloadKind) -> None:
         """With the record as a second owner, it outlives its workload."""
         ours = owner_reference(record.body)
         owners = [each for each in pod.body["metadata"].get("ownerReferences", []) if each["uid"] != ours["uid"]]
+        metadata: Json = {"ownerReferences": [*owners, ours]}
+        if kind.deletes_by_label:
+            metadata["labels"] = {kind.pod_label: None}
         # On OpenShift this takes the right to delete Pods. Without that, the Pod goes with its workload.
         with ignore_status(403, 404):
-            self._api.patch(PODS, record.namespace, pod.name, {"metadata": {"ownerReferences": [*owners, ours]}})
+            self._api.patch(PODS, record.namespace, pod.name, {"metadata": metadata})
 
 
 def _cause(assessment: Assessment) -> object:

@@ -33,6 +33,7 @@ def is_about_to_end(snapshot: JobSnapshot, final_status: JobStatus) -> bool:
         return False
     if any(len(pod.container_statuses) > 1 and not pod.ended for pod in snapshot.pods):
         return False  # A sidecar holds it open.
-    restarts = snapshot.workload_decides or any(pod.spec["restartPolicy"] != "Never" for pod in snapshot.pods)
+    kubelet_restarts = any(pod.spec["restartPolicy"] != "Never" for pod in snapshot.pods)
+    restarts = snapshot.workload_decides or snapshot.kind.replaces_pods or kubelet_restarts
     was_ended_by_exit = final_status.state in (JobState.FAILED, JobState.CANCELLED)
     return final_status.state is JobState.SUCCEEDED or (was_ended_by_exit and not restarts)

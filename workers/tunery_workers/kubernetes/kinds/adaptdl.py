@@ -12,16 +12,22 @@ from tunery_workers.kubernetes.objects import quotas
 from tunery_workers.kubernetes.objects.fields import Json, dig
 from tunery_workers.kubernetes.objects.pod import PendingReason, Pod
 from tunery_workers.kubernetes.settings import AdaptDLSettings, KubernetesSettings
+from tunery_workers.launch.script import LaunchScript
 
 KEEPER = "tunery-keeper"
 _FOLDERS = ("ADAPTDL_CHECKPOINT_PATH", "ADAPTDL_SHARE_PATH", "ADAPTDL_TENSORBOARD_LOGDIR")
+# The adaptdl library names a checkpoint by its job's count of restarts, and cannot save where that name is taken. A new
+# run counts from 0 again, so what it inherits moves up by one. The library loads the highest, and removes it on saving.
+_FREE_CHECKPOINT_NAME = """\
+(cd "$ADAPTDL_CHECKPOINT_PATH" && own=checkpoint-$ADAPTDL_NUM_RESTARTS next=checkpoint-$((ADAPTDL_NUM_RESTARTS + 1)) &&
+[ -e $own/adaptdl-metrics ] && [ ! -e $next ] && mv $own $next) 2>/dev/null"""
 
 
 class AdaptDLJob(WorkloadKind):
     api_version, name = "adaptdl.petuum.com/v1", "AdaptDLJob"
     pod_label = "adaptdl/job"
     rank_field = "metadata.annotations['adaptdl/rank']"
-    replaces_pods = True
+    replaces_pods = deletes_by_label = True
 
     def default_spec(self, job: Job, settings: KubernetesSettings) -> Json:
         assert isinstance(settings, AdaptDLSettings)
@@ -40,8 +46,11 @@ class AdaptDLJob(WorkloadKind):
     def complete(self, manifest: Json, pod_builder: PodSpecBuilder, container: str) -> bool:
         template = manifest["spec"]["template"]
         resources = next((each.resources for each in pod_builder.job.replicas.values() if each.resources), None)
+        prelude = LaunchScript(_FREE_CHECKPOINT_NAME).exec().arguments(shell="sh")
         # The controller mounts a /dev/shm of its own.
-        main = pod_builder.complete(template, container, resources, shared_memory=False, sign_off=True)
+        main = pod_builder.complete(
+            template, container, resources, shared_memory=False, kind_prelude=prelude, sign_off=True
+        )
         add(main, "env", [{"name": name, "value": scripts.OUTPUTS} for name in _FOLDERS])
         if not main.get("command"):
             return True
@@ -93,5 +102,7 @@ class AdaptDLJob(WorkloadKind):
             error_message = answer[1].replace('\\"', '"') if answer else status.get("message", "")
             return quotas.reason_for_refused_pods(error_message)
         if status.get("phase") == "Pending" and not status.get("allocation"):
-            return PendingReason("waiting in the queue: AdaptDL has given it no replicas")
+            is_placed_at_once = dig(body, "spec", "preemptible") is not False
+            delay = "" if is_placed_at_once else ", and places jobs that are not `preemptible` only once a minute"
+            return PendingReason(f"waiting in the queue: AdaptDL has given it no replicas{delay}")
         return PendingReason("rescaling") if status.get("phase") == "Stopping" or status.get("group") else None

@@ -37,6 +37,8 @@ class WorkloadKind:
     """The paths of the fields of a Pod that say which replica it is."""
     replaces_pods = False
     """Whether its operator routinely deletes Pods and makes new ones."""
+    deletes_by_label = False
+    """Whether its operator deletes every Pod whose `pod_label` names a workload that is gone, whoever else owns it."""
 
     def default_spec(self, job: Job, settings: KubernetesSettings) -> Json:
         """The `spec` for a job that has no template."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,9 +93,13 @@ class PodSpecBuilder:
         needs_image: bool = True,
         shared_memory: bool = True,
         one_mount: bool = False,
+        kind_prelude: Sequence[str] = (),
         **launch: bool,
     ) -> Json:
-        """Returns the main container. `launch` is for `scripts.command`; `one_mount` mounts no volume twice."""
+        """Returns the main container. `launch` is for `scripts.command`; `one_mount` mounts no volume twice.
+
+        `kind_prelude` runs once the outputs are in place, if the container has a command.
+        """
         job, settings, spec = self.job, self.settings, template["spec"]
         container = main_container(spec, container_name)
         self.add_labels(template)
@@ -103,7 +107,7 @@ class PodSpecBuilder:
         if needs_image and not container.get("image"):
             raise RefusedError("a job on Kubernetes needs an image, such as `image: python:3.12`", "image")
         _add_resources(container, _requirements(resources or job.resources, settings.gpu_resource))
-        self._set_command(spec, container, self._copy_of_parent(one_mount), launch)
+        self._set_command(spec, container, self._copy_of_parent(one_mount), kind_prelude, launch)
         add(container, "env", self.variables())
         self._mount_outputs(spec, container, one_mount)
         if any(launch.values()):
@@ -121,10 +125,17 @@ class PodSpecBuilder:
         fill(metadata, {"labels": self.settings.labels, "annotations": self.settings.annotations})
         section(metadata, "labels").update(self.labels)
 
-    def _set_command(self, spec: Json, container: Json, copy_of_parent: list[str], launch: Mapping[str, bool]) -> None:
+    def _set_command(
+        self,
+        spec: Json,
+        container: Json,
+        copy_of_parent: list[str],
+        kind_prelude: Sequence[str],
+        launch: Mapping[str, bool],
+    ) -> None:
         """A container with no command gets the job's. One that has its own gets only what must run before that."""
         job = self.job
-        prelude = copy_of_parent + scripts.arguments((*job.wrapper, *job.prelude))
+        prelude = copy_of_parent + scripts.arguments((*kind_prelude, *job.wrapper, *job.prelude))
         advice = "the container's `command`, and the template gives none; write the image's entry point there"
         if job.command and not (container.get("command") or container.get("args")):
             container["command"] = scripts.command(unpack=bool(self.archive), enter=bool(job.workdir), **launch)
@@ -138,7 +149,7 @@ class PodSpecBuilder:
             raise RefusedError(f"this source is read by a script around {advice}", "metrics.source")
         elif job.prelude:
             raise RefusedError(f"`config`, `setup` and `nni` go before {advice}", "template")
-        elif prelude:
+        elif copy_of_parent:
             raise RefusedError(f"a parent's outputs are copied before {advice}", "template")
 
     def _mount_outputs(self, spec: Json, container: Json, one_mount: bool) -> None:
