@@ -153,10 +153,12 @@ class Cluster:
         kinds = ("jobs", "pods", "configmaps", "secrets", "persistentvolumeclaims")
         return [f"{kind}/{each['metadata']['name']}" for kind in kinds for each in self.list(kind, selector)]
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, harmless=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Content-Type": kind, **self.credentials()}
         reply = self.pool.request(method, self.configuration.host + path, json=body, headers=headers)
+        if reply.status == harmless:
+            return None
         assert reply.status < 300, reply.data
         return json.loads(reply.data)
 

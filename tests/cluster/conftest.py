@@ -62,6 +62,23 @@ def operators(_operators):
 
 
 @pytest.fixture(scope="session")
+def adaptdl(cluster, crds, tmp_path_factory):
+    """The real controller, for every namespace."""
+    from tests.cluster.operators.adaptdl import AdaptDL
+
+    if not (prefix := os.environ.get("TUNERY_TEST_ADAPTDL")):
+        rig.missing("no AdaptDL: set TUNERY_TEST_ADAPTDL, as `tests/cluster/testcluster up FOLDER` prints it")
+    (scheduler := AdaptDL(cluster, prefix)).start(tmp_path_factory.mktemp("adaptdl"))
+    return scheduler
+
+
+@pytest.fixture(autouse=True)
+def _adaptdl_for_its_kind(request):
+    if hasattr(request.node, "callspec") and request.node.callspec.params.get("kind") == "adaptdl":
+        request.getfixturevalue("adaptdl")
+
+
+@pytest.fixture(scope="session")
 def volume(cluster, tmp_path_factory):
     """A claim's name, and the folder behind it."""
     folder = tmp_path_factory.mktemp("volume")

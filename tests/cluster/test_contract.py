@@ -94,5 +94,6 @@ class TestTrainJob(WithOperator):
         return runtime
 
 
+@pytest.mark.usefixtures("adaptdl")
 class TestAdaptDL(WithOperator):
     kind = "adaptdl"

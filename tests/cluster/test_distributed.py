@@ -1,4 +1,4 @@
-"""The operators' kinds, against their real CRDs and stand-in controllers."""
+"""The operators' kinds, against their real CRDs, with AdaptDL's controller and stand-ins for the others."""
 
 import json
 
@@ -143,43 +143,6 @@ def test_a_pytorchjob_from_a_template(client_of):
     }
     trial = client_of("pytorchjob").create_study(study(run={"template": template})).wait().best_trial()
     assert trial.metrics == {"loss": trial["x"]}
-
-
-def test_a_rescale_neither_fails_nor_loses_nor_repeats_a_point(client_of, settings_of, operators, cluster, volume):
-    # Like the adaptdl library, it saves on SIGTERM and exits 143. Its checkpoint lags, so some steps come again.
-    script = """
-    cd $ADAPTDL_CHECKPOINT_PATH; step=$(cat saved 2>/dev/null || echo 0); echo "group $ADAPTDL_NUM_RESTARTS"
-    trap 'stop=1' TERM
-    until [ -e gate ]; do
-        step=$((step + 1)); echo "step=$step loss=$step"; sleep 0.05
-        if [ -n "$stop" ]; then [ $ADAPTDL_REPLICA_RANK != 0 ] || echo $((step - 2)) > saved; exit 143; fi
-    done
-    """
-    client = client_of("adaptdl", **settings_of("adaptdl"))
-    running = client.create_study(study(script, run={"replicas": {"min": 1, "max": 2}}))
-    trial = first_trial(running, lambda trial: (trial.step or 0) > 5)
-    (job,) = [
-        each["metadata"]["name"] for each in cluster.list("adaptdljobs") if each["metadata"]["name"].startswith("s-")
-    ]
-    operators.allocate(job, 0)
-    until(lambda: "AdaptDL has given it no replicas" in trial.refresh().message)
-    for group, replicas in (1, 2), (2, 1):
-        operators.allocate(job, replicas)
-        until(lambda group=group: trial.logs().partition(f"group {group}")[2].count("step=") > 5)
-    (folder_of(trial, volume) / "gate").touch()
-    assert (trial.wait().state, trial.run_number) == ("succeeded", 1)
-    steps = [point.step for point in trial.metric_log("loss")]
-    assert steps == list(range(1, int(trial.metrics["loss"]) + 1))
-    assert trial.logs().count("step=") == len(steps) + 4
-
-
-def test_adaptdl_keeps_the_last_line_of_a_job_that_ends_while_no_manager_looks(bench_of, settings_of, cluster):
-    bench = bench_of("adaptdl", **settings_of("adaptdl"))
-    bench.worker.submit(job := bench.job("echo loss=1"))
-    bench.worker.close()
-    until(lambda: "terminated" in str(cluster.list("pods", f"adaptdl/job={job.name}")))
-    bench.restart()
-    assert (bench.wait(job).exit_code, bench.log(job)) == (0, b"loss=1\n")
 
 
 def test_early_stopping_ends_every_replica(client_of, settings_of, cluster):

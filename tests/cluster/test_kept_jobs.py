@@ -6,6 +6,7 @@ from tests.cluster.access import job_template
 from tests.cluster.operators.controller import holds
 from tests.rig import until
 from tunery_workers import JobState
+from tunery_workers.kubernetes import retention
 
 pytestmark = pytest.mark.usefixtures("operators")
 
@@ -46,6 +47,26 @@ def test_a_stopped_trial_is_kept_so_that_nothing_can_resume_it(bench_of, cluster
     check_stays_ended(cluster, PLURALS[kind], job)
     if kind == "trainjob":  # Its runtime would start a new Pod.
         check_pod_outlives_its_workload(cluster, job)
+
+
+@pytest.mark.usefixtures("adaptdl")
+def test_adaptdl_is_kept_from_deleting_the_pod_of_a_job_that_goes(bench_of, cluster):
+    bench = bench_of("adaptdl", keep_jobs="failed", preemptible=True)
+    bench.worker.submit(job := bench.job("echo ready; exit 1"))
+    assert bench.wait(job).state is JobState.FAILED
+    bench.worker.clean_up(job.name)
+    assert not check_stays_ended(cluster, "adaptdljobs", job)
+    # The controller deletes what this selects.
+    until(lambda: not cluster.list("pods", f"adaptdl/job={job.name}"))
+    check_pod_outlives_its_workload(cluster, job)
+
+
+@pytest.mark.usefixtures("adaptdl")
+def test_a_stopped_trial_does_not_wait_for_adaptdl_which_takes_that_for_a_rescale(bench_of, monkeypatch):
+    monkeypatch.setattr(retention, "CONDITION_SECONDS", 3600)
+    bench = bench_of("adaptdl", keep_jobs="all", preemptible=True)
+    bench.worker.cancel((job := bench.start()).name)
+    assert bench.wait(job).state is JobState.CANCELLED
 
 
 def test_a_job_that_would_retry_goes_and_leaves_its_pod(bench_of, cluster):

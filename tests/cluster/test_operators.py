@@ -11,7 +11,6 @@ KINDS = {
     "tfjobs": ("kubeflow.org/v1", "TFJob"),
     "pytorchjobs": ("kubeflow.org/v1", "PyTorchJob"),
     "trainjobs": ("trainer.kubeflow.org/v1alpha1", "TrainJob"),
-    "adaptdljobs": ("adaptdl.petuum.com/v1", "AdaptDLJob"),
 }
 LINGER = "trap 'exit 143' TERM; sleep 600 & wait"
 
@@ -90,41 +89,24 @@ def test_a_train_job_is_its_runtime_with_the_trainer_and_the_patches_applied(clu
     assert (job["spec"]["backoffLimit"], job["spec"]["template"]["spec"]["restartPolicy"]) == (6, "OnFailure")
 
 
-def test_adaptdl_forgives_a_rescale_and_keeps_only_failed_pods(jobs, operators):
-    script = f"[ $ADAPTDL_NUM_REPLICAS = 2 ] && exit; {LINGER}"
-    jobs.create("adaptdljobs", "elastic", template=jobs.replica("main", script)["template"])
-    jobs.create("adaptdljobs", "crash", template=jobs.replica("main", "exit 1")["template"])
-
-    until(lambda: jobs.status("elastic").get("phase") == "Running")
-    operators.allocate("elastic", 2)
-    until(lambda: jobs.status("elastic")["phase"] == "Succeeded")
-    assert jobs.status("elastic")["group"] == 1
-    assert all("deletionTimestamp" in pod["metadata"] for pod in jobs.pods("elastic"))
-    assert until(lambda: jobs.status("crash").get("reason")) == "PodFailure"
-    assert [pod["status"]["phase"] for pod in jobs.pods("crash")] == ["Failed"]
-
-
-def test_a_full_quota_fails_an_adaptdl_job_but_shows_on_a_tfjob_only_as_an_event(own_cluster, crds):
+def test_a_full_quota_shows_on_a_tfjob_only_as_an_event(own_cluster, crds):
     own_cluster.create("resourcequotas", {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}})
     until(lambda: own_cluster.list("resourcequotas")[0]["status"].get("used"))
     jobs = Jobs(own_cluster)
     with Operators(own_cluster.kubeconfig, own_cluster.namespace):
         jobs.create("tfjobs", "waits", tfReplicaSpecs={"Worker": jobs.replica("tensorflow", "true")})
-        jobs.create("adaptdljobs", "fails", template=jobs.replica("main", "true")["template"])
 
         [event] = until(lambda: own_cluster.list("events"))
         assert event["reason"] == "FailedCreatePod"
         assert event["message"].startswith('Error creating: pods "waits-worker-0" is forbidden: exceeded quota')
         assert jobs.status("waits") == {}
-        assert until(lambda: jobs.status("fails").get("reason")) == "PodCreationError"
 
 
 def test_what_a_webhook_would_refuse_is_a_violation(jobs, operators):
     jobs.create("pytorchjobs", "misnamed", pytorchReplicaSpecs={"Master": jobs.replica("main", "true")})
     jobs.create("trainjobs", "unfounded", runtimeRef={"name": "absent"})
-    jobs.create("adaptdljobs", "hollow", template={"spec": {"containers": []}})
 
-    until(lambda: len(operators.violations) == 3)
-    assert sorted(sentence.split()[1] for sentence in operators.violations) == ["hollow", "misnamed", "unfounded"]
+    until(lambda: len(operators.violations) == 2)
+    assert sorted(sentence.split()[1] for sentence in operators.violations) == ["misnamed", "unfounded"]
     assert not jobs.pods("misnamed")
     operators.violations.clear()

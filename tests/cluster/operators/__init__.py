@@ -1,8 +1,7 @@
-"""Stand-ins for the operators of TFJob, PyTorchJob, TrainJob and AdaptDLJob, which make real Pods on a real cluster."""
+"""Stand-ins for the operators of TFJob, PyTorchJob and TrainJob, which make real Pods on a real cluster."""
 
 import threading
 
-from tests.cluster.operators.adaptdl import AdaptDL
 from tests.cluster.operators.api import Api
 from tests.cluster.operators.crds import install_crds
 from tests.cluster.operators.pytorchjob import PyTorchJobs
@@ -21,12 +20,12 @@ class Operators:
     def __init__(self, kubeconfig, namespace):
         self.violations, self._errors = [], []
         self._api = Api(kubeconfig, namespace)
-        self._controllers = {
-            kind: kind(self._api, self.violations, self._errors) for kind in (TFJobs, PyTorchJobs, TrainJobs, AdaptDL)
-        }
+        self._controllers = [
+            kind(self._api, self.violations, self._errors) for kind in (TFJobs, PyTorchJobs, TrainJobs)
+        ]
 
     def __enter__(self):
-        loops = [loop for controller in self._controllers.values() for loop in controller.loops()]
+        loops = [loop for controller in self._controllers for loop in controller.loops()]
         self._threads = [threading.Thread(target=loop, name="stand-in operator", daemon=True) for loop in loops]
         for thread in self._threads:
             thread.start()
@@ -34,13 +33,9 @@ class Operators:
 
     def __exit__(self, *_):
         self._api.close()
-        for controller in self._controllers.values():
+        for controller in self._controllers:
             controller.wake()
         for thread in self._threads:
             thread.join(0.05)
         if self._errors:
             raise ExceptionGroup("a stand-in operator failed", self._errors)
-
-    def allocate(self, job_name, replicas):
-        """Rescales an AdaptDLJob. With no replicas it is preempted, and stays Pending until it gets some."""
-        self._controllers[AdaptDL].allocate(job_name, replicas)

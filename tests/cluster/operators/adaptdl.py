@@ -1,148 +1,124 @@
-"""AdaptDL's controller as of v0.2.11, with an allocator that the test drives."""
+"""AdaptDL's own controller and validating webhook, unchanged, in one Pod that serves the whole cluster."""
 
-import copy
-import functools
-from datetime import UTC, datetime
+import base64
+import subprocess
+from pathlib import Path
 
-from tests.cluster.operators.api import Refused
-from tests.cluster.operators.controller import Controller, exit_codes, owned_by, phase, variables
+from tests import rig
 
-HOSTNAME = "kubernetes.io/hostname"
+NAME = "tunery-test-adaptdl"
+VERSION = "0.2.11"
+PORT = 8443
+GROUP = "adaptdl.petuum.com"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+RULES = [
+    {"apiGroups": [GROUP], "resources": ["adaptdljobs", "adaptdljobs/status"], "verbs": ["*"]},
+    {"apiGroups": [""], "resources": ["pods", "podtemplates"], "verbs": ["*"]},
+    {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list"]},
+]
+# AdaptDL's allocator places a job that is not preemptible only once a minute, at a cost of seconds of processor time,
+# and would undo a test's rescale. This one gives each new job its fewest replicas.
+ALLOCATOR = f"""
+import asyncio
+from kubernetes_asyncio import client, config, watch
+from adaptdl_sched.utils import patch_job_status
 
+async def allocate():
+    jobs, (node,) = client.CustomObjectsApi(), (await client.CoreV1Api().list_node()).items
+    async for event in watch.Watch().stream(jobs.list_cluster_custom_object, "{GROUP}", "v1", "adaptdljobs"):
+        job = event["object"]
+        if event["type"] == "ADDED" and not job.get("status", {{}}).keys() & {{"allocation", "group"}}:
+            status = {{"allocation": [node.metadata.name] * max(1, job["spec"].get("minReplicas", 0))}}
+            await patch_job_status(jobs, job["metadata"]["namespace"], job["metadata"]["name"], {{"status": status}})
 
-class AdaptDL(Controller):
-    kind, plural, name_label = "AdaptDLJob", "adaptdljobs", "adaptdl/job"
-
-    @functools.cached_property
-    def node(self):
-        return next(node["metadata"] for node in self.api.list("nodes") if not node["spec"].get("taints"))
-
-    def allocate(self, name, replicas):
-        self.api.patch(self.plural, f"{name}/status", {"status": {"allocation": [self.node["name"]] * replicas}})
-
-    def objections(self, job):
-        spec = job["spec"]
-        if spec.get("maxReplicas", float("inf")) < spec.get("minReplicas", 0):
-            yield "maxReplicas is less than minReplicas"
-        try:
-            template = {"metadata": {"name": "spec.template"}, "template": spec["template"]}
-            self.api.create("podtemplates", template, dry_run=True)
-        except Refused as error:
-            if error.passing:
-                raise
-            yield str(error)
-
-    def reconcile(self, job, pods):
-        name = job["metadata"]["name"]
-        if "status" not in job:
-            # With its resourceVersion, this first allocation cannot overwrite one that the test has just made.
-            allocation = [self.node["name"]] * max(1, job["spec"].get("minReplicas", 0))
-            self.api.replace_status(self.plural, job, {"allocation": allocation})
-            return
-        status = {"phase": "Pending"} | job["status"]
-        if outcome := outcome_of(pods, job["spec"].get("preemptible", True)):
-            status = {"completionTimestamp": datetime.now(UTC).isoformat()} | status | outcome | {"allocation": []}
-            self.api.delete("pods", [pod for pod in pods if phase(pod) != "Failed"])
-        else:
-            status |= self._advance(job, status, pods)
-        if allocation := status.get("allocation"):
-            status |= {"replicas": len(allocation), "readyReplicas": sum(map(ready, pods))}
-        else:
-            status |= dict.fromkeys(("allocation", "replicas", "readyReplicas"))
-        if changes := {key: value for key, value in status.items() if value != job["status"].get(key)}:
-            self.api.patch(self.plural, f"{name}/status", {"status": changes})
-
-    def _advance(self, job, status, pods):
-        size, replicas = len(status.get("allocation", [])), status.get("replicas", 0)
-        resized = any(group_size(pod) != size for pod in pods)
-        match status["phase"]:
-            case "Pending" if size and not pods:
-                return {"phase": "Starting"}
-            case "Starting" if not size or (resized and sum("nodeName" in pod["spec"] for pod in pods) != replicas):
-                return {"phase": "Stopping"}
-            case "Starting" if not pods:
-                return self._start(job, status.get("group", -1) + 1, size)
-            case "Starting" if len(pods) != replicas:
-                return {"phase": "Stopping"}
-            case "Starting" if all(map(ready, pods)):
-                return {"phase": "Running"}
-            case "Running" if resized or not pods:
-                return {"phase": "Stopping"}
-            case "Stopping" if not pods:
-                return {"phase": "Pending"}
-            case "Stopping":
-                self.api.delete("pods", pods)
-        return {}
-
-    def _start(self, job, group, size):
-        made = []
-        try:
-            for rank in range(size):
-                pod = self._pod(job, group, rank, size)
-                self.api.create("pods", pod)
-                made.append(pod)
-        except Refused as error:
-            self.api.delete("pods", made)
-            # The controller stores its client's whole exception, with the API server's Status as JSON at the end.
-            message = (
-                f"({error.code})\nReason: {error.reason}\n"
-                f"HTTP response headers: {error.headers}\nHTTP response body: {error.body}\n"
-            )
-            return {"group": group, "phase": "Failed", "reason": "PodCreationError", "message": message}
-        return {"group": group}
-
-    def _pod(self, job, group, rank, size):
-        name, pod = job["metadata"]["name"], copy.deepcopy(job["spec"]["template"])
-        metadata, spec = pod.setdefault("metadata", {}), pod["spec"]
-        metadata |= {"name": f"{name}-{job['metadata']['uid']}-{group}-{rank}", "ownerReferences": owned_by(job)}
-        metadata.setdefault("labels", {}).update(
-            {"adaptdl": "true", "adaptdl/job": name, "petuum.com/nodegroup": "all"}
-        )
-        notes = {"replicas": size, "group": group, "rank": rank, "node": self.node["name"]}
-        metadata.setdefault("annotations", {}).update({f"adaptdl/{key}": str(value) for key, value in notes.items()})
-        spec |= {"hostname": f"{name}-{group}-{rank}", "restartPolicy": "Never"}
-        spec.setdefault("nodeSelector", {})[HOSTNAME] = self.node["labels"][HOSTNAME]
-        spec.setdefault("volumes", []).append({"name": "adaptdl-shm", "emptyDir": {"medium": "Memory"}})
-        env = variables(
-            ADAPTDL_JOB_ID=f"{self.api.namespace}/{name}",
-            ADAPTDL_MASTER_PORT=47000 + group,
-            ADAPTDL_NUM_NODES=1,
-            ADAPTDL_NUM_RESTARTS=group,
-            ADAPTDL_NUM_REPLICAS=size,
-            ADAPTDL_REPLICA_RANK=rank,
-            ADAPTDL_SUPERVISOR_URL="http://adaptdl-supervisor.invalid:8080",
-            ADAPTDL_SCHED_VERSION="0.2.11",
-        )
-        for container in spec["containers"]:
-            container.setdefault("volumeMounts", []).append({"name": "adaptdl-shm", "mountPath": "/dev/shm"})
-            container.setdefault("env", []).extend(env)
-            if not container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu"):
-                container["env"] += variables(NVIDIA_VISIBLE_DEVICES="none")
-        return pod
+config.load_incluster_config()
+while True:
+    asyncio.get_event_loop().run_until_complete(allocate())
+"""
 
 
-def outcome_of(pods, preemptible):
-    # Whatever the job's phase: a program that exits 0 on the SIGTERM of a rescale ends its job as Succeeded.
-    if pods and all(phase(pod) == "Succeeded" and group_size(pod) == len(pods) for pod in pods):
-        return {"phase": "Succeeded"}
-    for pod in pods:
-        if phase(pod) in ("Failed", "Unknown") and not forgiven(pod, preemptible):
-            return {"phase": "Failed", "reason": "PodFailure", "message": f"{pod['metadata']['name']} {phase(pod)}"}
-    return None
+class AdaptDL:
+    def __init__(self, cluster, prefix):
+        """`prefix` is a Python environment that has `adaptdl-sched`."""
+        self.python = f"{prefix}/bin/python"
+        self.folders = ["/usr", prefix]
+        self._cluster = cluster
+
+    def start(self, scratch):
+        """It stays, as the CRDs do. Several processes may call this at once."""
+        self._create("/api/v1/namespaces")
+        self._create(f"{RBAC}/clusterroles", rules=RULES)
+        subjects = [{"kind": "ServiceAccount", "name": NAME, "namespace": NAME}]
+        self._create(f"{RBAC}/clusterrolebindings", subjects=subjects, roleRef={"kind": "ClusterRole", "name": NAME})
+        own = f"/api/v1/namespaces/{NAME}"
+        self._create(f"{own}/serviceaccounts")
+        certificate = self._create(f"{own}/secrets", data=_self_signed(scratch))["data"]["tls.crt"]
+        # The controller does not survive being told that the API server's cache of a new kind is still filling.
+        rig.until(lambda: self._cluster.call("GET", f"/apis/{GROUP}/v1/adaptdljobs?resourceVersion=0", harmless=429))
+        self._create(f"{own}/pods", spec=self._pod_spec())
+        rig.until(self._is_ready)
+        webhooks = [_webhook(certificate)]
+        self._create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", webhooks=webhooks)
+
+    def allocate(self, job_name, replicas):
+        """Rescales a job. With no replicas it is preempted, and stays Pending until it gets some."""
+        (node,) = self._cluster.call("GET", "/api/v1/nodes")["items"]
+        status = {"allocation": [node["metadata"]["name"]] * replicas}
+        self._cluster.patch("adaptdljobs", f"{job_name}/status", {"status": status})
+
+    def _create(self, path, **body):
+        """Returns the object, whichever process has made it."""
+        made = self._cluster.call("POST", path, {"metadata": {"name": NAME}, **body}, harmless=409)
+        return made or self._cluster.call("GET", f"{path}/{NAME}")
+
+    def _is_ready(self):
+        status = self._cluster.call("GET", f"/api/v1/namespaces/{NAME}/pods/{NAME}")["status"]
+        return all(each["ready"] for each in status.get("containerStatuses", [{"ready": False}]))
+
+    def _pod_spec(self):
+        sources = {path: {"hostPath": {"path": path}} for path in self.folders} | {
+            "/tls": {"secret": {"secretName": NAME}}
+        }
+        volumes = [{"name": f"volume-{index}", **source} for index, source in enumerate(sources.values())]
+        mounts = [
+            {"name": f"volume-{index}", "mountPath": path, "readOnly": True} for index, path in enumerate(sources)
+        ]
+        env = {"ADAPTDL_SUPERVISOR_URL": "http://adaptdl-supervisor.invalid:8080", "ADAPTDL_SCHED_VERSION": VERSION}
+
+        def container(name, *arguments):
+            return {
+                "name": name,
+                "image": self._cluster.image,
+                "command": [self.python, *arguments],
+                "env": [{"name": key, "value": value} for key, value in env.items()],
+                "volumeMounts": mounts,
+            }
+
+        listen = f"--host=127.0.0.1 --port={PORT} --tls-crt=/tls/tls.crt --tls-key=/tls/tls.key".split()
+        probe = {"tcpSocket": {"host": "127.0.0.1", "port": PORT}, "periodSeconds": 1, "failureThreshold": 60}
+        containers = [
+            container("controller", "-m", "adaptdl_sched"),
+            container("allocator", "-c", ALLOCATOR),
+            container("validator", "-m", "adaptdl_sched.validator", *listen) | {"startupProbe": probe},
+        ]
+        # With no kube-proxy, the API server reaches a webhook on the node's own loopback.
+        return {"hostNetwork": True, "serviceAccountName": NAME, "containers": containers, "volumes": volumes}
 
 
-def forgiven(pod, preemptible):
-    reason = pod["status"].get("reason", "")
-    # The controller's own spelling, which misses the kubelet's OutOfcpu.
-    if reason == "UnexpectedAdmissionError" or reason.startswith("Outof"):
-        return True
-    return preemptible and ("deletionTimestamp" in pod["metadata"] or 143 in exit_codes(pod).values())
+def _self_signed(folder):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=validator"
+    command += " -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return {name: base64.b64encode(Path(folder, name).read_bytes()).decode() for name in ("tls.crt", "tls.key")}
 
 
-def group_size(pod):
-    return int(pod["metadata"]["annotations"]["adaptdl/replicas"])
-
-
-def ready(pod):
-    containers = pod["status"].get("containerStatuses")
-    return bool(containers) and all(container["ready"] for container in containers)
+def _webhook(certificate):
+    rule = {"operations": ["CREATE", "UPDATE"], "apiGroups": [GROUP], "apiVersions": ["v1"]}
+    return {
+        "name": f"validator.{GROUP}",
+        "clientConfig": {"url": f"https://127.0.0.1:{PORT}/validate", "caBundle": certificate},
+        "rules": [rule | {"resources": ["adaptdljobs"]}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 30,
+    }

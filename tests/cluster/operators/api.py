@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from kubernetes import client, config
 
 GROUPS = {
-    "adaptdljobs": "/apis/adaptdl.petuum.com/v1",
     "clustertrainingruntimes": "/apis/trainer.kubeflow.org/v1alpha1",
     "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",
     "jobs": "/apis/batch/v1",
@@ -17,7 +16,7 @@ GROUPS = {
     "trainingruntimes": "/apis/trainer.kubeflow.org/v1alpha1",
     "trainjobs": "/apis/trainer.kubeflow.org/v1alpha1",
 }
-CLUSTER_WIDE = {"clustertrainingruntimes", "customresourcedefinitions", "nodes"}
+CLUSTER_WIDE = {"clustertrainingruntimes", "customresourcedefinitions"}
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
@@ -61,9 +60,9 @@ class Api:
     def list(self, plural, selector=""):
         return self._call("GET", plural, query=f"labelSelector={selector}")["items"]
 
-    def create(self, plural, body, dry_run=False):
+    def create(self, plural, body):
         """Leaves alone an object that exists."""
-        return self._call("POST", plural, body, query="dryRun=All" if dry_run else "", harmless=409)
+        return self._call("POST", plural, body, harmless=409)
 
     def patch(self, plural, name, body):
         return self._call("PATCH", f"{plural}/{name}", body)
@@ -80,8 +79,6 @@ class Api:
 
     def watch(self, plural, selector=""):
         """Yields the metadata of every object, and then of each that changes, until the server or `close` ends it."""
-        # With no version, the server waits for its cache to catch up with etcd. Under an etcd that sends no progress
-        # notices, the cache of a quiet kind never does.
         query = f"watch=1&resourceVersion=0&labelSelector={selector}"
         reply = self._send("GET", plural, None, query, METADATA_ONLY, preload_content=False)
         self._watches.add(reply)
