@@ -11,7 +11,7 @@ RUN python -m venv /opt/tunery
 RUN /opt/tunery/bin/pip install --no-cache-dir ".[all]"
 
 FROM python:3.12-slim
-# For the `ssh` worker. ssh refuses to run for a user who has no name.
+# For the `ssh` and `slurm` workers. ssh refuses to run for a user who has no name.
 RUN apt-get update && apt-get install -y --no-install-recommends openssh-client && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/tunery tunery
 COPY --from=build /opt/tunery /opt/tunery

@@ -1,4 +1,4 @@
-"""Counts the calls of squeue that following 500 queued jobs costs, and times a poll beside TorchX's and a bare listing.
+"""Counts the calls of squeue that following 500 queued jobs costs, and times a poll beside bare calls of squeue.
 
 It starts the test Slurm of docs/internals/development.md. Run it from the checkout as `python -m benchmarks.slurm`.
 """
@@ -33,6 +33,15 @@ def seconds(work: Callable[[], object], rounds: int) -> float:
     return statistics.median(once() for _ in range(rounds))
 
 
+def processor_seconds() -> float:
+    """Of the embedded manager, its shell, and the commands that this has run."""
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def follow(count_calls: Callable[[], int]) -> None:
     """A whole manager, with the default settings."""
     with tunery.connect() as client:
@@ -42,10 +51,10 @@ def follow(count_calls: Callable[[], int]) -> None:
             with contextlib.suppress(TimeoutError):
                 study.wait(2)
         print(f"{JOBS} jobs are queued, and say why, after {time.monotonic() - began:.0f} s")
-        before, used = count_calls(), sum(psutil.Process().cpu_times()[:2])
+        before, used = count_calls(), processor_seconds()
         with contextlib.suppress(TimeoutError):
             study.wait(IDLE_SECONDS)
-        share = (sum(psutil.Process().cpu_times()[:2]) - used) / IDLE_SECONDS
+        share = (processor_seconds() - used) / IDLE_SECONDS
         print(f"then {count_calls() - before} calls of squeue in {IDLE_SECONDS} s, and {share:.1%} of a core")
 
 
@@ -59,12 +68,9 @@ def compare(folder: Path, slurm: Slurm, count_calls: Callable[[], int]) -> None:
         print(f"a poll: {(count_calls() - before) / 10:g} squeue, {ours:.3f} s")
     bare = seconds(lambda: slurm("squeue", "--noheader"), 10)
     print(f"a bare squeue: {bare:.3f} s; ratio {ours / bare:.1f}")
-
-    from torchx.schedulers.slurm_scheduler import create_scheduler
-
-    scheduler, numbers, before = create_scheduler("benchmark"), slurm.jobs("s-"), count_calls()
-    theirs = seconds(lambda: [scheduler.describe(number) for number in numbers], 1)
-    print(f"TorchX: {count_calls() - before} squeue, {theirs:.1f} s; ratio {ours / theirs:.4f}")
+    numbers = slurm.jobs("s-")
+    each = seconds(lambda: [slurm("squeue", "--noheader", f"--jobs={number}") for number in numbers], 1)
+    print(f"one squeue for each job: {each:.1f} s; ratio {ours / each:.3f}")
 
 
 def main() -> None:
