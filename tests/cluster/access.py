@@ -69,6 +69,8 @@ class Cluster:
     def __enter__(self):
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
         rig.until(lambda: self.list("serviceaccounts"))
+        # A token would cost each Pod a call, a watch and a mount.
+        self.patch("serviceaccounts", "default", {"automountServiceAccountToken": False})
         return self
 
     def __exit__(self, *_):

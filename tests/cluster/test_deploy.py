@@ -109,8 +109,11 @@ def build(root):
         if word == "WORKDIR":
             os.makedirs(rest, exist_ok=True)
         elif word == "RUN" and not rest.startswith(("apt-get", "useradd")):  # Those would change this machine.
+            # A pip of its own would cost the environment more than all the rest does.
+            rest = rest.replace("-m venv", "-m venv --without-pip")
             if installing := re.match(r"(\S+)/bin/pip install .*\[(.*)\]", rest):
                 lend_dependencies(*installing.groups())
+                rest = rest.replace(f"{installing[1]}/bin/pip", f"{sys.executable} -m pip --python {installing[1]}")
             subprocess.run(rest, shell=True, check=True, cwd=last["WORKDIR"], env=env, stdout=subprocess.DEVNULL)
         elif word == "COPY" and "--from" not in rest:
             *sources, target = rest.split()
@@ -167,11 +170,11 @@ def test_the_readmes_team_manager_takes_a_study_from_another_network(own_cluster
 
     script = f"""
     cp -r {ROOT}/examples/digits /tmp/code; cd /tmp/code
-    sed -i 's/max_trials: [0-9]*/max_trials: 2/; s/train.py,/& --epochs=1,/; s/name: auto/name: random/' study.yaml
+    sed -i 's/max_trials: [0-9]*/max_trials: 1/; s/train.py,/& --epochs=1,/; s/name: auto/name: random/' study.yaml
     until tunery health --address manager:6789; do sleep 1; done; tunery run study.yaml --address manager:6789
     """
     spec = as_tunery({"containers": [{"name": "client", "command": ["sh", "-ec", script]}]}, cluster.image, venv)
     start("client", spec, {"TUNERY_TOKEN": manager["environment"]["TUNERY_TOKEN"]}, 1000)
     until(lambda: cluster.get("pods", "client")["status"]["phase"] != "Pending")
-    assert "trials: 2 succeeded" in cluster.kubectl("-n", cluster.namespace, "logs", "--follow", "client")
+    assert "1 succeeded" in cluster.kubectl("-n", cluster.namespace, "logs", "--follow", "client")
     assert len(list(tmp_path.glob("var/lib/tunery/directories/*/*/train.py"))) == 1

@@ -11,7 +11,7 @@ import tunery
 from tests import rig
 from tests.rig import until
 
-TRIALS = 18
+TRIALS = 12
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 import tunery
 from tests.cluster.access import first_trial, folder_of, gated, job_template, maker, study
-from tests.rig import TUNERY, Raw, cli, cli_json, until, write_study
+from tests.rig import TUNERY, Raw, cli, until, write_study
 from tunery_workers import JobState, SettingsError
 from tunery_workers.kubernetes.client import api
 
@@ -119,12 +119,13 @@ def test_kill_9_while_submitting_and_while_running_makes_no_job_twice(
         watched = client.get_study("s")
         kill_when(lambda: watched.status().counts["running"] == 3)
         folders = [folder_of(each, volume) for each in watched.list_trials()]
-    for folder in folders:
-        (folder / "gate").touch()
-    cli("run", file)
-    assert [(each["state"], each["run"]) for each in cli_json("trials", "s")] == [("succeeded", 1)] * 3
+        for folder in folders:
+            (folder / "gate").touch()
+        cli("run", file)
+        trials = watched.list_trials()
+        assert [(each.state, each.run_number) for each in trials] == [("succeeded", 1)] * 3
+        assert trials[0].logs() == "ready\nloss=1\n"
     assert [(folder / "starts").read_text() for folder in folders] == ["start\n"] * 3
-    assert cli("logs", "s", 1).stdout == "ready\nloss=1\n"
 
 
 def test_status_costs_no_call_however_many_jobs_are_alive(proxy, bench_of, monkeypatch):

@@ -1,4 +1,4 @@
-"""`tunery controller` and `tunery serve` as processes, each with only the rights that deploy/ gives it."""
+"""`tunery controller` as a process, and a manager, each with only the rights that deploy/ gives it."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def studyjob_crd(cluster):
 class Site:
     """A manager and a controller for two namespaces, of which `spaces[0]` has a volume for outputs."""
 
-    def __init__(self, spaces, home, folder, serve, spawn):
+    def __init__(self, spaces, folder, start_manager, spawn):
         self.spaces, self.folder, self._spawn = spaces, folder / "volume", spawn
         own, other = spaces
         settings = own.settings(
@@ -40,11 +40,11 @@ class Site:
             "cluster": {"kind": "kubernetes", **settings},
             "kept": {"kind": "kubernetes", **settings, "storage": {"claim": own.add_claim(self.folder)}, "allow": {}},
         }
-        (home / "config.yaml").write_text(json.dumps({"workers": workers}))
-        self.manager = serve()
+        self.manager = start_manager({"workers": workers})
+        self.address = str(self.manager.address)
         self._options = [
             "--address",
-            self.manager.address,
+            self.address,
             "--kubeconfig",
             self._credentials(folder, "tunery-controller"),
         ]
@@ -95,9 +95,14 @@ class Site:
 
 
 @pytest.fixture
-def site(studyjob_crd, own_cluster, home, tmp_path, serve, spawn):
+def site(request, studyjob_crd, own_cluster, home, tmp_path, start_manager, serve, spawn):
+    def start_process(config):
+        (home / "config.yaml").write_text(json.dumps(config))
+        return serve()
+
+    start = start_process if getattr(request, "param", "") == "tunery serve" else start_manager
     with Cluster(own_cluster.kubeconfig, own_cluster.image) as other:
-        yield (site := Site([own_cluster, other], home, tmp_path, serve, spawn))
+        yield (site := Site([own_cluster, other], tmp_path, start, spawn))
         site.kill_controller()
 
 
@@ -131,6 +136,7 @@ def test_suspend_and_the_budget_take_effect_live_and_events_tell_the_story(site)
     assert status["it"]["message"].startswith("parameters.x.")
 
 
+@pytest.mark.parametrize("site", ["tunery serve"], indirect=True)
 def test_nothing_is_lost_or_left_when_the_controller_and_the_manager_are_killed(site):
     cluster, arguments = (
         site.spaces[0],
@@ -152,7 +158,7 @@ def test_nothing_is_lost_or_left_when_the_controller_and_the_manager_are_killed(
     cluster.delete("studyjobs", "job")
     site.start_controller()
     until(lambda: not cluster.leftovers("tunery.dev/job"))
-    with tunery.connect(site.manager.address) as client:
+    with tunery.connect(site.address) as client:
         study = client.get_study(f"{cluster.namespace}/job")
         assert (study.state, study.message, study.best_trial().number) == ("stopped", "its StudyJob was deleted", 1)
         (second / "gate").touch()
@@ -208,7 +214,7 @@ def test_a_studyjob_can_run_nothing_elsewhere(site, home):
         site.apply(f"job-{index}", space=1, run=run)
     for index, words in enumerate(refused):
         assert words in site.when(f"job-{index}", "Accepted", "False", space=1)["it"]["message"]
-    with tunery.connect(site.manager.address) as client:
+    with tunery.connect(site.address) as client:
         assert client.list_studies() == []
         with pytest.raises(tunery.InvalidArgumentError, match="cannot keep a job inside"):
             client.create_study(rig.managed("true", run={"namespace": own}))
@@ -217,7 +223,7 @@ def test_a_studyjob_can_run_nothing_elsewhere(site, home):
 def test_a_study_that_was_deleted_is_not_run_again(site):
     site.apply("job", "sleep 600")
     site.running("job", 1)
-    rig.cli("delete", f"{site.spaces[0].namespace}/job", "--address", site.manager.address)
+    rig.cli("delete", f"{site.spaces[0].namespace}/job", "--address", site.address)
     assert site.when("job", "Failed")["it"]["reason"] == "StudyDeleted"
 
 

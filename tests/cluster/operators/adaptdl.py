@@ -59,6 +59,7 @@ class AdaptDL:
         rig.until(self._is_ready)
         webhooks = [_webhook(certificate)]
         self._create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", webhooks=webhooks)
+        rig.until(self._refuses_an_empty_template)
 
     def allocate(self, job_name, replicas):
         """Rescales a job. With no replicas it is preempted, and stays Pending until it gets some."""
@@ -74,6 +75,10 @@ class AdaptDL:
     def _is_ready(self):
         status = self._cluster.call("GET", f"/api/v1/namespaces/{NAME}/pods/{NAME}")["status"]
         return all(each["ready"] for each in status.get("containerStatuses", [{"ready": False}]))
+
+    def _refuses_an_empty_template(self):
+        job = {"apiVersion": f"{GROUP}/v1", "kind": "AdaptDLJob", "metadata": {"name": NAME}, "spec": {"template": {}}}
+        return not self._cluster.call("POST", self._cluster.path("adaptdljobs") + "?dryRun=All", job, harmless=422)
 
     def _pod_spec(self):
         sources = {path: {"hostPath": {"path": path}} for path in self.folders} | {

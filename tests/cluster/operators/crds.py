@@ -23,14 +23,25 @@ def install_crds(kubeconfig, data_folder):
         for name in waiting:
             if not api.get("customresourcedefinitions", name):
                 text = Path(data_folder, FILES[name]).read_bytes()
-                api.create("customresourcedefinitions", yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+                crd = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+                api.create("customresourcedefinitions", without_descriptions(crd))
         deadline = time.monotonic() + 60
         while waiting := [name for name in waiting if not established(api, name)]:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"these CRDs were never established: {', '.join(waiting)}")
-            time.sleep(0.1)
+            time.sleep(0.3)
     finally:
         api.close()
+
+
+def without_descriptions(tree):
+    """They are most of a CRD, which the API server decodes many times over, and play no part in validation."""
+    if isinstance(tree, list):
+        return list(map(without_descriptions, tree))
+    if not isinstance(tree, dict):
+        return tree
+    kept = {key: value for key, value in tree.items() if not (key == "description" and isinstance(value, str))}
+    return {key: without_descriptions(value) for key, value in kept.items()}
 
 
 def established(api, name):
