@@ -18,7 +18,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("tests.rig", "tests.cluster.access", "tunery_workers.contract")
 
 import tunery  # noqa: E402
-from tests import forks, rig  # noqa: E402
+from tests import caches, forks, rig  # noqa: E402
 from tunery.transport.addresses import Address  # noqa: E402
 from tunery_server.config import parse_config  # noqa: E402
 from tunery_server.manager import Manager  # noqa: E402
@@ -36,6 +36,8 @@ gc.set_threshold(50_000)
 
 
 def pytest_collection_finish():
+    caches.share_compiled_statements()
+    caches.share_entry_points()
     gc.freeze()
 
 
