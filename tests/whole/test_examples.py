@@ -26,11 +26,11 @@ def best(output):
 
 
 def test_the_client_loop():
-    assert best(example("client_loop.py")) < 0.1
+    assert best(example("client_loop.py", forked=True)) < 0.1
 
 
 def test_run_trial():
-    output = example("run_trial.py")
+    output = example("run_trial.py", forked=True)
     assert len(re.findall(r"trial \d succeeded: \[(?:[\d.]+, ){4}[\d.]+\]", output)) == 4
     assert best(output) > 0.8
 
