@@ -16,15 +16,18 @@ from tunery_server.studies.transaction import StudyTransaction
 MAX_LOST_RUNS = 5
 MAX_RESTARTS = 2
 """After so many runs in a row have started over and met the same end, the next would too."""
-BRIEF_SECONDS = 60.0
-"""A shorter run that gave no more than its first step was lost as it started."""
-SAME_LENGTH = 0.75
-SLACK_SECONDS = 5.0
-"""Two runs have met the same wall time if the shorter lasted this share of the longer, less these seconds."""
+BRIEF_SECONDS = 45.0
+"""No wall time is under a minute, so a run that is lost sooner than this was only unlucky."""
+SAME_LENGTH = 0.9
+SLACK_SECONDS = 30.0
+"""Two runs have met the same wall time if the shorter lasted this share of the longer, less these seconds.
+
+Slurm looks at time limits only every 30 seconds.
+"""
 
 _STARTS_OVER = (
     "it started from nothing {count} times and got no further. The program needs to resume from TUNERY_OUTPUT_DIR: "
-    "save a checkpoint there, and load it at the start"
+    "save a checkpoint there, load it at the start, and count the steps on from it"
 )
 _MAY_BE_LONG = (
     ". If it is longer than a job, the program needs to resume from TUNERY_OUTPUT_DIR, and to print its step or epoch"
@@ -62,7 +65,7 @@ def lose_run(transaction: StudyTransaction, trial: TrialRecord, reason: str, sec
     if run.reach is not None and (count := _futile_restarts([*earlier, run])) >= MAX_RESTARTS:
         problem = _STARTS_OVER.format(count=count + 1)
     elif trial.lost_runs > MAX_LOST_RUNS:
-        may_be_long = run.start != Start.RESUMED and (run.seconds >= BRIEF_SECONDS or run.reach is not None)
+        may_be_long = run.start != Start.RESUMED and run.seconds >= BRIEF_SECONDS
         problem = f"{trial.lost_runs} runs were lost{_MAY_BE_LONG if may_be_long else ''}"
     else:
         transaction.queue_again(trial, f"{reason}; waiting to run again")
@@ -108,6 +111,7 @@ def _futile_restarts(runs: Sequence[LostRun]) -> int:
     for run in runs:
         if run.start == Start.RESUMED:
             count = 0
+        if run.start == Start.RESUMED or run.seconds < BRIEF_SECONDS:
             continue
         if run.got_further or not _lasted(longest, run.seconds):
             count = 0

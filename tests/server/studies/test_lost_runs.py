@@ -45,6 +45,18 @@ def test_a_short_trial_that_is_preempted_here_and_there_gets_to_finish(jobs):
     assert study.finish(log(1, 30)).state == "succeeded"
 
 
+def test_runs_too_short_or_too_unlike_for_a_wall_time_are_only_unlucky(jobs):
+    brief, unlike = jobs(name="brief"), jobs(name="unlike")
+    assert brief.lose(*[log(1, 5)] * 6, seconds=3).state == "pending"
+    assert brief.lose(log(1, 5), seconds=3).message.endswith("; 6 runs were lost")
+    assert [unlike.lose(log(1, last), seconds=60 * last).state for last in (100, 80, 78)] == ["pending"] * 3
+
+
+def test_a_wall_time_of_a_minute_may_be_enforced_half_a_minute_late(jobs):
+    study = jobs()
+    assert [study.lose(log(1, last), seconds=last).state for last in (88, 60, 61)][-1] == "failed"
+
+
 def test_a_run_that_is_lost_as_it_starts_says_nothing_about_resuming(jobs):
     study = jobs()
     study.lose(log(1, 1), log(1, 1), log(1, 1), None, "", seconds=2)
