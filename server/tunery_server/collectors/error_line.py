@@ -7,6 +7,8 @@ from tunery_server.collectors.lines.splitter import prints
 
 LOG_END = 8192
 MAX_LENGTH = 300
+_CRASH = 3
+"""The highest rank of a line."""
 
 _RANK = re.compile(r"^\[rank\d+\]: ?")
 _BAR = re.compile(r"\d%\||\[\d\d:\d\d[^\[\]]*(?:/s|s/)|\u2501{3}|\d/\d+ \[[=>.]+\]")
@@ -28,6 +30,16 @@ _SECOND_HAND = re.compile(r"^[\w.]*(?:ChildFailedError|CalledProcessError)\b")
 
 def last_error(log_end: bytes) -> str:
     """The last exception or shell error; else the last line that speaks of an error; else the last line, or ""."""
+    return _most_telling(log_end)[0]
+
+
+def last_crash(log_end: bytes) -> str:
+    """The last exception or shell error, or ""."""
+    line, rank = _most_telling(log_end)
+    return line if rank == _CRASH else ""
+
+
+def _most_telling(log_end: bytes) -> tuple[str, int]:
     lines = [
         _RANK.sub("", part).rstrip()
         for line in re.split(r"[\r\n\b]", log_end[-LOG_END:].decode(errors="replace"))
@@ -47,7 +59,7 @@ def last_error(log_end: bytes) -> str:
         elif _SECOND_HAND.match(line):
             rank = 2
         elif _CAUSE.search(line) or (ends_traceback and re.match(r"[\w.<>]+(?::|$)", line)):
-            rank = 3
+            rank = _CRASH
         else:
             rank = 2 if _COMPLAINT.search(line) else 1
         if ends_traceback:
@@ -55,4 +67,4 @@ def last_error(log_end: bytes) -> str:
         if rank >= best_rank:
             best, best_rank = line, rank
     best = "".join(filter(str.isprintable, " ".join(best.split())))
-    return best if len(best) <= MAX_LENGTH else best[: MAX_LENGTH - 3] + "..."
+    return best if len(best) <= MAX_LENGTH else best[: MAX_LENGTH - 3] + "...", best_rank

@@ -41,7 +41,7 @@ class Jobs:
                 is_whole = reason is EndReason.EXITED_WELL
                 found = transaction.definition._reader.read("job", cursor, line, final=not line, is_whole=is_whole)
                 runs.add_reports(transaction, run, found.reports)
-            run.reader_state = cursor.state.dump()
+            run.reader_state, run.log_end = cursor.state.dump(), b"".join(lines)
             message = "reached its wall time" if reason is EndReason.LOST else ""
             runs.end(transaction, run, Outcome(reason, message, started=started, ended=transaction.now))
             runs.close(transaction, run)

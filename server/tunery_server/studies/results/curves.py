@@ -297,8 +297,11 @@ def forget(trial: TrialRecord) -> None:
 
 
 def inherit_best(trial: TrialRecord, earlier: TrialRecord, objectives: Sequence[Objective]) -> None:
-    """For a run that may have resumed from a checkpoint, and then does not repeat the best value."""
-    for objective in objectives:
+    """For a run that may have resumed from a checkpoint, and then does not repeat the best value.
+
+    What a failed run left is no result, and is no longer among the `metrics`.
+    """
+    for objective in (each for each in objectives if each.metric in earlier.metrics):
         old, series = series_of(earlier, objective.metric), series_of(trial, objective.metric)
         if (best := objective.best_of(old.earlier_best, old.last)) is not None:
             series.earlier_best, series.inherited_best = objective.best_of(series.earlier_best, best), best

@@ -76,6 +76,12 @@ class Resumption:
     def save(self, trial: TrialRecord) -> None:
         trial.resumption = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
 
+    def is_carried_over(self, metric: str) -> bool:
+        """Whether only earlier runs can have given the trial's value of it."""
+        if self.start == Start.UNDECIDED:
+            return metric not in self.own.get("metrics", ())
+        return self.start == Start.RESUMED and metric not in self.joined_at
+
     def for_next_run(self) -> "Resumption":
         return Resumption(
             start=Start.UNDECIDED, opening=self.opening, seconds=self.seconds, judged=self.judged, losses=self.losses
@@ -98,8 +104,7 @@ def position_of(report: Report) -> Position | None:
 
 def extend_opening(opening: list[list[float]], report: Report) -> bool:
     """True if the report has added a position."""
-    position = position_of(report)
-    if position is None or len(opening) >= OPENING or list(position) in opening:
+    if len(opening) >= OPENING or (position := position_of(report)) is None or list(position) in opening:
         return False
     opening.append(list(position))
     return True

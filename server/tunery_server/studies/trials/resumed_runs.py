@@ -53,7 +53,8 @@ class RunJoiner:
         state.own = {name: getattr(own, name) for name in _SUMMARY_FIELDS}
         if own_curves.reported and (not trial.ended or trial.state == TrialState.STOPPED):
             # A run that finds its training done may only print the result.
-            curves.set_values(trial, self._objectives, {name: own.metrics[name] for name in own_curves.reported})
+            results = own_curves.reported - self._repeated_checks(own)
+            curves.set_values(trial, self._objectives, {name: own.metrics[name] for name in results})
             if trial.ended:
                 transaction.rank(trial)
         if state.start == Start.RESUMED:
@@ -64,7 +65,9 @@ class RunJoiner:
         """Gives it the step, the place and the fold that it would have had in a run that was never cut off."""
         state = self._state
         if state.start != Start.RESUMED:
-            resumption.extend_opening(state.opening, report)
+            # A run that an older release began to read has no opening, and its later steps are none.
+            if state.opening or not self._trial.gave_step:
+                resumption.extend_opening(state.opening, report)
             return report
         place, step, fold, offset = report.place, report.step, report.fold, state.fold_offset
         if place and step is not None:
@@ -120,11 +123,22 @@ class RunJoiner:
         ends = ((points.ends(self._transaction.sql, trial, metric), report.metrics[metric]) for metric in telling)
         return resumption.by_values((*both, value) for both, value in ends if both)
 
+    def _repeated_checks(self, own: TrialRecord) -> set[str]:
+        """The objectives of which the run gave only the curve's first point, as of a model that is not yet loaded."""
+        found = set()
+        for metric in (each.metric for each in self._objectives if own.gave_step):
+            series, start = series_of(own, metric), points.of_curve(self._transaction.sql, self._trial, metric, 2)
+            if len(start) > 1 and series.step == start[0][0] and not series.is_replaced:
+                found.add(metric)
+        return found
+
     def _start_curve(self, own: TrialRecord) -> None:
         state, trial = self._state, self._trial
-        if state.start == Start.NEW:
+        # Anything less is a guess: a curve that overfits returns to its first values, and a checkpoint may be early.
+        repeats_opening = bool(state.opening) and state.own_opening == state.opening
+        if not repeats_opening:
             curves.inherit_best(own, trial, self._objectives)
-        elif state.losses:
+        if state.start == Start.RESTARTED and state.losses:
             for metric in (each.metric for each in self._objectives):
                 if (step := series_of(trial, metric).step) is not None:
                     state.judged[metric] = max(step, state.judged.get(metric, step))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from tunery.studyfile.durations import format_duration, to_seconds
 from tunery.v1.spec_pb2 import ON_TIMEOUT_STOP
 from tunery_server.collectors import ReaderState, last_error
+from tunery_server.collectors.error_line import last_crash
 from tunery_server.collectors.reader import EVALUATION_NOTICE
 from tunery_server.store import points
 from tunery_server.store.records import (
@@ -81,10 +82,13 @@ def _conclude_unfinished(
     counts_so_far = timed_out and spec.on_timeout == ON_TIMEOUT_STOP and not (missing or has_trained)
     unsure = _why_unsure(transaction, run, trial, state) if exited_well or counts_so_far else ""
     folds = curves.about_folds(trial, objectives)
-    if exited_well and not (missing or state.provisional or unsure):
-        transaction.end_trial(
-            trial, TrialState.SUCCEEDED, "; ".join(filter(None, (folds, constant_results.warning(transaction, trial))))
-        )
+    carried = _carried_objective(transaction, trial) if exited_well and not missing else ""
+    # A script or a pipe may hide that the program could not load its checkpoint.
+    crash = carried and last_crash(log_end)
+    if exited_well and not (missing or state.provisional or unsure or crash):
+        origin = carried and f"`{carried}` is from an earlier run, since the last reported none"
+        notes = (folds, origin, constant_results.warning(transaction, trial))
+        transaction.end_trial(trial, TrialState.SUCCEEDED, "; ".join(filter(None, notes)))
         return
     if counts_so_far and not unsure:
         curves.drop_running_values(trial, objectives)
@@ -118,6 +122,8 @@ def _conclude_unfinished(
             # They are no result, should the next run give none.
             trial.metrics = {name: value for name, value in trial.metrics.items() if name not in state.provisional}
         return
+    elif crash:
+        reason = f"exited 0 but reported no `{carried}` in this run: {crash}"
     elif exited_well:
         reason = f"exited 0 but {result_checks.why_missing(transaction.definition, metrics, state, trial)}"
     else:
@@ -149,6 +155,12 @@ def _fail_or_retry(
         transaction.queue_again(trial, f"{reason}; waiting for retry {trial.failed_runs} of {spec.retries}")
     else:
         transaction.end_trial(trial, TrialState.FAILED, reason)
+
+
+def _carried_objective(transaction: StudyTransaction, trial: TrialRecord) -> str:
+    """The first that its latest run has not reported, but an earlier one may have."""
+    state = Resumption.of(trial)
+    return next((each.metric for each in transaction.definition.objectives if state.is_carried_over(each.metric)), "")
 
 
 def _seconds_run(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> float:

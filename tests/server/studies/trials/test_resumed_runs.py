@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig import on_sqlite
+from tunery_server.studies import lost_runs
 from tunery_server.studies.run_state_machine import EndReason
 
 BEST = {"metric": "loss", "goal": "minimize", "use": "best"}
@@ -28,13 +29,13 @@ def test_a_resumed_run_replaces_the_steps_that_it_repeats_and_each_run_keeps_its
 
 
 @on_sqlite
-@pytest.mark.parametrize("line", ["epoch {} loss={}\n", "loss={1}\n"])
-def test_a_run_that_starts_over_has_a_curve_and_a_best_of_its_own(jobs, line):
+@pytest.mark.parametrize(("line", "best"), [("epoch {} loss={}\n", 4), ("loss={1}\n", 1)])
+def test_a_run_that_starts_over_has_a_curve_of_its_own_and_a_best_if_its_steps_prove_it(jobs, line, best):
     study = jobs(objective=BEST)
     first, second = ("".join(line.format(*each) for each in enumerate(run, 1)) for run in ([9, 5, 1, 2], [8, 6, 4]))
     study.lose(first)
     trial = study.finish(second)
-    assert (trial.metrics, curve(trial)) == ({"loss": 4}, [(1, 8), (2, 6), (3, 4)])
+    assert (trial.metrics, curve(trial)) == ({"loss": best}, [(1, 8), (2, 6), (3, 4)])
     assert [each.run for each in study.study.curves([1])] == [1, 2]
 
 
@@ -49,6 +50,61 @@ def test_a_run_that_finds_its_training_done_gives_the_result_of_the_curve(jobs, 
         study.lose(log(1, 9, 2, 3))
         trial = study.finish(printed)
         assert (trial.state, trial.metrics["loss"], len(curve(trial))) == ("succeeded", expected, 3)
+
+
+@on_sqlite
+@pytest.mark.parametrize(("then", "result"), [("", 3), ("final loss=2.5\n", 2.5)])
+def test_its_check_before_the_training_is_not_that_result(jobs, then, result):
+    study = jobs()
+    study.lose(log(0, 10, 9, 2, 3))
+    assert study.finish(log(0, 11) + then).metrics == {"loss": result}
+
+
+@on_sqlite
+def test_such_a_result_says_where_it_is_from_and_is_none_if_the_run_has_crashed(jobs):
+    study = jobs()
+    for trial in 1, 2:
+        study.lose(log(1, 9, 2, 3), trial=trial)
+    assert study.finish("").message == "`loss` is from an earlier run, since the last reported none"
+    crashed = study.finish("Epoch 4\nEOFError: Ran out of input\n", trial=2)
+    assert (crashed.state, crashed.message) == (
+        "failed",
+        "exited 0 but reported no `loss` in this run: EOFError: Ran out of input",
+    )
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("loss=5\nloss=1\nloss=3\nloss=4\n", "loss=5\nloss=6\n"), (log(1, 5, 1, *[3] * 40), log(3, 2, 3))],
+    ids=["it overfits and prints no step", "its checkpoint is the early best"],
+)
+def test_the_best_is_kept_by_a_resumed_run_that_looks_like_a_new_start(jobs, first, second):
+    study = jobs(objective=BEST)
+    study.lose(first)
+    assert study.finish(second).metrics == {"loss": 1}
+
+
+@on_sqlite
+def test_a_retry_does_not_inherit_the_value_of_the_run_that_failed(jobs):
+    study = jobs(objective=BEST)
+    study.run("loss=0\n", EndReason.FAILED, 1, 1)
+    study.study.retry(1)
+    assert study.finish("loss=5\n").metrics == {"loss": 5}
+
+
+@on_sqlite
+def test_the_first_steps_after_an_upgrade_are_not_taken_for_the_start_of_the_curve(jobs):
+    study = jobs(objective=BEST)
+    trial = study.study.suggest()
+    trial.report({"loss": 1}, step=1)
+    with study.repository.transaction(study.study.name) as transaction:
+        transaction.trial(1).resumption = {}
+    for step in 2, 3:
+        trial.report({"loss": step}, step=step)
+    with study.repository.transaction(study.study.name) as transaction:
+        lost_runs.lose_run(transaction, transaction.trial(1), "lost")
+    assert study.finish(log(2, 2, 3, 4)).metrics == {"loss": 1}
 
 
 def inner(epochs):
@@ -92,7 +148,11 @@ def test_the_curve_is_that_of_a_run_that_was_never_cut_off(jobs, program):
 @on_sqlite
 @pytest.mark.parametrize(
     ("name", "metric", "first", "third"),
-    [("keras", "val_loss", "Epoch 1/6", "Epoch 3/6"), ("lightning-tqdm", "val_loss", "\rEpoch 0:", "\rEpoch 2:")],
+    [
+        ("keras", "val_loss", "Epoch 1/6", "Epoch 3/6"),
+        ("lightning-tqdm", "val_loss", "\rEpoch 0:", "\rEpoch 2:"),
+        ("trainer", "eval_loss", "\r  4%", "\r 40%"),
+    ],
 )
 def test_so_it_is_for_real_libraries(jobs, name, metric, first, third):
     text = (LOGS / f"{name}.log").read_bytes().decode()
@@ -156,4 +216,4 @@ def test_the_cost_that_runs_report_adds_up(jobs):
     study = jobs(budget={"cost_metric": "dollars"})
     study.lose("epoch 1 loss=9 dollars=1\nepoch 2 loss=8 dollars=2\n", "epoch 3 loss=7 dollars=1\n")
     trial = study.finish("")
-    assert (trial.cost, trial.message) == (3, "")
+    assert (trial.cost, "cost" in trial.message) == (3, False)
