@@ -186,8 +186,9 @@ class Driver:
         return EXPIRY_INTERVAL
 
     def _reschedule(self) -> float:
+        started = time.thread_time()
         self._rescheduler.step(dict(self._ownership.fences))
-        return RESCHEDULE_INTERVAL
+        return min(max(RESCHEDULE_INTERVAL, REST_AFTER_TICK * (time.thread_time() - started)), LONGEST_TICK)
 
     def _tick(self) -> float:
         if not (self._drives_all or self._requested):

@@ -25,6 +25,7 @@ class TrialMover:
         self._repository = repository
         self._members = members
         self._waiting_since: dict[str, float] = {}
+        self._tried_at: dict[str, float] = {}
 
     def step(self, fences: Mapping[int, int]) -> None:
         with self._repository.database.read() as tx:
@@ -33,14 +34,17 @@ class TrialMover:
         waiting = [run for run in found if run.study_id in fences and run.worker in members]
         self._waiting_since = {run.job: self._waiting_since.get(run.job, now) for run in waiting}
         queueing = frozenset(run.worker for run in waiting if not members[run.worker].host)
-        # The room that a trial is on its way to is not yet claimed, so a study cancels one job at a time.
+        self._tried_at = {run.job: self._tried_at.get(run.job, 0) for run in waiting}
+        # The room that a trial is on its way to is not yet claimed, so a study cancels one job at a time. It also tries
+        # only one in a pass, each in turn, since hundreds may wait for hours in a queue that they cannot leave.
         leaving = [run for run in waiting if run.cancel == Cancel.MOVE]
-        moving = {run.study_id for run in leaving if not members[run.worker].health.failure}
-        for run in waiting:
-            if (run.study_id not in moving or phase_of(run) is Phase.PLACED) and (reason := self._why_move(run, now)):
+        served = {run.study_id for run in leaving if not members[run.worker].health.failure}
+        for run in sorted(waiting, key=lambda run: self._tried_at[run.job]):
+            if (run.study_id not in served or phase_of(run) is Phase.PLACED) and (reason := self._why_move(run, now)):
+                self._tried_at[run.job] = now
+                served.add(run.study_id)
                 with suppress(DeposedError, NotFoundError):
-                    if self._move(run, fences[run.study_id], reason, queueing) is not Move.STAY:
-                        moving.add(run.study_id)
+                    self._move(run, fences[run.study_id], reason, queueing)
 
     def _why_move(self, run: OpenRun, now: float) -> str:
         member = self._members[run.worker]
@@ -55,12 +59,12 @@ class TrialMover:
     def _away(self, run: OpenRun) -> str:
         return self._members[run.worker].worker.is_away(run.machine) if run.machine else ""
 
-    def _move(self, run: OpenRun, fence: int, reason: str, queueing: frozenset[str]) -> Move:
+    def _move(self, run: OpenRun, fence: int, reason: str, queueing: frozenset[str]) -> None:
         member = self._members[run.worker]
         with self._repository.transaction(run.study_id, fence=fence) as transaction:
             record, trial = transaction.run(run.trial, run.number), transaction.trial(run.trial)
             if record.state != run.state or record.start_time is not None:
-                return Move.STAY
+                return
             inputs = SchedulingInputs.under_lock(transaction, self._members)
             unstarted = UnstartedRun(
                 status=status_of(record),
@@ -86,4 +90,3 @@ class TrialMover:
                     member.health.back_off(reason, member.worker.settings.queue_timeout)
         if move is Move.CANCEL:
             member.notify()
-        return move

@@ -8,6 +8,7 @@ import pytest
 from tests.far import FarWorker
 from tests.rig import free_port, gated, managed, on_sqlite, open_gate, until
 from tunery import InvalidArgumentError
+from tunery_server.execution.scheduling.move_trials import TrialMover
 from tunery_workers import WorkerError
 
 BOTH = {"workers": ["far", "local"]}
@@ -59,6 +60,19 @@ def test_a_worker_in_trouble_loses_its_trials_to_another(client, tmp_path, troub
     if trouble == "down":
         until(lambda: health(client)["far"] == "healthy")
         assert client.list_workers()[0].last_error == "the platform is down"
+
+
+@on_sqlite
+def test_trials_that_cannot_leave_a_queue_are_looked_at_one_a_pass_in_turn(client, tmp_path):
+    (tmp_path / "queues").touch()
+    passes, step = [], TrialMover.step
+    with (
+        mock.patch.object(TrialMover, "step", lambda *arguments: passes.append([]) or step(*arguments)),
+        mock.patch.object(TrialMover, "_move", lambda _, run, *rest: passes[-1].append(run.trial)),
+    ):
+        client.create_study(managed("echo loss=1", 2, {"parallel": 2}, {"workers": ["far"]}))
+        until(lambda: [1] in passes and [2] in passes)
+    assert max(map(len, passes)) == 1
 
 
 def test_a_queued_trial_stays_until_its_cancel_is_confirmed(client, tmp_path):
