@@ -88,7 +88,7 @@ class Bench:
         """Submits a job, and waits until it is running and has printed `ready`."""
         job = self.job(script, **fields)
         self.worker.submit(job)
-        self.until(lambda: b"ready" in self.log(job) and self.status(job).state is JobState.RUNNING, "`ready`")
+        self.until(lambda: self.status(job).state is JobState.RUNNING and b"ready" in self.log(job), "`ready`")
         return job
 
     def run(self, script: str = "true", **fields: Any) -> tuple[JobStatus, bytes]:

@@ -21,6 +21,12 @@ def test_apptainer_gets_the_image_the_gpus_and_the_folders(image, source):
     assert f"apptainer exec --nv --bind /r:/r,/code:/code,/d:/e:ro --pwd /code {source} train" in script
 
 
+def test_a_studys_gpus_replace_the_workers_but_not_its_other_generic_resources():
+    settings = SlurmSettings(sbatch_options=["--gres=gpu:4,lscratch:10"], gpu_type="a100")
+    given = [each for each in request.options(job(resources=Resources(gpu=1)), settings) if "gres" in each]
+    assert given[-1] == "--gres=gpu:a100:1,lscratch:10"
+
+
 def test_pyxis_gets_the_image_with_its_registry_set_apart():
     script = launch_script(job(image="registry.example/team/train:1"), container="pyxis")
     assert "'--container-image=registry.example#team/train:1' --container-mounts=/r:/r,/code:/code" in script

@@ -17,6 +17,11 @@ def test_a_signal_is_read_as_sbatch_takes_it(text):
     assert SlurmSettings(signal=text).signal == ("USR1", 120)
 
 
+def test_one_option_needs_no_list_and_partitions_may_have_one():
+    settings = SlurmSettings(sbatch_options="--exclusive", partition=["a", "b"])
+    assert (settings.sbatch_options, settings.partition) == (("--exclusive",), "a,b")
+
+
 def test_a_studys_data_is_read_in_place_unless_the_manager_is_elsewhere():
     assert SlurmSettings().shared_storage
     assert not SlurmSettings(host="me@login").shared_storage
@@ -33,6 +38,8 @@ def test_a_studys_data_is_read_in_place_unless_the_manager_is_elsewhere():
         ({"sbatch_options": ["-p gpu"]}, "long form"),
         ({"sbatch_options": ["--time=5"]}, "use the worker's `time`"),
         ({"sbatch_options": ["--array 1-9"]}, "leave out --array"),
+        ({"sbatch_options": "--exclusive --nice=5"}, "an item of a list"),
+        ({"folder": "$SCRATCH/tunery"}, "write `folder` out in full"),
         ({"image": "python:3"}, "need `container`"),
     ],
 )

@@ -32,6 +32,15 @@ def test_replicas_that_exit_0_in_a_preemptions_grace_time_have_not_succeeded():
     assert status(entry("COMPLETED"), started=1, result="exited 0", marks={"terminated"}).state is JobState.LOST
 
 
+def test_a_job_that_finished_by_itself_just_past_its_wall_time_has_succeeded():
+    assert status(entry("TIMEOUT"), started=1, result="exited 0").state is JobState.SUCCEEDED
+    assert status(entry("TIMEOUT"), started=1, result="exited 0", notice="TIMEOUT").state is JobState.LOST
+
+
+def test_a_batch_script_that_failed_outweighs_its_programs_success():
+    assert status(entry("FAILED"), started=1, result="exited 0").state is JobState.LOST
+
+
 def test_a_job_that_was_killed_is_lost_once_its_files_are_overdue():
     assert status(entry("TIMEOUT"), started=1).state is JobState.RUNNING
     assert status(entry("TIMEOUT"), may_wait=False, started=1).state is JobState.LOST

@@ -129,6 +129,25 @@ def test_a_preempted_job_may_save_its_state_and_is_lost_though_it_exits_0(bench,
     assert job.name not in slurm("squeue", "--format=%j"), "Slurm has requeued it"
 
 
+def test_a_program_whose_own_srun_is_ended_in_a_preemptions_grace_time_has_not_succeeded(bench_of, slurm):
+    slurm("scontrol", "create", "partition=low", "nodes=ALL", "PriorityTier=1", "GraceTime=60", "PreemptMode=CANCEL")
+    bench = bench_of(partition="low")
+    job = bench.start(command=("sh", "-c", 'srun sh -c "$0"; exit 0', SAVES_ON_SIGTERM))
+    slurm.fill("--partition=urgent")
+    status = bench.wait(job)
+    assert (status.state, status.message) == (JobState.LOST, "its job was preempted")
+
+
+def test_a_job_that_was_renamed_is_still_followed_and_cancelled(bench, slurm):
+    job = bench.start()
+    slurm("scontrol", "update", f"jobid={number(slurm, job)}", "name=mine")
+    bench.restart()
+    assert (bench.status(job).state, bench.status(job).message) == (JobState.RUNNING, "")
+    bench.worker.cancel(job.name)
+    assert bench.wait(job).state is JobState.CANCELLED
+    assert slurm.jobs("mine", "RUNNING") == []
+
+
 def test_a_job_that_exits_0_at_its_wall_time_has_not_succeeded(bench, slurm):
     job = bench.start(SAVES_ON_SIGTERM)
     # Slurm looks at the limits twice a minute.
@@ -163,7 +182,7 @@ def test_a_persons_scancel_stops_the_job(bench, slurm, command, is_forgotten):
 def test_the_signal_reaches_only_the_process_that_saves_and_its_exit_is_no_success(bench_of, slurm, replicas):
     bench = bench_of(signal="USR1@2m")
     job = bench.start(
-        command=("sh", "-c", '"$@"; exit', "sh", sys.executable, "-Sc", SAVES_ON_SIGUSR1), replicas=replicas
+        command=("bash", "-c", 'trap : EXIT; "$@"', "bash", sys.executable, "-Sc", SAVES_ON_SIGUSR1), replicas=replicas
     )
     near_its_end(slurm, job, 100)
     status = bench.wait(job)
@@ -209,6 +228,8 @@ def test_a_waiting_job_says_why_and_uses_none_of_its_timeout(bench, slurm):
         ({"constraint": "nope"}, {}, SettingsError, "Invalid feature"),
         ({"sbatch_options": ["--nope"]}, {}, SettingsError, "unrecognized option '--nope'"),
         ({"partition": "short", "time": "2m"}, {}, SettingsError, "`short` allows 1m; lower `time`"),
+        ({"partition": "short", "signal": "USR1@5m"}, {}, SettingsError, "`signal` would come before the job starts"),
+        ({"folder": "/dev/null/tunery"}, {}, SettingsError, "cannot write in /dev/null"),
         ({"gpu_type": "a100"}, {"resources": Resources(gpu=1)}, RefusedError, "cannot meet the request"),
         ({}, {"resources": Resources(memory=9 << 30)}, RefusedError, "cannot meet the request"),
         ({}, {"replicas": {"worker": Replicas(count=3)}}, RefusedError, "cannot meet the request"),
@@ -240,6 +261,13 @@ def test_a_machine_without_slurm_is_told_to_name_a_login_node(bench_of, command)
     command("sbatch", """echo "timeout: failed to run command 'sbatch': No such file or directory" >&2; exit 127""")
     bench = bench_of()
     with pytest.raises(SettingsError, match="has no `sbatch` on its PATH; set the worker's `host`"):
+        bench.worker.verify(bench.job())
+
+
+def test_an_account_that_may_submit_nothing_is_refused_and_not_waited_for(bench, slurm, command):
+    bench.until(lambda: not slurm.jobs("", "PENDING,RUNNING"), "an empty queue")
+    command("sbatch", "echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1")
+    with pytest.raises(SettingsError, match="this account may submit no job"):
         bench.worker.verify(bench.job())
 
 

@@ -69,7 +69,8 @@ class Worker(
     def read_log(self, name: str, cursor: str) -> LogChunk:
         """The next piece of a job's log, at most `MAX_CHUNK`; empty where there is nothing new. "" is the start.
 
-        What lies more than `MAX_UNSTORED` before the cursor is stored, so the worker need not keep it.
+        What lies more than `MAX_UNSTORED` before the cursor is stored, so the worker need not keep it. A job that
+        waited at the last poll may give nothing until the next.
         """
 
     @abstractmethod

@@ -56,6 +56,10 @@ class Host(ABC):
     async def await_machine(self, seconds: float) -> None:  # noqa: B027
         """After the first poll, for what else a kind has asked of the host, such as its GPUs."""
 
+    def is_queued(self, name: str) -> bool:
+        """Whether the job had yet to start at the last poll, and so has no log to ask for. Any thread may call it."""
+        return False
+
     async def home(self) -> str:
         if not self.connection.home:
             await self.connection.run(":")
@@ -66,7 +70,8 @@ class Host(ABC):
 
     async def poll(self) -> None:
         """One command, for every job and its new output. Logs are read last, so an ended job's is complete."""
-        folder, mark, offsets = await self._folder(), uuid.uuid4().hex, dict(self._logs.offsets)
+        folder, mark = await self._folder(), uuid.uuid4().hex
+        offsets = {log: at for log, at in self._logs.offsets.items() if not self.is_queued(log)}
         reads = (
             f"printf {mark}; read_log {shlex.quote(f'{folder}/{n}')} {at} {READ_AHEAD_BYTES}"
             for n, at in offsets.items()

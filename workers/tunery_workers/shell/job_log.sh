@@ -129,7 +129,6 @@ read_log() {
     index=$(($2 / tunery_segment)) inner=$(($2 % tunery_segment))
     # Looked for first: once the next segment is there, this one is complete.
     find_last_segment "$1"
-    [ "$last_segment" != 0 ] || [ -s "$1/log" ] || return 0
     name_segment "$1" "$index"
     if [ "$last_segment" = 0 ]; then
         # A file `log` that is the only one may have any length.

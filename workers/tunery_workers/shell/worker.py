@@ -84,6 +84,8 @@ class ShellWorker(Worker[SettingsT], Generic[SettingsT, HostT]):
         return self.read_replica_log(name, "", cursor)
 
     def read_replica_log(self, name: str, replica: str, cursor: str) -> LogChunk:
+        if any(host.is_queued(name) for host in self._hosts.values()):
+            return LogChunk(b"", cursor)
         offset = int(cursor or 0)
         data = self._loop.call(self._read_log(name, f"{name}/{replica}" if replica else name, offset))
         return LogChunk(data, str(offset + len(data)) if data else cursor)

@@ -3,6 +3,7 @@
 #   slurm.out   what Slurm says of the job, such as why it ended it
 #   srun.out    what srun says
 #   terminated  Slurm has sent SIGTERM, so whatever the program exits with is not its result
+#   preempted   Slurm had chosen the job for preemption by the time that the program ended
 #   warned      the program has had its signal before the wall time, with the same effect
 #   culprit     `REPLICA CODE` of the first replica to fail
 #   REPLICA/    the folder of another supervisor, for each replica but the one that has the metrics
@@ -21,17 +22,19 @@ read_code() {
 program_processes() { grep -lsxzF "TUNERY_SLURM_TASK=$SLURM_JOB_ID.$SLURMD_NODENAME" /proc/[0-9]*/environ; }
 
 # NUMBER. Prints those of them that have a handler for that signal, but none below another.
-# Any other would die of it, and a data loader's workers would all save the checkpoint at once.
+# Any other would die of it, and a data loader's workers would all save the checkpoint at once. One that also handles
+# SIGVTALRM handles every signal, and means nothing by it: a bash with a trap on EXIT, or a container's runtime.
 handlers() {
     for each in $(program_processes); do
         cat "${each%/*}/status"
-    done 2>/dev/null | awk -v bit="$(($1 - 1))" '
+    done 2>/dev/null | awk -v number="$1" '
+        function has(mask, signal) {
+            digit = index("0123456789abcdef", substr(mask, length(mask) - int((signal - 1) / 4), 1)) - 1
+            return int(digit / 2 ^ ((signal - 1) % 4)) % 2
+        }
         $1 == "Pid:" { pid = $2 }
         $1 == "PPid:" { parent[pid] = $2 }
-        $1 == "SigCgt:" {
-            digit = index("0123456789abcdef", substr($2, length($2) - int(bit / 4), 1)) - 1
-            if (int(digit / 2 ^ (bit % 4)) % 2) handles[pid] = 1
-        }
+        $1 == "SigCgt:" && has($2, number) && !has($2, 26) { handles[pid] = 1 }
         END {
             for (pid in handles) {
                 for (above = parent[pid]; above in parent && !(above in handles); ) above = parent[above]
@@ -67,6 +70,11 @@ run_batch() {
     outlast "$((child = $!))"
     [ -z "$warner" ] || kill "$warner" 2>/dev/null
     read_code "$job"
+    # In a preemption's grace time only steps get SIGTERM, so a program that calls srun may have ended for that reason.
+    if timeout 10 squeue --noheader --jobs="$SLURM_JOB_ID" --Format=PreemptTime 2>/dev/null | grep -q '[1-9]'; then
+        true >"$job/preempted"
+        code=143
+    fi
     exit "$code"
 }
 

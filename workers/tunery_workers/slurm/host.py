@@ -6,10 +6,11 @@ import math
 import os
 import shlex
 import time
+from collections import defaultdict
 from functools import partial
 
 from tunery.studyfile.durations import format_duration
-from tunery_workers.interface import Job, JobStatus, SettingsError, WorkerContext, WorkerError
+from tunery_workers.interface import Job, JobState, JobStatus, SettingsError, WorkerContext, WorkerError
 from tunery_workers.launch.packaged import packaged_script
 from tunery_workers.launch.script import LaunchScript, Unquoted
 from tunery_workers.local.environment import inherited_variables
@@ -26,6 +27,9 @@ QUIET_INTERVALS = 6
 """The queue is listed this many times less often while no job is new, cancelled or ending."""
 SUBMIT_SECONDS = 120
 """How long a job that has no number may be on its way to Slurm: from another manager, or in a busy controller."""
+ERROR_INTERVALS = 3
+"""And this many times less often after squeue has failed."""
+_UNWRITABLE = 73
 _REFUSED = 65
 """The status with which `submit` and `test_request` pass on what sbatch said."""
 # Slurm's commands, and the modules, are often on the PATH of a login shell alone. csh takes no -c beside -l.
@@ -52,7 +56,10 @@ class SlurmHost(Host):
     async def verify(self, job: Job) -> None:
         self.connection.end_pause()
         options = request.options(job, self._slurm)
-        reply = await self.connection.run(shlex.join(["test_request", self._patience, self._slurm.qos, *options]))
+        arguments = await self.root(), self._patience, self._slurm.qos, *options
+        reply = await self.connection.run(shlex.join(["test_request", *arguments]))
+        if reply.code == _UNWRITABLE:
+            raise SettingsError(f"cannot write in {reply.last_line} on {self.name}; set `folder` to a shared disk")
         if reply.code:
             raise sbatch_error(self.name, reply.text)
         # Most clusters take a job that is too long, and never start it. Of several partitions, another may allow it.
@@ -63,6 +70,8 @@ class SlurmHost(Host):
                 f"the {'QOS' if self._slurm.qos else 'partition'} `{name}` allows {format_duration(longest)}; lower "
                 "`time`. A trial that saves checkpoints carries on in its next job"
             )
+        if longest and self._slurm.signal and self._slurm.signal.seconds >= longest:
+            raise SettingsError(f"`signal` would come before the job starts, since `{name}` allows only {limit}")
 
     async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:
         if self._full_quota:
@@ -85,15 +94,18 @@ class SlurmHost(Host):
         self._check(reply, "submit", job.name, outputs)
         self._note_started(job.name, status.SUBMITTED)
 
+    def is_queued(self, name: str) -> bool:
+        return (known := self.jobs.get(name)) is not None and known.state is JobState.WAITING
+
     async def cancel(self, name: str) -> None:
         reply = await self._run("cancel", name, name + self._suffix, self._patience)
-        if reply.code:
+        if reply.code and "Invalid job id" not in reply.text:
             raise command_error("scancel", self.name, reply.text)
 
     async def clean_up(self, name: str) -> None:
-        if any(not each.has_ended for each in self._entries.get(name, ())):
+        if alive := [each.id for each in self._entries.get(name, ()) if not each.has_ended]:
             with contextlib.suppress(WorkerError):  # Without its folder, it ends as soon as it starts.
-                await self.connection.run(shlex.join(["end_jobs", name + self._suffix, self._patience]))
+                await self.connection.run(shlex.join(["end_jobs", self._patience, *alive]))
         await super().clean_up(name)
 
     async def _statuses(self, listing: str) -> dict[str, JobStatus]:
@@ -115,7 +127,9 @@ class SlurmHost(Host):
         return statuses
 
     def _queue_interval(self, jobs: dict[str, status.JobFiles]) -> float:
-        if self._queue_error or self._full_quota or self._listed_at == -math.inf:
+        if self._queue_error:
+            return ERROR_INTERVALS * self._slurm.squeue_interval
+        if self._full_quota or self._listed_at == -math.inf:
             return self._slurm.squeue_interval
         live = {name: files for name, files in jobs.items() if name not in self.jobs or not self.jobs[name].state.ended}
         if any(files.result or files.marks or name not in self._listed for name, files in live.items()):
@@ -123,15 +137,21 @@ class SlurmHost(Host):
         return QUIET_INTERVALS * self._slurm.squeue_interval if live else math.inf
 
     async def _list_queue(self, jobs: dict[str, status.JobFiles]) -> None:
-        self._listed_at, self._full_quota = time.monotonic(), None
+        long_ago = time.monotonic() - SUBMIT_SECONDS
         reply = await self.connection.run(f"list_queue {self._patience}")
+        self._listed_at, self._full_quota = time.monotonic(), None
         self._queue_error = command_error("squeue", self.name, reply.text) if reply.code else None
         if self._queue_error:
             return
         # What Slurm said of a job's end still holds once it has forgotten the job.
         ended = {name: each for name, each in self._entries.items() if name in jobs and each[-1].has_ended}
-        self._entries = ended | queue.parse(reply.text, self._suffix)
-        long_ago = self._listed_at - SUBMIT_SECONDS
+        # By number too, since a site's rules or a person may rename a job.
+        owners = {key: name for name, files in jobs.items() for key in (files.id, name + self._suffix) if key}
+        listed = defaultdict(list)
+        for entry in queue.parse(reply.text):
+            if owner := owners.get(entry.id) or (entry.name.endswith(self._suffix) and owners.get(entry.name)):
+                listed[owner].append(entry)
+        self._entries = ended | listed
         self._listed = {
             name for name, files in jobs.items() if files.id or files.started or self._first_seen[name] < long_ago
         }

@@ -28,9 +28,13 @@ submit() {
     code=$?
     id=$(printf '%s\n' "$said" | sed -n 's/^\([0-9][0-9]*\)\(;.*\)\{0,1\}$/\1/p' | tail -n 1)
     case $code:$id:$said in
+    # Taken.
     0:[0-9]*) echo "$id" >"$job/id.new" && mv "$job/id.new" "$job/id"; return 0 ;;
+    # Not taken, since the queue is full, though sbatch went on trying until its time was up.
     *'sleeping and retrying'*) rm -rf "$job" ;;
+    # Perhaps taken: sbatch was ended, or the reply was lost.
     0:* | 124:* | 1[34]?:* | *'timed out'* | *'Zero Bytes'* | *'Communication'* | *'nexpected message'*) return 0 ;;
+    # Refused.
     *) rm -rf "$job" ;;
     esac
     printf '%s\n' "$said"
@@ -60,6 +64,7 @@ statuses() {
             *'*** JOB '*' CANCELLED AT '*) notice=${notice:-CANCELLED} ;;
             esac
         done <"$job/slurm.out"
+        [ -z "$result" ] || [ ! -e "$job/preempted" ] || notice=${notice:-PREEMPTED}
         [ ! -d "$job" ] || printf '%s\n' "${job##*/}|$id|$marks|$started|$ended|$result|$notice|$replicas|$culprit"
     done 2>/dev/null
     return 0
@@ -67,15 +72,24 @@ statuses() {
 
 # SECONDS
 list_queue() {
-    SLURM_TIME_FORMAT=%s timeout "$1" squeue --noheader --all --states=all --user="$(id -u)" --format='%j|%i|%T|%S|%e|%N|%P|%r'
+    SLURM_TIME_FORMAT=%s timeout "$1" squeue --noheader --all --states=all --user="$(id -u)" --format='%i|%T|%S|%e|%N|%P|%r|%j'
 }
 
-# SECONDS QOS OPTION... Has Slurm check a request. Prints `NAME|TIME`: the longest that the QOS allows, which may be more
-# than the partition does, or else the partition that Slurm chose.
+# FOLDER SECONDS QOS OPTION... Has Slurm check a request. Prints `NAME|TIME`: the longest that the QOS allows, which may
+# be more than the partition does, or else the partition that Slurm chose.
 test_request() {
-    seconds=$1 qos=$2
-    shift 2
-    said=$(timeout "$seconds" sbatch --test-only "$@" --wrap=true 2>&1) || { printf '%s\n' "$said"; return 65; }
+    above=$1 seconds=$2 qos=$3
+    shift 3
+    until [ -e "${above:-/}" ]; do above=${above%/*}; done
+    [ -d "${above:-/}" ] && [ -w "${above:-/}" ] || { echo "${above:-/}"; return 73; }
+    if ! said=$(timeout "$seconds" sbatch --test-only "$@" --wrap=true 2>&1); then
+        # Sites close an account by allowing it no jobs.
+        case $said in *AssocMaxSubmit*)
+            list_queue "$seconds" | grep -q '|PENDING|\||RUNNING|' || said='sbatch: this account may submit no job at all'
+        esac
+        printf '%s\n' "$said"
+        return 65
+    fi
     said=${said##* in partition }
     if [ -n "$qos" ]; then
         timeout "$seconds" sacctmgr --noheader --parsable2 show qos "name=$qos" format=name,maxwall
@@ -89,11 +103,16 @@ cancel() {
     [ -d "$1" ] && [ ! -e "$1/result" ] || return 0
     # On a full disk it is cancelled all the same.
     true >"$1/cancel"
-    end_jobs "$2" "$3"
+    read -r id <"$1/id" || id=
+    if [ -n "$id" ]; then end_jobs "$3" "$id"; else end_jobs "$3" --user="$(id -u)" --name="$2"; fi
 } 2>/dev/null
 
-# NAME SECONDS. By name, which also finds a job whose number was lost, and none that has inherited a number.
-end_jobs() { timeout "$2" scancel --quiet --user="$(id -u)" --name="$1" 2>&1; }
+# SECONDS WHICH...
+end_jobs() {
+    seconds=$1
+    shift
+    timeout "$seconds" scancel --quiet "$@" 2>&1
+}
 
 # FOLDER. A job that never started, or that Slurm killed, has left no result.
 clean_up() {

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import defaultdict
 from typing import NamedTuple
 
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
@@ -33,6 +32,7 @@ class QueueEntry(NamedTuple):
     nodes: str
     partitions: str
     reason: str
+    name: str = ""
 
     @property
     def has_ended(self) -> bool:
@@ -44,14 +44,14 @@ class QueueEntry(NamedTuple):
         return self.state == "PENDING" and "," not in self.partitions and bool(_NEVER.search(self.reason))
 
 
-def parse(listing: str, suffix: str) -> dict[str, list[QueueEntry]]:
-    """The entries whose names end in `suffix`, by the rest of the name."""
-    entries = defaultdict(list)
-    line = rf"(?m)^([-a-z0-9]+){re.escape(suffix)}\|(\d+)\|(\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*?)\|(.*)$"
-    for name, number, state, *times, nodes, partitions, reason in re.findall(line, listing):
-        start, end = (int(each) if each.isdecimal() else None for each in times)
-        entries[name].append(QueueEntry(number, state, start, end, nodes, partitions, reason))
-    return dict(entries)
+def parse(listing: str) -> list[QueueEntry]:
+    def seconds(text: str) -> int | None:
+        return int(text) if text.isdecimal() else None
+
+    lines = re.findall(r"(?m)^(\d+)\|(\w+)" + r"\|(.*?)" * 6 + "$", listing)
+    return [
+        QueueEntry(number, state, seconds(start), seconds(end), *rest) for number, state, start, end, *rest in lines
+    ]
 
 
 def why_waiting(entry: QueueEntry, now: float) -> str:

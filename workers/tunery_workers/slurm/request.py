@@ -54,7 +54,7 @@ def options(job: Job, settings: SlurmSettings) -> list[str]:
         "ntasks": len(replicas(job)),
         "cpus-per-task": wanted.cpu and math.ceil(wanted.cpu),
         "mem": wanted.memory and f"{math.ceil(wanted.memory / 2**20)}M",
-        "gres": wanted.gpu and ":".join(filter(None, ("gpu", settings.gpu_type, str(wanted.gpu)))),
+        "gres": wanted.gpu and _generic_resources(wanted.gpu, settings),
         # Always USR1, and to the batch script alone, which passes the right one on.
         "signal": settings.signal and f"B:USR1@{settings.signal.seconds}",
     }
@@ -80,6 +80,13 @@ def batch_script(job: Job, settings: SlurmSettings, *, root: str, folder: str, d
     signal = f"{each.name} {SIGNALS[each.name]} {each.seconds}" if (each := settings.signal) else ""
     arguments = folder, *launch.limits(job, settings), f"{root}/outputs/{job.outputs}", script, signal
     return f"#!/bin/sh\n{connection.defining(_definitions())}\nrun_batch {quote(*arguments)}\n"
+
+
+def _generic_resources(gpus: int, settings: SlurmSettings) -> str:
+    """The GPUs, with whatever else `sbatch_options` asks for, such as a local disk."""
+    given = (each.removeprefix("--gres=") for each in settings.sbatch_options if each.startswith("--gres="))
+    others = [each for each in ",".join(given).split(",") if each.partition(":")[0] not in ("", "gpu")]
+    return ",".join([":".join(filter(None, ("gpu", settings.gpu_type, str(gpus)))), *others])
 
 
 def _variables(job: Job, settings: SlurmSettings, workdir: str) -> Mapping[str, str]:

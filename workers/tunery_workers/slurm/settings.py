@@ -55,22 +55,37 @@ def _option(given: str) -> str:
     if not (found := re.fullmatch(r"--([a-z][-a-z]+)(?:(?:=| +)(.*))?", given.strip())):
         raise ValueError("write one option in its long form, as in --mail-type=FAIL")
     name, value = found.groups()
+    if re.search(r"(^| )--[a-z]", value or ""):
+        raise ValueError("give each option as an item of a list")
     if name in _OWN_OPTIONS:
         raise ValueError(f"leave out --{name}; {_OWN_OPTIONS[name]}")
     return f"--{name}" if value is None else f"--{name}={value}"
 
 
+def _one_or_more(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+def _joined(given: object) -> object:
+    return ",".join(map(str, given)) if isinstance(given, list) else given
+
+
+_Options = Annotated[
+    tuple[Annotated[str, pydantic.AfterValidator(_option)], ...], pydantic.BeforeValidator(_one_or_more)
+]
+
+
 class SlurmSettings(ShellSettings):
     host: Destination | None = None
     """A login node. Default: the manager's own machine."""
-    partition: str = ""
+    partition: Annotated[str, pydantic.BeforeValidator(_joined)] = ""
     account: str = ""
     qos: str = ""
     constraint: str = ""
     time: Annotated[float, pydantic.BeforeValidator(_wall_time), pydantic.Field(gt=0)] | None = None
     """Each job's wall time. Default: the partition's."""
     gpu_type: str = ""
-    sbatch_options: tuple[Annotated[str, pydantic.AfterValidator(_option)], ...] = ()
+    sbatch_options: _Options = ()
     signal: Annotated[Signal, pydantic.BeforeValidator(_signal)] | None = None
     container: Literal["apptainer", "singularity", "pyxis"] | None = None
     image: str = ""
@@ -98,6 +113,8 @@ class SlurmSettings(ShellSettings):
             raise ValueError("`signal` would come before the job starts; shorten it, or raise `time`")
         if self.signal and self.reuse:
             raise ValueError("`signal` is for trials longer than a job, and `reuse` for short ones; keep one of them")
+        if re.search(r"[$\\]", self.folder):  # To sbatch, a backslash in a path is an escape.
+            raise ValueError("write `folder` out in full, with no variable such as $SCRATCH, and no backslash")
         if (self.image or self.mounts) and not self.container:
             raise ValueError("`image` and `mounts` need `container`: apptainer, singularity or pyxis")
         return self

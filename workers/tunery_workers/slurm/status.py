@@ -102,19 +102,24 @@ def _running(files: JobFiles, entry: QueueEntry | None, *, has_ended: bool) -> J
 
 def _ended(files: JobFiles, entry: QueueEntry | None) -> JobStatus:
     reason, _, detail = files.result.partition(" ")
-    slurm_state = entry.state if entry and entry.has_ended else files.notice
     replica, _, code = files.culprit.partition(" ")
+    # After one replica has failed, srun sends the others SIGTERM.
     is_interrupted = reason in ("", "signalled") or ("terminated" in files.marks and not replica)
+    slurm_state = entry.state if entry and entry.state in _ENDINGS else files.notice
+    if slurm_state == "TIMEOUT" and not (is_interrupted or files.notice):
+        slurm_state = ""  # Slurm says so of any job that ends late, even by itself.
     if reason == "cancelled" or ("cancel" in files.marks and is_interrupted):
         status = JobStatus(state=JobState.CANCELLED)
     elif reason == "timeout" or ("cancel" in files.marks and slurm_state == "CANCELLED"):
+        # The program had ended before Slurm acted.
         status = of_result(files.started, reason, detail)
-    elif slurm_state in _ENDINGS:
+    elif slurm_state:
         state, message = _ENDINGS[slurm_state]
         status = JobStatus(state=state, message=message)
     elif "warned" in files.marks:
         status = JobStatus(state=JobState.LOST, message="it ended after its signal before the wall time")
-    elif is_interrupted:
+    elif is_interrupted or (files.result == "exited 0" and entry and entry.state == "FAILED"):
+        # In the second case the batch script has left a mark that does not show yet.
         status = JobStatus(state=JobState.LOST, message=_why_lost(files, entry))
     elif reason == "exited" and code:
         culprit = replica if replica in files.replicas[1:] else ""

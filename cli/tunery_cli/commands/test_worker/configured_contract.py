@@ -20,6 +20,7 @@ class TestConfiguredWorker(WorkerContract):
     patience = 1800
     job_defaults = {"image": _IMAGE}  # noqa: RUF012
     keeps_outputs = _SAMPLE.output_location("study/1") is not None
+    enforces_timeout = _SAMPLE.enforces_timeout
 
     @pytest.fixture
     def make_worker(self) -> MakeWorker:

@@ -64,6 +64,7 @@ def test_stop_and_delete_work_after_a_restart_beside_a_writer_that_takes_all_roo
     job = add_studies(connect(served), tmp_path)
     writer = spawn("sh", "-c", f"while :; do cat /dev/zero >> {disk.path}/.filler 2> /dev/null; sleep 0.01; done")
     refusing(connect(served, patience=0))
+    until(lambda: spawn(rig.TUNERY, "health", "--address", served.address).wait())  # It probes once a second.
     assert "its database's disk is full" in cli("health", "--address", served.address, code=1).stderr
     served.process.terminate()
     served.process.wait()
