@@ -188,7 +188,7 @@ class Driver:
     def _reschedule(self) -> float:
         started = time.thread_time()
         self._rescheduler.step(dict(self._ownership.fences))
-        return min(max(RESCHEDULE_INTERVAL, REST_AFTER_TICK * (time.thread_time() - started)), LONGEST_TICK)
+        return max(RESCHEDULE_INTERVAL, REST_AFTER_TICK * (time.thread_time() - started))
 
     def _tick(self) -> float:
         if not (self._drives_all or self._requested):

@@ -68,7 +68,7 @@ def open_in_study(tx: Transaction, study_id: int) -> list[RunRecord]:
 
 
 def open_on_worker(tx: Transaction, worker: str) -> list[OpenRun]:
-    return [OpenRun(**row) for row in tx.execute(_ON_WORKER, {"name": worker}).mappings()]
+    return [OpenRun(**row._asdict()) for row in tx.execute(_ON_WORKER, {"name": worker}).all()]
 
 
 def any_on_host(tx: Transaction, host: str) -> bool:
@@ -76,7 +76,7 @@ def any_on_host(tx: Transaction, host: str) -> bool:
 
 
 def unstarted(tx: Transaction) -> list[OpenRun]:
-    return [OpenRun(**row) for row in tx.execute(_UNSTARTED).mappings()]
+    return [OpenRun(**row._asdict()) for row in tx.execute(_UNSTARTED).all()]
 
 
 def managed(tx: Transaction, study_id: int) -> list[tuple[str, str]]:

@@ -50,9 +50,13 @@ def drive_until(study, condition):
 def test_digits_runs_with_early_stopping(configure, direct, slurm, tmp_path):
     configure({**direct, "time": "10m"})
     file = shutil.copytree(rig.ROOT / "examples/digits", tmp_path / "digits") / "study.yaml"
-    text = re.sub(r"budget: .*", "budget: {max_trials: 7}", file.read_text()).replace("max: 256", "max: 64")
-    file.write_text(text.replace("[16, 32, 64]", "[64, 128]") + "  workers: [hpc]\n  resources: {cpu: 1}\n")
-    assert float(re.search(r"best: trial \d+, accuracy=(\S+)", cli("run", file).stdout)[1]) >= 0.9
+    text = re.sub(r"max_trials: \d+", "max_trials: 4", file.read_text())
+    # Each trial costs seconds. Two are quick and good, one is slow and hopeless, and the algorithm chooses the last.
+    good = {"layers": 1, "width": 128, "batch": 64, "optimizer": "adam"}
+    hopeless = {"lr": 1e-5, "layers": 3, "width": 256, "batch": 16, "optimizer": "sgd", "momentum": 0}
+    initial = json.dumps([good | {"lr": 0.003}, good | {"lr": 0.01}, hopeless])
+    file.write_text(text + f"  workers: [hpc]\n  resources: {{cpu: 1}}\ninitial: {initial}\n")
+    assert float(re.search(r"best: trial \d+, accuracy=(\S+)", cli("run", file).stdout)[1]) >= 0.97
     trials = cli_json("trials", "digits")
     assert {each["state"] for each in trials} == {"succeeded", "stopped"}
     assert min(each["step"] for each in trials if each["state"] == "stopped") < 40
