@@ -307,9 +307,10 @@ def test_a_request_that_never_reached_slurm_is_lost_in_the_end(bench_of, command
 
 
 def test_of_two_jobs_of_one_name_only_one_runs(bench_of, command):
-    command("sbatch", 'script=$(cat); for _ in 1 2; do printf %s "$script" | "$REAL" "$@"; done')
+    # The number that the worker notes is that of the second, which starts later.
+    command("sbatch", 'script=$(cat); for wait in 0 2; do printf %s "$script" | "$REAL" "$@" --begin=now+$wait; done')
     bench = bench_of()
-    status, _ = bench.run('echo once >>"$OUT/starts"; sleep 1')
+    status, _ = bench.run('echo once >>"$OUT/starts"; sleep 4')
     command("sbatch", 'exec "$REAL" "$@"')
     assert status.state is JobState.SUCCEEDED
     assert bench.run('cat "$OUT/starts"')[1] == b"once\n"
@@ -339,7 +340,7 @@ def test_a_node_that_does_not_see_the_folder_is_named(bench_of, command):
 
 
 def test_polls_share_one_squeue_and_an_idle_worker_calls_none(bench_of, command, tmp_path):
-    command("squeue", f'echo >>{tmp_path}/calls; exec "$REAL" "$@"')
+    command("squeue", f'[ -n "$SLURM_JOB_ID" ] || echo >>{tmp_path}/calls; exec "$REAL" "$@"')  # A job asks too.
     command("sacct", f"echo sacct >>{tmp_path}/calls")
     for interval, jobs in ((3600, 3), (0.001, 0)):
         (tmp_path / "calls").write_text("")

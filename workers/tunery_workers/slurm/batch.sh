@@ -1,5 +1,6 @@
 # What runs on the compute nodes, beside the functions of shell/host.sh. To a job's folder it adds:
 #
+#   ran-as      the number of the job that has started the program, should there be two of its name
 #   slurm.out   what Slurm says of the job, such as why it ended it
 #   srun.out    what srun says
 #   terminated  Slurm has sent SIGTERM, so whatever the program exits with is not its result

@@ -44,6 +44,7 @@ class SlurmHost(Host):
         self._suffix = "." + hashlib.sha256(f"{context.scope}/{context.name}".encode()).hexdigest()[:9]
         self._patience = str(settings.timeout / 3)
         """For one of Slurm's commands, so that two end before the connection is given up."""
+        self._files: dict[str, status.JobFiles] = {}
         self._entries: dict[str, list[queue.QueueEntry]] = {}
         self._listed: set[str] = set()
         """The jobs that Slurm had taken when the queue was last listed, so that their absence from it means an end."""
@@ -72,6 +73,15 @@ class SlurmHost(Host):
             )
         if longest and self._slurm.signal and self._slurm.signal.seconds >= longest:
             raise SettingsError(f"`signal` would come before the job starts, since `{name}` allows only {limit}")
+
+    async def poll(self) -> None:
+        await super().poll()
+        if time.monotonic() >= self._listed_at + self._queue_interval(self._files):
+            await self._list_queue(self._files)
+            # The files of a job that the queue shows as ended must be read after that.
+            await super().poll()
+        if self._queue_error:
+            raise type(self._queue_error)(str(self._queue_error))
 
     async def start(self, job: Job, directory: str, secrets: dict[str, str]) -> None:
         if self._full_quota:
@@ -111,10 +121,7 @@ class SlurmHost(Host):
     async def _statuses(self, listing: str) -> dict[str, JobStatus]:
         jobs, now = status.JobFiles.parse(listing), time.monotonic()
         self._first_seen = {name: self._first_seen.get(name, now) for name in jobs}
-        if now >= self._listed_at + self._queue_interval(jobs):
-            await self._list_queue(jobs)
-        if self._queue_error:
-            raise type(self._queue_error)(str(self._queue_error))
+        self._files = jobs
         statuses, ending_since = {}, {}
         for name, files in jobs.items():
             entry = status.own_entry(files, self._entries.get(name, []))

@@ -41,14 +41,17 @@ submit() {
     return 65
 }
 
+# FOLDER. Sets $id, which is empty if it is not known.
+read_id() { read -r id <"$1/ran-as" || read -r id <"$1/id" || id=; }
+
 # Prints `NAME|ID|MARKS|STARTED|ENDED|RESULT|NOTICE|REPLICAS|CULPRIT` for each job in the folder $1.
 statuses() {
     for job in "$1"/*; do
         [ -d "$job" ] || continue
-        id= marks= started= ended= result= notice= replicas= culprit=
+        marks= started= ended= result= notice= replicas= culprit=
         # First, since the rest is written before it.
         [ ! -e "$job/result" ] || { read -r result <"$job/result" || result=lost; ended=$(date -r "$job/result" +%s); }
-        read -r id <"$job/id"
+        read_id "$job"
         read -r replicas <"$job/replicas"
         [ ! -e "$job/cancel" ] || marks=cancel
         if read -r started each <"$job/started"; then
@@ -103,7 +106,7 @@ cancel() {
     [ -d "$1" ] && [ ! -e "$1/result" ] || return 0
     # On a full disk it is cancelled all the same.
     true >"$1/cancel"
-    read -r id <"$1/id" || id=
+    read_id "$1"
     if [ -n "$id" ]; then end_jobs "$3" "$id"; else end_jobs "$3" --user="$(id -u)" --name="$2"; fi
 } 2>/dev/null
 

@@ -74,7 +74,7 @@ def batch_script(job: Job, settings: SlurmSettings, *, root: str, folder: str, d
     for name in (*job.secrets, *job.private_env):
         variables.pop(name, None)
     command = _command(job, settings, root=root, folder=folder, workdir=workdir)
-    first = f'eval "${PRIVATE}"; unset {PRIVATE}; {_MARK_TASK}'
+    first = f'eval "${PRIVATE}"; unset {PRIVATE}; {_MARK_TASK}; echo "$SLURM_JOB_ID" >{quote(folder)}/ran-as'
     copy = parents.copy_command(job, lambda key: f"{root}/outputs/{key}")
     script = launch.script(replace(job, command=command, probe=()), directory, variables, copy, first=first)
     signal = f"{each.name} {SIGNALS[each.name]} {each.seconds}" if (each := settings.signal) else ""
