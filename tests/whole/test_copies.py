@@ -157,6 +157,7 @@ def test_a_copy_leaves_the_jobs_of_the_originals_agent_alone(start_manager, conn
         agent = spawn(TUNERY, "agent", "--address", manager.address, "--slots", 2)
         connect(manager).create_study(managed(gated(tmp_path), run={"workers": ["agents"]}))
         program = pid_of(tmp_path, 1)
+    until(lambda: "WARNING" in agent.stdout.readline())  # It says that it has connected only after a call has failed.
     cli("backup", tmp_path / "copy.db")
     scratch = open_copy(home, tmp_path / "copy.db", workers, manager.address.port)
     # The agent gets no trial of the copy's while one that the copy does not know may hold its GPUs.
