@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -99,6 +101,18 @@ def write_study(folder, study, name="study.json"):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text(json.dumps(study, indent=1))
     return str(folder / name)
+
+
+def write_quick_digits(folder, run_lines):
+    """The digits example, cut to four trials, with these lines added to its `run`. Returns the study file."""
+    file = shutil.copytree(ROOT / "examples/digits", folder / "digits") / "study.yaml"
+    text = re.sub(r"max_trials: \d+", "max_trials: 4", file.read_text())
+    # Each trial costs seconds. Two are quick and good, one is slow and hopeless, and the algorithm chooses the last.
+    good = {"layers": 1, "width": 128, "batch": 64, "optimizer": "adam"}
+    hopeless = {"lr": 1e-5, "layers": 3, "width": 256, "batch": 16, "optimizer": "sgd", "momentum": 0}
+    initial = json.dumps([good | {"lr": 0.003}, good | {"lr": 0.01}, hopeless])
+    file.write_text(f"{text}{run_lines}initial: {initial}\n")
+    return file
 
 
 def write_files(folder, texts):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 
 import pytest
 
@@ -23,13 +22,7 @@ NASTY = "a \"b\" 'c': d\n- $(HOME) $$ ${x} {{ y }} #z"
 def test_digits_runs_in_pods_with_early_stopping(cluster, home, tmp_path, spawn):
     worker = {"kind": "kubernetes", **cluster.settings(image="", poll_interval=0.5, **this_python())}
     (home / "config.yaml").write_text(json.dumps({"workers": {"cluster": worker}}))
-    file = shutil.copytree(rig.ROOT / "examples/digits", tmp_path / "digits") / "study.yaml"
-    text = re.sub(r"max_trials: \d+", "max_trials: 4", file.read_text())
-    # Each trial costs seconds. Two are quick and good, one is slow and hopeless, and the algorithm chooses the last.
-    good = {"layers": 1, "width": 128, "batch": 64, "optimizer": "adam"}
-    hopeless = {"lr": 1e-5, "layers": 3, "width": 256, "batch": 16, "optimizer": "sgd", "momentum": 0}
-    initial = json.dumps([good | {"lr": 0.003}, good | {"lr": 0.01}, hopeless])
-    file.write_text(text + f"  workers: [cluster]\n  image: {cluster.image}\ninitial: {initial}\n")
+    file = rig.write_quick_digits(tmp_path, f"  workers: [cluster]\n  image: {cluster.image}\n")
     output = spawn(TUNERY, "run", file).communicate()[0]
     assert float(re.search(r"best: trial \d+, accuracy=(\S+)", output)[1]) >= 0.97
     assert "has no `storage`" in output

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 
 import pytest
@@ -49,13 +48,7 @@ def drive_until(study, condition):
 
 def test_digits_runs_with_early_stopping(configure, direct, slurm, tmp_path):
     configure({**direct, "time": "10m"})
-    file = shutil.copytree(rig.ROOT / "examples/digits", tmp_path / "digits") / "study.yaml"
-    text = re.sub(r"max_trials: \d+", "max_trials: 4", file.read_text())
-    # Each trial costs seconds. Two are quick and good, one is slow and hopeless, and the algorithm chooses the last.
-    good = {"layers": 1, "width": 128, "batch": 64, "optimizer": "adam"}
-    hopeless = {"lr": 1e-5, "layers": 3, "width": 256, "batch": 16, "optimizer": "sgd", "momentum": 0}
-    initial = json.dumps([good | {"lr": 0.003}, good | {"lr": 0.01}, hopeless])
-    file.write_text(text + f"  workers: [hpc]\n  resources: {{cpu: 1}}\ninitial: {initial}\n")
+    file = rig.write_quick_digits(tmp_path, "  workers: [hpc]\n  resources: {cpu: 1}\n")
     assert float(re.search(r"best: trial \d+, accuracy=(\S+)", cli("run", file).stdout)[1]) >= 0.97
     trials = cli_json("trials", "digits")
     assert {each["state"] for each in trials} == {"succeeded", "stopped"}

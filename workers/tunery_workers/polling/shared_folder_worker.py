@@ -1,6 +1,5 @@
 """A polling worker whose jobs find their code, and keep their outputs, in folders that the manager may share."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tunery_workers.interface import CodeLimit, Job, RefusedError, WorkerContext
+from tunery_workers.launch.job_tag import job_tag
 from tunery_workers.local.outputs import delete_output, output_path
 from tunery_workers.polling.settings import SharedFolderSettings
 from tunery_workers.polling.shared_folders import CodeSource, SharedFolders, using
@@ -26,7 +26,7 @@ class SharedFolderWorker(PollingWorker[SettingsT, JobT]):
     def __init__(self, settings: SettingsT, context: WorkerContext, folder: str | None) -> None:
         super().__init__(settings, context)
         self._folders = SharedFolders(settings.shared, folder)
-        self._suffix = "-" + hashlib.sha256(f"{context.scope}/{context.name}".encode()).hexdigest()[:9]
+        self._suffix = "-" + job_tag(context)
         """Marks this worker's jobs on the platform. The longest name then has 50 characters, as many as DLTS takes."""
 
     @abstractmethod

@@ -50,7 +50,7 @@ class Host(ABC):
         """Starts the job in that folder of the host, unless it exists."""
 
     @abstractmethod
-    async def _statuses(self, listing: str) -> dict[str, JobStatus]:
+    def _statuses(self, listing: str) -> dict[str, JobStatus]:
         """Reads the output of the function `statuses`, which a kind may define anew."""
 
     async def await_machine(self, seconds: float) -> None:  # noqa: B027
@@ -82,8 +82,7 @@ class Host(ABC):
         if reply.code:
             raise WorkerError(f"cannot list the jobs on {self.name}: {reply.last_line}")
         listing, *pieces = reply.output.split(mark.encode())
-        before = set(self.jobs)
-        jobs = await self._statuses(listing.decode(errors="replace"))
+        jobs, before = self._statuses(listing.decode(errors="replace")), set(self.jobs)
         await self.masks.adopt(folder, jobs)
         # A start may have finished meanwhile.
         self.jobs = {name: self.jobs[name] for name in self.jobs.keys() - before} | jobs

@@ -1,7 +1,6 @@
 """The host on which Slurm's commands run, and when to ask for the queue."""
 
 import contextlib
-import hashlib
 import math
 import os
 import shlex
@@ -11,6 +10,7 @@ from functools import partial
 
 from tunery.studyfile.durations import format_duration
 from tunery_workers.interface import Job, JobState, JobStatus, SettingsError, WorkerContext, WorkerError
+from tunery_workers.launch.job_tag import job_tag
 from tunery_workers.launch.packaged import packaged_script
 from tunery_workers.launch.script import LaunchScript, Unquoted
 from tunery_workers.local.environment import inherited_variables
@@ -25,10 +25,10 @@ from tunery_workers.slurm.settings import SlurmSettings, slurm_duration
 
 QUIET_INTERVALS = 6
 """The queue is listed this many times less often while no job is new, cancelled or ending."""
-SUBMIT_SECONDS = 120
-"""How long a job that has no number may be on its way to Slurm: from another manager, or in a busy controller."""
 ERROR_INTERVALS = 3
 """And this many times less often after squeue has failed."""
+SUBMIT_SECONDS = 120
+"""How long a job that has no number may be on its way to Slurm: from another manager, or in a busy controller."""
 _UNWRITABLE = 73
 _REFUSED = 65
 """The status with which `submit` and `test_request` pass on what sbatch said."""
@@ -41,7 +41,7 @@ class SlurmHost(Host):
         # Any login node will do, so the jobs' folder does not name one.
         super().__init__(_connection(settings, context), settings, context, "slurm")
         self._slurm = settings
-        self._suffix = "." + hashlib.sha256(f"{context.scope}/{context.name}".encode()).hexdigest()[:9]
+        self._suffix = "." + job_tag(context)
         self._patience = str(settings.timeout / 3)
         """For one of Slurm's commands, so that two end before the connection is given up."""
         self._files: dict[str, status.JobFiles] = {}
@@ -118,7 +118,7 @@ class SlurmHost(Host):
                 await self.connection.run(shlex.join(["end_jobs", self._patience, *alive]))
         await super().clean_up(name)
 
-    async def _statuses(self, listing: str) -> dict[str, JobStatus]:
+    def _statuses(self, listing: str) -> dict[str, JobStatus]:
         jobs, now = status.JobFiles.parse(listing), time.monotonic()
         self._first_seen = {name: self._first_seen.get(name, now) for name in jobs}
         self._files = jobs

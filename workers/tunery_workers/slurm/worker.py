@@ -10,6 +10,7 @@ from tunery_workers.shell.worker import ShellWorker
 from tunery_workers.slurm import request
 from tunery_workers.slurm.host import SlurmHost
 from tunery_workers.slurm.settings import SlurmSettings
+from tunery_workers.wrapping import wrapped
 
 
 class SlurmWorker(ShellWorker[SlurmSettings, SlurmHost]):
@@ -30,7 +31,7 @@ class SlurmWorker(ShellWorker[SlurmSettings, SlurmHost]):
 
     def render(self, job: Job) -> dict[str, Any]:
         image = {"image": name} if (name := self.image_of(job)) else {}
-        command = [*job.wrapper, *job.prelude, *job.command]
+        command = list(wrapped(job).command)
         return {"sbatch": request.options(job, self.settings), **image, **super().render(job), "command": command}
 
     def verify(self, job: Job) -> None:

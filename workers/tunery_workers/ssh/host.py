@@ -45,5 +45,5 @@ class SshHost(Host):
         self._check(reply, "start", job.name, outputs)
         self._note_started(job.name, status.STARTING)
 
-    async def _statuses(self, listing: str) -> dict[str, JobStatus]:
+    def _statuses(self, listing: str) -> dict[str, JobStatus]:
         return status.parse(listing)

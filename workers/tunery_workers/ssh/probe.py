@@ -81,7 +81,7 @@ class HostProbe:
         except WorkerError as error:
             self.gpus.fail(str(error))
         else:
-            self.gpus.end(reply.output.decode(errors="replace"), found)
+            self.gpus.end(reply.text, found)
 
 
 async def login_variables(connection: HostConnection, timeout: float) -> dict[str, str]:
