@@ -348,9 +348,9 @@ spec:
                           description: The folder on the worker in which the program's code is already.
                           type: string
                         metrics:
-                          description: "`stdout` or `push`, in place of `metrics.source`. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder."
+                          description: "`stdout` or `push`, in place of `metrics.source`. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder. `mlflow`: What the program logs to MLflow, and what it pushes."
                           type: string
-                          pattern: (?i)^(stdout|push|file|tensorboard|evaluation)$
+                          pattern: (?i)^(stdout|push|file|tensorboard|evaluation|mlflow)$
                         setup:
                           description: The lines that run before the command.
                           x-kubernetes-preserve-unknown-fields: true
@@ -376,15 +376,18 @@ spec:
                     description: Files and folders, by their paths from `directory`, that all trials share and may write to, such as a download cache.
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
+                  wandb:
+                    description: "Runs the program as a W&B sweep's agent would: `wandb.config` holds the trial's parameters, and `wandb.log` reports its metrics."
+                    type: boolean
               metrics:
                 description: "How a run's metrics are collected. Default: from its output."
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
                 properties:
                   source:
-                    description: "Where they come from. Default: the program's output. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder."
+                    description: "Where they come from. Default: the program's output. `stdout`: What the program prints, on standard output or standard error, and what it pushes. `push`: Only what the program pushes, with `tunery.report` or ReportMetrics. `file`: A file that the program writes, and what it pushes. `tensorboard`: The scalars in TensorBoard's event files, and what the program pushes. `evaluation`: What a second program prints, which runs after the training and sees its output folder. `mlflow`: What the program logs to MLflow, and what it pushes."
                     type: string
-                    pattern: (?i)^(stdout|push|file|tensorboard|evaluation)$
+                    pattern: (?i)^(stdout|push|file|tensorboard|evaluation|mlflow)$
                   step:
                     description: 'The name under which the program prints its step. Default: `step`, or else `epoch`.'
                     type: string
@@ -500,6 +503,9 @@ spec:
                 description: 'On how many seeds each point is run: a whole number, or "auto", which finds out whether results are noisy and then repeats the leaders. Default: "auto" for a new study that has `run`, the algorithm `auto` and the budget for it; otherwise 1.'
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
+              track:
+                description: The name of a tracker in the manager's config, such as an MLflow server, to which the study and its trials are copied.
+                type: string
               objective:
                 description: What to optimise. For several, write `objectives`.
                 type: object

@@ -18,7 +18,7 @@ from tunery.studyfile.yaml import Document
 
 __all__ = ["Converted", "Origin", "convert", "format_of"]
 
-FORMATS = {"katib": "a Katib file", "nni": "an NNI file"}
+FORMATS = {"katib": "a Katib file", "kubeflow": "a Kubeflow OptimizationJob", "nni": "an NNI file"}
 """Each subpackage, and what a message calls its files. A new format adds itself here."""
 
 

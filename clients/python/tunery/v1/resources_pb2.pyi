@@ -190,6 +190,7 @@ class Study(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     NOISE_FIELD_NUMBER: _builtins.int
+    TRACKER_URL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name, unique in its manager."""
     uid: _builtins.str
@@ -220,6 +221,8 @@ class Study(_message.Message):
     """The name of the token that made it. Only that token, or an admin, changes it."""
     cost: _builtins.float
     """The sum of its trials' costs."""
+    tracker_url: _builtins.str
+    """The page of its run in the tracker that `track` names. Empty until that run exists."""
     @_builtins.property
     def spec(self) -> _spec_pb2.StudySpec:
         """The current spec, with its defaults filled in."""
@@ -270,10 +273,11 @@ class Study(_message.Message):
         owner: _builtins.str = ...,
         cost: _builtins.float = ...,
         noise: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        tracker_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "counts", b"counts", "create_time", b"create_time", "spec", b"spec", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "cost", b"cost", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "noise", b"noise", "owner", b"owner", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_time", b"active_time", "algorithm", b"algorithm", "algorithm_reason", b"algorithm_reason", "best_trial", b"best_trial", "cost", b"cost", "counts", b"counts", "create_time", b"create_time", "driver", b"driver", "jobs", b"jobs", "limit", b"limit", "message", b"message", "name", b"name", "needs_driver", b"needs_driver", "noise", b"noise", "owner", b"owner", "revision", b"revision", "source", b"source", "spec", b"spec", "state", b"state", "tracker_url", b"tracker_url", "uid", b"uid", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -447,6 +451,7 @@ class Trial(_message.Message):
     REPEAT_OF_FIELD_NUMBER: _builtins.int
     ESTIMATE_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
+    TRACKER_URL_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The name of its study."""
     number: _builtins.int
@@ -489,6 +494,8 @@ class Trial(_message.Message):
     """The number of its point's first trial. Not set for that trial itself."""
     cost: _builtins.float
     """The sum over its runs: seconds times GPUs, or else the study's `cost_metric`."""
+    tracker_url: _builtins.str
+    """The page of its run in the study's tracker. Empty until that run exists."""
     @_builtins.property
     def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Its active parameters."""
@@ -553,10 +560,11 @@ class Trial(_message.Message):
         repeat_of: _builtins.int | None = ...,
         estimate: _abc.Mapping[_builtins.str, Global___Estimate] | None = ...,
         cost: _builtins.float = ...,
+        tracker_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of", "_step", b"_step", "code", b"code", "create_time", b"create_time", "end_time", b"end_time", "repeat_of", b"repeat_of", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of", "_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "code", b"code", "cost", b"cost", "create_time", b"create_time", "end_time", b"end_time", "estimate", b"estimate", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "repeat_of", b"repeat_of", "revision", b"revision", "run", b"run", "seed", b"seed", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of", "_step", b"_step", "abandoned", b"abandoned", "client_id", b"client_id", "code", b"code", "cost", b"cost", "create_time", b"create_time", "end_time", b"end_time", "estimate", b"estimate", "has_job", b"has_job", "message", b"message", "metrics", b"metrics", "note", b"note", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "parent", b"parent", "repeat_of", b"repeat_of", "revision", b"revision", "run", b"run", "seed", b"seed", "start_time", b"start_time", "state", b"state", "step", b"step", "study", b"study", "study_uid", b"study_uid", "suggested_parameters", b"suggested_parameters", "tracker_url", b"tracker_url", "url", b"url", "violation", b"violation", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__repeat_of: _TypeAlias = _typing.Literal["repeat_of"]  # noqa: Y015
     _WhichOneofArgType__repeat_of: _TypeAlias = _typing.Literal["_repeat_of", b"_repeat_of"]  # noqa: Y015

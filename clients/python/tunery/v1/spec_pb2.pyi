@@ -195,6 +195,8 @@ class _MetricsSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Metrics
     """The scalars in TensorBoard's event files, and what the program pushes."""
     METRICS_SOURCE_EVALUATION: _MetricsSource.ValueType  # 5
     """What a second program prints, which runs after the training and sees its output folder."""
+    METRICS_SOURCE_MLFLOW: _MetricsSource.ValueType  # 6
+    """What the program logs to MLflow, and what it pushes."""
 
 class MetricsSource(_MetricsSource, metaclass=_MetricsSourceEnumTypeWrapper):
     """Where a run's metrics come from."""
@@ -211,6 +213,8 @@ METRICS_SOURCE_TENSORBOARD: MetricsSource.ValueType  # 4
 """The scalars in TensorBoard's event files, and what the program pushes."""
 METRICS_SOURCE_EVALUATION: MetricsSource.ValueType  # 5
 """What a second program prints, which runs after the training and sees its output folder."""
+METRICS_SOURCE_MLFLOW: MetricsSource.ValueType  # 6
+"""What the program logs to MLflow, and what it pushes."""
 Global___MetricsSource: _TypeAlias = MetricsSource  # noqa: Y015
 
 @_typing.final
@@ -255,12 +259,15 @@ class StudySpec(_message.Message):
     INITIAL_FIELD_NUMBER: _builtins.int
     WARM_START_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
+    TRACK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The study's name, unique in its manager: 1 to 128 printable characters."""
     description: _builtins.str
     """Free text, for people."""
     owner: _builtins.str
     """Whom to ask about it. Free text, which grants nothing; `Study.owner` says who may change it."""
+    track: _builtins.str
+    """The name of a tracker in the manager's config, such as an MLflow server, to which the study and its trials are copied."""
     @_builtins.property
     def objectives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Objective]:
         """What to optimise. At least one."""
@@ -332,10 +339,11 @@ class StudySpec(_message.Message):
         initial: _abc.Iterable[_value_pb2.ValueMap] | None = ...,
         warm_start: _abc.Iterable[_builtins.str] | None = ...,
         repeats: _value_pb2.Value | None = ...,
+        track: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "repeats", b"repeats", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "repeats", b"repeats", "require", b"require", "run", b"run", "warm_start", b"warm_start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "repeats", b"repeats", "require", b"require", "run", b"run", "track", b"track", "warm_start", b"warm_start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -855,6 +863,7 @@ class RunSpec(_message.Message):
     IN_PLACE_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    WANDB_FIELD_NUMBER: _builtins.int
     shell_command: _builtins.str
     """A template of a script for `sh`. In a study file this is `command`, written as one string."""
     directory: _builtins.str
@@ -888,6 +897,10 @@ class RunSpec(_message.Message):
     in_place: _builtins.bool
     """Runs every trial in `directory` itself, on whatever that holds at the time. Default: each trial has a working folder
     of its own, with a snapshot of the code.
+    """
+    wandb: _builtins.bool
+    """Runs the program as a W&B sweep's agent would: `wandb.config` holds the trial's parameters, and `wandb.log` reports
+    its metrics.
     """
     @_builtins.property
     def workers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -969,10 +982,11 @@ class RunSpec(_message.Message):
         in_place: _builtins.bool | None = ...,
         shared: _abc.Iterable[_builtins.str] | None = ...,
         snapshot: Global___Snapshot | None = ...,
+        wandb: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "in_place", b"in_place", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "_wandb", b"_wandb", "in_place", b"in_place", "keep_outputs", b"keep_outputs", "nni", b"nni", "resources", b"resources", "retries", b"retries", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout", "wandb", b"wandb"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "in_place", b"in_place", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "on_timeout", b"on_timeout", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shared", b"shared", "shell_command", b"shell_command", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_in_place", b"_in_place", "_keep_outputs", b"_keep_outputs", "_nni", b"_nni", "_retries", b"_retries", "_wandb", b"_wandb", "command", b"command", "config", b"config", "directory", b"directory", "directory_digest", b"directory_digest", "env", b"env", "image", b"image", "in_place", b"in_place", "job", b"job", "keep_outputs", b"keep_outputs", "namespace", b"namespace", "nni", b"nni", "on_timeout", b"on_timeout", "overrides", b"overrides", "replicas", b"replicas", "resources", b"resources", "retries", b"retries", "secrets", b"secrets", "setup", b"setup", "shared", b"shared", "shell_command", b"shell_command", "snapshot", b"snapshot", "template", b"template", "timeout", b"timeout", "wandb", b"wandb", "workdir", b"workdir", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__in_place: _TypeAlias = _typing.Literal["in_place"]  # noqa: Y015
     _WhichOneofArgType__in_place: _TypeAlias = _typing.Literal["_in_place", b"_in_place"]  # noqa: Y015
@@ -982,6 +996,8 @@ class RunSpec(_message.Message):
     _WhichOneofArgType__nni: _TypeAlias = _typing.Literal["_nni", b"_nni"]  # noqa: Y015
     _WhichOneofReturnType__retries: _TypeAlias = _typing.Literal["retries"]  # noqa: Y015
     _WhichOneofArgType__retries: _TypeAlias = _typing.Literal["_retries", b"_retries"]  # noqa: Y015
+    _WhichOneofReturnType__wandb: _TypeAlias = _typing.Literal["wandb"]  # noqa: Y015
+    _WhichOneofArgType__wandb: _TypeAlias = _typing.Literal["_wandb", b"_wandb"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__in_place) -> _WhichOneofReturnType__in_place | None: ...
     @_typing.overload
@@ -990,6 +1006,8 @@ class RunSpec(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nni) -> _WhichOneofReturnType__nni | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wandb) -> _WhichOneofReturnType__wandb | None: ...
 
 Global___RunSpec: _TypeAlias = RunSpec  # noqa: Y015
 
