@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 # The tests already fill every core, and BLAS's idle threads spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", WANDB_ERROR_REPORTING="false", DO_NOT_TRACK="1")
 
 pytest.register_assert_rewrite("tests.rig", "tests.cluster.access", "tunery_workers.contract")
 
