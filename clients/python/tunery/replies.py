@@ -80,6 +80,8 @@ class StudyStatus:
     """The sum of its trials' costs."""
     noise: dict[str, float]
     """By objective, how much a leading point's result differs from seed to seed. Empty until one has been repeated."""
+    tracker_url: str
+    """The page of its run in the tracker that `track` names. Empty until that run exists."""
     spec: StudySpec = field(repr=False)
 
     @classmethod
@@ -106,6 +108,7 @@ class StudyStatus:
             active_time=study.active_time.ToNanoseconds() / 1e9,
             cost=study.cost,
             noise=dict(sorted(study.noise.items())),
+            tracker_url=study.tracker_url,
             spec=study.spec,
         )
 
@@ -197,6 +200,7 @@ class TrialStatus:
     worker: str
     outputs: str
     url: str
+    tracker_url: str
     client_id: str
     has_job: bool
     origin: str
@@ -267,6 +271,7 @@ class TrialStatus:
         self.step = trial.step if trial.HasField("step") else None
         self.run_number, self.revision, self.client_id = trial.run, trial.revision, trial.client_id
         self.url, self.origin, self.violation = trial.url, trial.origin, trial.violation
+        self.tracker_url = trial.tracker_url
         self.parent = trial.parent or None
         self.worker, self.outputs, self.has_job = trial.worker, trial.outputs, trial.has_job
 

@@ -113,6 +113,11 @@ class Study:
         return self.status().cost
 
     @property
+    def tracker_url(self) -> str:
+        """The page of its run in the tracker that `track` names. Empty until that run exists."""
+        return self.status().tracker_url
+
+    @property
     def spec(self) -> dict[str, Any]:
         """In the normal form of a study file."""
         return to_dict(self.status().spec)
