@@ -13,7 +13,7 @@ from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.exceptions import ExperimentalWarning
 from optuna.samplers import NSGAIISampler, TPESampler
-from optuna.samplers.nsgaii import PolynomialMutation, SBXCrossover
+from optuna.samplers.nsgaii import SBXCrossover
 from optuna.storages import InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
@@ -26,6 +26,12 @@ from tunery_server.search.space.unit_cube import UnitCube
 
 # Optuna integrates its kernels over each step, which loses its digits where the steps are very fine.
 _MAX_STEPS = 100_000
+
+# The higher it is, the shorter a mutation's steps are.
+_MUTATION_INDEX = 10
+
+# Optuna 4 reads a trial's constraints only if the sampler has a function for them, which is never called here.
+_HEED_CONSTRAINTS: dict[str, Any] = {} if hasattr(FrozenTrial, "constraints") else {"constraints_func": lambda _: ()}
 
 _Group = dict[str, BaseDistribution]
 
@@ -145,7 +151,7 @@ class _SamplerAdapter:
             values=[sys.float_info.max] * self._storage.objectives if trial.failed else trial.losses,
             params={name: encoding.encode(trial.point[name]) for name, encoding in encodings.items()},
             distributions={name: encoding.distribution for name, encoding in encodings.items()},
-            constraints={"all": violation} if trial.failed or trial.excesses else None,
+            system_attrs={"constraints": [violation]},
         )
 
 
@@ -156,42 +162,66 @@ class OptunaTpe(_SamplerAdapter):
 
     def propose(self, trials: Sequence[Observation], rng: random.Random) -> Point:
         self._update(trials)
-        sampler = TPESampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=rng.getrandbits(32))
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            sampler = TPESampler(
+                n_startup_trials=0, multivariate=True, constant_liar=True, seed=rng.getrandbits(32), **_HEED_CONSTRAINTS
+            )
         study, new_trial = Study("tunery", self._storage, sampler), create_trial(state=TrialState.RUNNING)
         return self._build(lambda group: sampler.sample_relative(study, new_trial, group), rng)
 
 
-class _SteadyStateNsga2(NSGAIISampler):
-    """Its parents are the best of all the results, so it has no generations to remember, and waits for no trial."""
-
-    parents: list[FrozenTrial]
-
-    def get_trial_generation(self, study: Study, trial: FrozenTrial) -> int:
-        return 1
-
-    def get_population(self, study: Study, generation: int) -> list[FrozenTrial]:
-        return study.get_trials(deepcopy=False)
-
-    def get_parent_population(self, study: Study, generation: int) -> list[FrozenTrial]:
-        return self.parents if generation else []
-
-
 class OptunaNsga2(_SamplerAdapter):
+    """Its parents are the best of all the results, so it has no generations to remember, and waits for no trial.
+
+    The sampler's own way to draw counts generations, so its two strategies are called instead. Optuna 4 can mutate a
+    number only by drawing it anew, so mutation is done here.
+    """
+
     def __init__(self, space: Space, objectives: int, population: int) -> None:
         super().__init__(space, objectives, multivariate=True)
         self._population = population
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            self._operators: dict[str, Any] = {"crossover": SBXCrossover(eta=5), "mutation": PolynomialMutation(eta=10)}
 
     def propose(self, results: Sequence[Observation], rng: random.Random) -> Point:
         self._update(results)
-        sampler = _SteadyStateNsga2(population_size=self._population, seed=rng.getrandbits(32), **self._operators)
-        study, new_trial = Study("tunery", self._storage, sampler), create_trial(state=TrialState.RUNNING)
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            sampler = NSGAIISampler(
+                population_size=self._population,
+                crossover=SBXCrossover(eta=5),
+                mutation_prob=0,
+                seed=rng.getrandbits(32),
+                **_HEED_CONSTRAINTS,
+            )
+        study = Study("tunery", self._storage, sampler)
         with np.errstate(all="ignore"):
-            elite = sampler.select_parent(study, 1)
+            elite = sampler._elite_population_selection_strategy(study, list(self._storage.trials))
 
         def draw(group: _Group) -> Mapping[str, Any]:
-            sampler.parents = [trial for trial in elite if group.keys() <= trial.params.keys()]
-            return sampler.sample_relative(study, new_trial, group) if len(sampler.parents) > 1 else {}
+            parents = [trial for trial in elite if group.keys() <= trial.params.keys()]
+            child = sampler._child_generation_strategy(study, group, parents) if len(parents) > 1 else {}
+            return {
+                name: _mutated(value, group[name], rng) if rng.random() < 1 / len(group) else value
+                for name, value in child.items()
+            }
 
         return self._build(draw, rng)
+
+
+def _mutated(value: float, distribution: BaseDistribution, rng: random.Random) -> float | None:
+    """None for a category, which has no neighbours and is drawn anew."""
+    if isinstance(distribution, FloatDistribution):
+        return _polynomial_mutation(value, distribution.low, distribution.high, rng)
+    if not isinstance(distribution, IntDistribution):
+        return None
+    # Each whole number stands for the interval that rounds to it.
+    interval = value, distribution.low - 0.5, distribution.high + 0.5
+    start, low, high = map(math.log, interval) if distribution.log else interval
+    moved = _polynomial_mutation(start, low, high, rng)
+    return min(max(round(math.exp(moved) if distribution.log else moved), distribution.low), distribution.high)
+
+
+def _polynomial_mutation(value: float, low: float, high: float, rng: random.Random) -> float:
+    """Deb and Goyal's (1996), in its bounded form: a step toward either end, most often short, and never past it."""
+    end, power = rng.choice((low, high)), _MUTATION_INDEX + 1
+    room = abs(end - value) / (high - low)
+    step = 1 - rng.uniform((1 - room) ** power, 1) ** (1 / power)
+    return min(max(value + math.copysign(step * (high - low), end - value), low), high)

@@ -15,6 +15,7 @@ from optuna.trial import TrialState as OptunaState
 from tunery.errors import AlreadyExistsError, InvalidArgumentError
 from tunery.integrations.optuna import attributes, parameters
 from tunery.integrations.optuna.caveats import Caveats, named
+from tunery.integrations.optuna.constraints import as_system_attrs
 from tunery.integrations.optuna.parameters import Parameter
 from tunery.integrations.optuna.storage import Storage, explained, open_for_writing
 from tunery.replies import MetricPoint, StudyStatus, TrialState, TrialStatus
@@ -116,9 +117,8 @@ class _TrialConverter:
             params=point,
             distributions={name: self._distributions[name] for name in point},
             intermediate_values=self._curve(trial, points),
-            constraints=self._constraints(trial) if has_values else None,
             user_attrs=({"note": trial.note} if trial.note else {}) | others,
-            system_attrs={attributes.ATTRIBUTE: kept},
+            system_attrs={attributes.ATTRIBUTE: kept} | as_system_attrs(self._constraints(trial) if has_values else {}),
         )
         frozen.datetime_start = _local(trial.start_time or trial.create_time)
         frozen.datetime_complete = _local(trial.end_time or trial.create_time)

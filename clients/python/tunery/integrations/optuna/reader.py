@@ -14,6 +14,7 @@ from optuna.trial import TrialState as OptunaState
 from tunery.integrations.optuna import attributes, parameters
 from tunery.integrations.optuna.caveats import Caveats, named
 from tunery.integrations.optuna.conditions import Point, fitted, with_conditions
+from tunery.integrations.optuna.constraints import constraints_of
 from tunery.integrations.optuna.parameters import Parameter
 from tunery.program import MAX_METRICS, MAX_NAME_LENGTH
 from tunery.replies import TrialState
@@ -120,7 +121,7 @@ class ImportedStudy:
             for side in ("min", "max")
             if side in each
         }
-        keys = {key for trial in ended for key in trial.constraints} - self._bounds.keys()
+        keys = {key for trial in ended for key in _own_constraints(trial)} - self._bounds.keys()
         wanted = {key: f"constraint_{key}" if key.isdigit() else key for key in sorted(keys)}
         if len(exported) + len(keys) > MAX_CONSTRAINTS:
             self._caveats.add(f"the {len(keys)} constraints are one here, `constraint`, which is the largest of them")
@@ -235,7 +236,7 @@ class ImportedStudy:
 
     def _metrics(self, trial: FrozenTrial) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        for key, excess in trial.constraints.items():
+        for key, excess in _own_constraints(trial).items():
             metric, side, bound = self._bounds[key]
             value = bound + excess if side == "max" else bound - excess
             metrics[metric] = value if metric not in metrics or value > metrics[metric] else metrics[metric]
@@ -245,6 +246,11 @@ class ImportedStudy:
             if key in self._attributes and _is_number(value):
                 metrics[self._attributes[key]] = float(value)
         return metrics | dict(zip(self._objectives, trial.values or (), strict=False))
+
+
+def _own_constraints(trial: FrozenTrial) -> dict[str, float]:
+    """An exported trial's only restate its metrics, and under Optuna 4 they have lost their names."""
+    return {} if attributes.ATTRIBUTE in trial.system_attrs else constraints_of(trial)
 
 
 def legal_name(name: str, allows: Callable[[str], bool] = str.isprintable) -> str:
