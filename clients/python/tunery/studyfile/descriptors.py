@@ -28,7 +28,7 @@ class FieldVisitor(ABC, Generic[T]):
     def field(self, field: FieldDescriptor) -> T:
         if entry := spellings.map_value(field):
             return self.map_of(self.single(entry))
-        return self.list_of(self.single(field)) if field.is_repeated else self.single(field)
+        return self.list_of(self.single(field)) if spellings.is_repeated(field) else self.single(field)
 
     def single(self, field: FieldDescriptor) -> T:
         """For one value of the field, even if it is repeated."""
@@ -89,7 +89,7 @@ class MessageReader(ABC):
         if entry := spellings.map_value(field):
             entries = self._entries(data, keys).items()
             return {self._key(key, keys): self._single(entry, value, (*keys, key)) for key, value in entries}
-        if field.is_repeated:
+        if spellings.is_repeated(field):
             return [self._single(field, item, at) for item, at in self._items(field, data, keys)]
         return self._single(field, data, keys)
 

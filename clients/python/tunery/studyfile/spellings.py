@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 
@@ -108,6 +109,12 @@ def words_of(enum: EnumDescriptor) -> dict[str, int]:
 
 
 @cache
+def is_repeated(field: FieldDescriptor) -> bool:
+    # protobuf 6 added `is_repeated`, and 7 removed `label`.
+    described: Any = field
+    return bool(described.is_repeated if hasattr(field, "is_repeated") else described.label == field.LABEL_REPEATED)
+
+
 def map_value(field: FieldDescriptor) -> FieldDescriptor | None:
     """The field that describes a map's values; None if `field` is not a map."""
     entry = field.message_type
