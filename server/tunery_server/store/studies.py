@@ -39,13 +39,14 @@ def find(tx: Transaction, key: str | int, *, lock: bool = False) -> tuple[StudyR
 
 
 def insert(tx: Transaction, *, uid: str, name: str, source: str, now: float, owner: str) -> StudyRecord:
-    blank: dict[str, object] = {
+    given = {"uid": uid, "name": name, "owner": owner, "source": source, "create_time": now, "update_time": now}
+    given |= {"state": StudyState.ACTIVE, "noise": {}, "ending": {}}
+    blank = {
         column.name: column.type.python_type()
         for column in studies.columns
-        if not column.nullable and not column.primary_key
+        if not (column.nullable or column.primary_key or column.name in given)
     }
-    given = {"uid": uid, "name": name, "owner": owner, "source": source, "create_time": now, "update_time": now}
-    tx.execute(sa.insert(studies).values(blank | given | {"state": StudyState.ACTIVE, "noise": {}, "ending": {}}))
+    tx.execute(sa.insert(studies).values(blank | given))
     return _ROWS.load(tx.execute(sa.select(studies).filter_by(name=name)).one())
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,6 +24,7 @@ from tunery_server.store.engine.outages import Fault, OutageError
 PATIENCE = 5.0
 """Longer than the monitor takes to notice a silence, and shorter than the 10 s that Prometheus waits."""
 
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ALL_WORKERS = ListWorkersRequest(page_size=1000)
 _HEALTHS = ("healthy", "degraded", "unreachable", "backed off", "failing", "unknown")
 
@@ -48,9 +49,7 @@ class Exporter:
     def scrape(self, request: Request) -> Response:
         """Open to whoever may list the workers."""
         stored, is_up = self._read_in_time(request)
-        return Response(
-            _exposition(self._dispatcher, self._database, stored, is_up), media_type=CONTENT_TYPE_PLAIN_0_0_4
-        )
+        return Response(_exposition(self._dispatcher, self._database, stored, is_up), media_type=_CONTENT_TYPE)
 
     def _read_in_time(self, request: Request) -> tuple[list[Metric], bool]:
         """With whether the database works. A named token cannot be looked up while it is away."""
