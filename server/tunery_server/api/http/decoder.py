@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.field_mask_pb2 import FieldMask
 
 from tunery import loader, values
@@ -126,7 +127,9 @@ class RequestDecoder(MessageReader):
             case "Value":
                 return values.encode(data, field_path(*keys))
             case "Duration":
-                return timedelta(seconds=parse_duration(data, field_path(*keys)))
+                duration = Duration()
+                duration.FromTimedelta(timedelta(seconds=parse_duration(data, field_path(*keys))))
+                return duration
             case "FieldMask":
                 return _mask(data, keys)
             case "StudySpec":
