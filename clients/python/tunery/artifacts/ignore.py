@@ -125,8 +125,8 @@ def _matches(files: Iterable[_IgnoreFile], path: Path, is_folder: bool) -> Itera
         for line in file.lines:
             found = line.pattern.match_file(name) if is_folder or not line.is_for_folders else None
             # pathspec also matches all that is under a matching folder, so `/*` would defeat a later `!src/`.
-            # Git, like the caller's walk, has already decided on the folder.
-            if found and not found.match[0].endswith("/"):
+            # Git, like the caller's walk, has already decided on the folder. The one group is the slash after that.
+            if found and not any(found.match.groups()):
                 yield line
 
 

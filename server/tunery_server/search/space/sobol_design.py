@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import scipy
 from scipy.stats import qmc
 
 from tunery_server.search.space.points import Point
@@ -11,12 +12,13 @@ from tunery_server.search.space.unit_cube import UnitCube
 
 # Skipping ahead takes time, so the sequence starts again after this many points.
 _LENGTH = 2**20
+_GENERATOR_KEYWORD = "rng" if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else "seed"
 
 
 class SobolDesign:
     def __init__(self, space: Space, seed: int) -> None:
         self._cube, self._seed = UnitCube(space), seed
-        self._sequence = qmc.Sobol(self._cube.width, rng=np.random.default_rng(seed))
+        self._sequence = qmc.Sobol(self._cube.width, **{_GENERATOR_KEYWORD: np.random.default_rng(seed)})
 
     def point(self, index: int, spread: float = 1) -> Point:
         """Numbers keep to this share of their range, around its middle. The point keeps the linear rules."""
