@@ -4,30 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from tunery.integrations.converted import Converted
+from tunery.integrations.katib import resources
+from tunery.integrations.katib.fields import Field
 from tunery.studyfile.yaml import Document
 
 _KINDS = ("Experiment", "StudyJob")
 
 
 def recognises(data: Mapping[Any, Any]) -> bool:
-    if isinstance(items := data.get("items"), list) and str(data.get("kind")).endswith("List"):
-        return any(map(_is_resource, items))
-    return _is_resource(data) or ("parameterconfigs" in data and "apiVersion" not in data)
+    return resources.holds(data, _is_resource) or ("parameterconfigs" in data and "apiVersion" not in data)
 
 
 def convert(document: Document, folder: str) -> Converted:
     from tunery.integrations.katib import experiment, studyjob
-    from tunery.integrations.katib.fields import Field
 
     out = Converted()
     root = Field.top(document, out)
     if "parameterconfigs" in root.value and "apiVersion" not in root.value:
         studyjob.convert_config(root, folder)
         return out
-    if not _is_resource(root.value):
-        root, *others = (item for item in root["items"].items() if _is_resource(item.value))
-        if others:
-            raise others[0].error("this is a second experiment, and a file can hold one; give `kubectl get` a name")
+    root = resources.only_one(root, _is_resource, "experiment")
     (experiment.convert if root["kind"].word(_KINDS) == "Experiment" else studyjob.convert)(root, folder)
     if root["status"].value:
         root["status"].warn("the trials that Katib has run are not carried over")

@@ -1,9 +1,9 @@
-"""A value in a Katib file that knows its place, and so can complain there."""
+"""A value in a file of Katib's, or of its successor's, that knows its place, and so can complain there."""
 
 import difflib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.integrations.converted import Converted, Origin
@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Field:
+    tool: ClassVar[str] = "Katib"
+    """What the file was written for."""
+
     document: Document
     keys: Keys
     value: Any
@@ -50,7 +53,7 @@ class Field:
 
     def required(self) -> Self:
         if not self.given:
-            raise self.error("this is missing, and Katib requires it")
+            raise self.error(f"this is missing, and {self.tool} requires it")
         return self
 
     def mapping(self) -> dict[str, Any]:
@@ -59,7 +62,7 @@ class Field:
         return self.value or {}
 
     def only(self, known: str) -> Self:
-        """A key that is nearly a known one is a slip. Any other may be a later Katib's."""
+        """A key that is nearly a known one is a slip."""
         names = {name.casefold(): name for name in known.split()}
         for key in self.mapping():
             if key.casefold() in names:
@@ -68,8 +71,12 @@ class Field:
                 continue
             if near := difflib.get_close_matches(key[:200].casefold(), names, n=1, cutoff=0.8):
                 raise self[key].error(f"unknown key; did you mean `{names[near[0]]}`?")
-            self[key].warn("dropped, as no key that Katib is known to have here; check its indentation")
+            self[key].unknown(known.split())
         return self
+
+    def unknown(self, known: Collection[str]) -> None:
+        """Deals with a key that is like none of the `known` ones. It may be a later Katib's."""
+        self.warn("dropped, as no key that Katib is known to have here; check its indentation")
 
     def items(self) -> list[Self]:
         if not isinstance(self.value, list | None):

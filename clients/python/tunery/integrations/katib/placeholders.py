@@ -68,6 +68,10 @@ class Placeholders:
     def from_object(self, spec: Field, mutate: Mutation | None) -> dict[str, Any]:
         return self._finish(spec, spec, lambda field: self._marked(field.value, field), mutate, is_text=False)
 
+    def from_literal(self, spec: Field) -> dict[str, Any]:
+        """For an object that has no placeholders: all its texts reach the cluster as they are."""
+        return self._finish(spec, spec, lambda field: field.value, None, is_text=False)
+
     def from_text(self, template: Field, mutate: Mutation | None) -> dict[str, Any]:
         return self._from_yaml(template, self._marked(template.text(), template), mutate)
 

@@ -69,17 +69,25 @@ def _list(feasible: Field, name: str, kind: str) -> dict[str, Any]:
         if feasible[key].given:
             raise feasible[key].error(f"the type {kind} takes only a `list`")
     items = feasible["list"].becomes("parameters", name, "values").required().items()
-    # An unquoted `null` is still a category's name.
-    values: list[Any] = [item.text(item.document.typed(item.keys) or "") for item in items]
+    values: list[Any] = list(map(category, items))
     if kind == "discrete":
         try:
             values = [item.number() for item in items]
         except InvalidArgumentError:
             kind = "categorical"
             feasible["list"].warn("not all are numbers, so the parameter is categorical")
-    if len(distinct := list(dict.fromkeys(values))) < len(values):
-        feasible["list"].warn("a value that is listed twice counts once")
-    return {"type": kind, "values": distinct}
+    return {"type": kind, "values": distinct(values, feasible["list"])}
+
+
+def category(item: Field) -> str:
+    """An unquoted `null` is still a category's name."""
+    return item.text(item.document.typed(item.keys) or "")
+
+
+def distinct(values: list[Any], listed: Field) -> list[Any]:
+    if len(unique := list(dict.fromkeys(values))) < len(values):
+        listed.warn("a value that is listed twice counts once")
+    return unique
 
 
 def thin_out(space: dict[str, Any], counts: Mapping[str, Field], default: Field | None) -> int:

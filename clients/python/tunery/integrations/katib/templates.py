@@ -60,16 +60,22 @@ def add_run(template: Field, manifest: dict[str, Any], placeholders: Placeholder
         rules["primary_labels"] = labels
     if container := template["primaryContainerName"].becomes("run", "template", "container").text():
         rules["container"] = container
-    worker = worker or "kubernetes"
-    out.study["run"] = {"workers": [worker], "directory": "none", "template": rules | {"inline": manifest}}
-    out.workers[worker] = settings = worker_settings(worker, namespace)
+    settings = run_on(worker or "kubernetes", manifest, rules, namespace)
     if template["retain"].value:
         settings["keep_jobs"] = "all"
         template["retain"].warn("is the worker's setting `keep_jobs: all`; logs are kept without it")
-    if allow := _needs(manifest):
-        settings["allow"] = allow
     if unused := [each for each in placeholders.names if each not in placeholders.used]:
         template.warn(f"the template never uses {', '.join(f'`{each}`' for each in unused)}")
+
+
+def run_on(worker: str, manifest: dict[str, Any], rules: dict[str, Any], namespace: Field) -> dict[str, Any]:
+    """Has the study run the object on a worker of that kind, and returns the worker's settings."""
+    out = namespace.out
+    out.study["run"] = {"workers": [worker], "directory": "none", "template": rules | {"inline": manifest}}
+    out.workers[worker] = settings = worker_settings(worker, namespace)
+    if allow := _needs(manifest):
+        settings["allow"] = allow
+    return settings
 
 
 def worker_settings(kind: str, namespace: Field) -> dict[str, Any]:
