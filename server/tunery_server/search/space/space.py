@@ -78,6 +78,8 @@ class Space:
         self.rules: Sequence[Rule] = ()
         """`size`, `point_at` and `admit` do not know of them, and `sample` only of their linear parts."""
         self.polytope = Polytope((), self.dimensions, self._named_values)
+        self.fixed: Mapping[str, Any] = {}
+        """Values that `build`, and so `sample`, always give. `size`, `point_at` and `admit` do not know of them."""
 
     def normal_form(self) -> dict[str, spec_pb2.Parameter]:
         """The parameters with numbers in their own types, defaults filled in, and sets of values sorted."""
@@ -91,6 +93,12 @@ class Space:
             space.polytope.check_equalities()
             space._check_any_allowed()
             space._check_defaults()
+        return space
+
+    def fixing(self, values: Mapping[str, Any]) -> "Space":
+        """This space, in which only the other parameters are left to choose. Trials with other values still count."""
+        space = copy.copy(self)
+        space.fixed = values
         return space
 
     def _check_any_allowed(self) -> None:
@@ -178,12 +186,15 @@ class Space:
         return next(filter(self.allows, points), None) or self.sample(rng)
 
     def build(self, choose: Callable[[str, Dimension], Any]) -> Point:
-        """Asks `choose` for a value of each parameter that is active, parents first."""
+        """Asks `choose` for a value of each parameter that is active and not fixed, parents first."""
+        return self._build(choose, self.fixed)
+
+    def _build(self, choose: Callable[[str, Dimension], Any], fixed: Mapping[str, Any]) -> Point:
         point: Point = {}
         indices: dict[str, int] = {}
         for name, dimension in self.dimensions.items():
             if self.conditions[name].holds(indices):
-                point[name] = choose(name, dimension)
+                point[name] = fixed[name] if name in fixed else choose(name, dimension)
                 if name in self._named_values:
                     indices[name] = self._named_values[name].get(canonical(point[name]), -1)
         return {name: point[name] for name in sorted(point)}
@@ -218,7 +229,7 @@ class Space:
                 raise InvalidArgumentError(f"this parameter is missing; give it a value{reason}", field)
             return dimension.admit(decode(encode(point[name], field)), field)
 
-        admitted = self.build(choose)
+        admitted = self._build(choose, {})
         if inactive := min(point.keys() - admitted.keys(), default=None):
             raise InvalidArgumentError(
                 f"this parameter is active only when {self._describe(inactive)}; leave it out",

@@ -52,6 +52,10 @@ class UnitCube:
         }
         self.smooth = np.array([not is_category(each) and each.count > 20 for each in dimensions])
         """The columns along which a gradient can be followed."""
+        self._fixed = {
+            self.columns[name]: _coordinate(space.dimensions[name], value) for name, value in space.fixed.items()
+        }
+        self.smooth[list(self._fixed)] = False
         self.resolution = np.array([1 / min(each.count, 10**9) for each in dimensions])
         """About how far apart each column's values lie."""
         self._conditions = {
@@ -210,6 +214,8 @@ class UnitCube:
         rows = np.where(self.categorical, rows, np.clip(rows, 0, 1))
         for column, levels in self._levels.items():
             rows[:, column] = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, rows[:, column])]
+        for column, coordinate in self._fixed.items():
+            rows[:, column] = coordinate
         return np.where(self.active(rows), rows, self._inactive) if self._conditions else rows
 
     def active(self, rows: Array) -> Array:
