@@ -83,7 +83,13 @@ def _check_options() -> None:
 def _serve(study: "Study", host: str, port: int | None, step_scale: float) -> None:
     import tempfile
 
-    from tensorboard import program
+    try:
+        from tensorboard import program
+    except ModuleNotFoundError as error:
+        if error.name != "pkg_resources":
+            raise
+        advice = "upgrade TensorBoard or, if TensorFlow holds it back, run: pip install 'setuptools<81'"
+        raise FailedPreconditionError(f"this TensorBoard needs `pkg_resources`; {advice}") from None
 
     from tunery.integrations.tensorboard.writer import EventWriter
 

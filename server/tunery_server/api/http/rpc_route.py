@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import zlib
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
@@ -25,6 +26,8 @@ from tunery_server.api.http.decoder import RequestDecoder, parse
 from tunery_server.api.http.encoder import encode
 
 T = TypeVar("T")
+
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 class RpcRoute:
@@ -132,15 +135,24 @@ class _HttpCall:
         line = next(lines, b"")
         # The second header asks a proxy not to hold lines back.
         headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
+        # An older Starlette holds lines back as it compresses them, but it leaves an encoded reply alone.
+        gzip = None
+        if "gzip" in self._request.headers.get("accept-encoding", ""):
+            gzip = zlib.compressobj(level=1, wbits=_GZIP_FORMAT)
+            headers.append((b"content-encoding", b"gzip"))
+
+        def packed(data: bytes, flush: int) -> bytes:
+            return gzip.compress(data) + gzip.flush(flush) if gzip else data
+
         with suppress(ClientDisconnect):
             self._write(type="http.response.start", status=200, headers=headers)
             try:
                 while line:
-                    self._write(type="http.response.body", body=line, more_body=True)
+                    self._write(type="http.response.body", body=packed(line, zlib.Z_SYNC_FLUSH), more_body=True)
                     line = next(lines, b"")
             except TuneryError as error:
                 line = errors.line(error)
-            self._write(type="http.response.body", body=line)
+            self._write(type="http.response.body", body=packed(line, zlib.Z_FINISH))
 
     def _write(self, **message: object) -> None:
         async def send() -> None:
