@@ -1,10 +1,11 @@
-"""The manager's config file: its workers, and its own settings."""
+"""The manager's config file: its workers, its trackers, and its own settings."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
+from urllib.parse import urlsplit
 
 import pydantic
 
@@ -13,6 +14,7 @@ from tunery.studyfile.yaml import Document
 from tunery_workers import Worker, WorkerSettings
 from tunery_workers.broken import BrokenWorker
 from tunery_workers.registry import BrokenKindError, load_kind
+from tunery_workers.secrets import Login
 from tunery_workers.units import Seconds, Size
 
 ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
@@ -29,10 +31,39 @@ class ManagerSettings(pydantic.BaseModel):
     """How much the files of an uploaded folder may hold together."""
 
 
+class TrackerSettings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    kind: Literal["mlflow"]
+    uri: str = pydantic.Field(min_length=1)
+    """As for `mlflow.set_tracking_uri`."""
+    experiment: str = ""
+    """Default: each study's name."""
+    token: Login | None = None
+    username: str = ""
+    password: Login | None = None
+
+    @pydantic.field_validator("uri")
+    @classmethod
+    def _check_uri(cls, uri: str) -> str:
+        if "://" not in uri and not uri.startswith(("databricks", "file:")):
+            raise ValueError("write it in full, as in http://127.0.0.1:5000 or sqlite:///mlflow.db")
+        if urlsplit(uri).password:
+            raise ValueError("a password does not belong here; give `username`, and `password: {env: NAME}`")
+        return uri.rstrip("/")
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_login(self) -> Self:
+        if bool(self.username) != bool(self.password) or (self.token and self.password):
+            raise ValueError("give either `token`, or `username` and `password`")
+        return self
+
+
 class _File(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid")
 
     workers: dict[str, dict[str, Any] | None] | None = None
+    trackers: dict[str, dict[str, Any]] | None = None
     manager: dict[str, Any] | None = None
 
 
@@ -49,6 +80,7 @@ class WorkerEntry:
 class Config:
     workers: dict[str, WorkerEntry]
     settings: ManagerSettings
+    trackers: dict[str, TrackerSettings] = field(default_factory=dict)
 
 
 def load_config(path: Path | None, home: Path) -> Config:
@@ -67,7 +99,11 @@ def parse_config(data: object, folder: Path = Path(), document: Document | None 
     file = _validate(_File, data)
     entries = file.workers if "workers" in file.model_fields_set else {"local": {}}
     workers = {name: _worker(name, dict(entry or {}), folder, document) for name, entry in (entries or {}).items()}
-    return Config(workers, _validate(ManagerSettings, file.manager or {}, "manager"))
+    trackers = {
+        name: _validate(TrackerSettings, entry, "trackers", name, folder=folder)
+        for name, entry in (file.trackers or {}).items()
+    }
+    return Config(workers, _validate(ManagerSettings, file.manager or {}, "manager"), trackers)
 
 
 def _worker(name: str, entry: dict[str, Any], folder: Path, document: Document | None) -> WorkerEntry:
@@ -123,11 +159,11 @@ def _validate(model: type[ModelT], data: object, *path: str, folder: Path = Path
 def _keys_at(kind: Any, where: Sequence[str | int]) -> Iterator[str]:
     """The keys of the models that lie at this path within a type."""
     if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel):
-        fields = {field.alias or name: field for name, field in kind.model_fields.items()}
+        fields = {each.alias or name: each for name, each in kind.model_fields.items()}
         if not where:
             yield from fields
-        elif field := fields.get(str(where[0])):
-            yield from _keys_at(field.annotation, where[1:])
+        elif found := fields.get(str(where[0])):
+            yield from _keys_at(found.annotation, where[1:])
         return
     # A list's index or a mapping's key takes a step of the path; a union or an annotation takes none.
     is_container = isinstance(origin := get_origin(kind), type) and issubclass(origin, Collection)

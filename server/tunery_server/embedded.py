@@ -1,6 +1,7 @@
 """The manager that a client starts as its child: `python -m tunery_server.embedded PARENT_PID [CONFIG]`.
 
-It answers with one JSON line, its address and token or an error, and ends when its parent does.
+It answers with one JSON line, its address and token or an error, and ends when its parent does. Further lines say
+that it has work to finish first.
 """
 
 import atexit
@@ -25,6 +26,8 @@ PORT_FILE = "embedded-port"
 
 
 def main() -> None:
+    to_parent = os.dup(1)
+    os.dup2(2, 1)  # A plug-in may print.
     with importing():
         from tunery_server.config import load_config
         from tunery_server.manager import Manager
@@ -44,22 +47,23 @@ def main() -> None:
         listen = [Address("127.0.0.1", port) for port in ports]
         manager = Manager(home=home(), config=load_config(config_file, home()), listen=listen, embedded=True)
     except TuneryError as error:
-        _answer({"code": error.code, "error": str(error)})
+        _answer(to_parent, {"code": error.code, "error": str(error)})
         return
     with manager:
         if len(ports) == 1:
             # On a full disk the manager still starts.
             with suppress(OSError):
                 port_file.write_text(str(manager.address.port))
-        _answer({"address": str(manager.address), "token": manager.token})
+        _answer(to_parent, {"address": str(manager.address), "token": manager.token})
         # A forked copy of the parent keeps the pipe open, so its end alone would not show the parent's.
         while not stopping.is_set() and os.getppid() == parent and not select.select([sys.stdin], [], [], 0.2)[0]:
             pass
+        manager.finish_tracking(lambda: _answer(to_parent, {"busy": "trackers"}))
 
 
-def _answer(answer: dict[str, str]) -> None:
+def _answer(pipe: int, answer: dict[str, str]) -> None:
     with suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), json.dumps(answer).encode() + b"\n")
+        os.write(pipe, json.dumps(answer).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Assembles a manager: the store, the workers, the driver, and the gRPC and HTTP servers."""
+"""Assembles a manager: the store, the workers, the driver, the trackers, and the gRPC and HTTP servers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -31,6 +31,7 @@ from tunery_server.store import schema
 from tunery_server.store.engine.database import DATABASE_FILE, Database
 from tunery_server.studies.repository import Repository
 from tunery_server.tokens import ensure_token
+from tunery_server.tracking.trackers import Trackers
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -74,18 +75,19 @@ class Manager:
             repository = Repository(
                 self.database, lease_grace=0 if embedded else min(RECONNECT_GRACE, config.settings.lease)
             )
-            pool = WorkerPool(config.workers, self.database, installation, home, config.settings.max_directory_size)
+            pool = WorkerPool(config, self.database, installation, home)
             pool.is_embedded = embedded
             parts.callback(pool.close)
             driver = Driver(repository, pool, config.settings, drives_all=not embedded)
-            streams = StreamMethods(repository, driver)
+            trackers = Trackers(config, repository, pool)
+            streams = StreamMethods(repository, driver, trackers)
             tokens = list(filter(None, (self.token, extra_token))) if auth else None
             named_tokens = NamedTokens(self.database, [name for name, member in pool.members.items() if member.host])
             access = Access(tokens, installation.signing_key, self.database, named_tokens)
             listener = HttpListener(lambda: _web_app(dispatcher, self.database), tls.for_http() if tls else None)
             self.dashboard = DashboardMethods(repository, access, listener.open)
             methods = [
-                StudyMethods(repository, pool, driver),
+                StudyMethods(repository, pool, driver, trackers),
                 TrialMethods(repository, pool, driver),
                 WorkerMethods(self.database, pool, driver),
                 AgentMethods(pool),
@@ -112,14 +114,22 @@ class Manager:
             parts.callback(listener.stop)
             if open_http and listener.choices:
                 listener.open()
+            parts.callback(trackers.stop)
             parts.callback(driver.stop)
             parts.callback(streams.close)
             parts.callback(server.health.enter_graceful_shutdown)
             self.database.start_monitor()
             driver.start()
+            trackers.start()
             server.grpc.start()
             self.database.outages.are_logged = True
-            self._parts = parts.pop_all()
+            self._parts, self._driver, self._trackers = parts.pop_all(), driver, trackers
+
+    def finish_tracking(self, while_waiting: Callable[[], None]) -> None:
+        """For a manager that no other may follow. It starts no more trials, and sends the trackers the rest."""
+        if self._trackers.names:
+            self._driver.stop()
+            self._trackers.flush(while_waiting)
 
     def stop(self) -> None:
         """Calls in progress finish. Jobs carry on, for the next manager to adopt."""

@@ -20,6 +20,8 @@ def say_best(study: Study, front: list[Trial], reach: list[str]) -> None:
         say(f"and {len(front) - MOST_BEST} more: {command_line('best', study.name, *reach)}")
     if len(front) == 1 and front[0].outputs:
         say(f"  outputs: {front[0].outputs}")
+    if study.last_status.tracker_url:
+        say(f"tracked in: {study.last_status.tracker_url}")
 
 
 def luck_warning(study: Study, front: list[Trial], reach: list[str]) -> list[str]:

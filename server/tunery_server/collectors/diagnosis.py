@@ -37,6 +37,9 @@ def mention(spec: spec_pb2.MetricsSpec, state: ReaderState, metric: str) -> str:
 def about_files(spec: spec_pb2.MetricsSpec, state: ReaderState) -> str:
     """What a run's files have to say about a metric that never came."""
     files, is_file = state.files, spec.source == spec_pb2.METRICS_SOURCE_FILE
+    if spec.source == spec_pb2.METRICS_SOURCE_MLFLOW:
+        nothing = "it logged no metric to the store in MLFLOW_TRACKING_URI, so remove any `mlflow.set_tracking_uri`"
+        return "; ".join(filter(None, ("" if files.files else nothing, "nested runs do not count", files.trouble)))
     if not files.files:
         what = f"`{spec.path}`" if is_file else f"event file under `{spec.path or '.'}`"
         where = "" if spec.path.startswith("/") else " in its TUNERY_OUTPUT_DIR"

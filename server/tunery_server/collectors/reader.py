@@ -14,7 +14,7 @@ from tunery_server.collectors.report import CollectorError, Finality, Report
 from tunery_server.collectors.state import ReaderState
 from tunery_server.collectors.text import Collector, TextState
 
-FILE_SOURCES = (spec_pb2.METRICS_SOURCE_FILE, spec_pb2.METRICS_SOURCE_TENSORBOARD)
+FILE_SOURCES = (spec_pb2.METRICS_SOURCE_FILE, spec_pb2.METRICS_SOURCE_TENSORBOARD, spec_pb2.METRICS_SOURCE_MLFLOW)
 EVALUATION_NOTICE = b"[tunery: the training has ended, and the evaluation follows]\n"
 TRAINING = "training/"
 """Goes before an objective that the training prints, where the result is the evaluation's to give."""

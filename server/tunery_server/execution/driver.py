@@ -96,7 +96,7 @@ class Driver:
         with suppress(UnavailableError):
             self._ownership.reap()
             self._expiry.catch_up()
-        self._repository.listener = self._on_change
+        self._repository.listeners.append(self._on_change)
         for name in self._pool.members if self._drives_all else ():
             self._start_reconciler(name)
         self._threads["lease"] = PeriodicThread("lease", self._renew)

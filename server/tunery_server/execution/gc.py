@@ -28,7 +28,10 @@ OTHERS_SECONDS = 2.0
 def trim_outputs(
     repository: Repository, pool: WorkerPool, study_id: int, fence: int | None = None, caller: str = ""
 ) -> None:
-    """Applies `keep_outputs`. It waits only briefly for a worker other than the `caller`."""
+    """Applies `keep_outputs`. It waits only briefly for a worker other than the `caller`.
+
+    Outputs stay until the study's tracker has what the program logged among them.
+    """
     with repository.database.read() as tx:
         study, _ = repository.find(tx, study_id)
         definition = repository.definition(tx, study)
@@ -42,6 +45,8 @@ def trim_outputs(
             points = {point.first_trial: point for point in alone if point}
         estimator = Estimator.load(study.noise, definition.objectives)
         surplus = _surplus(kept, points, estimator, set(pareto_front.numbers(tx, study_id)), definition)
+    if definition.spec.track:
+        surplus = [trial for trial in surplus if not trial.has_untracked_outputs]
     slow = set()
     for trial in filter(study.owns_outputs_of, surplus):
         # One that is in trouble is left for a later pass, so that it delays no other.

@@ -202,6 +202,13 @@ def of_curve(tx: Transaction, trial: TrialRecord, metric: str, limit: int | None
     return [(step, math.nan if value is None else value) for step, value in rows]
 
 
+def stored_since(tx: Transaction, trial: TrialRecord, time: float) -> list[PointRecord]:
+    """Of its curve, by metric and step."""
+    columns = (points.c[name] for name in PointRecord._fields)
+    statement = sa.select(*columns).where(*_in_curve(trial), points.c.time >= time)
+    return _records(tx, statement.order_by(points.c.metric, points.c.step))
+
+
 def page(
     tx: Transaction,
     study_id: int,
@@ -220,9 +227,13 @@ def page(
         statement = statement.where(points.c.metric == metric)
     if run:
         statement = statement.where(points.c.run == run)
+    return _records(tx, statement.order_by(*order).limit(limit))
+
+
+def _records(tx: Transaction, statement: sa.Select[*tuple[Any, ...]]) -> list[PointRecord]:
     return [
         PointRecord(row.run, row.metric, row.step, math.nan if row.value is None else row.value, row.time)
-        for row in tx.execute(statement.order_by(*order).limit(limit))
+        for row in tx.execute(statement)
     ]
 
 

@@ -174,6 +174,7 @@ class StudyRecord(Record):
     """No trial's lease lapses before this."""
     due_time: float | None
     """When time alone next changes something: a lease, `max_duration` or `max_cost`."""
+    tracker_url: str
     create_time: float
     update_time: float
 
@@ -276,6 +277,9 @@ class TrialRecord(Record):
     """The `RunSpec` of a trial that came through RunTrial."""
     worker: str = ""
     url: str = ""
+    tracker_url: str = ""
+    tracked_run: int = 0
+    """Its latest run, once the tracker has what the program logged to its private store."""
     outputs: str | None = None
     start_time: float | None = None
     end_time: float | None = None
@@ -293,6 +297,10 @@ class TrialRecord(Record):
     def is_cut_short(self) -> bool:
         """Whether it was stopped before it had all its training."""
         return self.state == TrialState.STOPPED and not self.timed_out
+
+    @property
+    def has_untracked_outputs(self) -> bool:
+        return self.outputs is not None and self.tracked_run != self.run
 
     @property
     def first_trial(self) -> int:

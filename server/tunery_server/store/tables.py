@@ -71,7 +71,7 @@ studies = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     *_required(sa.Text, "uid", "source", "state", "message", "limit_reached", "last_failure", "owner"),
-    *_required(sa.Text, "original_scope", "timeline"),
+    *_required(sa.Text, "original_scope", "timeline", "tracker_url"),
     *_optional(sa.Text, "name", "driver"),
     *_optional(sa.Integer, "shared_trials"),
     *_required(sa.Integer, "revision", "fence", "jobs", "failure_streak", "gainless_streak"),
@@ -106,6 +106,16 @@ applied_specs = sa.Table(
     *_required(sa.LargeBinary, "spec"),
 )
 
+tracked_studies = sa.Table(
+    "tracked_studies",
+    metadata,
+    sa.Column("study_id", sa.Integer, primary_key=True, autoincrement=False),
+    *_required(sa.Text, "tracker", "holder"),
+    *_required(sa.BigInteger, "version", "trial_version"),
+    *_required(sa.Integer, "trial_number"),
+    *_required(sa.Double, "expire_time"),
+)
+
 fetch_folders = sa.Table(
     "fetch_folders",
     metadata,
@@ -129,9 +139,9 @@ trials = sa.Table(
     *_required(sa.Integer, "study_id", "number", "revision", "run", "failed_runs", "lost_runs"),
     *_required(sa.BigInteger, "version"),
     *_required(sa.Text, "state", "message", "holder", "fault", "client_id", "worker", "url", "origin", "violation"),
-    *_required(sa.Text, "note", "timeline"),
+    *_required(sa.Text, "note", "timeline", "tracker_url"),
     *_required(Json, "parameters", "metrics", "series", "notes", "suggested", "code", "resumption"),
-    *_required(sa.Integer, "seed", "seed_index", "cost_rate"),
+    *_required(sa.Integer, "seed", "seed_index", "cost_rate", "tracked_run"),
     *_optional(sa.Integer, "parent", "repeat_of", "curve_run"),
     *_required(sa.LargeBinary, "point"),
     *_required(sa.Boolean, "gave_step", "abandoned", "timed_out", "confirms"),

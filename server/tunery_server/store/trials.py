@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tunery_server.store.engine.database import Transaction, in_batches
 from tunery_server.store.engine.prepared import Prepared
-from tunery_server.store.records import Holder, TrialRecord, TrialState
+from tunery_server.store.records import UNFINISHED, Holder, TrialRecord, TrialState
 from tunery_server.store.rows import Rows
 from tunery_server.store.tables import trials
 
@@ -119,6 +119,13 @@ def latest_succeeded(tx: Transaction, study_id: int, count: int) -> list[int]:
 
 def with_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:
     return _select(tx, _ALL.where(trials.c.outputs.is_not(None)), study_id)
+
+
+def with_untracked_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:
+    """Those that have ended, and whose jobs have."""
+    is_over = trials.c.state.not_in(UNFINISHED) & (trials.c.holder != Holder.WORKER)
+    is_untracked = trials.c.outputs.is_not(None) & (trials.c.tracked_run != trials.c.run)
+    return _select(tx, _ALL.where(is_over, is_untracked).order_by(trials.c.number), study_id)
 
 
 def results_by_revision(tx: Transaction, study_id: int) -> dict[int, int]:

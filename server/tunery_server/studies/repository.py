@@ -72,7 +72,7 @@ class Repository:
     def __init__(self, database: Database, lease_grace: float = 0) -> None:
         """No lease lapses in the first `lease_grace` seconds, in which clients find a restarted manager."""
         self.database = database
-        self.listener: Callable[[StudyRecord], None] = lambda _: None
+        self.listeners: list[Callable[[StudyRecord], None]] = []
         self._grace_end = time.monotonic() + lease_grace
         self._lock = threading.Lock()
         self._definitions: OrderedDict[tuple[int, str, int, int], Definition] = OrderedDict()
@@ -196,4 +196,5 @@ class Repository:
         with self._lock:
             for event in self._watchers.get(study.id, ()):
                 event.set()
-        self.listener(study)
+        for listener in self.listeners:
+            listener(study)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tunery.errors import NotFoundError
 from tunery_server.search import point_key
-from tunery_server.store import runs, studies, trials
+from tunery_server.store import runs, studies, tracked_studies, trials
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import (
     STOP,
@@ -88,6 +88,7 @@ class StudyTransaction:
         self.study.revision += 1
         spec = definition.spec.SerializeToString(deterministic=True)
         studies.add_spec(self.sql, self.study.id, self.study.revision, spec, self.now)
+        tracked_studies.set_tracker(self.sql, self.study.id, definition.spec.track)
 
     @property
     def limit(self) -> budget.Limit | None:

@@ -37,7 +37,7 @@ def trial_row(trial: pb.Trial) -> Row:
         "metrics": dict(sorted(trial.metrics.items())),
         "worker": trial.worker,
         "step": trial.step if trial.HasField("step") else None,
-        **{name: getattr(trial, name) for name in ("revision", "outputs", "client_id", "url", "origin")},
+        **{name: getattr(trial, name) for name in ("revision", "outputs", "client_id", "url", "tracker_url", "origin")},
         "parent": trial.parent or None,
         "violation": trial.violation,
         **{name: getattr(trial, name).ToDatetime(UTC) if trial.HasField(name) else None for name in _TIMES},

@@ -86,8 +86,7 @@ class EmbeddedEndpoint(ManagerEndpoint):
         self._stop = weakref.finalize(self, _stop, process, self._owner)
         assert process.stdout is not None
         try:
-            with process.stdout as lines:
-                answer = next((json.loads(line) for line in lines if line.startswith(b'{"')), None)
+            answer = next((json.loads(line) for line in process.stdout if line.startswith(b'{"')), None)
             if answer is None:
                 raise UnavailableError(f"the embedded manager did not start (exit code {process.wait()})")
             if "error" in answer:
@@ -99,12 +98,18 @@ class EmbeddedEndpoint(ManagerEndpoint):
 
 
 def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
+    """It is killed once it has been silent for a while."""
     assert process.stdin is not None
+    assert process.stdout is not None
     process.stdin.close()
-    if owner == os.getpid():
+    with process.stdout as output:
+        if owner != os.getpid():
+            return
         process.terminate()
-        try:
-            process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        os.set_blocking(output.fileno(), False)
+        while process.poll() is None:
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                if not output.read():
+                    process.kill()

@@ -15,6 +15,7 @@ from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import Holder, StudyRecord
 from tunery_server.studies.repository import Repository
 from tunery_server.studies.trials import run_logs
+from tunery_server.tracking.trackers import Trackers
 
 MAX_STREAMS = 400
 POLL_INTERVAL = 0.25
@@ -26,9 +27,10 @@ CHUNKS_A_READ = 16
 
 
 class StreamMethods:
-    def __init__(self, repository: Repository, driver: Driver) -> None:
+    def __init__(self, repository: Repository, driver: Driver, trackers: Trackers) -> None:
         self._repository = repository
         self._driver = driver
+        self._trackers = trackers
         self._seats = threading.Semaphore(MAX_STREAMS)
         self._closing = False
 
@@ -42,6 +44,7 @@ class StreamMethods:
         with self._following(request.study, uid, call) as (study_id, turns):
             if request.drive:
                 self._driver.drive_study(study_id)
+                self._trackers.follow(study_id)
             for _ in turns:
                 more = True
                 while more:

@@ -22,6 +22,7 @@ from tunery_server.studies.spec.definition import Definition
 from tunery_server.studies.transaction import StudyTransaction
 from tunery_server.studies.trials import repeats, run_names
 from tunery_server.studies.update import Edit, Editor
+from tunery_server.tracking.trackers import Trackers
 from tunery_workers import WorkerError
 
 DELETE_PATIENCE = 15.0
@@ -29,10 +30,11 @@ _NEVER_UPLOADED = "0" * 64
 
 
 class StudyMethods:
-    def __init__(self, repository: Repository, pool: WorkerPool, driver: Driver) -> None:
+    def __init__(self, repository: Repository, pool: WorkerPool, driver: Driver, trackers: Trackers) -> None:
         self._repository = repository
         self._pool = pool
         self._driver = driver
+        self._trackers = trackers
 
     def CreateStudy(self, request: pb.CreateStudyRequest, call: Call) -> pb.CreateStudyResponse:
         def reply(edit: Edit) -> pb.CreateStudyResponse:
@@ -82,6 +84,7 @@ class StudyMethods:
             run.ClearField("snapshot")
         if run.directory_digest and not self._pool.directories.has(run.directory_digest, call.caller.confined_to):
             run.directory_digest = _NEVER_UPLOADED
+        self._trackers.check(request.spec.track)
         preview = preflight.preview_study(self._pool, definition := Definition(request.spec))
         requests = {worker: within_depth(request) for worker, request in preview.requests.items()}
         return pb.PreviewStudyResponse(
@@ -153,6 +156,7 @@ class StudyMethods:
                 self._pool.directories.check_upload(spec.run, call.caller.confined_to)
 
         def check(definition: Definition) -> list[str]:
+            self._trackers.check(definition.spec.track)
             return definition.warnings + preflight.check_study(self._pool, definition)
 
         return Editor(self._repository, check, self._pool.pin, call.caller.name, permit)

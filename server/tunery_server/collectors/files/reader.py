@@ -10,12 +10,13 @@ from typing import Annotated, NamedTuple
 import pydantic
 
 from tunery.v1 import spec_pb2
-from tunery_server.collectors.files import json_objects, tensorboard_events
+from tunery_server.collectors.files import json_objects, mlflow_store, tensorboard_events
 from tunery_server.collectors.files.csv_rows import CsvState
 from tunery_server.collectors.files.rows import reading_of
 from tunery_server.collectors.files.tensorboard_series import SeriesNames
 from tunery_server.collectors.mask import Mask
-from tunery_server.collectors.report import CollectorError, Report
+from tunery_server.collectors.readings.reading import Reading
+from tunery_server.collectors.report import CollectorError, Finality, Report
 from tunery_server.collectors.text import Collector, TextState
 
 MAX_FILES = 200
@@ -57,6 +58,9 @@ class FileState:
     """Of its reports, since it was last rewritten."""
     known: list[int] = field(default_factory=list)
     """Checksums of its first reports, so that a rewrite gives only what is new."""
+    last_logged: mlflow_store.LoggedValue | None = None
+    gave_step: bool = False
+    """Of an MLflow metric: whether any value has had a step other than 0, which is the default."""
 
 
 @dataclass
@@ -65,7 +69,7 @@ class FilesState:
 
     files: dict[str, FileState] = field(default_factory=dict)
     owners: dict[str, str] = field(default_factory=dict)
-    """As in `SeriesNames`."""
+    """As in `SeriesNames`, or in `mlflow_store.admit`."""
     trouble: str = ""
 
 
@@ -91,6 +95,8 @@ class FileReader:
         """
         timed: list[tuple[float, Report]] = []
         chunks = [chunk._replace(path=mask.text(chunk.path)) for chunk in chunks]
+        if self._spec.source == spec_pb2.METRICS_SOURCE_MLFLOW:
+            chunks = [chunk for chunk in chunks if mlflow_store.admit(chunk.path, state.owners, self._names.wanted)]
         # First, since a series' name depends on which other files there are.
         for chunk in chunks:
             state.files.setdefault(chunk.path, FileState())
@@ -124,8 +130,28 @@ class FileReader:
         if file.is_torn:
             _, newline, data = data.partition(b"\n")
             file.is_torn = not newline
+        if self._spec.source == spec_pb2.METRICS_SOURCE_MLFLOW:
+            return self._parse_logged(file, mlflow_store.metric_of(path), data)
         reports = self._parse_text(state, path, mask.apply(file.rest + data), final)
         return [(0, report) for report in reports if _is_new(file, report)]
+
+    def _parse_logged(self, file: FileState, metric: str, data: bytes) -> list[tuple[float, Report]]:
+        try:
+            values, file.rest = mlflow_store.read_values(file.rest + data)
+        except ValueError:
+            raise CollectorError(f"MLflow's file of the metric `{metric}` is damaged") from None
+        timed: list[tuple[float, Report]] = []
+        for logged in values:
+            if logged.follows(file.last_logged):
+                file.last_logged, file.gave_step = logged, file.gave_step or logged.step != 0
+                reading = Reading("", finality=Finality.STATED)
+                reading.add(self._names, metric, logged.value)
+                reading.step, reading.epoch = float(logged.step if file.gave_step else file.count), None
+                reports: list[Report] = []
+                file.text.printed.take(reading, reports)
+                timed += ((logged.time, report) for report in reports)
+                file.count += 1
+        return timed
 
     def _parse_events(self, state: FilesState, path: str, data: bytes, mask: Mask) -> list[tuple[float, Report]]:
         file = state.files[path]

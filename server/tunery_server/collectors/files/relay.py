@@ -6,7 +6,7 @@ import hashlib
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tunery_server.collectors.files.reader import FileChunk
 from tunery_workers.launch.packaged import packaged_script
@@ -18,9 +18,10 @@ MAX_LINE = 1 << 16
 class FileLocation:
     """Where a run's metric files are."""
 
+    kind: Literal["file", "events", "mlflow"]
+    """Files that match `pattern`, TensorBoard's event files at any depth, or the metrics of an MLflow store."""
     root: str
-    pattern: str | None
-    """None for event files at any depth."""
+    pattern: str = ""
 
 
 class StageLine(NamedTuple):
@@ -58,8 +59,8 @@ def wrapper(
 
     The `files` may `also` be in a second place. Of two with one name, the newer counts.
     """
-    second = (also.root, also.pattern or "") if also else ("", "")
-    where = ("file" if files.pattern else "events", files.root, files.pattern or "") if files else ("", "", "")
+    second = (also.root, also.pattern) if also else ("", "")
+    where = (files.kind, files.root, files.pattern) if files else ("", "", "")
     when = (f"{every:.3f}".rstrip("0").rstrip(".") if every else "", "after" * after)
     return (
         "/bin/sh",

@@ -9,8 +9,15 @@ set -f
 
 t_list() (
     cd "$1" || exit
-    [ "$t_kind" = file ] || exec find . -type f -name '*tfevents*'
+    [ "$t_kind" != events ] || exec find . -type f -name '*tfevents*'
     set +f
+    if [ "$t_kind" = mlflow ]; then
+        for t_name in ./*/*/metrics; do
+            t_found=$(find "$t_name" -type f)
+            [ -e "$t_name/../tags/mlflow.parentRunId" ] || printf '%s\n' "$t_found"
+        done
+        exit
+    fi
     for t_name in ./$2; do [ ! -f "$t_name" ] || printf '%s\n' "$t_name"; done
 )
 t_each() { t_each_in "$1" "$t_root" "$t_pattern" "$t_root2"; t_each_in "$1" "$t_root2" "$t_pattern2" "$t_root"; }
@@ -23,7 +30,7 @@ t_each_in() {
     done 2>/dev/null
 }
 t_read() { tail -c "+$(($1 + 1))" "$t_file" | head -c "$2" | base64 | tr -d '\n'; }
-# A file counts as rewritten when the ends of what was sent have changed. Event files only grow.
+# A file counts as rewritten when the ends of what was sent have changed. The other kinds only grow.
 t_ends() {
     [ "$t_kind" = file ] || return 0
     if [ "$1" -le 8192 ]; then t_read 0 "$1"; else t_read 0 4096 && t_read $(($1 - 4096)) 4096; fi

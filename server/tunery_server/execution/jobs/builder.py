@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tunery.v1 import spec_pb2
-from tunery_server.execution.jobs import metric_access, pinned_paths, provenance, working_folder
+from tunery_server.execution.jobs import metric_access, mlflow_variables, pinned_paths, provenance, working_folder
 from tunery_server.execution.jobs.lineage import Parent
 from tunery_server.execution.jobs.prelude import Site, build_prelude, variables
 from tunery_server.search import Point
@@ -70,6 +70,8 @@ def make_job(worker: Worker[Any], order: JobOrder) -> Job:
         for role, each in sorted(spec.replicas.items())
     }
     own = variables(spec, site, parameters, run_names.job_name(name, run.study_uid, run.trial, run.run))
+    is_kept = worker.output_location(outputs, order.machine) is not None
+    own |= mlflow_variables.variables(order.definition, launch, output_dir, run.trial, is_kept=is_kept)
     source = ""
     if parent:
         own["TUNERY_PARENT"] = str(parent.number)

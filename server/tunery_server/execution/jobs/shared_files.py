@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from tunery_server.collectors.files import mlflow_store
 from tunery_server.collectors.files.reader import MAX_FILES, FileChunk
 from tunery_server.collectors.files.relay import FileLocation
 from tunery_server.collectors.state import FilePositions
@@ -37,7 +38,7 @@ def read(places: Sequence[Place], marks: FilePositions) -> tuple[list[FileChunk]
     for name, file, stamp in _files(places):
         size, changed, position, ends = marks.get(name, (-1, 0, 0, 0))
         # A file may be rewritten at the same size within one tick of the clock.
-        if stamp == (size, changed) and not (position and places[0].where.pattern):
+        if stamp == (size, changed) and not (position and places[0].where.kind == "file"):
             continue
         if stamp[0] < position or ends != _ends(file, position):
             position, ends = 0, 0
@@ -72,8 +73,10 @@ def _find(place: Place) -> list[tuple[int, str, Path]]:
     where, laid_out = place.where, _laid_out_at(place)
     if laid_out is None:
         return []
-    if where.pattern:
+    if where.kind == "file":
         names = glob.glob(where.pattern, root_dir=where.root)
+    elif where.kind == "mlflow":
+        names = mlflow_store.metric_files(where.root)
     else:
         paths = (
             os.path.join(top, name) for top, _, names in os.walk(where.root) for name in names if "tfevents" in name

@@ -49,7 +49,7 @@ def old_metric_files(launch: Launch, snapshot: Path | None, trial: int) -> tuple
         return ()
     if not (where := metrics_section.in_working_folder(launch.metrics, run.directory, ".", trial)):
         return ()
-    paths = [path for path in glob.glob(where.pattern or "", root_dir=snapshot) if (snapshot / path).is_file()]
+    paths = [path for path in glob.glob(where.pattern, root_dir=snapshot) if (snapshot / path).is_file()]
     if run.snapshot.data_folder and (snapshot / DATA_SCRIPT).exists():
         _, copied, linked, _ = read_layout(str(snapshot))
         paths += (path for path in (*copied, *linked) if PurePosixPath("/", path).match(f"/{where.pattern}"))

@@ -1,7 +1,7 @@
 """This manager's workers by name, and how their jobs reach the manager."""
 
 import hmac
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from tunery.artifacts.archive import identity
 from tunery.transport import tls
 from tunery.transport.addresses import TLS_SCHEME
 from tunery.v1.spec_pb2 import RunSpec, Snapshot
-from tunery_server.config import WorkerEntry
+from tunery_server.config import Config
 from tunery_server.execution.jobs.builder import JobOrder, make_job
 from tunery_server.execution.pool.member import PoolMember
 from tunery_server.execution.snapshots import pinning
@@ -25,22 +25,16 @@ from tunery_workers.secrets import login_variables, secret_files
 
 
 class WorkerPool:
-    def __init__(
-        self,
-        entries: Mapping[str, WorkerEntry],
-        database: Database,
-        installation: Installation,
-        home: Path,
-        max_directory_size: int,
-    ) -> None:
+    def __init__(self, config: Config, database: Database, installation: Installation, home: Path) -> None:
         def jobs(worker: str, *states: RunState) -> list[str]:
             with database.read() as tx:
                 return [run.job for run in stored_runs.open_on_worker(tx, worker) if run.state in states]
 
         self.members: dict[str, PoolMember] = {}
-        logins = {name for entry in entries.values() for name in login_variables(entry.settings)}
+        all_settings = [*(entry.settings for entry in config.workers.values()), *config.trackers.values()]
+        logins = {name for settings in all_settings for name in login_variables(settings)}
         passwords = database.engine.url.password, database.engine.url.query.get("password")
-        for name, entry in entries.items():
+        for name, entry in config.workers.items():
             context = WorkerContext(
                 name=name,
                 scope=installation.scope,
@@ -52,8 +46,7 @@ class WorkerPool:
                 key=hmac.digest(installation.signing_key, b"workers", "sha256"),
             )
             self.members[name] = PoolMember(entry, context, installation.signing_key)
-        secrets = {path for entry in entries.values() for path in secret_files(entry.settings)}
-        self.directories = Directories(database, home, max_directory_size, secrets)
+        self.directories = Directories(database, home, config.settings.max_directory_size, secret_files(all_settings))
         self.address = ""
         """How a job on this machine reaches this manager, once it listens."""
         self.authority = ""

@@ -8,8 +8,8 @@ from tunery.studyfile import spellings
 from tunery.studyfile.durations import to_seconds
 from tunery.v1 import spec_pb2
 from tunery.v1.spec_pb2 import MetricsSpec, RunSpec
+from tunery_server.collectors.files import mlflow_store
 from tunery_server.collectors.files.relay import FileLocation
-from tunery_server.collectors.reader import FILE_SOURCES
 from tunery_server.studies.spec.run_section import merged
 
 MAX_PATH = 500
@@ -36,21 +36,22 @@ def check(metrics: MetricsSpec) -> None:
     for field, _ in metrics.ListFields():
         if metrics.source not in map(_SOURCES.get, sources := _ONLY_FOR.get(field.name, _SOURCES)):
             raise InvalidArgumentError(f"is only for `source: {'` or `'.join(sources)}`", f"metrics.{field.name}")
-    if metrics.patterns and (
-        metrics.source == spec_pb2.METRICS_SOURCE_TENSORBOARD or metrics.format > spec_pb2.FILE_FORMAT_TEXT
-    ):
+    has_no_text = metrics.source in (spec_pb2.METRICS_SOURCE_TENSORBOARD, spec_pb2.METRICS_SOURCE_MLFLOW)
+    if metrics.patterns and (has_no_text or metrics.format > spec_pb2.FILE_FORMAT_TEXT):
         raise InvalidArgumentError("patterns read only text; remove them", "metrics.patterns")
     if metrics.source == spec_pb2.METRICS_SOURCE_EVALUATION:
         _check_evaluation(metrics)
-    elif metrics.source in FILE_SOURCES:
+    elif metrics.source in (spec_pb2.METRICS_SOURCE_FILE, spec_pb2.METRICS_SOURCE_TENSORBOARD):
         metrics.path = _normal_path(metrics.path, is_file=metrics.source == spec_pb2.METRICS_SOURCE_FILE)
 
 
 def file_location(metrics: MetricsSpec, output_dir: str, trial: int) -> FileLocation:
     path = _NUMBER.sub(str(trial), metrics.path)
     if metrics.source == spec_pb2.METRICS_SOURCE_TENSORBOARD:
-        return FileLocation(posixpath.join(output_dir, path), None)
-    return FileLocation("/" if path.startswith("/") else output_dir, path.lstrip("/"))
+        return FileLocation("events", posixpath.join(output_dir, path))
+    if metrics.source == spec_pb2.METRICS_SOURCE_MLFLOW:
+        return FileLocation("mlflow", posixpath.join(output_dir, mlflow_store.folder_name(trial)))
+    return FileLocation("file", "/" if path.startswith("/") else output_dir, path.lstrip("/"))
 
 
 def in_working_folder(metrics: MetricsSpec, directory: str, working_folder: str, trial: int) -> FileLocation | None:

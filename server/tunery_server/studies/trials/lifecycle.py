@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tunery.errors import FailedPreconditionError, InvalidArgumentError, field_path
+from tunery.functions.ending import runs_function
 from tunery.program import MAX_METRICS
 from tunery_server.collectors import Report
 from tunery_server.search import point_key
@@ -136,6 +137,9 @@ def retry(transaction: StudyTransaction, numbers: Sequence[int], *, failed: bool
         }
     for trial in chosen.values():
         transaction.cancel_job(trial, Cancel.STOP)
+        if trial.holder != Holder.WORKER and runs_function(transaction.definition.run_spec_for(trial.run_spec).command):
+            # It goes to the next caller of `optimize`, whose function may have been mended.
+            trial.run_spec = None
         transaction.start_over(trial, "waiting to be retried", may_resume=True)
     transaction.recount()
     if not all(trial.confirms for trial in chosen.values()):

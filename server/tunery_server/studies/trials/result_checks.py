@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from tunery.v1.spec_pb2 import METRICS_SOURCE_PUSH, MetricsSpec
+from tunery.v1.spec_pb2 import METRICS_SOURCE_MLFLOW, METRICS_SOURCE_PUSH, MetricsSpec
 from tunery_server.collectors import ReaderState, diagnosis
 from tunery_server.collectors.reader import FILE_SOURCES
 from tunery_server.collectors.readings import units
@@ -11,6 +11,8 @@ from tunery_server.store.records import TrialRecord
 from tunery_server.studies.results import ranking
 from tunery_server.studies.results.curves import Series, series_of
 from tunery_server.studies.spec.definition import Definition
+
+_VERBS = {METRICS_SOURCE_PUSH: "reported", METRICS_SOURCE_MLFLOW: "logged"}
 
 
 def why_unsure(
@@ -34,7 +36,7 @@ def why_missing(definition: Definition, metrics: MetricsSpec, state: ReaderState
     if missing in trial.metrics:
         return f"printed `{missing}` only during the training"
     is_file = metrics.source in FILE_SOURCES
-    verb = "wrote" if is_file else "reported" if metrics.source == METRICS_SOURCE_PUSH else "printed"
+    verb = _VERBS.get(metrics.source, "wrote" if is_file else "printed")
     why = diagnosis.about_files(metrics, state) if is_file else ""
     nearest = diagnosis.mention(metrics, state, missing)
     seen = ranking.seen(trial.metrics, missing) if trial.metrics or not (why or nearest) else ""

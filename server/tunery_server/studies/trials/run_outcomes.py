@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tunery.functions.ending import Ending, runs_function
 from tunery.studyfile.durations import format_duration, to_seconds
 from tunery.v1.spec_pb2 import ON_TIMEOUT_STOP
 from tunery_server.collectors import ReaderState, last_error
@@ -46,10 +47,29 @@ def evaluation_job_follows(transaction: StudyTransaction, run: RunRecord, outcom
 def conclude(transaction: StudyTransaction, run: RunRecord, outcome: Outcome, log_end: bytes) -> None:
     """For a run's last job. `log_end` is from the replica that the outcome is about."""
     trial = transaction.trial(run.trial)
+    ending = _stated_ending(transaction, run, trial, outcome, log_end)
+    if ending:
+        curves.set_values(trial, transaction.definition.objectives, ending.metrics)
     if trial.ended:
+        if ending:
+            transaction.rank(trial)
         _revise_stop(transaction, run, trial, outcome)
+    elif ending and ending.state == TrialState.FAILED:
+        if not full_disks.excuse(transaction, trial, outcome, ending.message):
+            _fail_or_retry(transaction, run, trial, outcome, ending.message)
+    elif ending and ending.state != TrialState.SUCCEEDED:
+        transaction.end_trial(trial, TrialState(ending.state), ending.message)
     elif run.cancel != Cancel.STOP:
         _conclude_unfinished(transaction, run, trial, outcome, log_end)
+
+
+def _stated_ending(
+    transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome, log_end: bytes
+) -> Ending | None:
+    """How a function's job says that its trial ends. What a job prints after it was cut off does not count."""
+    has_exited = outcome.reason in (EndReason.EXITED_WELL, EndReason.FAILED) and run.cancel != Cancel.STOP
+    spec = transaction.definition_at(run.revision).run_spec_for(trial.run_spec)
+    return Ending.read(log_end) if has_exited and runs_function(spec.command) and not trial.abandoned else None
 
 
 def _revise_stop(transaction: StudyTransaction, run: RunRecord, trial: TrialRecord, outcome: Outcome) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tunery.v1.spec_pb2 import METRICS_SOURCE_EVALUATION
+from tunery.errors import InvalidArgumentError
+from tunery.v1.spec_pb2 import METRICS_SOURCE_EVALUATION, METRICS_SOURCE_MLFLOW
 from tunery_server.collectors import Cursor
 from tunery_server.collectors.files.reader import FileChunk
 from tunery_server.collectors.reader import FILE_SOURCES
@@ -37,6 +38,8 @@ class SavedLog:
 def read(definition: Definition, chunks: Iterable[bytes]) -> SavedLog:
     """The log stands for the study's source of metrics: its program's output, its file, or its evaluation's output."""
     spec, wanted = definition.spec.metrics, definition.wanted_metrics
+    if spec.source == METRICS_SOURCE_MLFLOW:
+        raise InvalidArgumentError("this study reads what its program logs to MLflow, and no log", "metrics.source")
     reader = definition.reader_on(definition.spec.run, "")
     trial = TrialRecord(study_id=0, number=1, parameters={}, point=b"", revision=1, create_time=0)
     cursor = Cursor(is_evaluating=spec.source == METRICS_SOURCE_EVALUATION)

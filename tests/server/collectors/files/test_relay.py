@@ -60,7 +60,7 @@ def test_files_are_relayed_as_they_grow_and_are_rewritten(wrap, tmp_path):
     (folder / "old.csv").write_text("acc\n9\n")
     file = folder / "new [1] \u00e9.csv"
     script = "printf 'acc=7 half'; trap 'echo \" a line\"; exit 3' TERM; while :; do sleep 0.05; done"
-    with wrap(script, files=relay.FileLocation(str(folder), "*.csv")) as run:
+    with wrap(script, files=relay.FileLocation("file", str(folder), "*.csv")) as run:
         rig.until(lambda: b"half" in b"".join(run.parts(bytes)))
         for text in "acc\n1\n", "acc\n2\n":
             file.write_text(text)
@@ -76,7 +76,7 @@ def test_files_are_relayed_as_they_grow_and_are_rewritten(wrap, tmp_path):
 def test_a_large_binary_file_arrives_whole_beside_a_noisy_program(wrap, tmp_path):
     (tmp_path / "data").write_bytes(data := os.urandom(1_000_003))
     script = "mkdir -p a/b; cp data a/b/x.tfevents.1; yes [tunery- | head -n 5000"
-    with wrap(script, files=relay.FileLocation(str(tmp_path), None)) as run:
+    with wrap(script, files=relay.FileLocation("events", str(tmp_path))) as run:
         pass
     assert run.process.returncode == 0
     assert b"".join(each.data for each in run.parts(FileChunk) if each.path == "a/b/x.tfevents.1") == data

@@ -14,7 +14,7 @@ import { driverNotice, failure, rankingNotices } from "../study/notices.js";
 import { select } from "../study/selection.js";
 import { tiles } from "../study/summary.js";
 import { trialTable } from "../study/trials.js";
-import { copyable, empty, pill } from "../widgets.js";
+import { copyable, empty, jobLink, pill } from "../widgets.js";
 
 const TABS = { "": "Overview", slices: "Slices", timeline: "Timeline", trials: "Trials", spec: "Study file" };
 
@@ -65,7 +65,8 @@ function layOut(root, signal, feed, tab) {
     fill(title, h("h1", study.name), pill(study.state), h("span.muted", study.message));
     fill(buttons, studyButtons(feed));
     const owned = study.owner !== caller.name && `owned by ${study.owner}`;
-    fill(about, [study.spec.description, study.spec.owner, owned].filter(Boolean).join(" · "));
+    const words = [study.spec.description, study.spec.owner, owned].filter(Boolean).join(" · ");
+    fill(about, words, study.tracker_url && [words && " · ", jobLink(study.tracker_url, `tracked in ${study.spec.track}`)]);
     fill(notice, driverNotice(feed), rankingNotices(feed));
     fill(summary, tiles(feed));
     const isNew = asked || drawn !== `${version} ${loaded}`;

@@ -92,6 +92,7 @@ const details = ({ spec }, trial, run) =>
     ["Python", run?.python && pythonOf(run.python)],
     ["Client", trial.client_id],
     ["Job", jobLink(trial.url)],
+    ["Tracker", jobLink(trial.tracker_url)],
     ["Outputs", trial.outputs],
   ]);
 

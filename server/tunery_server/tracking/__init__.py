@@ -1,0 +1,1 @@
+"""Copies studies to the trackers that they name, behind their trials and never in their way."""

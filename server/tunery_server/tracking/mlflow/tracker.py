@@ -1,0 +1,147 @@
+"""Writes runs to an MLflow tracker. It looks at what is there first, so that nothing is written twice."""
+
+import functools
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Run as MlflowRun
+
+from tunery_server.tracking.messages import Run, RunName
+
+KEY, EDITION, PARENT = "tunery.key", "tunery.edition", "mlflow.parentRunId"
+CACHED_RUNS = 512
+MAX_NAME, MAX_TEXT = 250, 5000
+
+
+class TrackedRun:
+    """A run, and what it is known to hold."""
+
+    def __init__(self, client: MlflowClient, run: MlflowRun) -> None:
+        self._client = client
+        self.id: str = run.info.run_id
+        self.experiment: str = run.info.experiment_id
+        self.parameters: dict[str, str] = dict(run.data.params)
+        self.tags: dict[str, str] = dict(run.data.tags)
+        self._status: str = run.info.status
+        self._points: dict[str, set[tuple[int, str]] | None] = dict.fromkeys(run.data.metrics)
+        """None for a metric whose history is still to be read."""
+
+    def write(
+        self, *, parameters: Mapping[str, str] = {}, tags: Mapping[str, str] = {}, metrics: Iterable[Metric] = ()
+    ) -> None:
+        """Leaves out what the run has. An empty tag is none."""
+        new_parameters = {name: value for name, value in _valid(parameters).items() if name not in self.parameters}
+        new_tags = {name: value for name, value in _valid(tags).items() if value != self.tags.get(name, "")}
+        new_metrics = [metric for metric in metrics if _identity(metric) not in self._history(metric.key)]
+        if new_parameters or new_tags or new_metrics:
+            params = [Param(*each) for each in new_parameters.items()]
+            self._client.log_batch(self.id, new_metrics, params, [RunTag(*each) for each in new_tags.items()])
+        self.parameters |= new_parameters
+        self.tags |= new_tags
+        for metric in new_metrics:
+            self._history(metric.key).add(_identity(metric))
+
+    def set_status(self, status: str, end_time: float | None) -> None:
+        if status != self._status and end_time is None:
+            self._client.update_run(self.id, status)
+        elif status != self._status and end_time is not None:
+            self._client.set_terminated(self.id, status, milliseconds(end_time))
+        self._status = status
+
+    def _history(self, name: str) -> set[tuple[int, str]]:
+        if (known := self._points.setdefault(name, set())) is None:
+            known = self._points[name] = set(map(_identity, self._client.get_metric_history(self.id, name)))
+        return known
+
+
+class Tracker:
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+        self._runs: dict[str, TrackedRun] = {}
+        """By key, the least recently used first."""
+        self._experiment = functools.cache(self._find_or_create_experiment)
+
+    @functools.cached_property
+    def client(self) -> MlflowClient:
+        return MlflowClient(self._uri)
+
+    def forget(self) -> None:
+        self._runs.clear()
+        self._experiment.cache_clear()
+
+    def run(self, name: RunName) -> TrackedRun:
+        run = self._runs.pop(name.key, None)
+        if run is None or run.tags.get(EDITION, "") != name.edition:
+            run = self._find_or_create(name)
+        self._runs[name.key] = run
+        if len(self._runs) > CACHED_RUNS:
+            del self._runs[next(iter(self._runs))]
+        return run
+
+    def put(self, wanted: Run) -> str:
+        """Returns the run's page."""
+        run, metrics = self.run(wanted.name), []
+        for name, points in wanted.metrics.items():
+            time = 0
+            for point in points:
+                # Of several values at one whole step, MLflow takes the one with the latest time.
+                time = max(time + 1, milliseconds(point.time))
+                metrics.append(Metric(valid_name(name), point.value, time, point.step))
+        run.write(parameters=wanted.parameters, tags=wanted.tags, metrics=metrics)
+        run.set_status(wanted.status, wanted.end_time)
+        has_pages = self._uri.startswith(("http://", "https://"))
+        return f"{self._uri}/#/experiments/{run.experiment}/runs/{run.id}" if has_pages else f"runs:/{run.id}"
+
+    def _find_or_create(self, name: RunName) -> TrackedRun:
+        experiment = self._experiment(name.experiment)
+        found = self._search(experiment, name.key)
+        for run in found:
+            if run.data.tags.get(EDITION, "") == name.edition:
+                return TrackedRun(self.client, run)
+        for outdated in found:
+            self._delete(experiment, outdated)
+        tags = {KEY: name.key, EDITION: name.edition, PARENT: self.run(name.parent).id if name.parent else ""}
+        tags = {key: value for key, value in tags.items() if value}
+        made = self.client.create_run(experiment, milliseconds(name.start_time), tags, name.title[:MAX_NAME])
+        return TrackedRun(self.client, made)
+
+    def _search(self, experiment: str, key: str) -> Sequence[MlflowRun]:
+        return self.client.search_runs([experiment], f"tags.`{KEY}` = '{key}'")
+
+    def _delete(self, experiment: str, run: MlflowRun) -> None:
+        """With its children. MLflow keeps them, among its deleted runs."""
+        for child in self.client.search_runs([experiment], f"tags.`{PARENT}` = '{run.info.run_id}'"):
+            self._delete(experiment, child)
+        self.client.delete_run(run.info.run_id)
+
+    def _find_or_create_experiment(self, name: str) -> str:
+        found = self.client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage != "active":
+            raise LookupError(
+                f"its experiment `{name}` has been deleted; restore it, or set the tracker's `experiment`"
+            )
+        return str(found.experiment_id if found else self.client.create_experiment(name))
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def valid_name(name: str) -> str:
+    """MLflow takes few signs in a name, and only a name that is a plain relative path."""
+    parts = re.sub(r"[^/\w.\- :]", "_", name[:MAX_NAME]).split("/")
+    return "/".join(part if part.strip(".") and not part.startswith("..") else f"_{part}" for part in parts)[:MAX_NAME]
+
+
+def _valid(values: Mapping[str, str]) -> dict[str, str]:
+    return {valid_name(name): value[:MAX_TEXT] for name, value in values.items()}
+
+
+def _identity(metric: Metric) -> tuple[int, str]:
+    """A text, so that NaN equals itself. MLflow's databases store an infinity as the largest number."""
+    value = math.copysign(sys.float_info.max, metric.value) if math.isinf(metric.value) else metric.value
+    return metric.step, repr(value + 0.0)
