@@ -2,17 +2,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+UV ?= $(BIN)/uv
+LOWEST ?= $(abspath $(VENV))/lowest
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Every trial and many tests start Python, which would compile all its modules each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks stubs migration
+.PHONY: demo test lowest lint benchmarks stubs migration
 
 demo: $(VENV)/.has-examples
 	PATH="$(BIN):$$PATH" "$(BIN)/tunery" run examples/digits/study.yaml
 
 test: $(VENV)/.has-dev
 	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -n 4 --dist worksteal $(ARGS)
+
+# Later Pythons have no wheels of the oldest libraries.
+lowest: $(VENV)/.has-dev
+	"$(UV)" venv --quiet --clear --python 3.11 "$(LOWEST)"
+	"$(UV)" pip install --quiet --python "$(LOWEST)" --resolution lowest-direct --requirements pyproject.toml --extra all
+	"$(UV)" pip install --quiet --python "$(LOWEST)" --editable . hypothesis pytest pytest-timeout
+	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" -q -p no:cacheprovider $(or $(ARGS),@tests/lowest/selection.txt)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check .

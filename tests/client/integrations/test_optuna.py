@@ -8,6 +8,7 @@ from optuna.trial import TrialState, create_trial
 
 import tunery
 from tests.rig import spec
+from tunery.integrations.optuna.constraints import constraints_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -160,7 +161,7 @@ def test_objectives_and_constraints_give_the_same_front_on_both_sides(client):
     assert len(client.import_optuna(source).list_trials()) == 4
     back = study.to_optuna()
     assert (back.metric_names, back.directions) == (source.metric_names, source.directions)
-    assert [(trial.number, trial.constraints) for trial in back.best_trials] == [(1, {"0": 0}), (2, {"0": -1})]
+    assert [(trial.number, constraints_of(trial)) for trial in back.best_trials] == [(1, {"0": 0}), (2, {"0": -1})]
 
 
 def test_what_optuna_cannot_express_survives_a_round_trip(client, tmp_path, caplog):
