@@ -16,10 +16,8 @@ _CHECK_SHARES = (0.2, 0.4, 0.6)
 """A point is judged after these shares of the folds. Later, dropping it saves little."""
 _LEAST_LEADERS = 2
 _MOST_LEADERS = 5
-_STANDARD_ERRORS = 1.0
+_STANDARD_ERRORS = 0.5
 """A point is dropped when its estimate lies more than so many below the best score."""
-_LEAST_NOISE_SHARE = 0.2
-"""Of the spread between folds. Leaders often make the very same predictions, which says little of other points."""
 
 
 @dataclass
@@ -60,7 +58,7 @@ class Leaders:
         points, folds = scores.shape
         noise = math.sqrt(((deviations - self._fold_effects) ** 2).sum() / ((points - 1) * (folds - 1)))
         # The folds' effects are estimates too, which adds to the noise.
-        self._noise = max(noise, _LEAST_NOISE_SHARE * self._fold_effects.std(ddof=1)) * math.sqrt(1 + 1 / points)
+        self._noise = noise * math.sqrt(1 + 1 / points)
 
     def estimate(self, scores: list[float]) -> Estimate:
         had, folds = len(scores), len(self._fold_effects)

@@ -24,6 +24,7 @@ from tunery.errors import InvalidArgumentError, TuneryError
 from tunery.integrations.sklearn.results import SINGLE_METRIC, Fit, cv_results, metric_names
 from tunery.integrations.sklearn.search import Search, Task
 from tunery.integrations.sklearn.space import SearchSpace
+from tunery.integrations.sklearn.stored_study import StoredStudy
 
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -123,6 +124,8 @@ class TunerySearchCV(BaseSearchCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """`params` go to the estimator's `fit`, the scorer and the splitter, as in scikit-learn's own searches."""
         self._validate_params()
+        if getattr(self, "_skl_callbacks", None):
+            warnings.warn("TunerySearchCV calls no callbacks; use `verbose` to follow a search", stacklevel=2)
         scorers, _ = self._get_scorers()
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(params)
@@ -195,8 +198,6 @@ class TunerySearchCV(BaseSearchCV):  # type: ignore[misc]
         if self.study is None:
             yield
             return
-        from tunery.integrations.sklearn.stored_study import StoredStudy  # gRPC is slow to load.
-
         stored = StoredStudy(self.study, self.address, search, type(self.estimator).__name__)
         try:
             yield

@@ -64,7 +64,7 @@ class StoredStudy:
             return
         means["fit_time"] = fmean(fit["fit_time"] for fit in candidate.fits.values())
         if len(candidate.fits) == n_splits:
-            study.add_trial(point, means)
+            study.add_trial(point, means, message=f"had all {n_splits} folds")
         elif candidate.dropped_at is None:
             study.add_trial(point, state="stopped", message="the search was interrupted")
         else:
