@@ -218,6 +218,10 @@ class UnitCube:
             rows[:, column] = coordinate
         return np.where(self.active(rows), rows, self._inactive) if self._conditions else rows
 
+    def with_fixed(self, rows: Array) -> Array:
+        """Rows of trials, moved to the values that the space has fixed."""
+        return self.snap(rows) if self._fixed else rows
+
     def active(self, rows: Array) -> Array:
         active = np.ones(rows.shape, dtype=bool)
         for column, alternatives in self._conditions.items():

@@ -9,12 +9,13 @@ import copy
 import random
 import secrets
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler
+from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
 from tunery.integrations.optuna import positions
@@ -33,11 +34,13 @@ class TunerySampler(BaseSampler):
     """Use it as `optuna.create_study(sampler=TunerySampler())`.
 
     A suggestion depends only on the seed and the study's trials. So threads can share a sampler, processes can have
-    the same seed, and a study can be resumed with a new sampler.
+    the same seed, and a study can be resumed with a new sampler. `constraints_func` is that of Optuna's own samplers.
     """
 
-    def __init__(self, seed: int | None = None) -> None:
-        self._seed = seed
+    def __init__(
+        self, seed: int | None = None, *, constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None
+    ) -> None:
+        self._seed, self._constraints_func = seed, constraints_func
         self._entropy = secrets.randbits(64)
         self._search: Search | None = None
 
@@ -70,6 +73,10 @@ class TunerySampler(BaseSampler):
                     if not _is_planned_twice(study, trial, plan):
                         break
         return positions.value_at(param_distribution, plan[param_name])
+
+    def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        if self._constraints_func is not None:
+            _process_constraints_after_trial(self._constraints_func, study, trial, state)
 
     def _plan(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Plan:
         """It has the name that the trial asks for, and agrees with the values that the trial has."""

@@ -143,8 +143,10 @@ class Policy:
 
         # The incumbent has the lowest posterior mean, since the lowest result may be luck.
         feasible = models.ranked[models.feasible[models.ranked]][:100]
-        order = feasible[np.argsort(global_model.mean(models.rows[feasible]))]
-        incumbent = models.rows[order[0]]
+        # Measured against one that fixed values put out of reach, only the most uncertain point would promise a gain.
+        reachable = self._cube.with_fixed(models.rows)
+        order = feasible[np.argsort(global_model.mean(reachable[feasible]))]
+        incumbent = reachable[order[0]]
         move = self._move(number)
         if move is _Move.RANDOM:
             yield improvement_over(incumbent, global_model), None
@@ -153,10 +155,11 @@ class Policy:
             if models.has_local_models():
                 model = models.local_model(order[0])
                 # The local model also holds infeasible rows, so under constraints it cannot choose the centre.
-                centre = incumbent if models.constraints else model.rows[model.mean(model.rows).argmin()]
+                nearby = self._cube.with_fixed(model.rows)
+                centre = incumbent if models.constraints else nearby[model.mean(nearby).argmin()]
             region = trust_region(self._cube, centre, models.rows, models.lengthscales, 2 * models.flat_radius)
             yield improvement_over(centre, model), region
-        yield improvement_over(incumbent, global_model), self._whole_space(models.rows[order[:_STARTS]])
+        yield improvement_over(incumbent, global_model), self._whole_space(reachable[order[:_STARTS]])
 
     def _move(self, number: int) -> _Move:
         models, turn = self._models, number % 3
