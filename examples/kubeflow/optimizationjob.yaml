@@ -43,6 +43,6 @@ spec:
               rate = ENVIRON["KUBEFLOW_TRAINER_OPT_learning_rate"]
               layers = ENVIRON["KUBEFLOW_TRAINER_OPT_layers"]
               print "training with a dropout of " ARGV[1]
-              print "val_loss=" (log(rate) / log(10) + 2) ^ 2 + (layers - 3) ^ 2 + ARGV[1]
+              print "val_loss=" (0.01 / rate + rate / 0.01 + (layers - 3) * (layers - 3) + ARGV[1])
             }
           - $(KUBEFLOW_TRAINER_OPT_dropout)

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from tests import rig
@@ -24,6 +22,6 @@ def test_an_optimization_job_runs_as_it_is(client_of, operators, example, tmp_pa
     assert [trial.state for trial in trials] == ["succeeded"] * 2
     for trial in trials:
         rate, layers, dropout = map(trial.parameters.get, ("learning_rate", "layers", "dropout"))
-        loss = (math.log10(rate) + 2) ** 2 + (layers - 3) ** 2 + float(dropout)
+        loss = 0.01 / rate + rate / 0.01 + (layers - 3) ** 2 + float(dropout)
         assert trial.metrics["val_loss"] == pytest.approx(loss, rel=1e-5)
         assert trial.logs().startswith(f"training with a dropout of {dropout}\n")
