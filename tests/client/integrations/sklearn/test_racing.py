@@ -56,3 +56,9 @@ def test_a_race_spends_its_budget_and_leaves_no_point_undecided(folds, n_iter, f
     sound = [each for each in race.entrants if not each.has_failed]
     means = [np.mean(each.scores) for each in sound if race.is_complete(each)]
     assert all(race.is_complete(each) or each.dropped_at < max(means) for each in sound)
+
+
+def test_less_than_a_round_of_fits_goes_to_dropped_points_and_not_to_new_ones():
+    race = Race(5, 24, 20, drops=True)
+    race.entrants += [Entrant([0.9] * 5), Entrant([0.8] * 5), *(Entrant([score]) for score in (0.1, 0.2, 0.3))]
+    assert (race.next_round(), race.last_round()) == (({}, 0), {3: 5, 4: 5})

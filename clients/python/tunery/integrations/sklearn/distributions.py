@@ -42,7 +42,7 @@ class Choices(Distribution):
 
     def __init__(self, values: Collection[Any], section: Mapping[str, Any]) -> None:
         self._objects: dict[str, Any] = {}
-        labels = []
+        labels: list[Any] = []
         for value in values:
             label = _label(value)
             if canonical(label) in self._objects:

@@ -6,6 +6,7 @@ Algorithm for Configuring Metaheuristics". They keep all points in step; here ne
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -111,8 +112,7 @@ class Race:
             return Round(dict.fromkeys(promising[: _LEAST_LEADERS - len(self._complete())], self._folds), 0)
         continuing = {index: self._next_check(entrant) for index, entrant in running.items()}
         room = self._fits_per_round - sum(continuing[index] - len(running[index].scores) for index in running)
-        unreserved = self._fits_left() - sum(self._folds - len(entrant.scores) for entrant in running.values())
-        return Round(continuing, min(max(math.ceil(room / self.first_folds), 0), unreserved // self._folds))
+        return Round(continuing, min(max(math.ceil(room / self.first_folds), 0), self._affordable_points()))
 
     def last_round(self) -> dict[int, int]:
         """For when no new point can join: what is left of the budget finishes the best of the dropped points."""
@@ -124,6 +124,17 @@ class Race:
                 continuing[index] = self._folds
                 self.entrants[index].dropped_at = None
         return continuing
+
+    def _affordable_points(self) -> int:
+        unreserved = self._fits_left() - self._missing_fits(self._running().values())
+        dropped = (entrant for entrant in self.entrants if entrant.dropped_at is not None)
+        # Ever fewer new points would make many small rounds, with idle cores. `last_round` spends the rest in one.
+        if unreserved < min(self._fits_per_round, self._missing_fits(dropped)):
+            return 0
+        return unreserved // self._folds
+
+    def _missing_fits(self, entrants: Iterable[Entrant]) -> int:
+        return sum(self._folds - len(entrant.scores) for entrant in entrants)
 
     def _fits_left(self) -> int:
         return self._fits - sum(len(entrant.scores) for entrant in self.entrants)

@@ -100,7 +100,8 @@ def _param_columns(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     for name in dict.fromkeys(name for params in all_params for name in params):
         values = {index: params[name] for index, params in enumerate(all_params) if name in params}
         is_numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values.values())
-        column = np.ma.masked_all(len(all_params), np.array(list(values.values())).dtype if is_numeric else object)
+        dtype = np.array(list(values.values())).dtype if is_numeric else np.dtype(object)
+        column = np.ma.MaskedArray(np.empty(len(all_params), dtype), mask=True)
         for index, value in values.items():
             column[index] = value
         columns[f"param_{name}"] = column
