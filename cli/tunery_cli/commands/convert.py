@@ -24,7 +24,7 @@ WIDTH = 96
     help="With json, a worker's settings go to standard error.",
 )
 def convert(file: str, form: str) -> None:
-    """Print a Katib or NNI file as a study file.
+    """Print a file of Katib, Kubeflow Trainer, NNI or W&B as a study file.
 
     What is substituted or dropped is named on standard error. Exits 2 if the file cannot be converted.
     """
@@ -36,7 +36,7 @@ def convert(file: str, form: str) -> None:
 
     loaded = loader.load(file)
     if not (converted := loaded.converted):
-        raise InvalidArgumentError("this is a study file already, and neither Katib's nor NNI's", place=file)
+        raise InvalidArgumentError("this is a study file already, and no other tuner's", place=file)
     try:
         warn(Definition(loaded.spec).warnings)
     except InvalidArgumentError as error:

@@ -36,7 +36,7 @@ class StudyFile:
 
 
 def load(source: Mapping[str, Any] | str | os.PathLike[str]) -> StudyFile:
-    """Reads a dict, or the file at a path. One of Katib's or NNI's is converted. Raises InvalidArgumentError."""
+    """Reads a dict, or the file at a path. Another tuner's is converted. Raises InvalidArgumentError."""
     if isinstance(source, Mapping):
         if form := formats.format_of(source):
             return _convert(form, Document.of(dict(source)), "")

@@ -1,5 +1,7 @@
 """What a conversion gives, and the way back from its keys to those of the source."""
 
+import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +15,9 @@ class Origin:
 
     document: Document
     keys: Keys = ()
+
+    def inside(self, *keys: str | int) -> "Origin":
+        return Origin(self.document, (*self.keys, *keys))
 
     def error(self, problem: str) -> InvalidArgumentError:
         return self.document.locate(InvalidArgumentError(problem, field_path(*self.keys)))
@@ -39,3 +44,15 @@ class Converted:
         if found := [keys for keys in self.origins if is_within(error.field, field_path(*keys))]:
             return self.origins[max(found, key=len)].error(problem)
         return InvalidArgumentError(problem, place=document.name)
+
+
+def name_by_place(document: Document, folder: str, tuner: str) -> str:
+    """For a study whose file gives it no name. Most files have one of a few names, so the folder says more."""
+    stem = os.path.splitext(os.path.basename(document.name))[0]
+    name = "-".join(part for part in (os.path.basename(folder), stem) if part not in ("", "config"))
+    return "".join(filter(str.isprintable, name))[-128:] or tuner
+
+
+def literal(text: str) -> str:
+    """The template that gives this text. Spaces go inside, since Jinja strips those before a tag."""
+    return re.sub(r"(?<![ \t])[ \t]*\{+(?=[{%])", lambda found: f"{{% raw %}}{found[0]}{{% endraw %}}", text)

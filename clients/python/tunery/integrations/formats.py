@@ -3,7 +3,7 @@
 A format is a subpackage named in `FORMATS`, with two functions:
 
 - `recognises(data: Mapping) -> bool` says whether a file's top level is of that format. It is asked of every file
-  that has no `parameters` key, so its module imports nothing heavy.
+  that may be of it, study files too, so its module imports nothing heavy.
 - `convert(document: Document, folder: str) -> Converted`. `folder` is the file's absolute folder, or "" for a dict.
   It raises InvalidArgumentError at the file's own key and line; see `Origin.error`.
 
@@ -18,15 +18,23 @@ from tunery.studyfile.yaml import Document
 
 __all__ = ["Converted", "Origin", "convert", "format_of"]
 
-FORMATS = {"katib": "a Katib file", "kubeflow": "a Kubeflow OptimizationJob", "nni": "an NNI file"}
+FORMATS = {
+    "katib": "a Katib file",
+    "kubeflow": "a Kubeflow OptimizationJob",
+    "nni": "an NNI file",
+    "wandb": "a W&B sweep",
+}
 """Each subpackage, and what a message calls its files. A new format adds itself here."""
+_WITH_PARAMETERS = ("wandb",)
+"""Those that have a key `parameters` at the top, as a study file has."""
 
 
 def format_of(data: object) -> str | None:
     """None for anything else, such as a study file."""
-    if not isinstance(data, Mapping) or "parameters" in data:
+    if not isinstance(data, Mapping):
         return None
-    return next((name for name in FORMATS if importlib.import_module(f"{__package__}.{name}").recognises(data)), None)
+    names = _WITH_PARAMETERS if "parameters" in data else FORMATS
+    return next((name for name in names if importlib.import_module(f"{__package__}.{name}").recognises(data)), None)
 
 
 def convert(name: str, document: Document, folder: str) -> Converted:

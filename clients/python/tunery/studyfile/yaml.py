@@ -387,7 +387,8 @@ class _Builder:
         for run in runs:
             if spaced and len(run) > 1:
                 text = self._text[run[0].start_mark.index : run[-1].end_mark.index]
-                plainly_a_list = re.fullmatch(r"[-.\de,]+", text) and (len(run) > 2 or text.count(".") > 1)
+                is_no_number = len(run) > 2 or text.count(".") > 1 or "e" in text.partition(",")[0]
+                plainly_a_list = re.fullmatch(r"[-.\de,]+", text) and is_no_number
                 if not plainly_a_list or re.search(r",0\d", text):
                     raise self._error(_split_by_comma(text), _line(run[0]), keys)
 

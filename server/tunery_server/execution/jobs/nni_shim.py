@@ -84,7 +84,7 @@ def _log() -> int:
     """NNI's results do not travel on stdout, so a command may redirect that. The job keeps its log open as 7 too."""
     try:
         # A process that Python started has lost that one, and may have opened a file of its own there.
-        return 7 if os.path.samestat(os.fstat(7), os.stat(os.environ["TUNERY_NNI_LOG"])) else 1
+        return 7 if os.path.samestat(os.fstat(7), os.stat(os.environ["TUNERY_LOG_LINK"])) else 1
     except (KeyError, OSError):
         return 1
 

@@ -1,4 +1,4 @@
-"""What a job does before its program: write its config file and the module `nni`, find a port, and run `setup`."""
+"""What a job does before its program: write its config file and those for NNI or W&B, find a port, and run `setup`."""
 
 import posixpath
 import re
@@ -14,6 +14,7 @@ from tunery.errors import InvalidArgumentError
 from tunery.studyfile.yaml import read_text
 from tunery.v1.spec_pb2 import RunSpec
 from tunery.values import canonical
+from tunery_server.execution.jobs import wandb_agent
 from tunery_server.studies.spec.definition import Launch
 from tunery_server.templates import Command, config_file
 from tunery_workers.launch.script import PROGRAM, LaunchScript, Unquoted, quote
@@ -40,10 +41,8 @@ _HOOKS = {
     r"\b(module|ml) +\w": "for t_each in /etc/profile.d/*modules.sh /etc/profile.d/*lmod.sh; do "
     'command -v module >/dev/null || [ ! -r "$t_each" ] || . "$t_each"; done',
 }
-_USE_NNI = (
-    f'export PYTHONPATH="$TUNERY_OUTPUT_DIR/{_NNI_FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}"',
-    "exec 7>&1; export TUNERY_NNI_LOG=/proc/$$/fd/7",
-)
+# NNI's and W&B's results do not travel on stdout, so a command may redirect that.
+_KEEP_LOG_OPEN = "exec 7>&1; export TUNERY_LOG_LINK=/proc/$$/fd/7"
 _BASH_OR_SH = Unquoted('"$(command -v bash || echo sh)"')
 # A command that is itself a script runs in the shell of `setup`, and so has the functions that `setup` defined.
 _IN_SAME_SHELL = '[ "$# $1 $2" != "3 sh -c" ] || { t_script=$3; set --; eval "$t_script"; exit; }'
@@ -126,12 +125,17 @@ def build_prelude(launch: Launch, site: Site, parameters: Mapping[str, Any], com
     """The arguments to put before the program, if anything is to be done. Paths are arguments, never script."""
     run, facts = launch.spec, site.facts(launch.spec)
     files: dict[str, str] = {}
-    last_steps = _USE_NNI if run.nni else ()
+    last_steps = [_KEEP_LOG_OPEN] if run.nni or run.wandb else []
     if run.config:
         files[facts["config"]] = config_file.merged(run.config, site.config, parameters, facts, launch.named)
     if run.nni:
         source = resources.files(__package__).joinpath("nni_shim.py").read_text()
         files[posixpath.join(site.output_dir, _NNI_FOLDER, "nni", "__init__.py")] = source
+        last_steps.append(_lead_python_path(_NNI_FOLDER))
+    if run.wandb:
+        for name, text in wandb_agent.files(parameters, command.env).items():
+            files[posixpath.join(site.output_dir, wandb_agent.FOLDER, name)] = text
+        last_steps += [*wandb_agent.exports(command.env), _lead_python_path(wandb_agent.FOLDER)]
     script = LaunchScript(_WRITE, *['t_write "$1" "$2"; shift 2'] * len(files)) if files else LaunchScript()
     if site.finds_port and "port" in launch.facts:
         script.add(f"t_port={site.first_port}", _FIND_PORT)
@@ -143,6 +147,10 @@ def build_prelude(launch: Launch, site: Site, parameters: Mapping[str, Any], com
         script.add(*last_steps).exec()
     paths_and_texts = (part for file in files.items() for part in file)
     return script.arguments(*paths_and_texts) if script else ()
+
+
+def _lead_python_path(folder: str) -> str:
+    return f'export PYTHONPATH="$TUNERY_OUTPUT_DIR/{folder}${{PYTHONPATH:+:$PYTHONPATH}}"'
 
 
 def _setup(commands: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ _NOT_OF_THE_CONTAINER: Final = (
     "config",
     "setup",
     "nni",
+    "wandb",
     "timeout",
     "retries",
     "keep_outputs",

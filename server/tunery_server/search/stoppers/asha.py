@@ -14,12 +14,13 @@ from tunery_server.search.stoppers.base import PerObjectiveStopper, format_disti
 
 
 class Asha(PerObjectiveStopper):
-    setting_names = ("reduction", "min_trials", "min_reports", "warmup_steps")
+    setting_names = ("reduction", "min_trials", "min_reports", "warmup_steps", "rungs")
 
     def __init__(self, objectives: Sequence[str], settings: Settings) -> None:
         super().__init__(objectives, settings)
         self._reduction = settings.count("reduction", default=3, least=2, most=100)
         self._min_trials = settings.count("min_trials", default=2, least=1, most=100)
+        self._rungs = settings.count("rungs", default=0, least=1, most=100) or math.inf
         if -math.inf < self.warmup_steps <= 0:
             problem = "is the first rung, of which the others are multiples, so it must be above 0"
             raise InvalidArgumentError(problem, "early_stopping.settings.warmup_steps")
@@ -30,9 +31,10 @@ class Asha(PerObjectiveStopper):
             rung, before, now = self.warmup_steps, progress.previous_step or 0, progress.step
         else:
             rung, before, now = max(self.min_reports, 1), progress.previous_reports, progress.reports
+        passed = 0
         while rung <= before:
-            rung *= self._reduction
-        return rung <= now and super().is_due(progress)
+            rung, passed = rung * self._reduction, passed + 1
+        return passed < self._rungs and rung <= now and super().is_due(progress)
 
     def reason_to_stop(self, standing: Standing) -> str | None:
         rivals = sorted((value for value in standing.rivals if not math.isnan(value)), key=standing.loss)

@@ -21,6 +21,8 @@ from tunery_server.templates import CommandTemplate, ManifestTemplate, read_rule
 DEFAULT_WORKER = "local"
 NNI_FINAL = "nni/final"
 """Reported by the shim's `nni.report_final_result`."""
+WANDB_STEP = "_step"
+"""The name under which the hook reports the `step` of `wandb.log`."""
 _PROMOTING = ("hyperband", "bohb")
 
 
@@ -86,6 +88,9 @@ class Definition:
         """Whether the search decides which points run again."""
         self.cost_metric = spec.budget.cost_metric
 
+        if spec.run.wandb and not (spec.metrics.source or spec.metrics.patterns):
+            # A script that logs a metric mostly prints it too: rounded, or of another split under the same name.
+            spec.metrics.source = spec_pb2.METRICS_SOURCE_PUSH
         metrics_section.check(spec.metrics)
         validation.check_duration(spec.metrics, "every", "metrics.every")
         self._reader = self._reader_for(spec.metrics)
@@ -194,6 +199,8 @@ class Definition:
         return self._reader if metrics == self.spec.metrics else self._reader_for(metrics)
 
     def _reader_for(self, metrics: MetricsSpec) -> RunReader:
+        if self.spec.run.wandb and metrics.source == spec_pb2.METRICS_SOURCE_PUSH and not metrics.step:
+            metrics = MetricsSpec(source=metrics.source, step=WANDB_STEP)
         return RunReader(metrics, [each.metric for each in self.objectives], self._other_metrics)
 
     def overridden_launch(self, overrides: RunSpec) -> Launch:

@@ -21,3 +21,8 @@ def test_asha_decides_at_each_rung_that_a_report_reaches_or_passes():
 def test_asha_lets_the_best_third_of_those_that_came_so_far_go_on(latest, rivals, stops):
     standing = Standing("m", False, latest, latest, peers=[99] * 20, rivals=rivals)
     assert (stopper("asha").decide(3, [standing]) is not None) == stops
+
+
+def test_asha_decides_no_more_after_its_last_rung():
+    limited = stopper("asha", min_reports=2, rungs=2)
+    assert [count for count in range(1, 60) if limited.is_due(Progress(0, count, 0, count - 1))] == [2, 6]

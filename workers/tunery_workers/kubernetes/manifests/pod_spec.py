@@ -148,7 +148,7 @@ class PodSpecBuilder:
         elif job.wrapper:
             raise RefusedError(f"this source is read by a script around {advice}", "metrics.source")
         elif job.prelude:
-            raise RefusedError(f"`config`, `setup` and `nni` go before {advice}", "template")
+            raise RefusedError(f"`config`, `setup`, `nni` and `wandb` go before {advice}", "template")
         elif copy_of_parent:
             raise RefusedError(f"a parent's outputs are copied before {advice}", "template")
 

@@ -36,7 +36,7 @@ def check_pod_template_is_there(job: Job, manifest: Json) -> None:
         problem = f"{lacks}, whose command could be made to serve this source"
         raise RefusedError(f"{problem}; print or push the metrics instead", "metrics.source")
     if job.prelude and scripts.OUTPUTS not in str(manifest):
-        raise RefusedError(f"{lacks}, in which `config`, `setup` and `nni` could act; {advice}", "template")
+        raise RefusedError(f"{lacks}, in which `config`, `setup`, `nni` and `wandb` could act; {advice}", "template")
     if job.parent and scripts.STUDY not in str(manifest):
         raise RefusedError(f"{lacks}, in which a parent's outputs would be copied; {advice}", "template")
 

@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from tunery.integrations.converted import Converted, Origin
+from tunery.integrations.converted import Converted, Origin, literal, name_by_place
 from tunery.integrations.nni.algorithms import Tuner
 from tunery.integrations.nni.section import Section
 from tunery.integrations.nni.services import ServiceSections, TrainingService, read_service
@@ -19,7 +19,7 @@ _MAY_DIFFER = ("command", "image", "resources", "env", "setup", "workdir")
 
 
 def from_space(document: Document, folder: str) -> Converted:
-    study = {"name": _name(document, folder), "objective": {"metric": _METRIC, "goal": "maximize"}}
+    study = {"name": name_by_place(document, folder, "nni"), "objective": {"metric": _METRIC, "goal": "maximize"}}
     converted = Converted(study)
     NniSpace(document.data, Origin(document), converted)
     converted.warnings.append(
@@ -34,7 +34,7 @@ def from_config(document: Document, folder: str) -> Converted:
     _refuse_other_kinds(config)
     tuner = Tuner(config)
     texts = {"description": config.text("description"), "owner": config.text("authorName")}
-    converted = Converted({"name": config.text("experimentName") or _name(document, folder)})
+    converted = Converted({"name": config.text("experimentName") or name_by_place(document, folder, "nni")})
     converted.study |= {key: text for key, text in texts.items() if text and text != "default"}
     converted.study["objective"] = {"metric": _METRIC}
     converted.origins["name",] = config.at("experimentName")
@@ -44,7 +44,7 @@ def from_config(document: Document, folder: str) -> Converted:
     run = _run(config, converted)
     env = {"NNI_CHECKPOINT_DIRECTORY": "{{ trial.output_dir }}"} if tuner.name == "pbt" else {}
     if space.paths:
-        env["NNI_PARAMETER_PATHS"] = _literal(json.dumps(space.paths, ensure_ascii=False))
+        env["NNI_PARAMETER_PATHS"] = literal(json.dumps(space.paths, ensure_ascii=False))
     if env:
         run["env"] = run.get("env", {}) | env
     converted.study |= {"run": run | {"nni": True}, "metrics": {"source": "push"}}
@@ -71,13 +71,6 @@ def _refuse_other_kinds(config: Section) -> None:
     for section, key in signs:
         if section.get(key) is not None:
             raise section.at(key).error("this is neural architecture search (NAS), which has no ordinary search space")
-
-
-def _name(document: Document, folder: str) -> str:
-    """Most are called `config.yml`, so the folder says more."""
-    stem = os.path.splitext(os.path.basename(document.name))[0]
-    name = "-".join(part for part in (os.path.basename(folder), stem) if part not in ("", "config"))
-    return "".join(filter(str.isprintable, name))[-128:] or "nni"
 
 
 def _search_space(config: Section, folder: str) -> tuple[Any, Origin]:
@@ -186,7 +179,7 @@ def _with_template(run: dict[str, Any], config: Section, warnings: list[str]) ->
         raise config.section("trial").missing("command") if config.section("trial") else config.missing("trialCommand")
     if re.search(r"(^|\s)(\.\.?|[A-Za-z]:)\\|\w\\[\w\\-]+\.(py|exe|bat|ps1)\b", command):
         warnings.append("the command seems to hold a Windows path; it runs in sh, so write `/` in place of `\\`")
-    own = run | {"command": _literal(command), "directory": _path(run.get("directory", "."))}
+    own = run | {"command": literal(command), "directory": _path(run.get("directory", "."))}
     if re.search(r"(^|[\s;&|(])(source |\[\[ )|&>|<\(|<<<", command):
         own.setdefault("setup", ["true  # with a setup, the command runs in bash, as in NNI"])
     return own
@@ -194,8 +187,3 @@ def _with_template(run: dict[str, Any], config: Section, warnings: list[str]) ->
 
 def _path(path: str) -> str:
     return path.replace("\\", "/")
-
-
-def _literal(text: str) -> str:
-    """The template that gives this text. Spaces go inside, since Jinja strips those before a tag."""
-    return re.sub(r"(?<![ \t])[ \t]*\{+(?=[{%])", lambda found: f"{{% raw %}}{found[0]}{{% endraw %}}", text)

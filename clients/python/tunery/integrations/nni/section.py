@@ -11,13 +11,7 @@ from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path
 from tunery.integrations.converted import Origin
-
-BOOLEANS = {
-    spelling: value
-    for word, value in {"yes": True, "on": True, "no": False, "off": False}.items()
-    for spelling in (word, word.title(), word.upper())
-}
-"""NNI reads YAML 1.1."""
+from tunery.integrations.yaml11 import BOOLEANS
 
 
 def folded(key: str) -> str:

@@ -2,12 +2,12 @@
 
 import itertools
 import math
-import re
 from typing import Any
 
 from tunery.errors import hint
 from tunery.integrations.converted import Converted, Origin
-from tunery.integrations.nni.section import BOOLEANS, number_of
+from tunery.integrations.nni.section import number_of
+from tunery.integrations.yaml11 import reread
 from tunery.values import canonical
 
 Path = tuple[str, ...]
@@ -37,23 +37,23 @@ class NniSpace:
         self._reserved = set(data)
         for key, node in data.items():
             if not _varies(node):
-                raise _inside(origin, key).error("a parameter needs `_type` and `_value`; for a constant, use a choice")
-            self._read(node, _inside(origin, key), key, (key,), {})
+                raise origin.inside(key).error("a parameter needs `_type` and `_value`; for a constant, use a choice")
+            self._read(node, origin.inside(key), key, (key,), {})
 
     def _read(self, node: Any, origin: Origin, name: str, path: Path, when: When) -> None:
         if not _varies(node):
-            self._add({"type": "categorical", "values": [_as_typed(node, origin)]}, origin, name, path, when)
+            self._add({"type": "categorical", "values": [reread(node, origin, "NNI")]}, origin, name, path, when)
         elif isinstance(node, list):
             raise origin.error("a parameter cannot stand in a list; put it under a key, beside `_name`")
         elif not _is_parameter(node):
             for key, inner in node.items():
-                self._read(inner, _inside(origin, key), f"{name}.{key}", (*path, key), when)
+                self._read(inner, origin.inside(key), f"{name}.{key}", (*path, key), when)
         elif (kind := _kind(node, origin)) != "choice":
-            self._add(_range(kind, node["_value"], _inside(origin, "_value")), origin, name, path, when)
+            self._add(_range(kind, node["_value"], origin.inside("_value")), origin, name, path, when)
         elif _varies(node["_value"]):
             self._read_nested(node["_value"], origin, name, path, when)
         else:
-            given = _as_typed(node["_value"], _inside(origin, "_value"))
+            given = reread(node["_value"], origin.inside("_value"), "NNI")
             values = list({canonical(value): value for value in given}.values())
             if len(values) < len(given):
                 self._converted.warnings.append(f"`{name}` repeats a value, which is now as likely as any other")
@@ -68,12 +68,12 @@ class NniSpace:
         own = (*path, "_name") if are_named else None
         parent = self._add({"type": "categorical", "values": labels}, origin, name, own, when)
         for index, (label, option) in enumerate(zip(labels, options, strict=True)):
-            place, under = _inside(origin, "_value", index), {parent: [label]}
+            place, under = origin.inside("_value", index), {parent: [label]}
             if not are_named:
                 self._read(option, place, f"{parent}.{label}", path, under)
             for key in option if are_named else ():
                 if key != "_name":
-                    self._read(option[key], _inside(place, key), f"{parent}.{label}.{key}", (*path, key), under)
+                    self._read(option[key], place.inside(key), f"{parent}.{label}.{key}", (*path, key), under)
 
     def _add(self, parameter: dict[str, Any], origin: Origin, wanted: str, path: Path | None, when: When) -> str:
         legal = "".join(each if each.isprintable() and each not in " =" else "_" for each in wanted)[-_LONGEST_NAME:]
@@ -99,10 +99,6 @@ def _varies(node: Any) -> bool:
     return isinstance(node, list) and any(map(_varies, node))
 
 
-def _inside(origin: Origin, *keys: str | int) -> Origin:
-    return Origin(origin.document, (*origin.keys, *keys))
-
-
 def _kind(node: dict[str, Any], origin: Origin) -> str:
     kind = node.get("_type")
     if kind in _ARCHITECTURES:
@@ -110,15 +106,15 @@ def _kind(node: dict[str, Any], origin: Origin) -> str:
     if not isinstance(kind, str) or "_value" not in node:
         raise origin.error("a parameter needs both `_type` and `_value`")
     if (kind := kind.lower()) not in ("choice", *_ARGUMENTS):
-        raise _inside(origin, "_type").error(f"NNI has no such type; {hint(kind, ['choice', *_ARGUMENTS])}")
+        raise origin.inside("_type").error(f"NNI has no such type; {hint(kind, ['choice', *_ARGUMENTS])}")
     if not (isinstance(node["_value"], list) and node["_value"]):
-        raise _inside(origin, "_value").error("this must be a list of at least one value")
+        raise origin.inside("_value").error("this must be a list of at least one value")
     return kind
 
 
 def _range(kind: str, given: list[Any], origin: Origin) -> dict[str, Any]:
     # Before v1.0, `randint` took only its upper bound.
-    given = [0, *given] if kind == "randint" and len(given) == 1 else _as_typed(given, origin)
+    given = [0, *given] if kind == "randint" and len(given) == 1 else reread(given, origin, "NNI")
     numbers = [number for value in given if (number := number_of(value)) is not None]
     if not len(given) == len(numbers) == len(_ARGUMENTS[kind]):
         raise origin.error(f"`{kind}` takes {len(_ARGUMENTS[kind])} finite numbers: [{', '.join(_ARGUMENTS[kind])}]")
@@ -129,19 +125,3 @@ def _range(kind: str, given: list[Any], origin: Origin) -> dict[str, Any]:
         return {"type": "int", "min": low, "max": high}
     keys = ("mean", "std", "quantum") if "normal" in kind else ("min", "max", "quantum")
     return {"type": "float", **dict(zip(keys, numbers, strict=False))} | ({"scale": "log"} if "log" in kind else {})
-
-
-def _as_typed(value: Any, origin: Origin) -> Any:
-    """As NNI's YAML 1.1 reads it."""
-    if isinstance(value, dict):
-        return {key: _as_typed(inner, _inside(origin, key)) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_as_typed(inner, _inside(origin, index)) for index, inner in enumerate(value)]
-    typed = origin.document.typed(origin.keys) or ""
-    if re.fullmatch(r"[-+]?0\d+", typed):
-        raise origin.error(f"NNI may read {typed} as octal; remove the leading zeros, or put it in quotes")
-    if isinstance(value, float) and not math.isfinite(value):
-        raise origin.error("this is not a finite number")
-    if re.fullmatch(r"[-+]?[1-9][\d_]{1,29}", typed):
-        return int(typed.replace("_", ""))
-    return BOOLEANS.get(typed, value)
