@@ -3,13 +3,19 @@
 import contextlib
 import json
 import math
+import numbers
 import os
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsFloat
 
 from tunery.errors import InvalidArgumentError, field_path
+
+Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
+"""Metrics by name; or the objectives' values in their order; or the one objective's value."""
+Reports = Mapping[Any, Result] | Iterable[tuple[SupportsFloat, Result]]
+"""Metrics by step."""
 
 MARKER = "tunery-report: "
 MAX_METRICS = 500
@@ -46,14 +52,40 @@ def report(metrics: Mapping[str, SupportsFloat], step: SupportsFloat | None = No
         if not math.isfinite(at):
             raise InvalidArgumentError(f"must be a finite number, not {at}", "step")
         head["step"] = int(at) if at.is_integer() else at
+    for line in _lines(head, list(values.items())):
+        write_line(line)
+
+
+def write_line(line: bytes) -> None:
+    """To the job's log, in one piece."""
     # What was printed earlier, such as the epoch, must come first in the log.
     for stream in (sys.stdout, sys.__stdout__):
         with contextlib.suppress(AttributeError, ValueError):  # It may be None, a stand-in, or closed.
             stream.flush()  # type: ignore[union-attr]
-    for line in _lines(head, list(values.items())):
-        # Not sys.stdout, which libraries replace with loggers and buffers that wrap or swallow lines.
-        with open(1, "wb", closefd=False) as output:
-            output.write(line)
+    # Not sys.stdout, which libraries replace with loggers and buffers that wrap or swallow lines.
+    with open(1, "wb", closefd=False) as output:
+        output.write(line)
+
+
+def named_metrics(result: Any, objectives: Sequence[str]) -> dict[str, float]:
+    if not hasattr(result, "items"):
+        several = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
+        values = list(result) if several else [result]
+        if len(values) != len(objectives) or not (
+            several or isinstance(result, numbers.Real) or hasattr(result, "item")
+        ):
+            example = ", ".join(f'"{name}": 0.5' for name in objectives)
+            raise InvalidArgumentError(f"must map names to numbers, such as {{{example}}}", "metrics")
+        result = dict(zip(objectives, values, strict=True))
+    return metric_values(result)
+
+
+def report_pairs(reports: Any) -> list[tuple[Any, Any]]:
+    """Each step with its metrics."""
+    try:
+        return [(step, metrics) for step, metrics in (reports.items() if hasattr(reports, "items") else reports)]
+    except (TypeError, ValueError):
+        raise InvalidArgumentError('must map steps to metrics, such as {1: {"loss": 0.5}}', "reports") from None
 
 
 def metric_values(metrics: Mapping[str, SupportsFloat]) -> dict[str, float]:

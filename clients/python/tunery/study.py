@@ -3,8 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from numbers import Integral
 from pathlib import Path
@@ -15,8 +14,9 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from tunery import loader
 from tunery.analysis import notebook
 from tunery.artifacts.upload import send_directory
-from tunery.errors import FailedPreconditionError, InvalidArgumentError, TuneryError, hint
+from tunery.errors import FailedPreconditionError, InvalidArgumentError, hint
 from tunery.extras import import_extra
+from tunery.program import Reports, Result, named_metrics
 from tunery.replies import (
     STUDY_STATES,
     Completion,
@@ -27,18 +27,15 @@ from tunery.replies import (
     TensorBoardStatus,
     TrialState,
 )
-from tunery.studyfile.durations import parse_duration
+from tunery.studyfile.durations import parse_duration, to_seconds
 from tunery.studyfile.writer import to_dict
 from tunery.transport.connection import Connection
 from tunery.transport.leases import LEASE_RENEWER
 from tunery.trial import (
-    Reports,
-    Result,
     Trial,
     Trials,
     end_state,
     message_text,
-    named_metrics,
     named_reports,
     thinned_curves,
 )
@@ -52,12 +49,13 @@ if TYPE_CHECKING:
     import pandas
 
     from tunery.analysis.plots import Plots
+    from tunery.functions.job_spec import Interpreter
     from tunery.integrations.optuna.storage import Storage
 
 Duration = float | str | timedelta
 AlgorithmSection = str | Mapping[str, Any]
 
-DEFAULT_LEASE = 30.0
+DEFAULT_LEASE = 30
 MAX_SUGGESTIONS = 1000
 MAX_NUMBER = 2**31 - 1
 PAUSE_INTERVAL = 0.25
@@ -159,29 +157,9 @@ class Study:
         request = pb.GetSuggestionRequest(study=self.name, count=count, client_id=checked_text(client_id, "client_id"))
         if algorithm is not None:
             request.algorithm.CopyFrom(loader.read_algorithm(algorithm))
-        seconds = None if lease is None else parse_duration(lease, "lease")
-        if seconds is not None:
-            request.lease.FromNanoseconds(math.ceil(seconds * 1e9))
-        start = time.monotonic()
-        while count:
-            reply = self._connection.call("GetSuggestion", request)
-            if reply.trials:
-                return Trials(self._trial(trial)._bind_to_run(seconds) for trial in reply.trials)
-            if STUDY_STATES[reply.study_state] == StudyState.PAUSED:
-                while self.state == StudyState.PAUSED:
-                    time.sleep(PAUSE_INTERVAL)
-                continue
-            own = LEASE_RENEWER.own_trials(self._connection, self.name, reply.leased_trials)
-            if not (others := set(reply.leased_trials) - own):
-                break
-            # Only a caller that holds nothing waits, so no two can wait for each other.
-            if own or not wait_for_leases or LEASE_RENEWER.holds_elsewhere(self._connection, self.name):
-                self._warn_of_leases(others, "ask again later")
-                break
-            if (waited := time.monotonic() - start) > QUIET_SECONDS:
-                self._warn_of_leases(others, "waiting")
-            time.sleep(min(0.02 + waited / 4, LONGEST_LEASE_INTERVAL))
-        return Trials()
+        if lease is not None:
+            request.lease.FromNanoseconds(math.ceil(parse_duration(lease, "lease") * 1e9))
+        return self._suggest(request, wait_for_leases, lambda: math.inf) if count else Trials()
 
     def complete_many(self, results: Mapping[Trial, Result]) -> None:
         """Completes trials from `suggest_many` in one call: all of them, or none. Each shows it after a `refresh`."""
@@ -202,30 +180,38 @@ class Study:
         function: Callable[[Trial], Result | None],
         *,
         max_trials: int | None = None,
+        timeout: Duration | None = None,
         catch: type[Exception] | tuple[type[Exception], ...] = (),
+        n_jobs: int | None = None,
+        workers: str | Sequence[str] | None = None,
+        python: "Interpreter | Mapping[str, Interpreter] | None" = None,
+        run: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
     ) -> Trial | None:
-        """Calls `function` on each suggestion, up to `max_trials` of them, and returns the study's best trial.
+        """Calls `function` on each suggestion, and returns the study's best trial.
 
-        What it returns completes the trial. An exception fails the trial and, unless `catch` names it, ends the loop.
+        What it returns completes the trial, and `optuna.TrialPruned` stops it. Another exception fails the trial and,
+        unless `catch` names it, ends the loop. So do `max_trials` and `timeout`. Trials that are running then finish.
+
+        With `n_jobs` it runs in so many child processes; -1 is one for each core. With `workers` it runs in jobs on
+        those, `n_jobs` or else `budget.parallel` at once. `python` then names the interpreter there, and `run` takes
+        keys of a study's `run` section, such as `resources`, `setup` and `image`.
         """
-        done = 0
-        while done != max_trials and (trial := self.suggest()):
-            done += 1
-            try:
-                result = function(trial)
-                if not trial.state.ended or trial.state == TrialState.STOPPED:
-                    # The trial may have been completed by `function`, or have gone to another caller.
-                    with suppress(FailedPreconditionError):
-                        trial.complete(result)
-            except Exception as error:
-                with suppress(FailedPreconditionError):
-                    trial.fail(f"{type(error).__name__}: {error}")
-                if not isinstance(error, catch):
-                    raise
-            except BaseException:
-                with suppress(TuneryError):
-                    trial.release()
-                raise
+        from tunery.functions.optimize import optimize
+
+        optimize(
+            self,
+            self._connection,
+            function,
+            max_trials=max_trials,
+            timeout=timeout,
+            catch=catch,
+            n_jobs=n_jobs,
+            workers=workers,
+            python=python,
+            run=run,
+            progress=progress,
+        )
         return self.best_trial()
 
     def add_trial(
@@ -478,6 +464,42 @@ class Study:
         reply = self._connection.call("DeleteStudy", request)
         warn(reply.warnings)
         return not reply.unfinished
+
+    def _suggest_next(self, count: int, patience: Callable[[], float]) -> list[Trial]:
+        request = pb.GetSuggestionRequest(study=self.name, count=count)
+        request.lease.FromSeconds(DEFAULT_LEASE)
+        return self._suggest(request, True, patience)
+
+    def _suggest(
+        self, request: pb.GetSuggestionRequest, wait_for_leases: bool, patience: Callable[[], float]
+    ) -> list[Trial]:
+        """`patience` says, whenever it is asked, for how many more seconds the caller would wait."""
+
+        def pause(seconds: float) -> bool:
+            time.sleep(max(0, min(seconds, patience())))
+            return patience() > 0
+
+        start = time.monotonic()
+        while True:
+            reply = self._connection.call("GetSuggestion", request)
+            if reply.trials or patience() <= 0:
+                return Trials(self._trial(trial)._bind_to_run(to_seconds(request.lease)) for trial in reply.trials)
+            if STUDY_STATES[reply.study_state] == StudyState.PAUSED:
+                while self.state == StudyState.PAUSED:
+                    if not pause(PAUSE_INTERVAL):
+                        return Trials()
+                continue
+            own = LEASE_RENEWER.own_trials(self._connection, self.name, reply.leased_trials)
+            if not (others := set(reply.leased_trials) - own):
+                return Trials()
+            # Only a caller that holds nothing waits, so no two can wait for each other.
+            if own or not wait_for_leases or LEASE_RENEWER.holds_elsewhere(self._connection, self.name):
+                self._warn_of_leases(others, "ask again later")
+                return Trials()
+            if (waited := time.monotonic() - start) > QUIET_SECONDS:
+                self._warn_of_leases(others, "waiting")
+            if not pause(min(0.02 + waited / 4, LONGEST_LEASE_INTERVAL)):
+                return Trials()
 
     def _warn_of_leases(self, numbers: set[int], sequel: str) -> None:
         """Each trial once."""

@@ -14,19 +14,16 @@ from tunery.artifacts import download
 from tunery.artifacts.upload import send_directory
 from tunery.credentials import masked
 from tunery.errors import InvalidArgumentError, hint
+from tunery.program import Reports, Result, named_metrics
 from tunery.replies import Curve, Environment, MetricPoint, Output, TrialState, TrialStatus
 from tunery.transport.connection import Connection
 from tunery.transport.endpoints import EmbeddedEndpoint
 from tunery.transport.leases import LEASE_RENEWER, Lease
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
+from tunery.v1.spec_pb2 import RunSpec
 from tunery.values import checked_text, encode_map
 from tunery.warning import warn
-
-Result = Mapping[str, SupportsFloat] | Sequence[SupportsFloat] | SupportsFloat
-"""Metrics by name; or the objectives' values in their order; or the one objective's value."""
-Reports = Mapping[Any, Result] | Iterable[tuple[SupportsFloat, Result]]
-"""Metrics by step."""
 
 FRESH_SECONDS = 0.5
 MAX_MESSAGE = 2000
@@ -123,10 +120,7 @@ class Trial(TrialStatus):
         given = dict(command) if isinstance(command, Mapping) else {} if command is None else {"command": command}
         spec = loader.read_run(given | run | ({"workers": [worker]} if worker else {}))
         warn(send_directory(self._connection, spec))
-        self._write("RunTrial", pb.RunTrialRequest(spec=spec))
-        self._drop_lease()
-        self._own_run = self._registered_run = 0
-        return self
+        return self._launch(spec)
 
     def register(self, job: str, *, worker: str, **template: Any) -> Self:
         """Hands the manager a job that the caller launched itself, to follow, stop and remove like one of its own.
@@ -150,7 +144,7 @@ class Trial(TrialStatus):
         """
         start = time.monotonic()
         while True:
-            self._accept(self._call("GetTrial", pb.GetTrialRequest(drive=True)).trial)
+            self._drive()
             if self._registered_run and not (self.has_job and self.run_number == self._registered_run):
                 self._registered_run = 0
                 return self
@@ -264,6 +258,22 @@ class Trial(TrialStatus):
             LEASE_RENEWER.keep(self._lease)
         return self
 
+    def _launch(self, spec: RunSpec) -> Self:
+        self._write("RunTrial", pb.RunTrialRequest(spec=spec))
+        self._drop_lease()
+        self._own_run = self._registered_run = 0
+        return self
+
+    def _drive(self) -> None:
+        """As `refresh`, and has an embedded manager run it, and follow the study's other jobs."""
+        self._accept(self._call("GetTrial", pb.GetTrialRequest(drive=True)).trial)
+
+    def _prune(self, reason: str) -> None:
+        """A trial that a stopping rule has stopped keeps that rule's reason."""
+        if not self.should_stop():
+            self.stop()
+            self.update(note=self.note or message_text(reason))
+
     def _drop_lease(self) -> None:
         if self._lease:
             LEASE_RENEWER.drop(self._lease)
@@ -350,24 +360,7 @@ def message_text(message: object) -> str:
 
 
 def named_reports(reports: Any, objectives: Sequence[str]) -> list[resources_pb2.Report]:
-    try:
-        pairs = [(step, metrics) for step, metrics in (reports.items() if hasattr(reports, "items") else reports)]
-    except (TypeError, ValueError):
-        raise InvalidArgumentError('must map steps to metrics, such as {1: {"loss": 0.5}}', "reports") from None
     return [
         resources_pb2.Report(step=program.number(step, "step"), metrics=named_metrics(metrics, objectives))
-        for step, metrics in pairs
+        for step, metrics in program.report_pairs(reports)
     ]
-
-
-def named_metrics(result: Any, objectives: Sequence[str]) -> dict[str, float]:
-    if not hasattr(result, "items"):
-        several = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
-        values = list(result) if several else [result]
-        if len(values) != len(objectives) or not (
-            several or isinstance(result, numbers.Real) or hasattr(result, "item")
-        ):
-            example = ", ".join(f'"{name}": 0.5' for name in objectives)
-            raise InvalidArgumentError(f"must map names to numbers, such as {{{example}}}", "metrics")
-        result = dict(zip(objectives, values, strict=True))
-    return program.metric_values(result)

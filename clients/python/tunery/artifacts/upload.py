@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from tunery.artifacts.archive import about_credentials, identity, list_folder, pack_chosen
 from tunery.artifacts.chunk_reader import CHUNK_BYTES
@@ -29,14 +30,18 @@ def send_directory(connection: Connection, run: RunSpec, *, dry: bool = False) -
     with tempfile.TemporaryFile() as archive:
         run.directory_digest = pack_chosen(root, listing.names, {}, archive)
         run.snapshot.code.CopyFrom(git_state(run.directory))
-
-        def chunks() -> Iterator[pb.UploadDirectoryRequest]:
-            archive.seek(0)
-            while data := archive.read(CHUNK_BYTES):
-                yield pb.UploadDirectoryRequest(data=data)
-
-        if not (
-            dry or connection.call("CheckDirectory", pb.CheckDirectoryRequest(digest=run.directory_digest)).uploaded
-        ):
-            connection.upload("UploadDirectory", chunks)
+        if not dry:
+            upload_archive(connection, archive, run.directory_digest)
     return about_credentials(listing.credentials)
+
+
+def upload_archive(connection: Connection, archive: BinaryIO, digest: str) -> None:
+    """Unless the manager has it."""
+
+    def chunks() -> Iterator[pb.UploadDirectoryRequest]:
+        archive.seek(0)
+        while data := archive.read(CHUNK_BYTES):
+            yield pb.UploadDirectoryRequest(data=data)
+
+    if not connection.call("CheckDirectory", pb.CheckDirectoryRequest(digest=digest)).uploaded:
+        connection.upload("UploadDirectory", chunks)

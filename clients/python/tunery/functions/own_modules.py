@@ -1,0 +1,66 @@
+"""Finds the source files of the user's own modules, which no worker has installed."""
+
+import ast
+import importlib.machinery
+import importlib.util
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+def own_sources(modules: Iterable[str]) -> dict[str, Path]:
+    """By their paths on import: the files of those of these modules that are not installed, and of what they import."""
+    found: dict[str, Path] = {}
+    seen = {"", "__main__", "tunery", *sys.stdlib_module_names}
+    pending = list(modules)
+    while pending:
+        if (package := pending.pop().partition(".")[0]) not in seen:
+            seen.add(package)
+            sources = _sources(package)
+            found |= sources
+            pending += [name for path in sources.values() for name in _imports(path)]
+    return found
+
+
+def _sources(package: str) -> dict[str, Path]:
+    """Of a top-level module or package. None if it is installed, or has compiled parts and so must be."""
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):  # It was made at run time.
+        return {}
+    if spec is None:
+        return {}
+    if spec.submodule_search_locations is None:
+        is_own = spec.origin and spec.origin.endswith(".py") and not _is_installed(Path(spec.origin))
+        return {f"{package}.py": Path(spec.origin)} if spec.origin and is_own else {}
+    folders = [Path(each) for each in spec.submodule_search_locations if not _is_installed(Path(each))]
+    files = {f"{package}/{path.relative_to(folder)}": path for folder in folders for path in _importable(folder)}
+    return files if all(name.endswith(".py") for name in files) else {}
+
+
+def _importable(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir() if folder.is_dir() else ():
+        if path.name.endswith((".py", *importlib.machinery.EXTENSION_SUFFIXES)) and path.is_file():
+            yield path
+        elif path.name.isidentifier() and not (path.is_symlink() or (path / "pyvenv.cfg").exists()):
+            yield from _importable(path)
+
+
+def _is_installed(path: Path) -> bool:
+    folders = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+    return any(map(path.is_relative_to, folders)) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _imports(path: Path) -> Iterator[str]:
+    """Also those inside functions. A relative import stays within a package, all of which is sent."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # Python says so itself, if the file is ever imported.
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module

@@ -1,0 +1,152 @@
+"""Pickles a function with all that it uses, and loads it in another process."""
+
+import dis
+import functools
+import io
+import linecache
+import marshal
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+from tunery.errors import InvalidArgumentError
+from tunery.functions.call import Function, error_line
+
+IS_LOADING = ContextVar("is_loading", default=False)
+"""Loading a function imports its module, which may call `optimize` at its top level."""
+
+_CACHED_FUNCTION: type[Any] = type(functools.cache(len))
+
+
+@dataclass(frozen=True)
+class Pickled:
+    data: bytes
+    modules: set[str]
+    """Those that it imports, when it is loaded or when it is called."""
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: IO[bytes], barred: tuple[type, ...]) -> None:
+        super().__init__(file)
+        self._barred = barred
+        self.modules: set[str] = set()
+        self.main_definitions: dict[str, object] = {}
+        self.source_lines: dict[str, dict[int, str]] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, self._barred):
+            raise pickle.PicklingError("a client, a study or a trial holds your token, which is sent to no worker")
+        if value is os.environ:
+            # It stands for the environment of whichever process uses it. This one's holds secrets.
+            return getattr, (os, "environ")
+        if isinstance(value, CodeType):
+            self._note_code(value)
+            # cloudpickle would drop the name of its file, which tracebacks need.
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
+            # It would be pickled by its name alone, which another process does not know.
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        reduced = super().reducer_override(value)
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+        elif callable(value):
+            self._note_definition(value, is_by_value=reduced is not NotImplemented)
+        return reduced
+
+    def _note_code(self, code: CodeType) -> None:
+        self.modules.update(_names_in(code, "IMPORT_NAME"))
+        # For tracebacks, as a notebook's cell is in no file. The rest of the cell or the script stays here.
+        numbers = {number for each in _with_nested(code) for _, _, number in each.co_lines() if number}
+        lines = self.source_lines.setdefault(code.co_filename, {})
+        lines.update({number: linecache.getline(code.co_filename, number) for number in sorted(numbers)})
+
+    def _note_definition(self, value: Any, *, is_by_value: bool) -> None:
+        """Of a function or a class, also one that a decorator such as `functools.cache` has made an object."""
+        module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+        if not (isinstance(module, str) and isinstance(name, str)):
+            return
+        if not is_by_value:
+            self.modules.add(module)
+        elif module == "__main__" and vars(sys.modules[module]).get(name) is value:
+            self.main_definitions[name] = value
+
+
+def dump(function: Function, *, barred: tuple[type, ...] = ()) -> Pickled:
+    """Refuses a function that holds an object of a `barred` class."""
+    pickler = _Pickler(file := io.BytesIO(), barred)
+    try:
+        pickler.dump(function)
+    except Exception as error:
+        culprit = _unpicklable_variable(function, barred, set())
+        advice = "Create it inside the function, or keep only the values that the function needs from it"
+        problem = f"it uses {f'`{culprit}`' if culprit else 'an object'}, which cannot go to another process"
+        raise InvalidArgumentError(f"{problem} ({error_line(error)}). {advice}", "function") from None
+    # The same pickler, so that these are the very objects that the function uses.
+    pickler.dump((dict(pickler.main_definitions), dict(pickler.source_lines)))
+    return Pickled(file.getvalue(), pickler.modules)
+
+
+def load(file: IO[bytes]) -> Function:
+    unpickler, token = pickle.Unpickler(file), IS_LOADING.set(True)
+    try:
+        function: Function = unpickler.load()
+        main_definitions, source_lines = unpickler.load()
+    finally:
+        IS_LOADING.reset(token)
+    # Plain pickle, as in `torch.save(model)`, looks a class up in its module.
+    vars(sys.modules["__main__"]).update(main_definitions)
+    for path, lines in source_lines.items():
+        if not os.path.exists(path):
+            text = [lines.get(number) or "\n" for number in range(1, max(lines, default=0) + 1)]
+            linecache.cache[path] = (0, None, text, path)
+    return function
+
+
+def _cached(function: Any, settings: dict[str, Any]) -> Any:
+    return functools.lru_cache(**settings)(function)
+
+
+def _unpicklable_variable(function: object, barred: tuple[type, ...], seen: set[object]) -> str:
+    """The name of a global or an enclosing function's variable, also in the functions that this one calls."""
+    if isinstance(function, functools.partial):
+        function = function.func
+    if not isinstance(function, FunctionType) or function in seen:
+        return ""
+    seen.add(function)
+    for name, value in _variables(function).items():
+        try:
+            _Pickler(io.BytesIO(), barred).dump(value)
+        except Exception:
+            if not isinstance(value, FunctionType):
+                return name
+            if inner := _unpicklable_variable(value, barred, seen):
+                return inner
+    return ""
+
+
+def _variables(function: FunctionType) -> dict[str, object]:
+    found = {name: function.__globals__.get(name) for name in _names_in(function.__code__, "LOAD_GLOBAL")}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has not been assigned yet.
+            found[name] = cell.cell_contents
+    return found
+
+
+def _names_in(code: CodeType, operation: str) -> list[str]:
+    steps = (step for each in _with_nested(code) for step in dis.get_instructions(each))
+    return [step.argval for step in steps if step.opname == operation]
+
+
+def _with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_nested(constant)
