@@ -218,6 +218,22 @@ def test_trials_that_are_asked_for_together_get_different_points():
     assert distinct(study) == 12
 
 
+def test_positions_that_round_to_the_values_of_an_earlier_trial_are_passed_over():
+    def objective(trial):
+        a = trial.suggest_int("a", 1, 12)
+        return abs(a - 8) + abs(trial.suggest_int("b", 0, a) - 3)
+
+    assert distinct(run(objective, 22)) == 22
+
+
+def test_a_space_that_was_used_up_is_searched_again_once_it_is_widened_or_gains_a_parameter():
+    study = run(lambda trial: abs(trial.suggest_int("x", 0, 3) - 2), 6)
+    study.optimize(lambda trial: abs(trial.suggest_int("x", 0, 7) - 2), n_trials=4)
+    assert {point["x"] for point in points(study)[6:]} == {4, 5, 6, 7}
+    study.optimize(lambda trial: abs(trial.suggest_int("x", 0, 7) - 2) + trial.suggest_float("y", -1, 1), n_trials=6)
+    assert study.best_params == {"x": 2, "y": pytest.approx(-1, abs=0.05)}
+
+
 def test_threads_get_different_points():
     study = run(grid, 1)
     study.optimize(grid, n_trials=11, n_jobs=4)

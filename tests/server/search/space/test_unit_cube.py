@@ -67,3 +67,14 @@ def test_a_row_outside_becomes_the_nearest_one_inside():
 
 def test_a_design_with_no_spread_starts_in_the_middle_of_what_the_rules_allow():
     assert list(SobolDesign(weights(9), 1).point(0, spread=0).values()) == pytest.approx([0.1] * 9, abs=0.035)
+
+
+def test_new_rows_and_points_keep_to_fixed_values_and_a_trial_with_others_is_still_admitted():
+    space = space_of(kind=categorical("x", "y"), rate=floats(0, 4), extra=floats(0, 1, when={"kind": ["y"]}))
+    cube = UnitCube(space.fixing({"kind": "y", "rate": 3.0}))
+    rows = cube.sample(20, np.random.default_rng(0))
+    points = list(map(cube.decode, rows))
+    assert {(point["kind"], point["rate"]) for point in points} == {("y", 3.0)}
+    assert len({point["extra"] for point in points}) == 20
+    assert cube.encode(points) == pytest.approx(rows)
+    assert cube.space.admit({"kind": "x", "rate": 1.0}) == {"kind": "x", "rate": 1.0}

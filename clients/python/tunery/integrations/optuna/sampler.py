@@ -21,7 +21,7 @@ from optuna.trial import FrozenTrial, TrialState
 from tunery.integrations.optuna import positions
 from tunery.integrations.optuna.constraints import constraints_of
 from tunery.integrations.optuna.search import MAX_PARAMETERS, Problem, Search
-from tunery.integrations.optuna.search_space import PLAN_ATTRIBUTE, Plan, SearchSpace
+from tunery.integrations.optuna.search_space import PLAN_ATTRIBUTE, Plan, SearchSpace, agrees_with
 
 _ATTEMPTS = 5
 _CENTRAL_SPREAD = 0.6
@@ -65,29 +65,38 @@ class TunerySampler(BaseSampler):
         trial = copy.copy(trial)
         trial.system_attrs = dict(study._storage.get_trial_system_attrs(trial._trial_id))
         plan: Plan = trial.system_attrs.get(PLAN_ATTRIBUTE, {})
-        if param_name not in plan or not _has_followed(trial, plan):
+        # A value may have come from elsewhere, such as `enqueue_trial`.
+        if param_name not in plan or not agrees_with(plan, trial):
             with _PLANNING:
-                for _ in range(_ATTEMPTS):
-                    plan = self._plan(study, trial, param_name, param_distribution)
-                    study._storage.set_trial_system_attr(trial._trial_id, PLAN_ATTRIBUTE, plan)
-                    if not _is_planned_twice(study, trial, plan):
-                        break
+                plan = self._stored_plan(study, trial, param_name, param_distribution)
         return positions.value_at(param_distribution, plan[param_name])
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         if self._constraints_func is not None:
             _process_constraints_after_trial(self._constraints_func, study, trial, state)
 
-    def _plan(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Plan:
+    def _stored_plan(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Plan:
+        """Another process may choose the same point meanwhile. Each looks after it has written, so one will see it."""
+        skip = 0
+        for _ in range(_ATTEMPTS):
+            plan = self._plan(study, trial, name, distribution, skip)
+            study._storage.set_trial_system_attr(trial._trial_id, PLAN_ATTRIBUTE, plan)
+            same = [each.number for each in _all_trials(study) if each.system_attrs.get(PLAN_ATTRIBUTE) == plan]
+            if set(same) <= {trial.number}:
+                break
+            # If all of them choose again, they must not all take the next best point.
+            skip = sum(number < trial.number for number in same)
+        return plan
+
+    def _plan(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution, skip: int) -> Plan:
         """It has the name that the trial asks for, and agrees with the values that the trial has."""
-        # Under HyperbandPruner, `study.trials` are one bracket's. With forecasts, all the brackets can be compared.
-        trials = list(study._storage.get_all_trials(study._study_id, deepcopy=False))
+        trials = _all_trials(study)
         seed = self._seed_of(study)
         plan: Plan = dict(trial.system_attrs.get(PLAN_ATTRIBUTE, {}))
         is_known = any(name in other.params for other in trials)
         if is_known:
             trials[trial.number] = _having(trial, name, distribution, positions.value_at(distribution, 0.5))
-            plan = self._suggest(study, trial, trials, seed)
+            plan = self._suggest(study, trial, trials, seed, skip)
         if name not in plan:
             rng = random.Random(f"{seed}:{trial.number}:{name}")
             # Users mostly put a range around a guess, so a number's first value keeps to the middle.
@@ -98,7 +107,7 @@ class TunerySampler(BaseSampler):
                 plan[given] = positions.position_of(trial.distributions[given], value)
         return plan
 
-    def _suggest(self, study: Study, trial: FrozenTrial, trials: Sequence[FrozenTrial], seed: int) -> Plan:
+    def _suggest(self, study: Study, trial: FrozenTrial, trials: Sequence[FrozenTrial], seed: int, skip: int) -> Plan:
         """Empty where the search has no new point."""
         space = SearchSpace(trials, MAX_PARAMETERS)
         if not space.parameters:
@@ -109,13 +118,18 @@ class TunerySampler(BaseSampler):
         search, self._search = self._search, None
         if search is None or not search.serves(problem, trials):
             search = Search(problem)
-        point = search.suggest(trial.number, trials)
+        plan = search.suggest(trial.number, trials, skip)
         self._search = search
-        return space.plan_of(point or {})
+        return plan
 
     def _seed_of(self, study: Study) -> int:
         source = f"{self._entropy}:{study.study_name}" if self._seed is None else str(self._seed)
         return random.Random(source).getrandbits(63)
+
+
+def _all_trials(study: Study) -> list[FrozenTrial]:
+    """Under HyperbandPruner, `study.trials` are one bracket's. With forecasts, all the brackets can be compared."""
+    return list(study._storage.get_all_trials(study._study_id, deepcopy=False))
 
 
 def _having(trial: FrozenTrial, name: str, distribution: BaseDistribution, value: Any) -> FrozenTrial:
@@ -125,21 +139,7 @@ def _having(trial: FrozenTrial, name: str, distribution: BaseDistribution, value
     return extended
 
 
-def _has_followed(trial: FrozenTrial, plan: Plan) -> bool:
-    """A value may have come from elsewhere, such as `enqueue_trial`."""
-    return all(
-        distribution.single() or (name in plan and positions.stands_for(distribution, plan[name], trial.params[name]))
-        for name, distribution in trial.distributions.items()
-    )
-
-
 def _promised(study: Study, trial: FrozenTrial) -> Mapping[str, Any]:
     """The values that the trial will get without asking this sampler."""
     held = study.sampler._fixed_params if isinstance(study.sampler, PartialFixedSampler) else {}
     return {**held, **trial.system_attrs.get("fixed_params", {})}
-
-
-def _is_planned_twice(study: Study, trial: FrozenTrial, plan: Plan) -> bool:
-    """Another process may have chosen the same point meanwhile. Each looks after it has written, so one will see it."""
-    running = study._storage.get_all_trials(study._study_id, deepcopy=False, states=(TrialState.RUNNING,))
-    return any(other.number != trial.number and other.system_attrs.get(PLAN_ATTRIBUTE) == plan for other in running)

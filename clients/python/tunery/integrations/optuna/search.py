@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import scipy.linalg  # noqa: F401 - The controller below sees only the BLAS libraries that are loaded.
@@ -12,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from tunery.errors import InvalidArgumentError
 from tunery.integrations.optuna.conditions import Point
 from tunery.integrations.optuna.constraints import constraints_of
-from tunery.integrations.optuna.search_space import SearchSpace
+from tunery.integrations.optuna.search_space import Plan, SearchSpace
 from tunery.studyfile.reader import SpecReader
 from tunery.v1.spec_pb2 import Algorithm, StudySpec
 from tunery_server.search import Observation, Space, Suggester, Task, make_algorithm, point_key
@@ -21,6 +22,8 @@ from tunery_server.search.space.space import MAX_PARAMETERS
 
 __all__ = ["MAX_PARAMETERS", "Problem", "Search"]
 
+_OFFERS = 8
+_NO_POINT = point_key({})
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -58,8 +61,11 @@ class Search:
             return False
         return all(trials[number] is trial or trials[number] == trial for number, trial in self._finished.items())
 
-    def suggest(self, number: int, trials: Sequence[FrozenTrial]) -> Point | None:
-        """For the trial of this number, among all of the study's. None once every point has been tried."""
+    def suggest(self, number: int, trials: Sequence[FrozenTrial], skip: int) -> Plan:
+        """For the trial of this number, among all of the study's. Empty if no new point is found.
+
+        The first `skip` points are left to other processes.
+        """
         new = [trial for trial in trials if trial.number not in self._finished]
         changed = [_ignored(number) if trial.number == number else self._observation(trial) for trial in new]
         self._seen = len(trials)
@@ -67,13 +73,18 @@ class Search:
         for each in changed:
             self._keys[each.number] = point_key(each.point)
         taken = set(self._keys.values())
-        if len(taken - {point_key({})}) >= self._size:
-            return None
+        if len(taken - {_NO_POINT}) >= self._size:
+            return {}
         # The search keeps BLAS to one thread. That must end with the suggestion, or it would slow the user's training.
         with _THREAD_POOLS.limit(limits=1, user_api="blas"):
             self._suggester.observe(changed)
             self._suggester.restart_sweep()
-            return next((each.point for each in self._suggester.suggest(number, 1, taken.intersection)), None)
+            suggestions = self._suggester.suggest(number, skip + _OFFERS, taken.intersection)
+            plans = (self._space.plan_of(suggestion.point) for suggestion in islice(suggestions, skip, None))
+            return next(filter(self._is_new, plans), {})
+
+    def _is_new(self, plan: Plan) -> bool:
+        return not any(self._space.repeats(plan, trial) for trial in self._finished.values())
 
     def _observation(self, trial: FrozenTrial) -> Observation:
         if (point := self._space.point_of(trial)) is None:

@@ -29,6 +29,14 @@ _LARGEST_NUMBER = 2**40
 _POSITION: Parameter = {"type": "float", "min": 0.0, "max": 1.0}
 
 
+def agrees_with(plan: Plan, trial: FrozenTrial) -> bool:
+    """Whether the plan leads to every value that the trial has."""
+    return all(
+        distribution.single() or (name in plan and positions.stands_for(distribution, plan[name], trial.params[name]))
+        for name, distribution in trial.distributions.items()
+    )
+
+
 @dataclass(frozen=True)
 class _Axis:
     """One parameter of the search. With no `distribution`, it is the position in whatever range a trial asks with."""
@@ -131,6 +139,18 @@ class SearchSpace:
     def plan_of(self, point: Point) -> Plan:
         active = ((name, axis) for name, axes in self._axes.items() for axis in axes if axis.key in point)
         return {name: axis.position_of(point[axis.key]) for name, axis in active}
+
+    def repeats(self, plan: Plan, trial: FrozenTrial) -> bool:
+        """Two points can be one trial: positions may round to one value, or differ in a value that is not asked for.
+
+        A trial from before the objective gained a parameter, or had a range edited, is never repeated.
+        """
+        if trial.state != TrialState.COMPLETE or not plan.keys() <= trial.system_attrs.get(PLAN_ATTRIBUTE, {}).keys():
+            return False
+        explained = ((name, ranges) for name in _tuned(trial) if (ranges := self._ranges.get(name)))
+        return agrees_with(plan, trial) and all(
+            ranges.present(trial) == trial.distributions[name] for name, ranges in explained
+        )
 
     def fixed(self, trial: FrozenTrial, coming: Mapping[str, Any]) -> Point:
         """The values that the trial has, and those that it is sure to get, as far as they lie in the space."""
