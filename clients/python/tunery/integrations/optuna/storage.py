@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -66,7 +67,9 @@ def open_for_writing(location: Storage) -> BaseStorage:
         raise InvalidArgumentError(f"{shown(text)}: there is no such folder")
     if _is_journal(path, text):
         return JournalStorage(JournalFileBackend(str(path)))
-    return RDBStorage(f"sqlite:///{quote(str(path))}")
+    # SQLAlchemy 2.0 would take the URL's escapes for part of the file's name.
+    connect = partial(sqlite3.connect, path, check_same_thread=False)
+    return RDBStorage(f"sqlite:///{quote(str(path))}", {"creator": connect})
 
 
 @contextmanager
