@@ -63,8 +63,9 @@ class TunerySampler(BaseSampler):
     ) -> Any:
         # Optuna has no public way to read or set a running trial's system attributes.
         trial = copy.copy(trial)
-        trial.system_attrs = dict(study._storage.get_trial_system_attrs(trial._trial_id))
-        plan: Plan = trial.system_attrs.get(PLAN_ATTRIBUTE, {})
+        attributes = dict(study._storage.get_trial_system_attrs(trial._trial_id))
+        trial.system_attrs = attributes
+        plan: Plan = attributes.get(PLAN_ATTRIBUTE, {})
         # A value may have come from elsewhere, such as `enqueue_trial`.
         if param_name not in plan or not agrees_with(plan, trial):
             with _PLANNING:

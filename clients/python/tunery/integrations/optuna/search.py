@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import scipy.linalg  # noqa: F401 - The controller below sees only the BLAS libraries that are loaded.
+# Loaded now, so that the controller below finds SciPy's BLAS, and a study's `timeout` does not go on loading it.
+import scipy.stats  # noqa: F401
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
