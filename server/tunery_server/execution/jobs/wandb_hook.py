@@ -108,7 +108,7 @@ class Reporter:
 
 def _numbers(data: Any, prefix: str = "") -> Any:
     """By their names in W&B, which joins the keys of nested dicts with dots. Tables, images and text are left out."""
-    found = {}
+    found = {}  # type: Any
     for key, value in data.items():
         name = prefix + str(key)
         if isinstance(value, dict):

@@ -141,7 +141,7 @@ def test_the_studys_own_variable_takes_wandb_online(client, tmp_path, server):
 
 def test_a_grid_with_no_metric_runs_every_point(client):
     sweep = {"method": "grid", "command": ["true", "${args}"], "parameters": {"x": {"values": ["b", "a"]}}}
-    assert [trial.parameters["x"] for trial in trials_of(client, sweep)] == ["b", "a"]
+    assert [(trial.parameters["x"], trial.message) for trial in trials_of(client, sweep)] == [("b", ""), ("a", "")]
 
 
 def test_the_config_keeps_its_types_as_wandb_reads_it():

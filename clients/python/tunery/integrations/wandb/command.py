@@ -89,7 +89,8 @@ def _arguments(macro: str, space: SweepSpace) -> list[Word]:
     if macro == "args_json":
         return [[_Tag(f"{{{{ {_expression(config) if space.paths else 'trial.parameters'} }}}}")]]
     if macro == "args_no_equals":
-        return [word for key, node in config.items() for word in ([f"--{key}"], [_python_text(node)])]
+        pairs: list[list[Word]] = [[[f"--{key}"], [_python_text(node)]] for key, node in config.items()]
+        return [word for pair in pairs for word in pair]
     if macro in ("args", "args_no_boolean_flags") and not space.paths and all(map(_reads_as_json, config.values())):
         return [[_Tag("{{ trial.args }}")]]
     if macro == "args_no_boolean_flags":

@@ -17,7 +17,8 @@ _KEYS = (
 )
 _KEYS_OF_STUDIES = ("objective", "objectives", "algorithm", "early_stopping", "budget", "run", "require", "track")
 _ALGORITHMS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}
-_UNRANKED = "unranked"
+_UNRANKED = "trial_number"
+"""For a sweep with no metric. A study needs an objective, and equal results would be taken for a fault."""
 _MOST_RUNGS = 100
 
 
@@ -52,11 +53,8 @@ def convert(document: Document, folder: str) -> Converted:
         return out
     study["run"] = _run(root, space, folder)
     if not objectives:
-        # A study needs an objective, and a trial that lacks it fails.
-        study["run"]["setup"] = [f"echo '{MARKER}{json.dumps({'metrics': {_UNRANKED: 0}})}'"]
-        root.warn(
-            f"the sweep has no `metric`, so every trial has the same result, `{_UNRANKED}` 0; add one to rank them"
-        )
+        study["run"]["setup"] = [f"""printf '{MARKER}{{"metrics": {{"{_UNRANKED}": %s}}}}\\n' $TUNERY_TRIAL"""]
+        root.warn("the sweep has no `metric`, so each trial's result is just its number; add one to rank them")
     if "early_stopping" in study:
         # W&B compares runs by how often they have logged the metric, whatever `step` they gave.
         study["metrics"] = {"step": "none"}
