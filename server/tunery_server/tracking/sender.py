@@ -76,6 +76,7 @@ class Sender:
         self._holder = secrets.token_hex(8)
         self._process = TrackerProcess(settings, pool.home)
         self._must_forget = False
+        self._last_tried = ""
         self._sent_until: dict[tuple[str, str], float] = {}
         """By the key and the edition of an unfinished trial's run, the time of its latest point that was sent."""
         self._unreadable: defaultdict[str, Backoff] = defaultdict(lambda: Backoff(5, 600))
@@ -160,6 +161,8 @@ class Sender:
             waiting = trials.with_untracked_outputs(tx, now.study.id)
         named = [(trial, runs.trial_name(now.name, trial)) for trial in waiting]
         due = [(trial, name) for trial, name in named if not self._unreadable[name.key].remaining]
+        # One that the tracker has failed on goes last, in case it alone is the cause.
+        due.sort(key=lambda each: each[1].key == self._last_tried)
         sent = {name.key for trial, name in due[:STORES_A_PASS] if self._send_store(now, trial, name)}
         if sent:
             gc.trim_outputs(self._repository, self._pool, now.study.id)
@@ -171,6 +174,7 @@ class Sender:
             run = stored_runs.find(tx, now.study.id, trial.number, trial.run)
             ran_under = self._repository.definition(tx, now.study, trial.revision)
         source = ran_under.metrics_on(ran_under.run_spec_for(trial.run_spec), trial.worker).source
+        self._last_tried = name.key
         was_read = source == METRICS_SOURCE_MLFLOW
         outputs = run_names.outputs_key(now.name.title, now.study.uid, trial.number, trial.timeline)
         try:

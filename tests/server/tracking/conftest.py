@@ -67,7 +67,8 @@ def _served(tmp_path_factory):
     }
     with mock.patch.dict(os.environ, MLFLOW_ALLOW_FILE_STORE="true"):
         handlers.initialize_backend_stores(store, store, "mlflow-artifacts:/")
-        client = MlflowClient(store)
+        client = MlflowClient(store, store)
+        client.search_registered_models()  # Its registry is opened by the first call.
     server = make_server("127.0.0.1", 0, gate, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield settings, (f"http://127.0.0.1:{server.port}", gate, client, folder / "artifacts")

@@ -28,6 +28,7 @@ with mlflow.start_run(run_name="own"):
     open("weights.bin", "w").write("123")
     mlflow.MlflowClient().log_model_artifact(model.model_id, "weights.bin")
     mlflow.finalize_logged_model(model.model_id, "READY")
+    mlflow.register_model(model.model_uri, "nets")
 """
 
 
@@ -69,6 +70,7 @@ def test_a_tracker_that_is_down_fails_no_trial_and_catches_up_with_no_doubles(tr
     assert "the-trackers-own-token" not in caplog.text
 
     tracker.gate.replies_to_lose = ["runs/create", "runs/create", *["log-batch"] * 4, "logged-models", "runs/outputs"]
+    tracker.gate.replies_to_lose.append("model-versions/create")
     tracker.gate.is_down = False
     until(lambda: not study.get_trial(1).outputs)
     assert tracker.gate.replies_to_lose == []
@@ -85,6 +87,8 @@ def test_a_tracker_that_is_down_fails_no_trial_and_catches_up_with_no_doubles(tr
     (model,) = tracker.client.search_logged_models([child.info.experiment_id])
     assert (model.model_id, model.name, model.status) == (output.model_id, "net", "READY")
     assert (tracker.files(model.artifact_location) / "weights.bin").read_text() == "123"
+    (version,) = tracker.client.search_model_versions(f"run_id = '{child.info.run_id}'")
+    assert (version.name, version.source) == ("nets", model.model_uri)
 
 
 def test_clients_trials_are_followed_live_and_across_managers(tracker, start_manager, connect):

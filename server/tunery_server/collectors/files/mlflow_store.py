@@ -34,7 +34,7 @@ def folder_name(trial: int) -> str:
 
 def metric_files(root: str) -> list[str]:
     """Those of nested runs are left out: they hold parts of the work, such as folds, and not its result."""
-    found = []
+    found: list[str] = []
     for folder in glob.glob("*/*/metrics", root_dir=root):
         paths = [os.path.join(top, name) for top, _, names in os.walk(os.path.join(root, folder)) for name in names]
         # Second, since a run is tagged before its first metric.

@@ -9,6 +9,8 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
 from mlflow.entities import Run as MlflowRun
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 
 from tunery_server.tracking.messages import PrivateStore, RunName
 from tunery_server.tracking.mlflow.tracker import KEY, PARENT, TrackedRun, Tracker
@@ -28,6 +30,8 @@ class _LoggedRun:
     metrics: list[Metric]
     models: dict[Path, LoggedModel]
     """By their folders."""
+    versions: list[ModelVersion]
+    """What it registered."""
 
 
 def copy_store(tracker: Tracker, store: PrivateStore) -> None:
@@ -53,7 +57,7 @@ def copy_store(tracker: Tracker, store: PrivateStore) -> None:
                 edition=store.name.edition,
                 title=info.run_name or run_id,
                 start_time=info.start_time / 1000,
-                parent=names.get(each.run.data.tags.get(PARENT), store.name),
+                parent=names.get(each.run.data.tags.get(PARENT, ""), store.name),
             )
             _copy(tracker, tracker.run(names[run_id]), each)
 
@@ -63,15 +67,17 @@ def _read(root: Path) -> dict[str, _LoggedRun]:
 
     The store is a program's to write, so files are taken by where they lie, and never by a path that it gives.
     """
-    client, logged = MlflowClient(root.as_uri()), []
+    client, logged = MlflowClient(root.as_uri(), root.as_uri()), []
     model_folders = (meta.parent for meta in root.glob("[0-9]*/models/*/meta.yaml"))
     models = {folder: client.get_logged_model(folder.name) for folder in model_folders}
+    versions = client.search_model_versions()
     for folder in (meta.parent for meta in root.glob("[0-9]*/*/meta.yaml")):
         run = client.get_run(folder.name)
         metrics = [each for name in run.data.metrics for each in client.get_metric_history(folder.name, name)]
         own_models = {path: model for path, model in models.items() if model.source_run_id == folder.name}
         if run.info.lifecycle_stage == "active":
-            logged.append(_LoggedRun(run, folder, metrics, own_models))
+            own_versions = [version for version in versions if version.run_id == folder.name]
+            logged.append(_LoggedRun(run, folder, metrics, own_models, own_versions))
     return {each.folder.name: each for each in sorted(logged, key=lambda each: each.run.info.start_time)}
 
 
@@ -114,14 +120,21 @@ def _once(metrics: list[Metric]) -> list[Metric]:
 
 def _copy_files(tracker: Tracker, target: TrackedRun, logged: _LoggedRun) -> None:
     client = tracker.client
-    if logged.run.inputs.dataset_inputs:
+    if logged.run.inputs and logged.run.inputs.dataset_inputs:
         client.log_inputs(target.id, logged.run.inputs.dataset_inputs)
     if any((logged.folder / "artifacts").glob("*")):
         client.log_artifacts(target.id, str(logged.folder / "artifacts"))
-    if not logged.models:
-        return
+    new_ids = _copy_models(client, target, logged) if logged.models else {}
+    for version in logged.versions:
+        _register(client, target, version, new_ids.get(version.model_id or ""))
+
+
+def _copy_models(client: MlflowClient, target: TrackedRun, logged: _LoggedRun) -> dict[str, str]:
+    """By each one's id, that of its copy."""
+    new_ids = {}
     copies = client.search_logged_models([target.experiment], f"source_run_id = '{target.id}'")
-    linked = {each.model_id for each in client.get_run(target.id).outputs.model_outputs}
+    outputs = client.get_run(target.id).outputs
+    linked = {each.model_id for each in outputs.model_outputs} if outputs else set()
     for folder, model in logged.models.items():
         copy = next((each for each in copies if each.tags.get(KEY) == model.model_id), None)
         tags = model.tags | {KEY: model.model_id}
@@ -132,3 +145,22 @@ def _copy_files(tracker: Tracker, target: TrackedRun, logged: _LoggedRun) -> Non
             client.log_model_artifacts(copy.model_id, str(folder / "artifacts"))
             client.finalize_logged_model(copy.model_id, "READY" if model.status == "READY" else "FAILED")
             client.log_outputs(target.id, [LoggedModelOutput(copy.model_id, 0)])
+        new_ids[model.model_id] = copy.model_id
+    return new_ids
+
+
+def _register(client: MlflowClient, target: TrackedRun, version: ModelVersion, model_id: str | None) -> None:
+    """With no alias or stage: which trial should have one is not for the last to say."""
+    if any(each.name == version.name for each in client.search_model_versions(f"run_id = '{target.id}'")):
+        return
+    try:
+        client.create_registered_model(version.name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    # Before MLflow 3, a model was one of its run's artifacts.
+    path = str(version.source).partition(f"{version.run_id}/")[2].removeprefix("artifacts/")
+    source = f"models:/{model_id}" if model_id else f"runs:/{target.id}/{path}"
+    client.create_model_version(
+        version.name, source, target.id, version.tags, description=version.description, model_id=model_id
+    )

@@ -99,11 +99,14 @@ class Tracker:
     def _find_or_create(self, name: RunName) -> TrackedRun:
         experiment = self._experiment(name.experiment)
         found = self._search(experiment, name.key)
+        # There are two if a request that had timed out was carried out after all. That one is empty.
+        current = (run for run in found if run.data.tags.get(EDITION, "") == name.edition)
+        kept = max(current, key=lambda run: len(run.data.tags), default=None)
         for run in found:
-            if run.data.tags.get(EDITION, "") == name.edition:
-                return TrackedRun(self.client, run)
-        for outdated in found:
-            self._delete(experiment, outdated)
+            if run is not kept:
+                self._delete(experiment, run)
+        if kept:
+            return TrackedRun(self.client, kept)
         tags = {KEY: name.key, EDITION: name.edition, PARENT: self.run(name.parent).id if name.parent else ""}
         tags = {key: value for key, value in tags.items() if value}
         made = self.client.create_run(experiment, milliseconds(name.start_time), tags, name.title[:MAX_NAME])
