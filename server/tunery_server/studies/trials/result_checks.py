@@ -38,6 +38,8 @@ def why_missing(definition: Definition, metrics: MetricsSpec, state: ReaderState
     is_file = metrics.source in FILE_SOURCES
     verb = _VERBS.get(metrics.source, "wrote" if is_file else "printed")
     why = diagnosis.about_files(metrics, state) if is_file else ""
+    if definition.spec.run.wandb and not trial.metrics:
+        why = "nothing came from `wandb.log`; if the command sets PYTHONPATH, write PYTHONPATH=DIR:$PYTHONPATH"
     nearest = diagnosis.mention(metrics, state, missing)
     seen = ranking.seen(trial.metrics, missing) if trial.metrics or not (why or nearest) else ""
     return "; ".join(filter(None, (f"never {verb} `{missing}`", why, seen, nearest)))
