@@ -3,6 +3,7 @@
 import math
 import random
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
@@ -32,6 +33,9 @@ _MUTATION_INDEX = 10
 
 # Optuna 4 reads a trial's constraints only if the sampler has a function for them, which is never called here.
 _HEED_CONSTRAINTS: dict[str, Any] = {} if hasattr(FrozenTrial, "constraints") else {"constraints_func": lambda _: ()}
+
+# The process has one list of warning filters, which a thread would restore while another relies on it.
+_FILTERS = threading.Lock()
 
 _Group = dict[str, BaseDistribution]
 
@@ -162,7 +166,7 @@ class OptunaTpe(_SamplerAdapter):
 
     def propose(self, trials: Sequence[Observation], rng: random.Random) -> Point:
         self._update(trials)
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+        with _FILTERS, warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             sampler = TPESampler(
                 n_startup_trials=0, multivariate=True, constant_liar=True, seed=rng.getrandbits(32), **_HEED_CONSTRAINTS
             )
@@ -183,7 +187,7 @@ class OptunaNsga2(_SamplerAdapter):
 
     def propose(self, results: Sequence[Observation], rng: random.Random) -> Point:
         self._update(results)
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+        with _FILTERS, warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             sampler = NSGAIISampler(
                 population_size=self._population,
                 crossover=SBXCrossover(eta=5),
