@@ -127,15 +127,15 @@ def run(kind: type, problem: Problem, n_iter: int, seed: int) -> Result:
 def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
     """Of the mean errors, for arrays of problems by seeds: the geometric mean over problems, and its standard error.
 
-    The error is by bootstrap. Whole seeds are drawn, since problems on one data set share a seed's rows.
+    The error is by jackknife. Whole seeds are left out, since problems on one data set share a seed's rows.
     """
 
     def over(seeds: np.ndarray) -> float:
         return float(np.exp(np.log(ours[:, seeds].mean(1) / theirs[:, seeds].mean(1)).mean()))
 
-    count = ours.shape[1]
-    resamples = np.random.default_rng(0).integers(count, size=(2000, count))
-    return f"{over(np.arange(count)):.3f} ± {np.std([over(each) for each in resamples]):.3f}"
+    seeds = np.arange(ours.shape[1])
+    error = np.std([over(np.delete(seeds, each)) for each in seeds]) * np.sqrt(len(seeds) - 1)
+    return f"{over(seeds):.3f} ± {error:.3f}"
 
 
 def report(name: str, ours: Sequence[Sequence[Result]], theirs: Sequence[Sequence[Result]]) -> None:

@@ -28,6 +28,21 @@ def test_a_small_lag_is_forgiven_where_the_leaders_luck_varies_between_folds():
     assert (steady.next_round().continuing, erratic.next_round().continuing) == ({}, {2: 2})
 
 
+def test_points_start_at_different_folds_once_there_are_leaders_to_compare_them_with():
+    early, late = race_of([0.5]), race_of([0.9] * 5, [0.8] * 5)
+    for _ in range(4):
+        early.join()
+        late.join()
+    assert [each.start for each in early.entrants[1:]] == [0, 0, 0, 0]
+    assert [each.start for each in late.entrants[2:]] == [2, 3, 4, 0]
+
+
+def test_points_that_started_at_different_folds_are_compared_fold_by_fold():
+    race = race_of([10, 20, 30, 40, 50])
+    race.entrants += [Entrant([29, 39, 49, 9, 19], start=2), Entrant([45, 5], start=4)]
+    assert race.estimates()[2] == pytest.approx((25, 0))
+
+
 def test_with_no_leaders_the_two_most_promising_finish_first():
     assert race_of([0.1], [0.9], [math.nan], [0.5], [0.3]).next_round() == ({1: 5, 3: 5}, 0)
 
@@ -44,7 +59,8 @@ def test_a_race_spends_its_budget_and_leaves_no_point_undecided(folds, n_iter, f
     while True:
         continuing, new = race.next_round()
         joining = dict.fromkeys(range(len(race.entrants), len(race.entrants) + new), race.first_folds)
-        race.entrants += [Entrant() for _ in joining]
+        for _ in joining:
+            race.join()
         if not (wanted := (continuing | joining) or race.last_round()):
             break
         for index, count in wanted.items():

@@ -1,8 +1,8 @@
 """Decides which point is fitted on which fold next, and which points are dropped. It knows no estimator.
 
-Every point takes the folds in one order. Some folds are harder than others for all points, so a point is compared with
-the leaders on the folds that both have had, as in Birattari, Stützle, Paquete and Varrentrapp (2002), "A Racing
-Algorithm for Configuring Metaheuristics". They keep all points in step; here new ones join in every round.
+Some folds are harder than others for all points, so a point is compared with the leaders on the folds that it has had,
+as in Birattari, Stützle, Paquete and Varrentrapp (2002), "A Racing Algorithm for Configuring Metaheuristics". They keep
+all points in step; here new ones join in every round, and start at different folds.
 """
 
 import math
@@ -24,7 +24,9 @@ _STANDARD_ERRORS = 0.5
 @dataclass
 class Entrant:
     scores: list[float] = field(default_factory=list)
-    """On the folds that it has had, in the order in which all take them. Higher is better."""
+    """On the folds that it has had, in the order in which it took them. Higher is better."""
+    start: int = 0
+    """Its first fold. It takes the others in a circle from there."""
     dropped_at: float | None = None
     """If it was dropped, the mean over all folds that was then expected of it. That is below the best one."""
 
@@ -52,7 +54,8 @@ class Leaders:
 
     def __init__(self, complete: list[Entrant]) -> None:
         count = min(max(len(complete) // 2, _LEAST_LEADERS), _MOST_LEADERS)
-        scores = np.array(sorted((each.scores for each in complete), key=fmean, reverse=True)[:count])
+        best = sorted(complete, key=lambda each: fmean(each.scores), reverse=True)[:count]
+        scores = np.array([np.roll(each.scores, each.start) for each in best])
         self.best = fmean(scores[0])
         deviations = scores - scores.mean(1, keepdims=True)
         self._fold_effects = deviations.mean(0)
@@ -61,9 +64,10 @@ class Leaders:
         # The folds' effects are estimates too, which adds to the noise.
         self._noise = noise * math.sqrt(1 + 1 / points)
 
-    def estimate(self, scores: list[float]) -> Estimate:
-        had, folds = len(scores), len(self._fold_effects)
-        return Estimate(fmean(scores) - fmean(self._fold_effects[:had]), self._noise * math.sqrt(1 / had - 1 / folds))
+    def estimate(self, entrant: Entrant) -> Estimate:
+        had, folds = len(entrant.scores), len(self._fold_effects)
+        effects = np.roll(self._fold_effects, -entrant.start)[:had]
+        return Estimate(fmean(entrant.scores) - fmean(effects), self._noise * math.sqrt(1 / had - 1 / folds))
 
 
 class Race:
@@ -81,6 +85,15 @@ class Race:
         """How many folds a point gets in the round in which it joins."""
         return self._checks[0]
 
+    def join(self) -> None:
+        """Adds an entrant.
+
+        If all started at one fold, the search would seek what is best on that fold, and drop all else. Only while there
+        are no leaders must they, to be compared with each other.
+        """
+        start = len(self.entrants) * self.first_folds % self._folds if self._leaders() else 0
+        self.entrants.append(Entrant(start=start))
+
     def stop_dropping(self) -> None:
         self._drops, self._checks = False, [self._folds]
 
@@ -93,7 +106,7 @@ class Race:
 
         def estimate(entrant: Entrant) -> Estimate:
             if leaders and not self.is_complete(entrant):
-                return leaders.estimate(entrant.scores)
+                return leaders.estimate(entrant)
             return Estimate(fmean(entrant.scores), 0)
 
         return [None if each.has_failed else estimate(each) for each in self.entrants]
@@ -102,7 +115,7 @@ class Race:
         """Drops the points that are too far behind, and says how the others go on."""
         if leaders := self._leaders():
             for entrant in self._running().values():
-                mean, error = leaders.estimate(entrant.scores)
+                mean, error = leaders.estimate(entrant)
                 if mean + _STANDARD_ERRORS * error < leaders.best:
                     entrant.dropped_at = mean
         running = self._running()

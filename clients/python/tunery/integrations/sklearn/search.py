@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunery.integrations.sklearn.proposer import Outcome, Proposer
-from tunery.integrations.sklearn.racing import Entrant, Race
+from tunery.integrations.sklearn.racing import Race
 from tunery.integrations.sklearn.results import SINGLE_METRIC, Candidate, Fit, metric_names
 from tunery.integrations.sklearn.space import SearchSpace
 
@@ -72,7 +72,7 @@ class Search:
             self._proposer.propose(count, self._outcomes(metric))
         for point in self._proposer.points[first:]:
             self.candidates.append(Candidate(point, self.space.params(point)))
-            self._race.entrants.append(Entrant())
+            self._race.join()
         return range(first, len(self.candidates))
 
     def _outcomes(self, metric: str | None) -> list[Outcome]:
@@ -83,12 +83,16 @@ class Search:
         # An estimate's error is a standard one, and the search takes a bound.
         return [Outcome((each.mean,), 2 * each.error) if each else Outcome(None) for each in self._race.estimates()]
 
+    def _splits_of(self, index: int) -> list[int]:
+        start = self._race.entrants[index].start
+        return self._split_order[start:] + self._split_order[:start]
+
     def _fit(self, folds: dict[int, int], fit_all: Callable[[list[Task]], Sequence[Fit]]) -> None:
         """`folds` says how many each of these candidates is to have had."""
         wanted = [
             (self.candidates[index], split)
             for index, count in folds.items()
-            for split in self._split_order[len(self.candidates[index].fits) : count]
+            for split in self._splits_of(index)[len(self.candidates[index].fits) : count]
         ]
         fits = fit_all([Task(candidate.params, split) for candidate, split in wanted])
         for (candidate, split), fit in zip(wanted, fits, strict=True):
