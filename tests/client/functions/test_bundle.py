@@ -32,10 +32,12 @@ def test_the_users_own_modules_travel_with_what_they_import_and_no_others(sent, 
     own_modules(
         {
             "training.py": "import functools, reading\n@functools.cache\ndef train():\n    from nets.small import Net",
-            "reading.py": "def load():\n    import numpy, credentials",
+            "reading.py": "def load():\n    import numpy, credentials, local_settings",
             "nets/small.py": "",
             "nets/weights.bin": "",
             "credentials.py": "",
+            "local_settings.py": "",
+            ".gitignore": "local_*",
             "late.py": "",
             "unrelated.py": "",
         }
@@ -50,7 +52,7 @@ def test_the_users_own_modules_travel_with_what_they_import_and_no_others(sent, 
 
     names = {name for name in sent(objective) if not name.startswith("tunery-function/")}
     assert names == {"training.py", "reading.py", "nets/small.py", "late.py"}
-    assert "stay behind: credentials.py" in caplog.text
+    assert "stay behind: credentials.py, local_settings.py;" in caplog.text
 
 
 def test_a_directory_travels_too_but_for_its_credentials(sent, tmp_path):

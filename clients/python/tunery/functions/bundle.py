@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tunery.artifacts import archive
 from tunery.artifacts.credential_files import has_credential_name, holds_credential
+from tunery.artifacts.ignore import IGNORE_FILE, IgnoreRules
 from tunery.artifacts.upload import upload_archive
 from tunery.errors import InvalidArgumentError
 from tunery.functions import ending, pickling
@@ -49,7 +50,20 @@ def upload_function(connection: Connection, function: Function, objectives: Sequ
 
 def _module_files(modules: set[str]) -> dict[str, bytes]:
     sources = own_sources(modules)
-    withheld = sorted(name for name, path in sources.items() if has_credential_name(name) or holds_credential(path))
+    withheld = sorted(name for name, path in sources.items() if _stays_behind(name, path))
     if withheld:
-        warn([f"these modules look like credentials, and stay behind: {', '.join(withheld)}; use `run.secrets`"])
+        problem = f"these modules are ignored or look like credentials, and stay behind: {', '.join(withheld)}"
+        warn([f"{problem}; use `run.secrets`, or write `!NAME` in {IGNORE_FILE} to send one that is ignored"])
     return {name: path.read_bytes() for name, path in sorted(sources.items()) if name not in withheld}
+
+
+def _stays_behind(name: str, path: Path) -> bool:
+    """By the rules for a study's folder, which is here the one that the module was imported from."""
+    parts = Path(name).parts
+    at = path.absolute().parents[len(parts) - 1].resolve()
+    rules = IgnoreRules.above(at)
+    for part in parts:
+        rules, at = rules.inside(at), at / part
+        if rules.ignores(at, at.is_dir()):
+            return True
+    return has_credential_name(name) or holds_credential(path)

@@ -29,9 +29,12 @@ _KEYS = (
 
 
 def job_spec(
-    workers: str | Sequence[str], python: Interpreter | Mapping[str, Interpreter] | None, run: Mapping[str, Any]
+    workers: str | Sequence[str],
+    python: Interpreter | Mapping[str, Interpreter] | None,
+    run: Mapping[str, Any],
+    of_study: RunSpec,
 ) -> RunSpec:
-    """All but its code."""
+    """All but its code. The manager fills in the rest from the section `of_study`, if that has one."""
     _check_keys(run, _KEYS, ("run",))
     spec = loader.read_run({**run, "workers": [workers] if isinstance(workers, str) else workers})
     if not spec.workers:
@@ -50,7 +53,7 @@ def job_spec(
         own.metrics = METRICS_SOURCE_PUSH
         if (interpreter := interpreters.get(name)) is not None:
             own.command[:] = _command(_words(interpreter))
-        elif not (spec.setup or own.setup):
+        elif not (own.setup or spec.setup or of_study.setup):
             _prefer_own_interpreter(own)
     return spec
 
@@ -78,7 +81,7 @@ def _words(interpreter: Interpreter) -> list[str]:
     else:
         words = [interpreter] if isinstance(interpreter, str) else interpreter
     if not (isinstance(words, list | tuple) and words and all(isinstance(word, str) for word in words)):
-        raise InvalidArgumentError('must be a path or a command, such as "conda run -n ml python"', "python")
+        raise InvalidArgumentError('must be a path or a command, such as "micromamba run -n ml python"', "python")
     if words[0].startswith("~/"):
         # The home folder is the worker's, so its shell must fill it in.
         return ["sh", "-c", 'exec "$HOME/$0" "$@"', words[0].removeprefix("~/"), *words[1:]]

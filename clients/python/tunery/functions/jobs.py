@@ -4,6 +4,7 @@ The study's own spec stays as it is, so nothing outlasts the call: the next may 
 """
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from tunery.errors import FailedPreconditionError, TuneryError
@@ -84,6 +85,8 @@ class JobRunner(Runner):
         try:
             with DeferredInterrupt():
                 stopped = [trial for trial in trials if _stop(trial)]
+            if ending := _numbers(trial for trial in stopped if trial.has_job):
+                warn([f"ending the jobs of trials that go back to the study: {ending}"])
             deadline = time.monotonic() + STOP_SECONDS
             for trial in stopped:
                 trial.wait(max(0, deadline - time.monotonic()))
@@ -92,8 +95,8 @@ class JobRunner(Runner):
                     with suppress(FailedPreconditionError):  # The study has ended meanwhile.
                         self._study.retry(trial.number)
         except (TuneryError, TimeoutError) as error:
-            numbers = ", ".join(str(trial.number) for trial in trials)
-            warn([f"of trials {numbers}, not all could be given back ({error}); `study.retry` queues a stopped one"])
+            problem = f"not all of these trials could be given back: {_numbers(trials)} ({error})"
+            warn([f"{problem}; `study.retry` queues one that is stopped"])
         for trial in trials:
             del self._trials[trial.number]
 
@@ -105,6 +108,10 @@ class JobRunner(Runner):
         for trial in asked or list(self._trials.values())[:1]:
             trial._drive()
         return [trial for trial in asked if trial.state.ended and not trial.has_job]
+
+
+def _numbers(trials: Iterable[Trial]) -> str:
+    return ", ".join(str(trial.number) for trial in trials)
 
 
 def _stop(trial: Trial) -> bool:
@@ -120,7 +127,8 @@ def _failure(trial: Trial) -> Outcome:
     if not _was_called(log):
         problem = trial.message.rpartition("tunery: error: ")[2]
         error: Exception = FailedPreconditionError(f"the function cannot start on worker `{trial.worker}`: {problem}")
-        error.add_note(_quote(trial, log))
+        if log.count(b"\n") > 1:
+            error.add_note(_quote(trial, log))
         return Outcome(trial.number, load_error=error)
     if (ending := Ending.read(log)) is None or ending.state != "failed":
         return Outcome(trial.number, death=trial.message)

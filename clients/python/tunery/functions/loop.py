@@ -39,8 +39,8 @@ class Loop:
 
     def run(self, show_progress: Callable[[], None]) -> None:
         try:
-            while self._step():
-                show_progress()
+            while self._step(show_progress):
+                pass
         finally:
             try:
                 for trial in self._unstarted:
@@ -51,11 +51,12 @@ class Loop:
         if self._error is not None:
             raise self._error
 
-    def _step(self) -> bool:
+    def _step(self, show_progress: Callable[[], None]) -> bool:
         """False once nothing runs, and nothing more will."""
         if room := self._room():
             self._start_trials(min(room, MOST_AT_A_CALL))
         if self._runner.running:
+            show_progress()
             for outcome in self._runner.collect(TICK):
                 self._note(outcome)
             return True

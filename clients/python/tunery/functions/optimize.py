@@ -45,8 +45,9 @@ def optimize(
     if workers is not None:
         if n_jobs is not None and n_jobs < 0:
             raise InvalidArgumentError("with `workers`, it is how many jobs run at once: 1 or more", "n_jobs")
-        slots = int(n_jobs or study.status().spec.budget.parallel)
-        runner = JobRunner(study, connection, function, job_spec(workers, python, run or {}), slots)
+        own = study.status().spec
+        spec = job_spec(workers, python, run or {}, own.run)
+        runner = JobRunner(study, connection, function, spec, int(n_jobs or own.budget.parallel))
     elif python is not None or run is not None:
         raise InvalidArgumentError('is for jobs, so it needs `workers`, such as ["local"]', "run" if run else "python")
     elif n_jobs in (None, 1):

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 
 def own_sources(modules: Iterable[str]) -> dict[str, Path]:
@@ -22,6 +23,20 @@ def own_sources(modules: Iterable[str]) -> dict[str, Path]:
             found |= sources
             pending += [name for path in sources.values() for name in _imports(path)]
     return found
+
+
+def is_unfindable(module: ModuleType) -> bool:
+    """Whether it is one of the user's that a new process would not find by its name, as when it was loaded by path."""
+    file = getattr(module, "__file__", None)
+    if not (isinstance(file, str) and file.endswith(".py")) or _is_installed(Path(file)):
+        return False
+    spec, parts = None, module.__name__.split(".")
+    for count in range(1, len(parts) + 1):
+        folders = list(spec.submodule_search_locations or ()) if spec else None
+        found = (finder.find_spec(".".join(parts[:count]), folders) for finder in sys.meta_path)
+        if (spec := next(filter(None, found), None)) is None:
+            return True
+    return not (spec and spec.origin and Path(spec.origin).resolve() == Path(file).resolve())
 
 
 def _sources(package: str) -> dict[str, Path]:

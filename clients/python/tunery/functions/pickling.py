@@ -19,6 +19,7 @@ import cloudpickle
 
 from tunery.errors import InvalidArgumentError
 from tunery.functions.call import Function, error_line
+from tunery.functions.own_modules import is_unfindable
 
 IS_LOADING = ContextVar("is_loading", default=False)
 """Loading a function imports its module, which may call `optimize` at its top level."""
@@ -37,7 +38,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: IO[bytes], barred: tuple[type, ...]) -> None:
         super().__init__(file)
         self._barred = barred
+        self._registered: list[ModuleType] = []
         self.modules: set[str] = set()
+        self.late_imports: set[str] = set()
         self.main_definitions: dict[str, object] = {}
         self.source_lines: dict[str, dict[int, str]] = {}
 
@@ -51,32 +54,48 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._note_code(value)
             # cloudpickle would drop the name of its file, which tracebacks need.
             return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
-            # It would be pickled by its name alone, which another process does not know.
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        reduced = super().reducer_override(value)
         if isinstance(value, ModuleType):
-            self.modules.add(value.__name__)
+            self._note_module(value.__name__)
         elif callable(value):
-            self._note_definition(value, is_by_value=reduced is not NotImplemented)
-        return reduced
+            return self._reduce_definition(value)
+        return super().reducer_override(value)
+
+    def dump(self, value: object) -> None:
+        try:
+            super().dump(value)
+        finally:
+            # cloudpickle's list of the modules to pickle by value is the whole process's.
+            while self._registered:
+                cloudpickle.unregister_pickle_by_value(self._registered.pop())
+
+    def _note_module(self, name: str) -> None:
+        if name in self.modules or name == "__main__" or name in cloudpickle.list_registry_pickle_by_value():
+            return
+        if (module := sys.modules.get(name)) and is_unfindable(module):
+            cloudpickle.register_pickle_by_value(module)
+            self._registered.append(module)
+        else:
+            self.modules.add(name)
 
     def _note_code(self, code: CodeType) -> None:
-        self.modules.update(_names_in(code, "IMPORT_NAME"))
+        self.late_imports.update(_names_in(code, "IMPORT_NAME"))
         # For tracebacks, as a notebook's cell is in no file. The rest of the cell or the script stays here.
         numbers = {number for each in _with_nested(code) for _, _, number in each.co_lines() if number}
         lines = self.source_lines.setdefault(code.co_filename, {})
         lines.update({number: linecache.getline(code.co_filename, number) for number in sorted(numbers)})
 
-    def _note_definition(self, value: Any, *, is_by_value: bool) -> None:
-        """Of a function or a class, also one that a decorator such as `functools.cache` has made an object."""
+    def _reduce_definition(self, value: Any) -> Any:
+        """A function or a class, also one that a decorator has made an object."""
         module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
-        if not (isinstance(module, str) and isinstance(name, str)):
-            return
-        if not is_by_value:
-            self.modules.add(module)
-        elif module == "__main__" and vars(sys.modules[module]).get(name) is value:
-            self.main_definitions[name] = value
+        # A closure or a lambda is pickled by value, and needs nothing of its module.
+        if isinstance(module, str) and isinstance(name, str) and "<" not in name:
+            self._note_module(module)
+            if module == "__main__" and vars(sys.modules[module]).get(name) is value:
+                self.main_definitions[name] = value
+        if isinstance(value, _CACHED_FUNCTION) and module not in self.modules:
+            # It would be pickled by its name alone, which another process does not know.
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
 
 
 def dump(function: Function, *, barred: tuple[type, ...] = ()) -> Pickled:
@@ -91,7 +110,7 @@ def dump(function: Function, *, barred: tuple[type, ...] = ()) -> Pickled:
         raise InvalidArgumentError(f"{problem} ({error_line(error)}). {advice}", "function") from None
     # The same pickler, so that these are the very objects that the function uses.
     pickler.dump((dict(pickler.main_definitions), dict(pickler.source_lines)))
-    return Pickled(file.getvalue(), pickler.modules)
+    return Pickled(file.getvalue(), pickler.modules | pickler.late_imports)
 
 
 def load(file: IO[bytes]) -> Function:

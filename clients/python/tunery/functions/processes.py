@@ -71,9 +71,9 @@ class ProcessRunner(Runner):
                 child.pass_output_on(is_last=True)
 
     def _wait(self) -> None:
-        channels = [child.channel for child in self._children if not child.channel.closed]
-        outputs = [output for child in self._children for output in child.outputs if output.is_open]
-        wait([each.fileno() for each in (*channels, *outputs)], EXIT_POLL)
+        channels = [child.channel.fileno() for child in self._children if not child.channel.closed]
+        outputs = [output.fileno() for child in self._children for output in child.outputs if output.is_open]
+        wait(channels + outputs, EXIT_POLL)
 
     def _check(self, child: Child) -> Outcome | None:
         # In this order, so that all that it said and printed before its exit is seen.

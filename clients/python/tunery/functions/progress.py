@@ -5,13 +5,13 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
-from tunery.errors import TuneryError
 from tunery.functions.loop import Limits, Loop
 from tunery.functions.runner import OptimizedStudy
+from tunery.replies import StudyStatus
 
 INTERVAL = 0.25
 
@@ -34,19 +34,24 @@ def progress_bar(
     if display is None:
         yield lambda: None
         return
-    began, due = time.monotonic(), 0.0
+    began, due, total = time.monotonic(), 0.0, _expected_trials(study.status(), limits)
     with display as draw:
 
         def show() -> None:
             nonlocal due
-            if loop.started and time.monotonic() >= due:
-                draw(_frame(study, loop, limits, began))
+            if time.monotonic() >= due:
+                draw(_frame(study, loop, total, began, limits.deadline))
                 due = time.monotonic() + INTERVAL
 
         yield show
-        due = 0
-        with suppress(TuneryError):
-            show()
+        if loop.started:
+            draw(_frame(study, loop, loop.finished, began, limits.deadline))
+
+
+def _expected_trials(status: StudyStatus, limits: Limits) -> float:
+    """Infinite where no limit counts them. Trials that confirm the leaders wait beyond the budget."""
+    budget = status.spec.budget.max_trials or math.inf
+    return min(limits.max_trials, max(budget - status.done, status.counts["pending"]))
 
 
 def _choose_display(is_wanted: bool | None, is_serial: bool) -> AbstractContextManager[Draw] | None:
@@ -61,22 +66,19 @@ def _choose_display(is_wanted: bool | None, is_serial: bool) -> AbstractContextM
     return None
 
 
-def _frame(study: OptimizedStudy, loop: Loop, limits: Limits, began: float) -> Frame:
-    status, best, now = study.status(), study.best_trial(), time.monotonic()
-    budget = status.spec.budget.max_trials
-    left = max(budget - status.done, status.counts["pending"] + status.counts["running"]) if budget else math.inf
-    total = loop.finished if status.state.ended else min(limits.max_trials, loop.finished + left)
+def _frame(study: OptimizedStudy, loop: Loop, total: float, began: float, deadline: float) -> Frame:
+    best, now, total = study.best_trial(), time.monotonic(), max(total, loop.finished)
     shares = [loop.finished / max(total, 1)] if total < math.inf else []
-    if limits.deadline < math.inf:
-        shares.append(min(1, (now - began) / max(limits.deadline - began, INTERVAL)))
+    if deadline < math.inf:
+        shares.append(min(1, (now - began) / max(deadline - began, INTERVAL)))
     parts = [f"{loop.finished}/{total:.0f} trials" if total < math.inf else f"{loop.finished} trials"]
     if loop.failed:
         parts.append(f"{loop.failed} failed")
     if best:
-        values = ", ".join(f"{name}={best.metrics[name]:.6g}" for name in status.objectives if name in best.metrics)
+        values = ", ".join(f"{name}={best.metrics[name]:.6g}" for name in best._objectives if name in best.metrics)
         parts.append(f"best {values} (trial {best.number})")
     parts.append(str(timedelta(seconds=int(now - began))))
-    return Frame(max(shares, default=None), f"{status.name}: {', '.join(parts)}")
+    return Frame(max(shares, default=None), f"{study.name}: {', '.join(parts)}")
 
 
 @contextmanager
