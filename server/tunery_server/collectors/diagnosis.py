@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tunery.v1 import spec_pb2
+from tunery_server.collectors.files import mlflow_store
 from tunery_server.collectors.files.reader import format_of
 from tunery_server.collectors.points.value_filter import ValueFilter
 from tunery_server.collectors.readings.phrases import whole_word
@@ -20,6 +21,9 @@ def unread(spec: spec_pb2.MetricsSpec, state: ReaderState, metric: str, *, needs
     """Why the metric's points cannot be trusted, if they cannot. A best value, or a mean, `needs_curve` whole."""
     if state.log.pushed.has_value(metric):
         return ""
+    source = state.files.owners.get(metric) if spec.source == spec_pb2.METRICS_SOURCE_MLFLOW else None
+    if source and mlflow_store.run_file_of(source) in state.files.files:
+        return f"the MLflow run in which it logged `{metric}` has ended as FAILED"
     for each in _value_filters(state, metric):
         if line := each.unread_last or (each.unread_earlier if needs_curve else ""):
             why = "it is printed in several senses, as" if each.other_topic else "its value is not one number"

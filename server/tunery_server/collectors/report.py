@@ -28,6 +28,10 @@ class AlignedStep(NamedTuple):
     """The program's own step since then; or its epoch, and a fraction for the step within that."""
 
 
+COUNTED = -1
+"""The `restart` of a point that is numbered by its order, though its program may yet turn out to give steps."""
+
+
 class Finality(enum.Enum):
     """Whether a value is the program's last word on its step."""
 

@@ -202,10 +202,12 @@ def of_curve(tx: Transaction, trial: TrialRecord, metric: str, limit: int | None
     return [(step, math.nan if value is None else value) for step, value in rows]
 
 
-def stored_since(tx: Transaction, trial: TrialRecord, time: float) -> list[PointRecord]:
-    """Of its curve, by metric and step."""
-    columns = (points.c[name] for name in PointRecord._fields)
-    statement = sa.select(*columns).where(*_in_curve(trial), points.c.time >= time)
+def stored_since(tx: Transaction, trial: TrialRecord, time: float, *, own_steps: bool) -> list[PointRecord]:
+    """Of its curve, by metric and step. With `own_steps`, each has the step that its program gave, or 0."""
+    own = sa.case((points.c.restart < 0, 0), else_=sa.func.coalesce(points.c.position, points.c.step))
+    step = own.label("own_step") if own_steps else points.c.step
+    statement = sa.select(points.c.run, points.c.metric, step, points.c.value, points.c.time)
+    statement = statement.where(*_in_curve(trial), points.c.time >= time)
     return _records(tx, statement.order_by(points.c.metric, points.c.step))
 
 
@@ -232,8 +234,8 @@ def page(
 
 def _records(tx: Transaction, statement: sa.Select[*tuple[Any, ...]]) -> list[PointRecord]:
     return [
-        PointRecord(row.run, row.metric, row.step, math.nan if row.value is None else row.value, row.time)
-        for row in tx.execute(statement)
+        PointRecord(run, metric, step, math.nan if value is None else value, time)
+        for run, metric, step, value, time in tx.execute(statement)
     ]
 
 

@@ -28,6 +28,11 @@ def set_tracker(tx: Transaction, study_id: int, tracker: str) -> None:
             tx.execute(sa.insert(tracked_studies).values(row))
 
 
+def start_over(tx: Transaction, study_id: int) -> None:
+    """For a study with a new uid, of which its tracker has nothing."""
+    tx.execute(sa.update(tracked_studies).filter_by(study_id=study_id).values(**Progress()._asdict()))
+
+
 def behind(tx: Transaction, tracker: str) -> list[int]:
     """The studies that have changed since this tracker had all of them."""
     joined = sa.select(studies.c.id).join(tracked_studies, _COLUMNS.study_id == studies.c.id)

@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from tunery.v1.spec_pb2 import StudySpec
-from tunery_server.store import backup, backup_file, installation, schema
+from tunery_server.store import backup, backup_file, installation, schema, tracked_studies
 from tunery_server.store import runs as stored_runs
 from tunery_server.store.engine.database import Database
 from tunery_server.store.records import StudyRecord, StudyState
@@ -51,6 +51,8 @@ def import_study(database: Database, file: Path, name: str | None = None) -> tup
         ) as transaction:
             interrupted = _leave_jobs_behind(transaction)
             _hold(transaction)
+            if is_copy:
+                tracked_studies.start_over(transaction.sql, transaction.study.id)
     return transaction.study, interrupted
 
 

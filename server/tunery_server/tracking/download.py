@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from tunery.errors import NotFoundError
@@ -11,6 +12,7 @@ from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.store.records import RunRecord
 from tunery_workers import WorkerError
 from tunery_workers.reading import Kind
+from tunery_workers.reading.errors import NoFolderError
 from tunery_workers.reading.reader import MAX_ENTRIES
 
 
@@ -30,12 +32,9 @@ def download_store(
         return True
 
     store = mlflow_store.folder_name(run.trial)
-    with member.worker.open_outputs(outputs, run.machine, is_wanted) as reader:
+    with suppress(NoFolderError, NotFoundError), member.worker.open_outputs(outputs, run.machine, is_wanted) as reader:
         found = (each for each in reader.entries() if each.path.startswith(f"{store}/") and each.kind is not Kind.LINK)
-        try:
-            entries = selection.select(itertools.islice(found, MAX_ENTRIES), (), [store]).entries
-        except NotFoundError:
-            return None
+        entries = selection.select(itertools.islice(found, MAX_ENTRIES), (), [store]).entries
         for entry in entries:
             if entry.kind is Kind.FOLDER:
                 (target / entry.path).mkdir()
@@ -45,4 +44,5 @@ def download_store(
                 for piece in content.pieces:
                     file.write(piece)
                     while_waiting()
-    return target / store
+        return target / store
+    return None

@@ -38,6 +38,8 @@ class Run(_Message):
     tags: dict[str, str] = {}
     metrics: dict[str, list[Point]] = {}
     """The points that it may lack."""
+    results: dict[str, Point] = {}
+    """Metrics of which only the latest value matters. NaN takes back an earlier one."""
 
 
 class PrivateStore(_Message):
@@ -46,10 +48,9 @@ class PrivateStore(_Message):
     name: RunName
     folder: str
     objective: str
-    curves: list[str]
-    """The metrics that the run has from the manager."""
-    was_read: bool
-    """Whether those came from this store."""
+    """Empty unless it was read from this store."""
+    taken: list[str]
+    """The metrics that the run has from another source."""
 
 
 class Request(_Message):

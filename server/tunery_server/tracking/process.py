@@ -21,7 +21,7 @@ from tunery_workers.secrets import read_login
 
 HEARTBEAT = 0.5
 
-_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "20", "MLFLOW_DISABLE_TELEMETRY": "true"}
+_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10", "MLFLOW_DISABLE_TELEMETRY": "true"}
 _LOGIN_VARIABLES = ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
 _REQUIRED = {
     # A request that timed out may have been carried out, so only the manager repeats one, after a look.

@@ -37,8 +37,11 @@ def study_name(study: StudyRecord, definition: Definition, experiment: str) -> R
 
 
 def trial_name(parent: RunName, trial: TrialRecord) -> RunName:
-    """A trial that starts over, or whose parameters are corrected, is a new edition."""
-    digest = hashlib.sha256(canonical(trial.parameters).encode()).hexdigest()[:16]
+    """A trial that starts over is a new edition. So is a client's whose parameters are corrected.
+
+    A worker's keeps its run, which may hold the only copy of its model.
+    """
+    digest = "" if trial.worker else hashlib.sha256(canonical(trial.parameters).encode()).hexdigest()[:16]
     return RunName(
         experiment=parent.experiment,
         key=f"{parent.key}/{trial.timeline}/{trial.number}",
@@ -53,14 +56,12 @@ def study_run(name: RunName, study: StudyRecord, definition: Definition, best: T
     """Its winner is in tags, since a parameter cannot change."""
     tags = {"tunery.study": name.title, "tunery.state": study.state, "tunery.message": study.message}
     tags |= {"tunery.owner": study.owner, "mlflow.note.content": definition.spec.description}
-    metrics = {}
     if best:
         tags |= {"tunery.best.trial": str(best.number), "tunery.best.parameters": canonical(best.parameters)}
-        metrics = _results(
-            best, definition, "best/", step=study.total - study.pending - study.running, at=study.update_time
-        )
+    values = _objective_values(best, definition, "best/")
+    results = {name: Point(study.total, value, study.update_time) for name, value in values.items()}
     end_time = study.update_time if study.ended else None
-    return Run(name=name, status=_STUDY_STATUS[study.state], end_time=end_time, tags=tags, metrics=metrics)
+    return Run(name=name, status=_STUDY_STATUS[study.state], end_time=end_time, tags=tags, results=results)
 
 
 def trial_run(
@@ -71,11 +72,8 @@ def trial_run(
     for point in points:
         step = math.floor(max(-MAX_STEP, min(point.step, MAX_STEP)))
         metrics.setdefault(point.metric, []).append(Point(step, point.value, point.time))
-    if trial.end_time is not None:
-        without_curve = (metric for metric in trial.metrics if not series_of(trial, metric).points)
-        metrics |= {metric: [Point(0, trial.metrics[metric], changed_at)] for metric in without_curve}
-    if trial.end_time is not None and trial.loss is not None:
-        metrics |= _results(trial, definition, "result/", step=0, at=changed_at)
+    values = {metric: value for metric, value in trial.metrics.items() if not series_of(trial, metric).points}
+    values |= _objective_values(trial, definition, "result/")
     tags = {
         "tunery.study": definition.spec.name,
         "tunery.trial": trial.number,
@@ -84,6 +82,7 @@ def trial_run(
         "tunery.seed": trial.seed,
         "tunery.repeat_of": trial.repeat_of,
         "tunery.worker": trial.worker,
+        "tunery.corrected_parameters": canonical(trial.parameters) if trial.suggested else None,
         "tunery.code.digest": trial.code.get("digest"),
         "tunery.code.dirty": trial.code.get("dirty"),
         "mlflow.source.git.commit": trial.code.get("commit"),
@@ -96,17 +95,14 @@ def trial_run(
         parameters=_texts(trial.parameters),
         tags=_texts({key: "" if value is None else value for key, value in tags.items()}),
         metrics=metrics,
+        results={name: Point(0, value, changed_at) for name, value in values.items()},
     )
 
 
-def _results(
-    trial: TrialRecord, definition: Definition, prefix: str, *, step: int, at: float
-) -> dict[str, list[Point]]:
-    """A result need not be its curve's last point, which is what a tracker's tables show."""
-    objectives = (each.metric for each in definition.objectives)
-    return {
-        prefix + metric: [Point(step, trial.metrics[metric], at)] for metric in objectives if metric in trial.metrics
-    }
+def _objective_values(trial: TrialRecord | None, definition: Definition, prefix: str) -> dict[str, float]:
+    """NaN where it has no result. A result need not be its curve's last point, which a tracker's tables show."""
+    metrics = trial.metrics if trial and trial.loss is not None else {}
+    return {prefix + each.metric: metrics.get(each.metric, math.nan) for each in definition.objectives}
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:

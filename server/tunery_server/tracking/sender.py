@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from tunery.errors import UnavailableError
@@ -31,7 +30,7 @@ from tunery_server.studies.trials import run_names
 from tunery_server.tracking import runs
 from tunery_server.tracking.download import download_store
 from tunery_server.tracking.messages import PrivateStore, Request, Run, RunName
-from tunery_server.tracking.process import RejectedError, TrackerProcess
+from tunery_server.tracking.process import RejectedError, TrackerError, TrackerProcess
 from tunery_workers import WorkerError
 
 log = logging.getLogger(__name__)
@@ -39,6 +38,8 @@ log = logging.getLogger(__name__)
 TRIALS_A_PASS = 50
 STORES_A_PASS = 5
 """So that one large study keeps no other waiting."""
+STORE_PAUSES = 5.0, 600.0
+"""The first and the longest, for a store that its worker will not give or the tracker will not take."""
 
 
 class InterruptedPass(Exception):
@@ -76,13 +77,12 @@ class Sender:
         self._holder = secrets.token_hex(8)
         self._process = TrackerProcess(settings, pool.home)
         self._must_forget = False
-        self._last_tried = ""
         self._sent_until: dict[tuple[str, str], float] = {}
         """By the key and the edition of an unfinished trial's run, the time of its latest point that was sent."""
-        self._unreadable: defaultdict[str, Backoff] = defaultdict(lambda: Backoff(5, 600))
+        self._failed_stores: defaultdict[str, Backoff] = defaultdict(lambda: Backoff(*STORE_PAUSES))
         """By the key of a trial's run."""
         self._idle: dict[int, tuple[int, float]] = {}
-        """For a study that lacks only stores which cannot be read: its version, and when the next try is due."""
+        """For a study that lacks only stores which have failed: its version, and when the next try is due."""
 
     def close(self) -> None:
         self._process.close()
@@ -142,7 +142,9 @@ class Sender:
         name = runs.trial_name(now.name, trial)
         since = self._sent_until.pop((name.key, name.edition), 0)
         with self._database.read() as tx:
-            new_points = points.stored_since(tx, trial, 0 if trial.ended else since)
+            # Points from the private store go as they were logged, so that copying the store doubles none.
+            own_steps = _reads_store(self._repository.definition(tx, now.study, trial.revision), trial)
+            new_points = points.stored_since(tx, trial, 0 if trial.ended else since, own_steps=own_steps)
         try:
             url = self._request(now, runs.trial_run(name, trial, now.definition, new_points, now.study.update_time))
         except RejectedError as error:
@@ -160,43 +162,38 @@ class Sender:
         with self._database.read() as tx:
             waiting = trials.with_untracked_outputs(tx, now.study.id)
         named = [(trial, runs.trial_name(now.name, trial)) for trial in waiting]
-        due = [(trial, name) for trial, name in named if not self._unreadable[name.key].remaining]
-        # One that the tracker has failed on goes last, in case it alone is the cause.
-        due.sort(key=lambda each: each[1].key == self._last_tried)
+        due = [(trial, name) for trial, name in named if not self._failed_stores[name.key].remaining]
         sent = {name.key for trial, name in due[:STORES_A_PASS] if self._send_store(now, trial, name)}
         if sent:
             gc.trim_outputs(self._repository, self._pool, now.study.id)
-        return [self._unreadable[name.key].remaining for _, name in named if name.key not in sent]
+        return [self._failed_stores[name.key].remaining for _, name in named if name.key not in sent]
 
-    def _send_store(self, now: _Pass, trial: TrialRecord, name: RunName) -> bool:
-        """False while it cannot be read. The trial's outputs are then kept."""
+    def _copy_store(self, now: _Pass, trial: TrialRecord, name: RunName) -> None:
         with self._database.read() as tx:
             run = stored_runs.find(tx, now.study.id, trial.number, trial.run)
             ran_under = self._repository.definition(tx, now.study, trial.revision)
-        source = ran_under.metrics_on(ran_under.run_spec_for(trial.run_spec), trial.worker).source
-        self._last_tried = name.key
-        was_read = source == METRICS_SOURCE_MLFLOW
+        was_read = _reads_store(ran_under, trial)
+        if not (run and (was_read or ran_under.spec.track)):
+            return
         outputs = run_names.outputs_key(now.name.title, now.study.uid, trial.number, trial.timeline)
+        with tempfile.TemporaryDirectory(prefix="tunery-mlflow-") as target:
+            if folder := download_store(self._pool, run, outputs, Path(target), lambda: self._renew(now)):
+                objective, taken = (ran_under.objectives[0].metric, []) if was_read else ("", list(trial.metrics))
+                self._request(now, PrivateStore(name=name, folder=str(folder), objective=objective, taken=taken))
+
+    def _send_store(self, now: _Pass, trial: TrialRecord, name: RunName) -> bool:
+        """False if it has failed, which holds up no other. The trial's outputs are then kept."""
         try:
-            with tempfile.TemporaryDirectory(prefix="tunery-mlflow-") as target:
-                renew = partial(self._renew, now)
-                has_store = was_read or ran_under.spec.track
-                if run and has_store and (folder := download_store(self._pool, run, outputs, Path(target), renew)):
-                    store = PrivateStore(
-                        name=name,
-                        folder=str(folder),
-                        objective=ran_under.objectives[0].metric,
-                        curves=list(trial.metrics),
-                        was_read=was_read,
-                    )
-                    self._request(now, store)
-        except (WorkerError, OSError, RejectedError) as error:
-            if not self._unreadable[name.key].failures:
+            self._copy_store(now, trial, name)
+        except (WorkerError, OSError, RejectedError, TrackerError) as error:
+            if isinstance(error, TrackerError):
+                self._send_study(now)  # This raises if the whole tracker is down.
+            if not self._failed_stores[name.key].failures:
                 what = f"what trial {trial.number} of `{now.name.title}` logged"
                 log.warning("tracker `%s` lacks %s, which stays in its outputs: %s", self._name, what, error)
-            self._unreadable[name.key].fail()
+            self._failed_stores[name.key].fail()
             return False
-        del self._unreadable[name.key]
+        del self._failed_stores[name.key]
         with self._repository.transaction(now.study.id, catch_up=False) as transaction:
             transaction.trial(trial.number).tracked_run = trial.run
         return True
@@ -214,3 +211,8 @@ class Sender:
                 if not tracked_studies.renew(tx, now.study.id, self._holder, self._lease, now.progress):
                     raise InterruptedPass
             now.renewed_at = time.monotonic()
+
+
+def _reads_store(ran_under: Definition, trial: TrialRecord) -> bool:
+    metrics = ran_under.metrics_on(ran_under.run_spec_for(trial.run_spec), trial.worker)
+    return metrics.source == METRICS_SOURCE_MLFLOW

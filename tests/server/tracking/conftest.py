@@ -18,13 +18,14 @@ class Gate:
         self.is_down = False
         self.replies_to_lose = []
         """The ends of paths. The next request for each is carried out, and answered with an error."""
-        self.refusals = 0
 
     def __call__(self, environ, start_response):
         if self.is_down or environ.get("HTTP_AUTHORIZATION") != f"Bearer {TOKEN}":
-            self.refusals += 1
             start_response("503 Down" if self.is_down else "401 Unauthorized", [])
             return [environ.get("HTTP_AUTHORIZATION", "").encode()]
+        if "too-large" in environ["PATH_INFO"]:
+            start_response("413 Content Too Large", [])
+            return []
         if lost := next(filter(environ["PATH_INFO"].endswith, self.replies_to_lose), None):
             self.replies_to_lose.remove(lost)
             list(self._app(environ, lambda *_: None))
@@ -82,6 +83,7 @@ def tracker(_served, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("tunery_server.tracking.trackers.INTERVAL", 0.05)
     monkeypatch.setattr("tunery_server.tracking.trackers.LONGEST_PAUSE", 0.2)
+    monkeypatch.setattr("tunery_server.tracking.sender.STORE_PAUSES", (0.05, 0.2))
     server = Server(*parts)
-    server.gate.is_down, server.gate.replies_to_lose, server.gate.refusals = False, [], 0
+    server.gate.is_down, server.gate.replies_to_lose = False, []
     return server

@@ -8,6 +8,7 @@ import pytest
 import tunery
 from tests import rig
 from tests.rig import managed, spec, until
+from tests.server.collectors.files.test_mlflow_store import Store, copying
 from tunery.errors import InvalidArgumentError
 from tunery.studyfile.yaml import Document
 from tunery_server.config import parse_config
@@ -89,6 +90,32 @@ def test_a_tracker_that_is_down_fails_no_trial_and_catches_up_with_no_doubles(tr
     assert (tracker.files(model.artifact_location) / "weights.bin").read_text() == "123"
     (version,) = tracker.client.search_model_versions(f"run_id = '{child.info.run_id}'")
     assert (version.name, version.source) == ("nets", model.model_uri)
+
+
+@rig.on_sqlite
+def test_a_store_arrives_as_it_was_logged_though_others_are_refused(
+    tracker, start_manager, connect, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    logged = [(9, 0), (8, 0), (9, 0), (7, 1), (3, 1), (2, 2), (5, 1), (1, 2)]
+    for trial, artifact in enumerate(["too-large", "too-large", "small"], 1):
+        store = Store(tmp_path / str(trial))
+        store.client.log_text(store.run(*logged), "text", artifact)
+    manager = start_manager({"trackers": {"team": tracker.config}}, embedded=True)
+    study = connect(manager).create_study(
+        managed(copying(tmp_path), 3, run={"keep_outputs": 0}, metrics="mlflow", track="team")
+    )
+    until(lambda: not study.wait().get_trial(3).outputs)
+    assert [bool(trial.outputs) for trial in study.list_trials()] == [True, True, False]
+    assert sorted(tracker.curve(run := tracker.runs()["s 3"], "loss")) == sorted(
+        (step, value) for value, step in logged
+    )
+    assert run.data.metrics == {"loss": 1, "result/loss": 1}
+
+    for value in 0.5, 1:
+        study.get_trial(3).update(parameters={"x": value / 2}, metrics={"loss": value})
+        until(lambda value=value: tracker.runs()["s 3"].data.metrics["result/loss"] == value)
+    assert tracker.runs()["s 3"].info.run_id == run.info.run_id
 
 
 def test_clients_trials_are_followed_live_and_across_managers(tracker, start_manager, connect):

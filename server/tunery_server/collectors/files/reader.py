@@ -15,8 +15,7 @@ from tunery_server.collectors.files.csv_rows import CsvState
 from tunery_server.collectors.files.rows import reading_of
 from tunery_server.collectors.files.tensorboard_series import SeriesNames
 from tunery_server.collectors.mask import Mask
-from tunery_server.collectors.readings.reading import Reading
-from tunery_server.collectors.report import CollectorError, Finality, Report
+from tunery_server.collectors.report import CollectorError, Report
 from tunery_server.collectors.text import Collector, TextState
 
 MAX_FILES = 200
@@ -58,9 +57,7 @@ class FileState:
     """Of its reports, since it was last rewritten."""
     known: list[int] = field(default_factory=list)
     """Checksums of its first reports, so that a rewrite gives only what is new."""
-    last_logged: mlflow_store.LoggedValue | None = None
-    gave_step: bool = False
-    """Of an MLflow metric: whether any value has had a step other than 0, which is the default."""
+    logged: mlflow_store.LoggedSeries = field(default_factory=mlflow_store.LoggedSeries)
 
 
 @dataclass
@@ -131,26 +128,21 @@ class FileReader:
             _, newline, data = data.partition(b"\n")
             file.is_torn = not newline
         if self._spec.source == spec_pb2.METRICS_SOURCE_MLFLOW:
-            return self._parse_logged(file, mlflow_store.metric_of(path), data)
+            return self._parse_logged(file, path, data)
         reports = self._parse_text(state, path, mask.apply(file.rest + data), final)
         return [(0, report) for report in reports if _is_new(file, report)]
 
-    def _parse_logged(self, file: FileState, metric: str, data: bytes) -> list[tuple[float, Report]]:
+    def _parse_logged(self, file: FileState, path: str, data: bytes) -> list[tuple[float, Report]]:
+        if path == mlflow_store.run_file_of(path):
+            return []
+        metric, timed = mlflow_store.metric_of(path), list[tuple[float, Report]]()
         try:
             values, file.rest = mlflow_store.read_values(file.rest + data)
         except ValueError:
             raise CollectorError(f"MLflow's file of the metric `{metric}` is damaged") from None
-        timed: list[tuple[float, Report]] = []
-        for logged in values:
-            if logged.follows(file.last_logged):
-                file.last_logged, file.gave_step = logged, file.gave_step or logged.step != 0
-                reading = Reading("", finality=Finality.STATED)
-                reading.add(self._names, metric, logged.value)
-                reading.step, reading.epoch = float(logged.step if file.gave_step else file.count), None
-                reports: list[Report] = []
-                file.text.printed.take(reading, reports)
-                timed += ((logged.time, report) for report in reports)
-                file.count += 1
+        for value in values:
+            if value.follows(file.logged.last):
+                timed += ((value.time, report) for report in file.logged.take(self._names, metric, value))
         return timed
 
     def _parse_events(self, state: FilesState, path: str, data: bytes, mask: Mask) -> list[tuple[float, Report]]:

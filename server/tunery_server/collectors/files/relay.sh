@@ -13,8 +13,9 @@ t_list() (
     set +f
     if [ "$t_kind" = mlflow ]; then
         for t_name in ./*/*/metrics; do
-            t_found=$(find "$t_name" -type f)
-            [ -e "$t_name/../tags/mlflow.parentRunId" ] || printf '%s\n' "$t_found"
+            t_found=$(find "$t_name" -type f) t_name=${t_name%/*}
+            case $(cat "$t_name/meta.yaml") in *"${IFS}status: 4$IFS"*) t_found=$t_found$IFS$t_name/meta.yaml ;; esac
+            [ -e "$t_name/tags/mlflow.parentRunId" ] || printf '%s\n' "$t_found"
         done
         exit
     fi

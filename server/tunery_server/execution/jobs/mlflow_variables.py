@@ -4,6 +4,7 @@ The manager reads the objective there, and copies the store to the study's track
 the tracker nor its login, and does not notice when it is down.
 """
 
+import os
 import posixpath
 from urllib.parse import quote
 
@@ -25,4 +26,8 @@ def variables(definition: Definition, launch: Launch, output_dir: str, trial: in
     if URI in launch.spec.env or not (is_read or (definition.spec.track and is_kept)):
         return {}
     store = posixpath.join(output_dir, mlflow_store.folder_name(trial))
-    return {URI: f"file://{quote(store)}", "MLFLOW_ALLOW_FILE_STORE": "true"}
+    own = {URI: f"file://{quote(store)}", "MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_RUN_ID": ""}
+    # The id of an experiment in another store would fail the program, and MLflow takes no empty one.
+    if "MLFLOW_EXPERIMENT_ID" in {*os.environ, *launch.spec.env}:
+        own |= {"MLFLOW_EXPERIMENT_ID": "0", "MLFLOW_EXPERIMENT_NAME": "Default"}
+    return own

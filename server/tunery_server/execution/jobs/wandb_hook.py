@@ -24,6 +24,8 @@ _LINE_BYTES = 4000
 # With `.first` after it, a name must still be one that tunery takes.
 _LONGEST_NAME = 122
 
+_exit_codes = []  # type: Any
+
 
 class Reporter:
     """Follows one wandb run. Its rules for steps, rows and the summary are wandb's."""
@@ -39,6 +41,11 @@ class Reporter:
         self._reported = set()  # type: Any
         if is_primary:
             open(_PRIMARY_MARK, "a").close()
+
+    @property
+    def counts(self) -> bool:
+        """Where every rank or fold has a run, the values would come several times, and contradict each other."""
+        return self._is_primary or not os.path.exists(_PRIMARY_MARK)
 
     def log(self, data: Any, step: Any = None, commit: Any = None) -> None:
         if step is not None:
@@ -97,10 +104,11 @@ class Reporter:
         return self._aggregates.get(name if name in self._aggregates else max(patterns, key=len, default=""), [])
 
     def _report(self, numbers: Any) -> None:
-        # Where every rank or fold has a run, the values would otherwise come several times, and contradict each other.
-        if not numbers or (not self._is_primary and os.path.exists(_PRIMARY_MARK)):
+        if not (numbers and self.counts):
             return
         self._reported.update(numbers)
+        # tunery would average over it as over `fold`, but in W&B it mostly tells training from validation.
+        numbers = {name: value for name, value in numbers.items() if name.lower() != "split"}
         # A row may take several lines, and whichever counter the study takes for its step must be on the first.
         pairs = sorted(numbers.items(), key=lambda pair: not pair[0].lower().endswith(("step", "epoch")))
         _write([("_step", self._step)] * self._has_steps + pairs)
@@ -208,6 +216,8 @@ class WandbPatch:
             in_settings = settings.get("mode") if isinstance(settings, dict) else getattr(settings, "mode", None)
             asked = [kwargs["mode"]] if kwargs.get("mode") else [in_settings, os.environ.get("WANDB_MODE")]
             kwargs["mode"] = "disabled" if "disabled" in asked else "offline"
+        # W&B's server names a run, so offline it would have none, and scripts build paths from it.
+        os.environ.setdefault("WANDB_NAME", "trial-" + os.environ.get("TUNERY_TRIAL", "0"))
         run = original(*args, **kwargs)
         if not run.disabled:
             self._reporter_of(run)
@@ -216,6 +226,9 @@ class WandbPatch:
     def _finish(self, original: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
         # Online, finishing waits for uploads, and the trial's result should not.
         self._reporter_of(run).finish()
+        exit_code = kwargs.get("exit_code", args[0] if args else None)
+        if self._reporter_of(run).counts:
+            _exit_codes[:] = [exit_code] if exit_code else []  # A script may try again in a new run.
         result = original(run, *args, **kwargs)
         items = getattr(getattr(run, "_final_summary", None), "item", ())
         summary = {each.key or ".".join(each.nested_key): json.loads(each.value_json) for each in items}
@@ -233,6 +246,15 @@ class WandbPatch:
             raise RuntimeError("tunery is this trial's agent; run the training script, not one that calls wandb.agent")
         function()
         self._wandb.finish()
+
+
+def _fail_if_marked() -> None:
+    """`wandb.finish(exit_code=1)` marks a run as failed, though its script goes on to end well."""
+    if _exit_codes:
+        print(f"tunery: the script finished its W&B run with the exit code {_exit_codes[-1]}", file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
 
 
 def _wrap(owner: Any, name: str, wrapper: Any) -> None:
@@ -311,5 +333,6 @@ if __name__ == "sitecustomize":
     # On another host, the link may lead to a stranger's file.
     if _id_of(7) and _id_of(7) == _id_of(_LOG_LINK):
         os.environ["TUNERY_LOG_ID"] = _id_of(7)
+    atexit.register(_fail_if_marked)  # The first to be registered runs last.
     sys.meta_path.insert(0, _Finder())
     _run_hidden_sitecustomize()

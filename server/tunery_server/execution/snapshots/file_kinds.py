@@ -21,7 +21,13 @@ _MODEL_WORD = re.compile(_WORD.format("check_?point|ckpt|model|weight|best|last|
 _INPUT_WORD = re.compile(_WORD.format("data|dataset|train|val|valid|test|pretrained|feature|embedding|cache"))
 _OUTPUT_WORD = re.compile(_WORD.format("check_?point|ckpt|model|weight|out|output|result|log|run|sample|wandb|mlrun"))
 _ONE_RUNS_FOLDER = re.compile(r"(^|/)(version_\d+|[^/]*\d{4}-?\d\d-?\d\d[^/]*)/")
-_STUDY_KEYS = {"parameters", "run"}
+_STUDY_KEYS = [
+    {"parameters", "run", "objective"},
+    {"parameters", "run", "objectives"},
+    {"parameters", "method", "program"},
+    {"parameters", "method", "command"},
+]
+"""Those of a study file, and of a W&B sweep."""
 
 
 def is_program(path: str) -> bool:
@@ -56,12 +62,12 @@ def is_incidental(path: str, start: bytes) -> bool:
     """
     if path.lower().endswith((".yaml", ".yml", ".json")):
         keys = _top_keys(start)
-        return keys >= _STUDY_KEYS and not keys.isdisjoint(("objective", "objectives"))
+        return any(keys >= each for each in _STUDY_KEYS)
     return is_log(path) or bool(_NOTE.search(path))
 
 
 def _top_keys(content: bytes) -> set[str]:
-    if b"objective" not in content:
+    if b"parameters" not in content:
         return set()
     with suppress(ValueError, TypeError, RecursionError):
         return set(json.loads(content))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from tunery_server.collectors import CollectorError, Report
-from tunery_server.collectors.report import Finality
+from tunery_server.collectors.report import COUNTED, Finality
 from tunery_server.store import points
 from tunery_server.store.records import Cancel, TrialRecord, TrialState
 from tunery_server.studies import cost, early_stopping
@@ -117,7 +117,7 @@ class _ReportWriter:
         if (marker := self._transaction.definition.final_marker) and marker in self._curves:
             return None
         metric = early_stopping.due_metric(self._transaction, self._curves, before)
-        if metric is None or self._has_passed(metric):
+        if metric is None or self._has_passed(metric) or self._may_count_batches(metric):
             return None
         for each in self._watched if self._is_output else ():
             if problem := result_checks.unit_change(each, self._curves[each], self._best_trial):
@@ -127,6 +127,12 @@ class _ReportWriter:
         return early_stopping.reason_to_stop(
             self._transaction, self._trial, self._curves, metric, is_printed=is_printed
         )
+
+    def _may_count_batches(self, metric: str) -> bool:
+        """Counted points are steps only if a trial has been seen to end without giving any."""
+        if self._curves[metric].restart != COUNTED:
+            return False
+        return not (self._best_trial and series_of(self._best_trial, metric).restart == COUNTED)
 
     def _has_passed(self, metric: str) -> bool:
         """A lost run must not cost a trial what it had won, against peers that have come since."""

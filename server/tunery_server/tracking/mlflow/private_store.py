@@ -3,6 +3,9 @@
 The program's main run is merged into that. Its other runs become children, nested as they were.
 """
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +20,8 @@ from tunery_server.tracking.mlflow.tracker import KEY, PARENT, TrackedRun, Track
 
 BESIDE = "logged/"
 """Goes before a name under which the trial's run has something else."""
+UPLOAD_SECONDS = 900
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 
 
 class UnreadableStoreError(Exception):
@@ -40,10 +45,8 @@ def copy_store(tracker: Tracker, store: PrivateStore) -> None:
     except Exception as error:
         raise UnreadableStoreError(f"MLflow cannot read its store: {error}") from None
     outermost = [each for each in logged.values() if each.run.data.tags.get(PARENT) not in logged]
-    # Earlier ones are mostly of attempts that were cut off.
-    main = max(
-        outermost, key=lambda each: (store.objective in each.run.data.metrics, each.run.info.start_time), default=None
-    )
+    # The others are mostly of attempts that were cut off, or of an evaluation.
+    main = max(outermost, key=lambda each: (store.objective in each.run.data.metrics, len(each.metrics)), default=None)
     names: dict[str, RunName] = {}
     for run_id, each in logged.items():
         info = each.run.info
@@ -89,9 +92,8 @@ def _merge(tracker: Tracker, store: PrivateStore, logged: _LoggedRun) -> None:
     }
     tags = {name: value for name, value in _own_tags(logged).items() if not target.tags.get(name)}
     metrics = [
-        Metric(BESIDE * (each.key in store.curves) + each.key, each.value, each.timestamp, each.step)
+        Metric(BESIDE * (each.key in store.taken) + each.key, each.value, each.timestamp, each.step)
         for each in logged.metrics
-        if not (store.was_read and each.key in store.curves)
     ]
     target.write(parameters=parameters, tags=tags, metrics=_once(metrics))
     _copy_files(tracker, target, logged)
@@ -118,12 +120,24 @@ def _once(metrics: list[Metric]) -> list[Metric]:
     return list({(each.key, each.step, each.timestamp, repr(each.value)): each for each in metrics}.values())
 
 
+@contextmanager
+def _uploading() -> Iterator[None]:
+    """A server answers an upload only once it has passed the file on to its own storage."""
+    usual = os.environ[_TIMEOUT]
+    os.environ[_TIMEOUT] = str(max(UPLOAD_SECONDS, int(usual)))
+    try:
+        yield
+    finally:
+        os.environ[_TIMEOUT] = usual
+
+
 def _copy_files(tracker: Tracker, target: TrackedRun, logged: _LoggedRun) -> None:
     client = tracker.client
     if logged.run.inputs and logged.run.inputs.dataset_inputs:
         client.log_inputs(target.id, logged.run.inputs.dataset_inputs)
     if any((logged.folder / "artifacts").glob("*")):
-        client.log_artifacts(target.id, str(logged.folder / "artifacts"))
+        with _uploading():
+            client.log_artifacts(target.id, str(logged.folder / "artifacts"))
     new_ids = _copy_models(client, target, logged) if logged.models else {}
     for version in logged.versions:
         _register(client, target, version, new_ids.get(version.model_id or ""))
@@ -142,7 +156,8 @@ def _copy_models(client: MlflowClient, target: TrackedRun, logged: _LoggedRun) -
             target.experiment, model.name, target.id, tags, model.params, model.model_type
         )
         if copy.model_id not in linked:
-            client.log_model_artifacts(copy.model_id, str(folder / "artifacts"))
+            with _uploading():
+                client.log_model_artifacts(copy.model_id, str(folder / "artifacts"))
             client.finalize_logged_model(copy.model_id, "READY" if model.status == "READY" else "FAILED")
             client.log_outputs(target.id, [LoggedModelOutput(copy.model_id, 0)])
         new_ids[model.model_id] = copy.model_id

@@ -4,13 +4,14 @@ import functools
 import math
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.entities import Run as MlflowRun
 
-from tunery_server.tracking.messages import Run, RunName
+from tunery_server.tracking.messages import Point, Run, RunName
 
 KEY, EDITION, PARENT = "tunery.key", "tunery.edition", "mlflow.parentRunId"
 CACHED_RUNS = 512
@@ -26,8 +27,9 @@ class TrackedRun:
         self.experiment: str = run.info.experiment_id
         self.parameters: dict[str, str] = dict(run.data.params)
         self.tags: dict[str, str] = dict(run.data.tags)
+        self._results: dict[str, float] = dict(run.data.metrics)
         self._status: str = run.info.status
-        self._points: dict[str, set[tuple[int, str]] | None] = dict.fromkeys(run.data.metrics)
+        self._points: dict[str, Counter[tuple[int, str]] | None] = dict.fromkeys(run.data.metrics)
         """None for a metric whose history is still to be read."""
 
     def write(
@@ -36,14 +38,22 @@ class TrackedRun:
         """Leaves out what the run has. An empty tag is none."""
         new_parameters = {name: value for name, value in _valid(parameters).items() if name not in self.parameters}
         new_tags = {name: value for name, value in _valid(tags).items() if value != self.tags.get(name, "")}
-        new_metrics = [metric for metric in metrics if _identity(metric) not in self._history(metric.key)]
+        new_metrics = self._lacking(metrics)
         if new_parameters or new_tags or new_metrics:
             params = [Param(*each) for each in new_parameters.items()]
             self._client.log_batch(self.id, new_metrics, params, [RunTag(*each) for each in new_tags.items()])
         self.parameters |= new_parameters
         self.tags |= new_tags
         for metric in new_metrics:
-            self._history(metric.key).add(_identity(metric))
+            self._history(metric.key)[_identity(metric)] += 1
+
+    def set_results(self, results: Mapping[str, Point]) -> None:
+        given = [
+            Metric(valid_name(name), value, milliseconds(time), step) for name, (step, value, time) in results.items()
+        ]
+        if changed := [each for each in given if _text(each.value) != _text(self._results.get(each.key, math.nan))]:
+            self._client.log_batch(self.id, changed)
+            self._results |= {each.key: each.value for each in changed}
 
     def set_status(self, status: str, end_time: float | None) -> None:
         if status != self._status and end_time is None:
@@ -52,9 +62,18 @@ class TrackedRun:
             self._client.set_terminated(self.id, status, milliseconds(end_time))
         self._status = status
 
-    def _history(self, name: str) -> set[tuple[int, str]]:
-        if (known := self._points.setdefault(name, set())) is None:
-            known = self._points[name] = set(map(_identity, self._client.get_metric_history(self.id, name)))
+    def _lacking(self, metrics: Iterable[Metric]) -> list[Metric]:
+        """A program may log one value at one step several times, and the run gets it as often."""
+        seen, lacking = Counter[tuple[str, tuple[int, str]]](), []
+        for metric in metrics:
+            seen[key := (metric.key, _identity(metric))] += 1
+            if seen[key] > self._history(metric.key)[_identity(metric)]:
+                lacking.append(metric)
+        return lacking
+
+    def _history(self, name: str) -> Counter[tuple[int, str]]:
+        if (known := self._points.setdefault(name, Counter())) is None:
+            known = self._points[name] = Counter(map(_identity, self._client.get_metric_history(self.id, name)))
         return known
 
 
@@ -92,6 +111,7 @@ class Tracker:
                 time = max(time + 1, milliseconds(point.time))
                 metrics.append(Metric(valid_name(name), point.value, time, point.step))
         run.write(parameters=wanted.parameters, tags=wanted.tags, metrics=metrics)
+        run.set_results(wanted.results)
         run.set_status(wanted.status, wanted.end_time)
         has_pages = self._uri.startswith(("http://", "https://"))
         return f"{self._uri}/#/experiments/{run.experiment}/runs/{run.id}" if has_pages else f"runs:/{run.id}"
@@ -145,6 +165,9 @@ def _valid(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def _identity(metric: Metric) -> tuple[int, str]:
-    """A text, so that NaN equals itself. MLflow's databases store an infinity as the largest number."""
-    value = math.copysign(sys.float_info.max, metric.value) if math.isinf(metric.value) else metric.value
-    return metric.step, repr(value + 0.0)
+    return metric.step, _text(metric.value)
+
+
+def _text(value: float) -> str:
+    """So that NaN equals itself. MLflow's databases store an infinity as the largest number."""
+    return repr(math.copysign(sys.float_info.max, value) if math.isinf(value) else value + 0.0)

@@ -10,7 +10,7 @@ from tests.rig import managed
 from tunery.errors import InvalidArgumentError
 from tunery.v1.spec_pb2 import METRICS_SOURCE_MLFLOW, MetricsSpec
 from tunery_server.collectors import Cursor, ReaderState, RunReader
-from tunery_server.collectors.files import relay
+from tunery_server.collectors.files import mlflow_store, relay
 from tunery_server.execution.jobs import shared_files
 
 
@@ -47,6 +47,11 @@ class Store:
         return points
 
 
+def copying(folder):
+    """A command that gives each trial the store named by its number."""
+    return f'cp -R {folder}/$TUNERY_TRIAL "${{MLFLOW_TRACKING_URI#file://}}"'
+
+
 @pytest.fixture
 def new_store(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -61,6 +66,38 @@ def store(new_store):
 def test_values_with_no_step_are_counted(store):
     store.run(3, 2, 1)
     assert store.read() == [(0, "loss", 3), (1, "loss", 2), (2, "loss", 1)]
+
+
+@rig.on_sqlite
+def test_the_batches_of_a_first_epoch_become_one_step(client, new_store, tmp_path):
+    """Counted, the second trial's would be stopped against the first trial's epochs."""
+    new_store("1").run((9, 0), (8, 0), (7, 1), (3, 1), (2, 2))
+    new_store("2").run((9, 0), (9, 0), (8, 0), (7, 0), (6, 1), (2, 1), (1, 2))
+    stopping = {"name": "median", "settings": {"min_trials": 1}}
+    trials = (
+        client.create_study(managed(copying(tmp_path), 2, metrics="mlflow", early_stopping=stopping))
+        .wait()
+        .list_trials()
+    )
+    curves = [[(each.step, each.value) for each in trial.metric_log("loss")] for trial in trials]
+    assert curves == [[(0, 8), (1, 3), (2, 2)], [(0, 7), (1, 2), (2, 1)]]
+
+
+@rig.on_sqlite
+def test_counted_values_stop_a_trial_once_another_has_ended_with_no_step(client, new_store, tmp_path):
+    new_store("1").run(3, 2, 1, 0)
+    new_store("2").run(9, 9, 9, 9)
+    script = f"{copying(tmp_path)}; [ $TUNERY_TRIAL = 1 ] || sleep 100"
+    stopping = {"name": "median", "settings": {"min_trials": 1}}
+    trials = client.create_study(managed(script, 2, metrics="mlflow", early_stopping=stopping)).wait().list_trials()
+    assert [trial.state for trial in trials] == ["succeeded", "stopped"]
+
+
+@rig.on_sqlite
+def test_a_run_that_the_program_marks_as_failed_gives_no_result(client, new_store, tmp_path):
+    (store := new_store("1")).client.set_terminated(store.run(1), "FAILED")
+    trial = client.create_study(managed(copying(tmp_path), metrics="mlflow")).wait().get_trial(1)
+    assert (trial.state, "has ended as FAILED" in trial.message) == ("failed", True)
 
 
 def test_the_values_that_log_model_writes_again_are_not_the_result(store):
@@ -100,12 +137,15 @@ def test_hundreds_of_other_metrics_leave_room_for_the_objective(store):
 def test_the_relay_sends_the_same_files(store, tmp_path, shell):
     if not shutil.which(shell[0]):
         rig.missing(f"no {shell[0]}")
-    store.run(5, parent=store.run((2, 1), name="val/top 1"))
+    store.run(5, parent=(run := store.run((2, 1), name="val/top 1")))
+    store.client.set_terminated(run, "FAILED")
     where = relay.FileLocation("mlflow", str(tmp_path / "a store"))
     command = [*shell, *relay.wrapper("job", files=where)[1:], "cp", "-R", store.folder, where.root]
     log = subprocess.run(command, capture_output=True, check=True).stdout
     reader = RunReader(MetricsSpec(source=METRICS_SOURCE_MLFLOW), ["loss"])
-    found = reader.read("job", Cursor(), log, final=True, is_whole=True)
+    found = reader.read("job", cursor := Cursor(), log, final=True, is_whole=True)
+    assert sorted(cursor.state.files.files) == sorted(mlflow_store.metric_files(where.root))
+    assert len(cursor.state.files.files) == 2
     assert [(each.step, each.metrics) for each in found.reports] == [(1, {"val/top 1": 2})]
 
 
@@ -113,7 +153,7 @@ def test_the_relay_sends_the_same_files(store, tmp_path, shell):
 def test_a_trial_is_stopped_early_from_its_store(client, new_store, tmp_path):
     new_store("1").run((1, 1), (0.5, 2))
     new_store("2").run((8, 1), (7, 2))
-    script = f'cp -R {tmp_path}/$TUNERY_TRIAL "${{MLFLOW_TRACKING_URI#file://}}"; [ $TUNERY_TRIAL = 1 ] || sleep 100'
+    script = f"{copying(tmp_path)}; [ $TUNERY_TRIAL = 1 ] || sleep 100"
     stopping = {"name": "threshold", "settings": {"max": 5}}
     good, bad = client.create_study(managed(script, 2, metrics="mlflow", early_stopping=stopping)).wait().list_trials()
     assert (good.state, good.metrics, bad.state) == ("succeeded", {"loss": 0.5}, "stopped")

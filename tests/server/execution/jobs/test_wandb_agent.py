@@ -69,6 +69,7 @@ def train():
     wandb.config.update({"a.b": 8})
     assert dict(run.config) == {"opt": {"lr": 1e-05, "kept": 1}, "a.b": "no"}, run.config
     assert json.load(open(sys.argv[1])) == {"opt": {"lr": 1e-05}, "a.b": "no"}
+    assert run.name == "trial-1"
     assert run.sweep_id and not run.settings.sweep_id and run.project == "own"
     run.define_metric("acc", summary="max")
     for epoch in range(3):
@@ -108,6 +109,13 @@ def test_an_unchanged_script_gets_its_config_and_reports_with_no_server(client, 
     assert curve(trial, "loss") == [(0, 3), (10, 2), (20, 1)]
     assert trial.metrics == {"loss": 1, "acc": 0.9, "acc.max": 0.9, "val.x": 2, "epoch": 2, "test": 4, "from_child": 5}
     assert not server.paths
+
+
+def test_a_run_that_the_script_finishes_as_failed_fails_its_trial(client):
+    script = "import wandb; wandb.init().log({'loss': 1}); wandb.finish(exit_code=3)"
+    trial = client.create_study(rig.managed([sys.executable, "-c", script], run={"wandb": True})).wait().get_trial(1)
+    assert trial.state == "failed"
+    assert "finished its W&B run with the exit code 3" in trial.logs()
 
 
 def test_a_running_script_is_stopped_by_its_count_of_logs(client, tmp_path):
@@ -183,6 +191,11 @@ def test_an_uncommitted_row_is_reported_with_the_rest_of_it(rows):
     reporter.log({"a": 4}, commit=False)
     reporter.finish()
     assert rows == [{"a": 2, "b": 3}, {"a": 4}]
+
+
+def test_a_split_is_not_taken_for_a_fold(rows):
+    wandb_hook.Reporter(is_primary=True).log({"loss": 1, "split": 0, "fold": 2})
+    assert rows == [{"loss": 1, "fold": 2}]
 
 
 def test_a_step_that_goes_back_is_dropped_as_by_wandb(rows):
