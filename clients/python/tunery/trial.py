@@ -84,8 +84,9 @@ class Trial(TrialStatus):
         self._write("RenewLease", pb.RenewLeaseRequest(release=True))
         self._fresh_until = 0.0
 
-    def stop(self) -> None:
-        self._accept(self._call("StopTrial", pb.StopTrialRequest()).trial)
+    def stop(self, reason: object = "") -> None:
+        """It keeps its value so far, and `reason` becomes its message. One that has ended stays as it is."""
+        self._accept(self._call("StopTrial", pb.StopTrialRequest(reason=message_text(reason))).trial)
 
     def update(
         self,
@@ -267,12 +268,6 @@ class Trial(TrialStatus):
     def _drive(self) -> None:
         """As `refresh`, and has an embedded manager run it, and follow the study's other jobs."""
         self._accept(self._call("GetTrial", pb.GetTrialRequest(drive=True)).trial)
-
-    def _prune(self, reason: str) -> None:
-        """A trial that a stopping rule has stopped keeps that rule's reason."""
-        if not self.should_stop():
-            self.stop()
-            self.update(note=self.note or message_text(reason))
 
     def _drop_lease(self) -> None:
         if self._lease:

@@ -50,7 +50,7 @@ def test_the_users_own_modules_travel_with_what_they_import_and_no_others(sent, 
 
         return train(), late
 
-    names = {name for name in sent(objective) if not name.startswith("tunery-function/")}
+    names = {name.split("/", 2)[2] for name in sent(objective) if name.startswith("tunery-function/modules-")}
     assert names == {"training.py", "reading.py", "nets/small.py", "late.py"}
     assert "stay behind: credentials.py, local_settings.py;" in caplog.text
 
@@ -77,3 +77,13 @@ def test_a_function_that_is_too_large_is_refused_with_its_size(start_manager, co
     client, data = connect(start_manager({"manager": {"max_directory_size": "1Mi"}})), bytes(2 << 20)
     with pytest.raises(InvalidArgumentError, match=r"takes 2\.0 MiB, and the manager takes 1\.0 MiB at most"):
         client.create_study(spec()).optimize(lambda trial: len(data), workers="local")
+
+
+def test_a_credential_that_the_caller_has_set_in_a_module_does_not_travel(sent, own_modules):
+    own_modules({"knobs.py": "import local_knobs\nAPI_KEY = None\nLABEL = ''", "local_knobs.py": "HOST = ''"})
+    own_modules({".gitignore": "local_*"})
+    import knobs
+
+    knobs.API_KEY, knobs.local_knobs.HOST, knobs.LABEL = "s3cret-9fK2mQ7x", "s3cret-host", "second-try"
+    pickled = sent(lambda trial: knobs.LABEL)["tunery-function/function.pickle"]
+    assert (b"second-try" in pickled, b"s3cret" in pickled) == (True, False)

@@ -32,11 +32,11 @@ def test_a_function_ends_its_trial_in_the_same_ways_everywhere(client, mode):
     ]
 
 
-def test_optunas_pruning_stops_the_trial_with_its_value_so_far(client):
+def test_optunas_pruning_stops_the_trial_with_its_value_so_far_which_does_not_win(client):
     import optuna
 
     def objective(trial):
-        trial.report(0.5 / trial.number, step=1)
+        trial.report(0.25 if trial.number == 2 else 1 / trial.number, step=1)
         if trial.number == 2:
             raise optuna.TrialPruned("at step 1")
 
@@ -44,7 +44,7 @@ def test_optunas_pruning_stops_the_trial_with_its_value_so_far(client):
     assert study.optimize(objective, max_trials=3).number == 3
     pruned = study.get_trial(2)
     assert (pruned.state, pruned.metrics) == ("stopped", {"loss": 0.25})
-    assert pruned.note == "pruned by its function: at step 1"
+    assert pruned.message == "pruned by its function: at step 1"
 
 
 def test_a_trial_that_a_rule_has_stopped_keeps_that_reason_when_it_is_pruned(client):

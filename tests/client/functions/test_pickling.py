@@ -29,5 +29,5 @@ def test_a_module_that_was_loaded_by_its_path_goes_with_the_function(tmp_path, m
         patch.setitem(sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
         spec.loader.exec_module(module)
         pickled = pickling.dump(module.objective)
-    assert pickling.load(io.BytesIO(pickled.data))(None) == 3
+    assert pickling.load(io.BytesIO(pickled.data)).function(None) == 3
     assert cloudpickle.list_registry_pickle_by_value() == set()

@@ -19,7 +19,9 @@ class Endable(Protocol):
 
     def fail(self, message: object = "") -> None: ...
 
-    def _prune(self, reason: str) -> None: ...
+    def should_stop(self) -> bool: ...
+
+    def stop(self, reason: object = "") -> None: ...
 
 
 T = TypeVar("T", bound=Endable)
@@ -53,5 +55,7 @@ def _result_unless_pruned(function: Callable[[T], Result | None], trial: T) -> R
         optuna_errors = sys.modules.get("optuna.exceptions")
         if not (optuna_errors and isinstance(error, optuna_errors.TrialPruned)):
             raise
-        trial._prune(f"pruned by its function: {error}" if str(error) else "pruned by its function")
+        # It may have gone to another caller, whose run must go on.
+        if not trial.should_stop():
+            trial.stop(f"pruned by its function: {error}" if str(error) else "pruned by its function")
         return None

@@ -18,7 +18,7 @@ MOST_READS = 16
 
 _MAIN = "from tunery.functions.process_main import main; main()"
 # Its standard input ends when the parent dies, however that happens. A thread in the child would need the GIL.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$1"'
+_WATCHDOG = 'read -r _; kill -s KILL -- "-$1"; rm -f -- "$2"'
 
 
 class OutputRelay:
@@ -56,23 +56,23 @@ class OutputRelay:
 class Child:
     """A new Python, never a fork: gRPC, OpenMP and CUDA do not survive one, and the user's script is not run again."""
 
-    def __init__(self, setup: Setup, function_file: int, environment: Mapping[str, str]) -> None:
+    def __init__(self, setup: Setup, function_file: str, environment: Mapping[str, str]) -> None:
         self.channel, theirs = Pipe()
         self.has_loaded = False
         with theirs:
             self._process = subprocess.Popen(
                 # With -P, a user's own `random.py` in the working directory does not shadow the standard one.
-                [sys.executable, "-P", "-u", "-c", _MAIN, str(theirs.fileno()), str(function_file)],
+                [sys.executable, "-P", "-u", "-c", _MAIN, str(theirs.fileno()), function_file],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=(theirs.fileno(), function_file),
+                pass_fds=(theirs.fileno(),),
                 env={**environment, "PYTHONIOENCODING": "utf-8:backslashreplace"},
                 # Ctrl-C is for the parent. And all that the function starts can then be ended together.
                 start_new_session=True,
             )
         self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "tunery-watchdog", str(self._process.pid)],
+            ["/bin/sh", "-c", _WATCHDOG, "tunery-watchdog", str(self._process.pid), function_file],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

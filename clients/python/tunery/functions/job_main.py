@@ -14,7 +14,8 @@ from tunery.functions.call import Function, call_function, error_line
 from tunery.functions.ending import Ending
 from tunery.functions.exceptions import class_names, traceback_text
 from tunery.functions.job_trial import JobTrial
-from tunery.functions.linked_folder import linked_folder
+from tunery.functions.linked_folder import Folder, linked_folder
+from tunery.functions.spawned_main import stand_in_for_script
 
 MOST_CLASSES = 12
 
@@ -27,7 +28,11 @@ def main() -> None:
     settings = json.loads(Path(ending.SETTINGS).read_bytes())
     trial = JobTrial(settings["objectives"])
     del sys.argv[1:]
-    with linked_folder(Path(settings["folder"]), settings["inode"]):
+    stand_in_for_script(ending.PICKLE)
+    folders = [Folder(*each) for each in settings["folders"]]
+    # In place of the start script's own folder.
+    sys.path[:1] = [os.path.abspath(folder.place) for folder in folders]
+    with linked_folder(folders):
         function = _load()
         program.write_line(f"{ending.CALL_MARKER}trial {trial.number}\n".encode())
         error = call_function(function, trial)
@@ -51,7 +56,7 @@ def main() -> None:
 def _load() -> Function:
     try:
         with open(ending.PICKLE, "rb") as file:
-            return pickling.load(file)
+            return pickling.load(file).function
     except ModuleNotFoundError as error:
         sys.exit(
             f"tunery: error: the function needs the module `{error.name}`, which {sys.executable} on this worker "

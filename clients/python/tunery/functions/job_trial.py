@@ -75,12 +75,9 @@ class JobTrial:
     def infeasible(self, message: object = "") -> None:
         self._end("infeasible", message)
 
-    def stop(self) -> None:
-        self._prune("stopped by its function")
-
-    def _prune(self, reason: str) -> None:
+    def stop(self, reason: object = "") -> None:
         if self.state == "running":
-            self._end("stopped", reason)
+            self._end("stopped", reason or "stopped by its function")
 
     def _end(self, state: str, message: object) -> None:
         self._check_is_open()

@@ -24,8 +24,7 @@ from tunery.warning import warn
 SHORTEST_POLL, LONGEST_POLL = 0.05, 0.5
 STOP_SECONDS = 60.0
 QUOTED_LINES = 40
-STOPPED_BY_CALL = "stopped by hand"
-"""How the message of a trial begins after `Trial.stop`."""
+CUT_SHORT = "stopped when `optimize` ended"
 
 _UNFINISHED = (TrialState.PENDING, TrialState.RUNNING)
 
@@ -118,8 +117,8 @@ def _stop(trial: Trial) -> bool:
     """Whether it is to be given back."""
     if trial.refresh().state.ended:
         return trial.state == TrialState.FAILED and not _was_called(_last_log(trial))
-    trial.stop()
-    return trial.message.startswith(STOPPED_BY_CALL)
+    trial.stop(CUT_SHORT)
+    return trial.message.startswith(CUT_SHORT)
 
 
 def _failure(trial: Trial) -> Outcome:

@@ -3,20 +3,28 @@
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 MODEL_SUFFIXES = {".cbm", ".ckpt", ".h5", ".joblib", ".keras", ".model", ".pkl", ".pt", ".pth", ".safetensors", ".ubj"}
 MOST_COPIED_BYTES = 1 << 30
 
 
-@contextmanager
-def linked_folder(folder: Path, inode: int) -> Iterator[None]:
-    """For its duration, the working folder has a link to each thing in `folder` that it lacks.
+class Folder(NamedTuple):
+    """One of the caller's."""
 
-    A folder of that path on another machine is not the caller's. The inode tells, and is the same over NFS or Lustre.
-    """
+    path: str
+    inode: int
+    """A folder of that path on another machine is not the caller's. This tells, and is the same over NFS or Lustre."""
+    place: str
+    """What stands for it, relative to the job's working folder."""
+
+
+@contextmanager
+def linked_folder(folders: Sequence[Folder]) -> Iterator[None]:
+    """For its duration, each folder's place has a link to each thing in that folder that it lacks."""
     links = _Links()
 
     def terminate(*_: object) -> None:
@@ -25,9 +33,12 @@ def linked_folder(folder: Path, inode: int) -> Iterator[None]:
         signal.raise_signal(signal.SIGTERM)
 
     try:
-        if _inode(folder) == inode and not folder.samefile("."):
-            signal.signal(signal.SIGTERM, terminate)
-            links.add(folder, Path.cwd())
+        for folder in folders:
+            source, target = Path(folder.path), Path(folder.place).absolute()
+            if _inode(source) == folder.inode and not source.samefile("."):
+                target.mkdir(exist_ok=True)
+                signal.signal(signal.SIGTERM, terminate)
+                links.add(source, target)
         yield
     finally:
         links.remove()
@@ -46,7 +57,7 @@ class _Links:
     def add(self, source: Path, target: Path) -> None:
         for path in source.iterdir() if os.access(source, os.R_OK) else ():
             own = target / path.name
-            if own.is_symlink():  # A run that crashed has left it.
+            if own.is_symlink():  # It is to an earlier folder, or a run that crashed has left it.
                 self._links.append(own)
             elif own.is_dir() and path.is_dir():
                 self.add(path, own)

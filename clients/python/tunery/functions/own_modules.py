@@ -3,6 +3,7 @@
 import ast
 import importlib.machinery
 import importlib.util
+import os
 import site
 import sys
 import sysconfig
@@ -23,6 +24,11 @@ def own_sources(modules: Iterable[str]) -> dict[str, Path]:
             found |= sources
             pending += [name for path in sources.values() for name in _imports(path)]
     return found
+
+
+def import_root(name: str, path: Path) -> Path:
+    """The folder on `sys.path` that one of `own_sources` is from."""
+    return path.absolute().parents[len(Path(name).parts) - 1].resolve()
 
 
 def is_unfindable(module: ModuleType) -> bool:
@@ -56,10 +62,10 @@ def _sources(package: str) -> dict[str, Path]:
 
 
 def _importable(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir() if folder.is_dir() else ():
+    for path in folder.iterdir() if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK) else ():
         if path.name.endswith((".py", *importlib.machinery.EXTENSION_SUFFIXES)) and path.is_file():
             yield path
-        elif path.name.isidentifier() and not (path.is_symlink() or (path / "pyvenv.cfg").exists()):
+        elif path.name.isidentifier() and not (path.is_symlink() or os.path.exists(path / "pyvenv.cfg")):
             yield from _importable(path)
 
 
@@ -72,7 +78,7 @@ def _imports(path: Path) -> Iterator[str]:
     """Also those inside functions. A relative import stays within a package, all of which is sent."""
     try:
         tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):  # Python says so itself, if the file is ever imported.
+    except (SyntaxError, ValueError, OSError):  # Python says so itself, if the file is ever imported.
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -2,24 +2,28 @@
 
 import dis
 import functools
+import importlib
 import io
 import linecache
 import marshal
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
 
 from tunery.errors import InvalidArgumentError
+from tunery.functions import generators, module_variables
 from tunery.functions.call import Function, error_line
-from tunery.functions.own_modules import is_unfindable
+from tunery.functions.own_modules import is_unfindable, own_sources
+from tunery.warning import warn
 
 IS_LOADING = ContextVar("is_loading", default=False)
 """Loading a function imports its module, which may call `optimize` at its top level."""
@@ -30,8 +34,15 @@ _CACHED_FUNCTION: type[Any] = type(functools.cache(len))
 @dataclass(frozen=True)
 class Pickled:
     data: bytes
-    modules: set[str]
-    """Those that it imports, when it is loaded or when it is called."""
+    sources: dict[str, Path]
+    """The user's own modules that it imports, when it is loaded or when it is called."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    function: Function
+    main_definitions: dict[str, object]
+    """The classes and functions of the script or the notebook that it uses, by name."""
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -43,6 +54,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.late_imports: set[str] = set()
         self.main_definitions: dict[str, object] = {}
         self.source_lines: dict[str, dict[int, str]] = {}
+        self.generators: list[object] = []
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, self._barred):
@@ -50,6 +62,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if value is os.environ:
             # It stands for the environment of whichever process uses it. This one's holds secrets.
             return getattr, (os, "environ")
+        if generators.is_generator(value):
+            if name := generators.name_of_default(value):
+                return _imported, name
+            self.generators.append(value)
         if isinstance(value, CodeType):
             self._note_code(value)
             # cloudpickle would drop the name of its file, which tracebacks need.
@@ -98,8 +114,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def dump(function: Function, *, barred: tuple[type, ...] = ()) -> Pickled:
-    """Refuses a function that holds an object of a `barred` class."""
+def dump(
+    function: Function, *, barred: tuple[type, ...] = (), stays_behind: Callable[[str, Path], bool] | None = None
+) -> Pickled:
+    """Refuses a function that holds an object of a `barred` class.
+
+    `stays_behind` is for a pickle that leaves this machine, and tells of a module's file whether it is private.
+    """
     pickler = _Pickler(file := io.BytesIO(), barred)
     try:
         pickler.dump(function)
@@ -109,15 +130,17 @@ def dump(function: Function, *, barred: tuple[type, ...] = ()) -> Pickled:
         problem = f"it uses {f'`{culprit}`' if culprit else 'an object'}, which cannot go to another process"
         raise InvalidArgumentError(f"{problem} ({error_line(error)}). {advice}", "function") from None
     # The same pickler, so that these are the very objects that the function uses.
-    pickler.dump((dict(pickler.main_definitions), dict(pickler.source_lines)))
-    return Pickled(file.getvalue(), pickler.modules | pickler.late_imports)
+    pickler.dump((dict(pickler.main_definitions), dict(pickler.source_lines), list(pickler.generators)))
+    sources = own_sources(pickler.modules | pickler.late_imports)
+    return Pickled(pickle.dumps(_variables_to_send(sources, stays_behind)) + file.getvalue(), sources)
 
 
-def load(file: IO[bytes]) -> Function:
+def load(file: IO[bytes]) -> Loaded:
     unpickler, token = pickle.Unpickler(file), IS_LOADING.set(True)
     try:
+        module_variables.assign(pickle.load(file))
         function: Function = unpickler.load()
-        main_definitions, source_lines = unpickler.load()
+        main_definitions, source_lines, captured_generators = unpickler.load()
     finally:
         IS_LOADING.reset(token)
     # Plain pickle, as in `torch.save(model)`, looks a class up in its module.
@@ -126,7 +149,25 @@ def load(file: IO[bytes]) -> Function:
         if not os.path.exists(path):
             text = [lines.get(number) or "\n" for number in range(1, max(lines, default=0) + 1)]
             linecache.cache[path] = (0, None, text, path)
-    return function
+    return Loaded(generators.Reseeded(function, captured_generators), main_definitions)
+
+
+def _variables_to_send(
+    sources: dict[str, Path], stays_behind: Callable[[str, Path], bool] | None
+) -> list[module_variables.Variable]:
+    sent = {name: path for name, path in sources.items() if not (stays_behind and stays_behind(name, path))}
+    variables = module_variables.changed_variables(sent)
+    if stays_behind:
+        variables = [variable for variable in variables if not variable.holds_credential]
+    if variables:
+        # A file that was edited after its import looks the same.
+        names = ", ".join(map(str, variables))
+        warn([f"trials get these values from this process, not from their files: {names}. After an edit, reload them"])
+    return variables
+
+
+def _imported(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
 
 
 def _cached(function: Any, settings: dict[str, Any]) -> Any:
@@ -140,7 +181,7 @@ def _unpicklable_variable(function: object, barred: tuple[type, ...], seen: set[
     if not isinstance(function, FunctionType) or function in seen:
         return ""
     seen.add(function)
-    for name, value in _variables(function).items():
+    for name, value in _outer_variables(function).items():
         try:
             _Pickler(io.BytesIO(), barred).dump(value)
         except Exception:
@@ -151,7 +192,7 @@ def _unpicklable_variable(function: object, barred: tuple[type, ...], seen: set[
     return ""
 
 
-def _variables(function: FunctionType) -> dict[str, object]:
+def _outer_variables(function: FunctionType) -> dict[str, object]:
     found = {name: function.__globals__.get(name) for name in _names_in(function.__code__, "LOAD_GLOBAL")}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It has not been assigned yet.

@@ -4,18 +4,17 @@ It reports and completes through a connection of its own. The parent keeps the l
 """
 
 import faulthandler
-import mmap
 import os
 import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection as Channel
-from typing import IO, cast
 
 from tunery.functions import pickling
 from tunery.functions.call import Function, call_function, error_line
 from tunery.functions.exceptions import class_names, pickled, traceback_text
+from tunery.functions.spawned_main import stand_in_for_script
 from tunery.transport.connection import Connection
 from tunery.trial import Trial
 from tunery.v1 import resources_pb2
@@ -57,8 +56,9 @@ class Reply:
 
 
 def main() -> None:
-    """The arguments are two file descriptors: the channel to the parent, and the pickled function."""
-    channel, function_file = Channel(int(sys.argv[1])), int(sys.argv[2])
+    """The arguments are the file descriptor of the channel to the parent, and the path of the pickled function."""
+    channel, function_file = Channel(int(sys.argv[1])), sys.argv[2]
+    stand_in_for_script(function_file)
     os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.enable()
@@ -67,19 +67,14 @@ def main() -> None:
         setup: Setup = channel.recv()
         sys.path[:], sys.argv[:] = setup.path, setup.argv
         try:
-            function = _load(function_file)
+            with open(function_file, "rb") as file:
+                function = pickling.load(file).function
         except Exception as error:
             channel.send(Reply(Raised.of(error)))
             return
         channel.send(Reply())
         while True:
             channel.send(_run(function, setup.connection, channel.recv()))
-
-
-def _load(descriptor: int) -> Function:
-    # All the children share the descriptor, and with it the file's position.
-    with open(descriptor, "rb"), mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as file:
-        return pickling.load(cast(IO[bytes], file))
 
 
 def _run(function: Function, connection: Connection, task: Task) -> Reply:

@@ -41,7 +41,7 @@ class ProcessRunner(Runner):
 
     def start(self, trial: Trial) -> None:
         idle = (child for child, held in self._children.items() if held is None and not child.has_exited)
-        child = next(idle, None) or Child(self._setup, self._function_file.fileno(), self._environment)
+        child = next(idle, None) or Child(self._setup, self._function_file.name, self._environment)
         self._children[child] = trial
         child.send(Task(list(trial._objectives), trial._proto.SerializeToString()))
 
@@ -128,9 +128,9 @@ class ProcessRunner(Runner):
 
 
 def _store(function: Function) -> IO[bytes]:
-    """In a file with no name, which all the children read, and which nothing has to remove."""
+    """In a file that only this user can read. If this process is killed, a child's watchdog removes it."""
     data = pickling.dump(function).data
-    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file = tempfile.NamedTemporaryFile(prefix="tunery-function-")  # noqa: SIM115
     file.write(data)
     file.flush()
     return file

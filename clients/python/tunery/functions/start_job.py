@@ -3,7 +3,6 @@
 Its argument is the version of Python that pickled the function. Compiled code of another would crash this one.
 """
 
-import os
 import sys
 
 
@@ -21,8 +20,6 @@ def main() -> None:
             f"tunery: error: {sys.executable} on this worker has no tunery that runs functions ({error}). "
             "Install it there, or name another Python with `python=`"
         )
-    # The user's own modules lie in the working folder.
-    sys.path[0] = os.getcwd()
     job_main.main()
 
 

@@ -1782,6 +1782,7 @@ class StopTrialRequest(_message.Message):
     TRIAL_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     STUDY_UID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     trial: _builtins.int
@@ -1790,6 +1791,8 @@ class StopTrialRequest(_message.Message):
     """See ManagerService."""
     study_uid: _builtins.str
     """The trial's `study_uid`, if known. If the name has gone to another study, the call is NOT_FOUND."""
+    reason: _builtins.str
+    """Becomes the trial's message. Default: "stopped by hand"."""
     def __init__(
         self,
         *,
@@ -1797,10 +1800,11 @@ class StopTrialRequest(_message.Message):
         trial: _builtins.int = ...,
         request_id: _builtins.str = ...,
         study_uid: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

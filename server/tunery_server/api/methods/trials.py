@@ -248,12 +248,8 @@ class TrialMethods:
 
     def StopTrial(self, request: pb.StopTrialRequest, call: Call) -> pb.StopTrialResponse:
         with self._on_trial(request, call) as transaction:
-            return answer(
-                transaction,
-                pb.StopTrialResponse(
-                    trial=views.changed_trial(transaction, lifecycle.stop(transaction, request.trial))
-                ),
-            )
+            trial = lifecycle.stop(transaction, request.trial, request.reason)
+            return answer(transaction, pb.StopTrialResponse(trial=views.changed_trial(transaction, trial)))
 
     def RetryTrial(self, request: pb.RetryTrialRequest, call: Call) -> pb.RetryTrialResponse:
         with self._repository.transaction(request.study, call.request) as transaction:

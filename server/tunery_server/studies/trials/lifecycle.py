@@ -19,7 +19,7 @@ from tunery_server.studies.spec.definition import Launch
 from tunery_server.studies.spec.run_section import stored_archive
 from tunery_server.studies.spec.validation import check_name
 from tunery_server.studies.suggest import flow
-from tunery_server.studies.transaction import StudyTransaction
+from tunery_server.studies.transaction import StudyTransaction, one_line
 from tunery_server.studies.trials import repeats
 from tunery_server.studies.trials.reports import record
 
@@ -113,11 +113,11 @@ def complete(
     return trial
 
 
-def stop(transaction: StudyTransaction, number: int) -> TrialRecord:
+def stop(transaction: StudyTransaction, number: int, reason: str = "") -> TrialRecord:
     use_reserve(transaction.sql)
     trial = transaction.trial(number)
     if not trial.ended:
-        transaction.stop_trial(trial, "stopped by hand")
+        transaction.stop_trial(trial, one_line(reason) or "stopped by hand")
     return trial
 
 
