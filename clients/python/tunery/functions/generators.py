@@ -57,7 +57,7 @@ def _seed(generator: Any, seed: int) -> None:
         generator.manual_seed(seed)
 
 
-def _numpy_classes() -> tuple[type, ...]:
+def _numpy_classes() -> tuple[type[Any], ...]:
     return _loaded_classes("numpy.random", "Generator", "RandomState")
 
 
