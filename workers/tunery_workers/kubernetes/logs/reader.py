@@ -5,9 +5,13 @@ from collections.abc import Collection
 
 from tunery_workers.interface import LogChunk
 from tunery_workers.kubernetes.client.api import KubernetesApi
+from tunery_workers.kubernetes.logs import trainer_status
 from tunery_workers.kubernetes.logs.positions import LogPosition
 from tunery_workers.kubernetes.logs.tail import LogTail
 from tunery_workers.kubernetes.status.snapshot import JobSnapshot
+
+_STATUS = "status"
+"""In a cursor, among the Pods that are done: the metrics in a TrainJob's status, which end its log."""
 
 
 class PodLogReader:
@@ -36,6 +40,10 @@ class PodLogReader:
             cursor = json.dumps([done, current, place])
             if data:
                 return LogChunk(data, cursor)
+        is_status_due = job_ended and replica == snapshot.metrics_replica and _STATUS not in done
+        report = is_status_due and trainer_status.is_wanted(snapshot) and trainer_status.as_report(self._api, snapshot)
+        if report:
+            return LogChunk(report, json.dumps([[*done, _STATUS], "", []]))
         return LogChunk(b"", cursor)
 
     def keep_only(self, jobs: Collection[str]) -> None:

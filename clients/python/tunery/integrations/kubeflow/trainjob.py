@@ -9,6 +9,8 @@ from tunery.integrations.kubeflow.fields import StrictField
 
 API_VERSION = "trainer.kubeflow.org/v1alpha1"
 VARIABLE_PREFIX = "KUBEFLOW_TRAINER_OPT_"
+_READ_STATUS = {"tunery.dev/final-metrics": "status"}
+"""Under Kubeflow, a program reports to its TrainJob's status and need not print."""
 
 
 def add_run(template: StrictField, namespace: StrictField) -> None:
@@ -19,6 +21,8 @@ def add_run(template: StrictField, namespace: StrictField) -> None:
     manifest = Placeholders((), study["name"], namespace.text()).from_literal(given)
     trainer = manifest["spec"]["trainer"] = manifest["spec"].get("trainer") or {}
     trainer["env"] = [*(trainer.get("env") or ()), *_variables(study["parameters"])]
+    metadata = manifest.setdefault("metadata", {})
+    metadata["annotations"] = (metadata.get("annotations") or {}) | _READ_STATUS
     templates.run_on("trainjob", manifest, {}, namespace)
 
 
@@ -27,6 +31,7 @@ def _check(template: StrictField) -> None:
     for key in "name", "namespace":
         if template["metadata"][key].given:
             raise template["metadata"][key].error(f"a template cannot set its TrainJobs' {key}; remove it")
+    template["metadata"]["annotations"].mapping()
     template["spec"].required()["runtimeRef"].required()["name"].required()
     for variable in template["spec"]["trainer"]["env"].items():
         if variable["name"].text().startswith(VARIABLE_PREFIX):
