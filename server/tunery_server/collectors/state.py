@@ -18,7 +18,7 @@ FilePositions = dict[str, tuple[int, int, int, int]]
 """By file: its size and time of change, how much of it has been read, and a checksum of the ends of that."""
 
 
-@pydantic.with_config(ser_json_inf_nan="constants")
+@pydantic.with_config(pydantic.ConfigDict(ser_json_inf_nan="constants"))
 @dataclass(slots=True)
 class ReaderState:
     log: TextState = field(default_factory=TextState)

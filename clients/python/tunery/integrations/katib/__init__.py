@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tunery.integrations.converted import Converted
+from tunery.integrations.fields import Field
 from tunery.integrations.katib import resources
-from tunery.integrations.katib.fields import Field
 from tunery.studyfile.yaml import Document
 
 _KINDS = ("Experiment", "StudyJob")

@@ -4,7 +4,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tunery.errors import hint
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.integrations.katib.space import ARCHITECTURE_SEARCH, own_name, thin_out
 
 _NAMES = {

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.integrations.katib.placeholders import Placeholders
 from tunery.integrations.katib.templates import pod_specs
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 
 _STRING = r'"(?:\\.|[^"\\])*"'
 _KEY = r"(?:\\.|[\w/-])+"

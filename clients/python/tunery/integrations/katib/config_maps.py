@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tunery.errors import InvalidArgumentError
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.studyfile.yaml import Document, read_text
 
 

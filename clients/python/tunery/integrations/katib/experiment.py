@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
+from tunery.integrations.fields import Field
 from tunery.integrations.katib import algorithms, shell, templates
 from tunery.integrations.katib.collectors import read_collector, wraps_command
 from tunery.integrations.katib.config_maps import find_template
-from tunery.integrations.katib.fields import Field
 from tunery.integrations.katib.placeholders import Mutation, Placeholders
 from tunery.integrations.katib.space import read_parameters
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tunery.errors import InvalidArgumentError, field_path, hint
+from tunery.integrations.fields import Field
 from tunery.integrations.katib import go_templates
-from tunery.integrations.katib.fields import Field
 from tunery.integrations.katib.go_templates import Unknown
 from tunery.integrations.katib.space import own_name
 from tunery.studyfile.yaml import Document, Keys

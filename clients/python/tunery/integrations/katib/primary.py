@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.integrations.katib.templates import short_labels
 
 _MASTER_ROLES = ("master", "chief", "launcher", "worker")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 
 F = TypeVar("F", bound=Field)
 

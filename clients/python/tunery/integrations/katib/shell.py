@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Any
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.integrations.katib.placeholders import Placeholders
 from tunery.integrations.katib.primary import mappings_in, primary_containers
 from tunery.studyfile.yaml import MAX_BYTES

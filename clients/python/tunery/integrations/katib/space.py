@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 
 ARCHITECTURE_SEARCH = "architecture search cannot be converted, as it has no ordinary search space"
 MAX_GRID = 10_000

@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
+from tunery.integrations.fields import Field
 from tunery.integrations.katib import algorithms, templates
 from tunery.integrations.katib.collectors import read_collector
 from tunery.integrations.katib.config_maps import find_template
-from tunery.integrations.katib.fields import Field
 from tunery.integrations.katib.placeholders import Placeholders, as_literal, jinja_for
 from tunery.integrations.katib.space import own_name, read_parameters
 from tunery.studyfile.yaml import Document

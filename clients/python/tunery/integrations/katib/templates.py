@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunery.errors import InvalidArgumentError
+from tunery.integrations.fields import Field
 from tunery.integrations.katib.conditions import has_condition, to_jmespath
-from tunery.integrations.katib.fields import Field
 from tunery.integrations.katib.placeholders import Placeholders
 
 _BUILT_IN = {

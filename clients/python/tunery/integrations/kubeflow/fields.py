@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Self
 
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 
 
 class StrictField(Field):

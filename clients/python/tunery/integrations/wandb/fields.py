@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tunery.integrations import yaml11
 from tunery.integrations.converted import Origin
-from tunery.integrations.katib.fields import Field
+from tunery.integrations.fields import Field
 from tunery.studyfile import units
 
 _EXPONENT_FORM = re.compile(r"[-+]?\d{1,20}(\.\d*)?[eE][-+]?\d{1,2}")

@@ -1,4 +1,4 @@
-"""A value in a file of Katib's, or of its successor's, that knows its place, and so can complain there."""
+"""A value in another tuner's file that knows its place, and so can complain there."""
 
 import difflib
 from collections.abc import Callable, Collection
@@ -75,8 +75,8 @@ class Field:
         return self
 
     def unknown(self, known: Collection[str]) -> None:
-        """Deals with a key that is like none of the `known` ones. It may be a later Katib's."""
-        self.warn("dropped, as no key that Katib is known to have here; check its indentation")
+        """Deals with a key that is like none of the `known` ones. It may be a later release's."""
+        self.warn(f"dropped, as no key that {self.tool} is known to have here; check its indentation")
 
     def items(self) -> list[Self]:
         if not isinstance(self.value, list | None):
