@@ -8,7 +8,7 @@ from benchmarks.optuna_sampler import regret, speed
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--objectives", nargs="+", choices=list(regret.OBJECTIVES), default=list(regret.OBJECTIVES))
-parser.add_argument("--seeds", type=int, default=40)
+parser.add_argument("--seeds", type=int, default=20)
 parser.add_argument("--speed", action="store_true", help="measure the time for a trial, in place of the regret")
 options = parser.parse_args()
 

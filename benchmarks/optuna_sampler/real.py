@@ -3,12 +3,14 @@
 The folds are the same for every seed, so all runs search one function.
 """
 
+import warnings
 from functools import cache
 from typing import Any
 
 from optuna import Trial
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -42,14 +44,16 @@ def digits(trial: Trial) -> float:
         kernel = trial.suggest_categorical("kernel", ["rbf", "poly", "sigmoid"])
         degree = trial.suggest_int("degree", 2, 5) if kernel == "poly" else 3
         c, gamma = trial.suggest_float("C", 1e-3, 1e3, log=True), trial.suggest_float("gamma", 1e-4, 10, log=True)
-        steps.append(SVC(C=c, kernel=kernel, degree=degree, gamma=gamma))
+        # With a polynomial kernel on a few components, the solver may never end.
+        steps.append(SVC(C=c, kernel=kernel, degree=degree, gamma=gamma, max_iter=10_000))
     elif model == "neighbours":
         weights = trial.suggest_categorical("weights", ["uniform", "distance"])
         steps.append(KNeighborsClassifier(trial.suggest_int("neighbours", 1, 50, log=True), weights=weights))
     else:
         depth, leaf = trial.suggest_int("max_depth", 2, 32, log=True), trial.suggest_int("min_samples_leaf", 1, 20)
         steps.append(DecisionTreeClassifier(max_depth=depth, min_samples_leaf=leaf, random_state=0))
-    return float(1 - cross_val_score(make_pipeline(*steps), *_digits(), cv=_FOLDS).mean())
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return float(1 - cross_val_score(make_pipeline(*steps), *_digits(), cv=_FOLDS).mean())
 
 
 def diabetes(trial: Trial) -> float:
