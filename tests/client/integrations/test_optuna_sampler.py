@@ -135,6 +135,7 @@ def test_it_spreads_over_the_front_of_several_objectives():
     assert max(front) - min(front) > 0.7
 
 
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="Optuna 4 has only `constraints_func`")
 def test_it_keeps_to_constraints():
     def objective(trial):
         x = trial.suggest_float("x", 0, 1)
