@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tunery_server.search.history import History, Observation
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
+from tunery_server.search.surrogate.blas import single_blas_thread
 
 if TYPE_CHECKING:
     from tunery_server.search.surrogate.failure_classifier import FailureClassifier
@@ -50,9 +51,10 @@ class FailureFilter:
                 self._training_set, self._classifier = training_set, None
         if not self._training_set:
             return 0
-        if self._classifier is None:
-            from tunery_server.search.space.unit_cube import UnitCube
-            from tunery_server.search.surrogate.failure_classifier import FailureClassifier
+        with single_blas_thread():
+            if self._classifier is None:
+                from tunery_server.search.space.unit_cube import UnitCube
+                from tunery_server.search.surrogate.failure_classifier import FailureClassifier
 
-            self._classifier = FailureClassifier(UnitCube(self._space), self._training_set)
-        return self._classifier.excess_risk_at(point)
+                self._classifier = FailureClassifier(UnitCube(self._space), self._training_set)
+            return self._classifier.excess_risk_at(point)

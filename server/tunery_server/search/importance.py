@@ -11,6 +11,7 @@ import numpy as np
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
 from tunery_server.search.space.unit_cube import Array, UnitCube
+from tunery_server.search.surrogate.blas import single_blas_thread
 from tunery_server.search.surrogate.gaussian_process import GaussianProcess
 from tunery_server.search.surrogate.kernel import InputTransform
 
@@ -21,6 +22,7 @@ _BINS = 4
 _MOST_UNEXPLAINED = 0.6
 
 
+@single_blas_thread()
 def shares(space: Space, points: Sequence[Point], values: Sequence[float]) -> dict[str, float]:
     """For points of the space, and finite values. Empty where no parameter explains anything."""
     cube = UnitCube(space)

@@ -9,6 +9,7 @@ from tunery_server.search.estimates import Estimate
 from tunery_server.search.history import History, Observation
 from tunery_server.search.space.space import Space
 from tunery_server.search.space.unit_cube import UnitCube
+from tunery_server.search.surrogate.blas import single_blas_thread
 from tunery_server.search.surrogate.gaussian_process import GaussianProcess
 from tunery_server.search.surrogate.kernel import InputTransform
 
@@ -19,6 +20,7 @@ _LEAST_NOISE = 0.05
 """As a share of the gap between the best result and the median one."""
 
 
+@single_blas_thread()
 def predict(space: Space, trials: Sequence[Observation], number: int) -> list[Estimate | None]:
     """For each objective, the loss to expect of trial `number` on a new seed; None where the model sees no noise.
 

@@ -1,1 +1,1 @@
-"""Surrogate models: Gaussian processes for regression and for classification. These modules load NumPy and SciPy."""
+"""Surrogate models: Gaussian processes for regression and for classification. All but `blas` load NumPy and SciPy."""

@@ -11,15 +11,11 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.special import exprel
-from threadpoolctl import threadpool_limits
 
 from tunery_server.search.space.unit_cube import Array
 from tunery_server.search.surrogate import kernel, warping
 from tunery_server.search.surrogate.kernel import KernelInputs
 from tunery_server.search.surrogate.prior import Prior
-
-# On matrices this small, more threads only spin, and take cores from the trials.
-threadpool_limits(1, "blas")
 
 _CATEGORY_DISTANCE = 0.3
 """The squared distance between two different categories, at a lengthscale of 1."""

@@ -27,7 +27,7 @@ _ATTEMPTS = 5
 _CENTRAL_SPREAD = 0.6
 
 _PLANNING = threading.Lock()
-"""One for all samplers, since the limit on BLAS's threads, which a suggestion sets and lifts, is the process's."""
+"""Threads plan in turn, so each sees the others' plans. It is not the sampler's own, since that must be pickled."""
 
 
 class TunerySampler(BaseSampler):

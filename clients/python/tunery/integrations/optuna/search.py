@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-# Loaded now, so that the controller below finds SciPy's BLAS, and a study's `timeout` does not go on loading it.
+# Loaded now, so that a study's `timeout` is not spent on loading it.
 import scipy.stats  # noqa: F401
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
-from threadpoolctl import ThreadpoolController
 
 from tunery.errors import InvalidArgumentError
 from tunery.integrations.optuna.conditions import Point
@@ -25,7 +24,6 @@ __all__ = ["MAX_PARAMETERS", "Problem", "Search"]
 
 _OFFERS = 8
 _NO_POINT = point_key({})
-_THREAD_POOLS = ThreadpoolController()
 
 
 class Problem(NamedTuple):
@@ -76,13 +74,11 @@ class Search:
         taken = set(self._keys.values())
         if len(taken - {_NO_POINT}) >= self._size:
             return {}
-        # The search keeps BLAS to one thread. That must end with the suggestion, or it would slow the user's training.
-        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
-            self._suggester.observe(changed)
-            self._suggester.restart_sweep()
-            suggestions = self._suggester.suggest(number, skip + _OFFERS, taken.intersection)
-            plans = (self._space.plan_of(suggestion.point) for suggestion in islice(suggestions, skip, None))
-            return next(filter(self._is_new, plans), {})
+        self._suggester.observe(changed)
+        self._suggester.restart_sweep()
+        suggestions = self._suggester.suggest(number, skip + _OFFERS, taken.intersection)
+        plans = (self._space.plan_of(suggestion.point) for suggestion in islice(suggestions, skip, None))
+        return next(filter(self._is_new, plans), {})
 
     def _is_new(self, plan: Plan) -> bool:
         return not any(self._space.repeats(plan, trial) for trial in self._finished.values())

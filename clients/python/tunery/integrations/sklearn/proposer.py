@@ -1,16 +1,10 @@
 """Runs the manager's search in this process. No other module of this package imports the server."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from threadpoolctl import ThreadpoolController
-
 from tunery.v1.spec_pb2 import Algorithm, Budget, Parameter, StudySpec
 from tunery_server.search import Observation, Space, Suggester, Task, make_algorithm, point_key
-
-_BLAS_LOCK = threading.Lock()
-"""BLAS has one thread count for the whole process. Two threads that change it at once would restore the wrong one."""
 
 
 class Outcome(NamedTuple):
@@ -28,7 +22,6 @@ class Proposer:
         self._space, self._seed = Space(parameters), seed
         self._spec = StudySpec(budget=Budget(max_trials=least_points))
         self._suggesters: dict[int, Suggester] = {}
-        self._thread_pools = ThreadpoolController()
         self.size = self._space.size
         """How many points there are; None if infinitely many."""
         self.points: list[dict[str, Any]] = []
@@ -43,11 +36,9 @@ class Proposer:
         # A scorer that is a function tells how many metrics it has only with its first result.
         suggester = self._suggester(max((len(each.scores) for each in outcomes if each.scores), default=1))
         taken = {point_key(point) for point in self.points}
-        # The models are small, and are fastest on one thread. The user's estimator gets its threads back.
-        with _BLAS_LOCK, self._thread_pools.limit(limits=1, user_api="blas"):
-            suggester.observe(observations)
-            wanted = before + count - len(self.points)
-            self.points += [each.point for each in suggester.suggest(len(self.points) + 1, wanted, taken.intersection)]
+        suggester.observe(observations)
+        wanted = before + count - len(self.points)
+        self.points += [each.point for each in suggester.suggest(len(self.points) + 1, wanted, taken.intersection)]
 
     def _suggester(self, objectives: int) -> Suggester:
         if objectives not in self._suggesters:

@@ -15,6 +15,7 @@ from tunery_server.search.failure_filter import failure_training_set
 from tunery_server.search.history import Observation
 from tunery_server.search.settings import Settings
 from tunery_server.search.space.points import Point, point_key
+from tunery_server.search.surrogate.blas import single_blas_thread
 
 if TYPE_CHECKING:
     from tunery_server.search.algorithms.gp.policy import Policy
@@ -65,9 +66,10 @@ class Gp(Algorithm):
         if attempt < _FITTED_ATTEMPTS:
             taken = self.history.taken(chosen)
             trials, seed = self.history.including(chosen), rng.getrandbits(64)
-            for point in self._updated_policy().candidates(trials, number, seed, self._cost_power):
-                if point_key(point) not in taken and self.space.allows(point):
-                    return point
+            with single_blas_thread():
+                for point in self._updated_policy().candidates(trials, number, seed, self._cost_power):
+                    if point_key(point) not in taken and self.space.allows(point):
+                        return point
         return self.space.draw(rng)
 
     def _has_enough_results(self, chosen: Sequence[Observation]) -> bool:
