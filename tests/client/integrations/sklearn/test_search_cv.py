@@ -114,6 +114,14 @@ def test_every_point_has_every_fold_if_asked_or_if_the_best_score_need_not_win(o
     assert parabola(**options).cv_results_["n_folds"].tolist() == [5] * 6
 
 
+def test_a_metric_that_no_point_has_does_not_hold_up_the_search_for_the_others():
+    scoring = {"broken": lambda *_: np.nan, "fit": lambda estimator, X, y=None: estimator.score(X)}
+    with pytest.warns(UserWarning, match="non-finite"):
+        search = TunerySearchCV(Parabola(), X_RANGE, scoring=scoring, refit=False, random_state=0).fit(ROWS)
+    assert search.cv_results_["n_folds"].tolist() == [5] * 10
+    assert search.cv_results_["mean_test_fit"].max() > -1e-5
+
+
 def test_a_function_as_refit_chooses_the_winner():
     search = parabola(n_iter=3, refit=lambda results: int(np.argmax(results["param_x"])))
     assert search.best_estimator_.x == max(search.cv_results_["param_x"])

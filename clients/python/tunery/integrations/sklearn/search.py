@@ -58,12 +58,23 @@ class Search:
             if not folds:
                 return
             self._fit(folds, fit_all)
-            names = metric_names(self.candidates) or [SINGLE_METRIC]
-            if metric is None and len(names) > 1:
+            if self._seeks_trade_offs(metric):
                 # A point that is behind on one metric may be just what the user wants on another.
                 race.stop_dropping()
+            leading = self._objectives(metric)[0]
             for index in folds:
-                race.entrants[index].scores = self.candidates[index].scores(metric if metric in names else names[0])
+                race.entrants[index].scores = self.candidates[index].scores(leading)
+
+    def _seeks_trade_offs(self, metric: str | None) -> bool:
+        return metric is None and len(metric_names(self.candidates) or ()) > 1
+
+    def _objectives(self, metric: str | None) -> list[str]:
+        """One that no fit has a score for, as when its scorer does not suit the estimator, would fail every point."""
+        names = metric_names(self.candidates) or [SINGLE_METRIC]
+        if metric in names:
+            return [metric]
+        scored = [name for name in names if any(np.isfinite(each.scores(name)).any() for each in self.candidates)]
+        return scored or names
 
     def _add_points(self, count: int, metric: str | None) -> range:
         """Returns their indices."""
@@ -76,8 +87,8 @@ class Search:
         return range(first, len(self.candidates))
 
     def _outcomes(self, metric: str | None) -> list[Outcome]:
-        names = metric_names(self.candidates) or []
-        if metric is None and len(names) > 1:
+        if self._seeks_trade_offs(metric):
+            names = self._objectives(metric)
             means = [tuple(float(np.mean(each.scores(name))) for name in names) for each in self.candidates]
             return [Outcome(each if all(map(math.isfinite, each)) else None) for each in means]
         # An estimate's error is a standard one, and the search takes a bound.
