@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
@@ -118,6 +119,16 @@ def test_any_name_and_any_distribution_of_optunas_is_taken():
     assert distinct(study) == 8
 
 
+def test_like_a_draw_it_never_lands_on_the_end_of_a_continuous_range():
+    study = run(lambda trial: trial.suggest_float("low", 0, 1) - trial.suggest_float("high", 0.1, 1, log=True), 10)
+    assert study.best_value == pytest.approx(-1, abs=1e-4)
+    assert all(point["low"] > 0 and np.float32(point["high"]) < 1 for point in points(study))
+
+
+def test_a_whole_number_that_optuna_stores_as_a_float_stays_in_its_range():
+    assert 2**62 < run(lambda trial: -trial.suggest_int("seed", 0, 2**63 - 1), 8).best_params["seed"] < 2**63
+
+
 def test_a_space_beyond_the_limits_of_the_search_is_still_sampled(monkeypatch):
     monkeypatch.setattr("tunery.integrations.optuna.sampler.MAX_PARAMETERS", 2)
     monkeypatch.setattr("tunery_server.search.space.lattice._MAX_WORK", 5)
@@ -170,11 +181,11 @@ def test_pruned_trials_lead_it_by_their_curves():
     study = optuna.create_study(sampler=TunerySampler(0), direction="maximize")
     for x in range(11):
         steps = range(300 if x in (0, 10) else 100)
-        curve = {step: -((x - 6.5) ** 2) - 50 / (1 + step) for step in steps}
+        curve = {step: -((x - 6.4) ** 2) - 50 / (1 + step) for step in steps}
         result = {"value": curve[299]} if x in (0, 10) else {"state": TrialState.PRUNED}
         space = {"x": FloatDistribution(0, 10)}
         study.add_trial(create_trial(params={"x": x}, distributions=space, intermediate_values=curve, **result))
-    assert study.ask().suggest_float("x", 0, 10) == pytest.approx(6.5, abs=0.3)
+    assert study.ask().suggest_float("x", 0, 10) == pytest.approx(6.4, abs=0.3)
 
 
 def test_under_hyperband_it_learns_from_every_bracket():

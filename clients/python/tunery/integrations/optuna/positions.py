@@ -8,6 +8,13 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+_MARGIN = 1e-6
+"""The share of a range that is left out at each end. It shows in a 32-bit float, and a step rounds it away.
+
+The search likes ends, but a draw never lands on one, and users rely on that. `suggest_float("C", 0, 10)` is common for
+a value that must be above 0, and one exception ends Optuna's `optimize`.
+"""
+
 
 def count(distribution: BaseDistribution) -> int | None:
     """How many values it has. None if it is continuous."""
@@ -31,7 +38,7 @@ def position_of(distribution: BaseDistribution, value: Any) -> float:
     assert isinstance(distribution, FloatDistribution | IntDistribution)
     start, end = _ends(distribution)
     inside = min(max(float(value), distribution.low), distribution.high)
-    return (_on_scale(distribution, inside) - start) / (end - start) if start < end else 0.5
+    return _off_the_ends((_on_scale(distribution, inside) - start) / (end - start)) if start < end else 0.5
 
 
 def value_at(distribution: BaseDistribution, position: float) -> Any:
@@ -39,7 +46,7 @@ def value_at(distribution: BaseDistribution, position: float) -> Any:
         return distribution.choices[min(int(position * len(distribution.choices)), len(distribution.choices) - 1)]
     assert isinstance(distribution, FloatDistribution | IntDistribution)
     start, end = _ends(distribution)
-    on_scale = min(start + position * (end - start), end)
+    on_scale = min(start + _off_the_ends(position) * (end - start), end)
     value = math.exp(on_scale) if distribution.log else on_scale * 2
     if distribution.step:
         value = distribution.low + round((value - distribution.low) / distribution.step) * distribution.step
@@ -50,6 +57,10 @@ def value_at(distribution: BaseDistribution, position: float) -> Any:
 def stands_for(distribution: BaseDistribution, position: float, value: Any) -> bool:
     found = position_of(distribution, value_at(distribution, position))
     return math.isclose(found, position_of(distribution, value), abs_tol=1e-12)
+
+
+def _off_the_ends(position: float) -> float:
+    return min(max(position, _MARGIN), 1 - _MARGIN)
 
 
 def _ends(distribution: FloatDistribution | IntDistribution) -> tuple[float, float]:

@@ -54,8 +54,9 @@ class _Axis:
         if not isinstance(distribution, CategoricalDistribution):
             return {"type": "int", "min": 0, "max": count - 1}
         # Optuna has no list with an order, so batch sizes and the like are written as categories.
-        if count > 2 and _are_plain(distribution.choices) and len(set(distribution.choices)) == count:
-            return {"type": "discrete", "values": sorted(distribution.choices)}  # type: ignore[type-var]
+        choices: Sequence[Any] = distribution.choices
+        if count > 2 and _are_plain(choices) and len(set(choices)) == count:
+            return {"type": "discrete", "values": sorted(choices)}
         return {"type": "categorical", "values": list(range(count))}
 
     @cached_property
