@@ -4,6 +4,7 @@
 - With several objectives: the hypervolume improvement, over the whole space.
 - Otherwise the expected improvement, by turns: over the whole space, in the trust region, and, while the model predicts
   poorly, among a few random points. See `_Move`.
+- In a conditional space, up to two of those three turns go to a rival branch. See `branches`.
 
 Each is weighted by the user's prior, and under a cost budget by the predicted cost. Trials without a result, whether
 pending or failed, are fantasized, so that the search does not return to them.
@@ -22,6 +23,7 @@ from tunery_server.search.algorithms.gp.acquisition import (
     log_ei,
     log_probability_of_feasibility,
 )
+from tunery_server.search.algorithms.gp.branches import Branch, rival_branch
 from tunery_server.search.algorithms.gp.hypervolume import log_hypervolume_improvement, non_dominated
 from tunery_server.search.algorithms.gp.models import FittedModels
 from tunery_server.search.algorithms.gp.optimizer import SearchRegion, optimize_acquisition, rank_sample
@@ -45,6 +47,8 @@ _POOR_MODEL = 0.5
 _STALL = 2
 """After so many results with no gain, a poor model is trusted less."""
 _RANDOM_POINTS = 8
+_OWN_MODEL = 4
+"""With so many results, a branch is modelled by itself."""
 
 _Step = tuple[Acquisition, SearchRegion | None]
 """With no region, the acquisition function only picks among a few random points."""
@@ -94,6 +98,8 @@ class Policy:
         elif len(self._models.objectives) > 1:
             steps = [self._hypervolume_step(pending, fantasies, rng)]
         else:
+            if number % 3 < 2 and (rival := rival_branch(cube.space, self._results, trials)):
+                yield from self._within(rival).candidates(trials, number, seed, cost_power)
             steps = self._expected_improvement_steps(pending, fantasies, number)
         prior_power = self._prior.weight(trials)
         for plain, region in steps:
@@ -105,6 +111,13 @@ class Policy:
                 allowed, penalised = rank_sample(cube, acquisition, penalty, _RANDOM_POINTS, rng)
             yield from map(cube.decode, allowed)
         yield from map(cube.decode, penalised)
+
+    def _within(self, branch: Branch) -> "Policy":
+        space = self._cube.space
+        policy = Policy(space.fixing({**space.fixed, **branch.parents}), self.earlier)
+        has_own_model = len(branch.results) >= _OWN_MODEL and len({trial.losses for trial in branch.results}) > 1
+        policy.update(branch.results if has_own_model else self._results, self._failure_training_set)
+        return policy
 
     def _weighted(self, acquisition: Acquisition, prior_power: float, cost_power: float, rows: Array) -> Array:
         values = acquisition(rows)
