@@ -14,8 +14,8 @@ from tunery_server.search.space.space import Space
 
 _SMALL_GAIN = 0.02
 """The leader's gain in its recent results, as a share of its lead over a rival."""
-_TRIALS_A_PARAMETER = 10
-"""The most that a rival gets."""
+_TRIALS_A_PARAMETER = 4
+"""A rival gets so many at most for each parameter that the leader lacks, and as many for those that they share."""
 
 
 class Branch(NamedTuple):
@@ -39,11 +39,8 @@ def rival_branch(space: Space, results: Sequence[Observation], trials: Sequence[
         return None
     recent_gain = _best_loss(own[:-recent]) - _best_loss(own)
     gaps = {branch: _best_loss(others) - _best_loss(own) for branch, others in feasible.items()}
-    rivals = [
-        branch
-        for branch, gap in gaps.items()
-        if recent_gain < _SMALL_GAIN * gap and len(tried[branch]) < min(len(own) / 2, _TRIALS_A_PARAMETER * len(branch))
-    ]
+    most = {branch: min(len(own) / 2, _TRIALS_A_PARAMETER * (len(branch - leader) + 1)) for branch in gaps}
+    rivals = [each for each in gaps if recent_gain < _SMALL_GAIN * gaps[each] and len(tried[each]) < most[each]]
     if not rivals:
         return None
     rival = min(rivals, key=lambda branch: gaps[branch] * len(tried[branch]))
