@@ -12,7 +12,7 @@ from tunery_server.execution.pool.registry import WorkerPool
 from tunery_server.store.records import RunRecord
 from tunery_workers import WorkerError
 from tunery_workers.reading import Kind
-from tunery_workers.reading.errors import NoFolderError
+from tunery_workers.reading.errors import NoFolderError, whole
 from tunery_workers.reading.reader import MAX_ENTRIES
 
 
@@ -39,9 +39,9 @@ def download_store(
             if entry.kind is Kind.FOLDER:
                 (target / entry.path).mkdir()
         files = [entry for entry in entries if entry.kind is Kind.FILE]
-        for entry, content in zip(files, reader.read(files), strict=True):
+        for entry, content in zip(files, reader.read(files) if files else (), strict=True):
             with open(target / entry.path, "wb") as file:
-                for piece in content.pieces:
+                for piece in whole(content, entry.path):
                     file.write(piece)
                     while_waiting()
         return target / store

@@ -13,7 +13,8 @@ class Point(NamedTuple):
 
 
 class _Message(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="constants")
+    # Most managers have no tracker, so the models are built at their first use.
+    model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="constants", defer_build=True)
 
 
 class RunName(_Message):

@@ -32,11 +32,10 @@ class Trackers:
 
     def __init__(self, config: Config, repository: Repository, pool: WorkerPool) -> None:
         self.names = list(config.trackers)
-        self._followed: set[int] = set()
+        self._followed: set[int] | None = set() if pool.is_embedded else None
+        """None for all."""
         self._repository = repository
-        self._is_embedded = pool.is_embedded
-        only = self._followed if pool.is_embedded else None
-        self._trackers = {name: _Tracker(name, config, repository, pool, only) for name in config.trackers}
+        self._trackers = {name: _Tracker(name, config, repository, pool, self._followed) for name in config.trackers}
 
     def check(self, name: str) -> None:
         """Refuses a `track` that this manager cannot serve."""
@@ -48,7 +47,7 @@ class Trackers:
             raise InvalidArgumentError(problem, "track")
 
     def follow(self, study_id: int) -> None:
-        if self._is_embedded:
+        if self._followed is not None:
             self._followed.add(study_id)
 
     def start(self) -> None:

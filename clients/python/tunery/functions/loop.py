@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
-from tunery.errors import FailedPreconditionError, TuneryError
+from tunery.errors import FailedPreconditionError
 from tunery.functions.exceptions import class_name
 from tunery.functions.interrupts import DeferredInterrupt
-from tunery.functions.runner import OptimizedStudy, Outcome, Runner
+from tunery.functions.runner import OptimizedStudy, Outcome, Runner, give_back
 from tunery.trial import Trial
 from tunery.warning import warn
 
@@ -44,8 +43,7 @@ class Loop:
         finally:
             try:
                 for trial in self._unstarted:
-                    with suppress(TuneryError):
-                        trial.release()
+                    give_back(trial)
             finally:
                 self._runner.close()
         if self._error is not None:

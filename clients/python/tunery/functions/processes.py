@@ -9,13 +9,13 @@ from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
 from typing import IO
 
-from tunery.errors import FailedPreconditionError, TuneryError
+from tunery.errors import FailedPreconditionError
 from tunery.functions import exceptions, pickling
 from tunery.functions.call import Function
 from tunery.functions.child import Child
 from tunery.functions.cores import thread_limits
 from tunery.functions.process_main import Raised, Reply, Setup, Task
-from tunery.functions.runner import Outcome, Runner
+from tunery.functions.runner import Outcome, Runner, give_back
 from tunery.transport.connection import Connection
 from tunery.trial import Trial
 
@@ -59,7 +59,7 @@ class ProcessRunner(Runner):
             cleanup.callback(self._function_file.close)
             for child, trial in self._children.items():
                 if trial:
-                    cleanup.callback(_give_back, trial)
+                    cleanup.callback(give_back, trial)
                 cleanup.callback(child.kill)
             for child, trial in self._children.items():
                 child.ask_to_exit(is_busy=trial is not None)
@@ -93,7 +93,7 @@ class ProcessRunner(Runner):
         trial = self._children.pop(child)
         assert trial is not None
         child.kill()
-        _give_back(trial)
+        give_back(trial)
         error = FailedPreconditionError(f"the function cannot be loaded in a new process: {problem}")
         if details:
             error.add_note(details)
@@ -134,11 +134,6 @@ def _store(function: Function) -> IO[bytes]:
     file.write(data)
     file.flush()
     return file
-
-
-def _give_back(trial: Trial) -> None:
-    with suppress(TuneryError):
-        trial.release()
 
 
 def _exception(raised: Raised) -> Exception:

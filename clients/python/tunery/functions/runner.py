@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
+from tunery.errors import TuneryError
 from tunery.replies import StudyStatus
 from tunery.trial import Trial
 
@@ -65,3 +67,9 @@ class Runner(ABC):
     def awaits_others(self) -> bool:
         """With nothing left to hand out: whether the study has trials that need this caller to stay."""
         return False
+
+
+def give_back(trial: Trial) -> None:
+    """Releases it for the next caller. If that fails, its lease lapses, which does the same."""
+    with suppress(TuneryError):
+        trial.release()

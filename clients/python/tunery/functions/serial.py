@@ -1,10 +1,7 @@
 """Calls the function in the caller's own process and thread."""
 
-from contextlib import suppress
-
-from tunery.errors import TuneryError
 from tunery.functions.call import Function, call_function
-from tunery.functions.runner import Outcome, Runner
+from tunery.functions.runner import Outcome, Runner, give_back
 from tunery.trial import Trial
 
 
@@ -28,5 +25,4 @@ class SerialRunner(Runner):
 
     def close(self) -> None:
         if self._trial:
-            with suppress(TuneryError):
-                self._trial.release()
+            give_back(self._trial)

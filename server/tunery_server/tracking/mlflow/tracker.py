@@ -56,9 +56,11 @@ class TrackedRun:
             self._results |= {each.key: each.value for each in changed}
 
     def set_status(self, status: str, end_time: float | None) -> None:
-        if status != self._status and end_time is None:
+        if status == self._status:
+            return
+        if end_time is None:
             self._client.update_run(self.id, status)
-        elif status != self._status and end_time is not None:
+        else:
             self._client.set_terminated(self.id, status, milliseconds(end_time))
         self._status = status
 
