@@ -4,21 +4,20 @@ import csv
 import io
 import json
 import re
-import shutil
 import sys
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests import rig
 from tests.far import FarWorker
+from tests.server.dashboard.visit import Visit
 from tunery.analysis.estimates import with_error
 from tunery.transport.addresses import Address
 from tunery_workers import LogChunk
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SCRIPT, IMAGE = "<script>hacked=1</script>", "<img src=x onerror=hacked=1>"
 NAME, METRIC, KIND = f"{SCRIPT} a/b%", "<b>loss</b>", "<script>hacked()</script>"
 LINK = '<a href="/">x</a>'
@@ -49,70 +48,6 @@ run:
     until [ -e "GATE" ]; do sleep 0.1; done
     echo step=3 loss=1
 """
-
-
-class Visit:
-    """A page, and all that went wrong in it."""
-
-    def __init__(self, page, root):
-        self.page, self.root, self.faults, self.watches = page, root, [], []
-        self.may_fail = "40[01]"
-        """The failed requests that a step brings about. Chromium reports each on its console."""
-        page.on("pageerror", lambda error: self.faults.append(error.stack))
-        page.on("console", self._on_console)
-        page.on("request", self._on_request)
-
-    def _on_console(self, message):
-        if not re.match(f"Failed to load resource: .*({self.may_fail})", message.text):
-            self.faults.append(message.text)
-
-    def _on_request(self, request):
-        if not request.url.removeprefix("blob:").startswith(self.root):
-            self.faults.append(request.url)
-        if request.url.endswith("/WatchStudy"):
-            self.watches.append(request.post_data_json)
-
-    def __call__(self, selector):
-        return self.page.locator(selector)
-
-    def go(self, route):
-        self.page.evaluate("route => { location.hash = route }", route)
-
-    def press(self, name, role="button"):
-        """By keyboard."""
-        self.page.get_by_role(role, name=name, exact=True).press("Enter")
-
-    def panel(self, title):
-        return self.page.get_by_role("region", name=title, exact=True)
-
-    def numbers(self, *wanted):
-        expect(self("table[aria-label=Trials] td:first-child a")).to_have_text([str(number) for number in wanted])
-
-    def download(self, button):
-        with self.page.expect_download() as started:
-            self.press(button)
-        return started.value.path().read_bytes().decode()
-
-    def check(self):
-        assert self.page.evaluate("[window.hacked, window.violations]") == [None, []]
-        assert self("main img, main script, #tooltip img, #toasts img, main svg a").count() == 0
-        assert self.faults == []
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        rig.missing("no chromium on PATH")
-    expect.set_options(timeout=rig.PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_context(viewport={"width": 1300, "height": 1000}).new_page()
-        page.set_default_timeout(rig.PATIENCE * 1000)
-        page.add_init_script(
-            "violations = []; addEventListener('securitypolicyviolation', e => violations.push(e.violatedDirective))"
-        )
-        yield page
-        browser.close()
 
 
 @pytest.fixture

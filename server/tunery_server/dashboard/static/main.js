@@ -1,6 +1,7 @@
 // Signs in, and shows the page that the address names.
 
 import { caller, send } from "./api.js";
+import { comparePage } from "./pages/compare.js";
 import { createPage } from "./pages/create.js";
 import { signInPage } from "./pages/sign-in.js";
 import { studiesPage } from "./pages/studies.js";
@@ -53,6 +54,7 @@ function route() {
   }
   if (feed && isTrial) show(`Trial ${number} · ${name}`, (...page) => trialPage(...page, feed, Number(number)));
   else if (feed) show(name, (...page) => studyPage(...page, feed, tab));
+  else if (section === "compare") show("Compare", (...page) => comparePage(...page, routeParts().slice(1)));
   else if (section === "workers") show("Workers", workersPage);
   else if (section === "new") show("New study", createPage);
   else if (section === "" || section === "studies") show("Studies", studiesPage);

@@ -1,3 +1,4 @@
+import { summaryPanel } from "../answers/summary.js";
 import { caller } from "../api.js";
 import { fill, h } from "../dom.js";
 import { studyPath } from "../format.js";
@@ -16,7 +17,7 @@ import { tiles } from "../study/summary.js";
 import { trialTable } from "../study/trials.js";
 import { copyable, empty, jobLink, pill } from "../widgets.js";
 
-const TABS = { "": "Overview", slices: "Slices", timeline: "Timeline", trials: "Trials", spec: "Study file" };
+const TABS = { "": "Overview", summary: "Summary", slices: "Slices", timeline: "Timeline", trials: "Trials", spec: "Study file" };
 
 function specView() {
   const text = h("pre.code", { tabindex: 0 });
@@ -25,6 +26,7 @@ function specView() {
 }
 
 function panelsOf(tab, feed, signal, changed) {
+  if (tab === "summary") return [summaryPanel(signal)];
   if (tab === "slices") return [slices(signal)];
   if (tab === "timeline") return [timeline(signal)];
   if (tab === "spec") return [specView()];

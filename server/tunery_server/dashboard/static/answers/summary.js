@@ -1,0 +1,5 @@
+import { h } from "../dom.js";
+
+export function summaryPanel(signal) {
+  return { element: h("div"), update() {} };
+}

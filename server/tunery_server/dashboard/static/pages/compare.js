@@ -1,0 +1,1 @@
+export function comparePage(root, signal, names) {}
