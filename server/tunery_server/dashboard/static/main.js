@@ -37,7 +37,7 @@ function watch(name) {
 
 function routeParts() {
   try {
-    return location.hash.replace(/^#\/?/, "").split("/").map(decodeURIComponent);
+    return location.hash.replace(/^#\/?/, "").split("?")[0].split("/").map(decodeURIComponent);
   } catch {
     return ["?"];
   }
