@@ -8,6 +8,18 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 
 const isBlank = (value) => value === undefined || value === "" || Number.isNaN(value);
 
+/** An order as a query's values, such as {sort: "-name", page: 2}. What is `usual` is left out. */
+export function orderToQuery({ key, sign, page }, usual = {}) {
+  const isUsual = key === usual.key && sign === usual.sign;
+  return { sort: !isUsual && (sign < 0 ? "-" : "") + key, page: page > 0 && page + 1 };
+}
+
+export function orderFromQuery(query, usual = {}) {
+  const [, minus, key] = /^(-?)(.+)$/s.exec(query.get("sort") ?? "") ?? [];
+  const page = /^[1-9]\d{0,8}$/.test(query.get("page")) ? query.get("page") - 1 : 0;
+  return { ...usual, ...(key && { key, sign: minus ? -1 : 1 }), page };
+}
+
 /** Blanks go last, whichever the direction. */
 function sorted(rows, value, sign) {
   const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
@@ -19,8 +31,9 @@ function sorted(rows, value, sign) {
 /**
  * A column has a `title`, and a `value` to sort by or a `cell` to show or both. It may have a `key` where titles can
  * clash, a `kind` for its cells' class, and `descending` for its first click. `order` is {key, sign, page}.
+ * When the user sorts or turns a page, the table changes `order` in place and calls `onchange(order)`.
  */
-export function table(label, order = { page: 0 }) {
+export function table(label, order = { page: 0 }, onchange = () => {}) {
   const [head, body, foot] = [h("tr"), h("tbody"), h(".pager")];
   const grid = h("table", { "aria-label": label }, h("thead", head), body);
   const element = h(".table", h(".scroller", { tabindex: 0, role: "group", "aria-label": label }, grid), foot);
@@ -30,6 +43,7 @@ export function table(label, order = { page: 0 }) {
   function change(changes) {
     Object.assign(order, changes);
     update(...latest);
+    onchange(order);
   }
 
   function heading(column) {
@@ -48,7 +62,7 @@ export function table(label, order = { page: 0 }) {
 
   function update(columns, rows, classOf = () => "") {
     latest = [columns, rows, classOf];
-    const by = columns.find((column) => keyOf(column) === order.key);
+    const by = columns.find((column) => column.value && keyOf(column) === order.key);
     const pages = Math.ceil(rows.length / PAGE);
     order.page = Math.max(Math.min(order.page, pages - 1), 0);
     const from = order.page * PAGE;
