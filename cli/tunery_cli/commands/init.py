@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import click
 
+from tunery.analysis.parameter_kinds import Kind, kind_of
 from tunery.errors import InvalidArgumentError
 from tunery_cli.output.terminal import note, say
 from tunery_cli.user_scripts.argparse_options import ArgparseOption, read_options
-from tunery_cli.user_scripts.option_kinds import Kind, kind_of
 from tunery_cli.user_scripts.printed_metrics import Objective, guess_objective
 from tunery_cli.user_scripts.ranges import ANY_LEARNING_RATE, Parameter, propose
 

@@ -4,8 +4,8 @@ import ast
 import math
 from typing import Any
 
+from tunery.analysis.parameter_kinds import Kind
 from tunery_cli.user_scripts.argparse_options import ArgparseOption
-from tunery_cli.user_scripts.option_kinds import Kind
 
 Parameter = dict[str, Any]
 """As a study file has it."""

@@ -1,8 +1,8 @@
 import pytest
 
 from tunery import loader
+from tunery.analysis.parameter_kinds import Kind, kind_of
 from tunery_cli.user_scripts.argparse_options import read_options
-from tunery_cli.user_scripts.option_kinds import Kind, kind_of
 from tunery_cli.user_scripts.ranges import propose
 from tunery_server.search import Space
 

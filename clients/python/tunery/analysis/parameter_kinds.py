@@ -1,4 +1,4 @@
-"""Guesses what a script's option is for, from its name and its help."""
+"""Guesses what a parameter or a script's option is for, from its name and its help."""
 
 import re
 from enum import Enum, auto
@@ -68,7 +68,7 @@ _KINDS = [
 ]
 
 
-def kind_of(name: str, help_text: str, *, has_trees: bool = False) -> tuple[Kind, bool]:
+def kind_of(name: str, help_text: str = "", *, has_trees: bool = False) -> tuple[Kind, bool]:
     """The kind, and whether it is usually tuned. Some names mean something else in a script that `has_trees`."""
     words = re.sub(r"[-.]|(?<=[a-z])(?=[A-Z])", "_", name).lower()
     if has_trees and words in ("lr", "learning_rate"):
