@@ -14,6 +14,7 @@ from tunery_cli.output.terminal import note, say
 from tunery_cli.user_scripts.argparse_options import ArgparseOption, read_options
 from tunery_cli.user_scripts.printed_metrics import Objective, guess_objective
 from tunery_cli.user_scripts.ranges import ANY_LEARNING_RATE, Parameter, propose
+from tunery_cli.user_scripts.training_libraries import LibraryUse
 
 _STUDY = """\
 name: {name}
@@ -30,11 +31,16 @@ early_stopping: auto
 
 run:
   # trial.args is --name=value for each parameter. For Hydra, write trial.overrides.
-  command: [python, {program}, "{{{{ trial.args }}}}"{seeds}]
+  command: [python, {program}, "{{{{ trial.args }}}}"{arguments}]
   # config: train.yaml           # each trial gets a copy with its parameters in it, as "{{{{ trial.config }}}}"
   # setup: conda activate ml
   # workers: [local]             # or those that your config.yaml names
 """
+_TRAINER_PARAMETERS: dict[str, Parameter] = {
+    "learning_rate": {"type": "float", "min": 5e-6, "max": 5e-4, "scale": "log", "default": 5e-5},
+    "weight_decay": {"type": "float", "min": 0, "max": 0.3, "default": 0},
+}
+_TRAINER_ARGUMENTS = ["--seed={{ trial.seed }}", "--output_dir={{ trial.output_dir }}", "--eval_strategy=epoch"]
 _UNCHOSEN = "# Those in comments seldom repay tuning. Each one that you add makes the search longer.\n"
 
 
@@ -64,10 +70,15 @@ def init(file: Path, program: str) -> None:
     candidates = list(_candidates(options))
     chosen = _chosen(candidates)
     lines = [f"  {'' if each in chosen else '# '}{each.name}: {_flow(each.parameter)}" for each in candidates]
-    lines = lines or [f"  lr: {_flow(ANY_LEARNING_RATE)}"]
     seeds = [name for name in options if kind_of(name, "")[0] is Kind.SEED]
+    arguments = [f"--{seed}={{{{ trial.seed }}}}" for seed in seeds]
+    library = LibraryUse(file.parent / program, file.parent)
+    if library.takes_trainer_arguments:
+        lines += [f"  {name}: {_flow(each)}" for name, each in _TRAINER_PARAMETERS.items() if name not in options]
+        arguments = list(dict.fromkeys([*arguments, *_TRAINER_ARGUMENTS]))
+    lines = lines or [f"  lr: {_flow(ANY_LEARNING_RATE)}"]
     name = re.sub(r"[^\w.-]+", "-", file.resolve().parent.name)[:100] or "first"
-    guess = guess_objective(file.parent / program, file.parent)
+    guess = guess_objective(file.parent / program, file.parent, library.printed_metrics())
     objective = guess or Objective("loss", "minimize")
     text = _STUDY.format(
         metric=json.dumps(objective.metric),
@@ -76,7 +87,7 @@ def init(file: Path, program: str) -> None:
         name=json.dumps(name),
         parameters="\n".join(lines),
         program=json.dumps(program),
-        seeds="".join(f', "--{seed}={{{{ trial.seed }}}}"' for seed in seeds),
+        arguments="".join(f", {json.dumps(argument)}" for argument in arguments),
     )
     try:
         with file.open("x", encoding="utf-8") as new:

@@ -1,8 +1,8 @@
-"""Guesses a study's objective from the texts that a Python script prints."""
+"""Guesses a study's objective from the texts that a Python script prints, or has its training library print."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,9 @@ _VALUE = "{}"
 _PRINTING = re.compile(r"(.*\.)?(p?print|info|set_postfix|set_description|(tqdm|p?bar|stdout|stderr)\.write)")
 _VALIDATION = "validation|valid|val|dev|eval|cv"
 _SPLIT = f"{_VALIDATION}|test|training|train"
-_HIGHER_IS_BETTER = r"accuracy|acc|acc@?1|(?:roc_)?auc|auroc|f1|m?iou|dice|map|bleu|r2|psnr|reward"
+_HIGHER_IS_BETTER = (
+    r"accuracy|acc|acc@?1|(?:roc_)?auc|auroc|f1|m?iou|dice|map|bleu|r2|psnr|(?:episode_|mean_)?reward|ep_rew_mean"
+)
 _LOWER_IS_BETTER = "error|err|r?mse|mae|mape|perplexity|ppl|wer|cer"
 _LOSS = "(?:log_?)?loss|nll"
 _PAIR = re.compile(
@@ -36,9 +38,10 @@ class Objective(NamedTuple):
     goal: str
 
 
-def guess_objective(script: Path, folder: Path) -> Objective | None:
+def guess_objective(script: Path, folder: Path, library_metrics: Iterable[str]) -> Objective | None:
     """A metric of the validation, or else of the test, since a training loss rewards overfitting."""
     texts = [text for _, tree in parsed_modules(script, folder) for text in _texts(tree)]
+    texts += [f"{name}={_VALUE}" for name in library_metrics]
     pairs = [pair for text in texts for pair in _PAIR.finditer(text) if _may_be_metric(pair)]
     best = min(pairs, key=_preference, default=None)
     return Objective(best["name"], "maximize" if best["higher"] else "minimize") if best else None

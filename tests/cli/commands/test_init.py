@@ -82,3 +82,35 @@ def test_a_required_option_that_the_study_does_not_pass_is_pointed_out(tmp_path)
 def test_the_objective_is_the_printed_metric_that_says_most_about_new_data(tmp_path, line, metric, maximize):
     definition, _ = init_for(tmp_path, f"a, b = 0.25, 0.75\n{line}")
     assert [(each.metric, each.maximize) for each in definition.objectives] == [(metric, maximize)]
+
+
+@pytest.mark.parametrize(
+    ("script", "metric", "maximize"),
+    [
+        (
+            "import lightning\nself.log('loss', a, prog_bar=True); self.log('val/acc', a, prog_bar=True)",
+            "val/acc",
+            True,
+        ),
+        (
+            "import pytorch_lightning\nself.log_dict({'val_loss': a}, prog_bar=True); self.log('val_acc', a)",
+            "val_loss",
+            False,
+        ),
+        ("from tensorflow import keras\nm.fit(x, validation_data=v); print(f'test_acc={a}')", "val_loss", False),
+        ("import keras\nm.compile(metrics=['accuracy']); m.fit(x, validation_split=0.1)", "val_accuracy", True),
+        ("import keras\nm.compile(metrics=['accuracy']); m.fit(x)", "loss", False),
+        ("from transformers import Trainer\nTrainer(m, eval_dataset=v)", "eval_loss", False),
+        ("from stable_baselines3 import PPO", "ep_rew_mean", True),
+        ("m.fit(x, validation_split=0.1, eval_dataset=v); self.log('val_acc', a, prog_bar=True)", "loss", False),
+    ],
+)
+def test_the_objective_may_be_a_metric_that_the_training_library_prints(tmp_path, script, metric, maximize):
+    definition, _ = init_for(tmp_path, script)
+    assert [(each.metric, each.maximize) for each in definition.objectives] == [(metric, maximize)]
+
+
+def test_a_script_that_takes_the_trainers_arguments_gets_their_names_and_is_made_to_evaluate(tmp_path):
+    definition, _ = init_for(tmp_path, "HfArgumentParser((ModelArguments, Seq2SeqTrainingArguments))")
+    assert definition.space.default_point() == {"learning_rate": 5e-5, "weight_decay": 0}
+    assert {"--seed={{ trial.seed }}", "--eval_strategy=epoch"} <= set(definition.spec.run.command)

@@ -38,6 +38,10 @@ _MAY_HAVE_NOISE = re.compile(r"%[| ]|\[\d\d:|\ufffd|python|Namespace|:(?://|(?<=
 # Most values are a bare number before the next name or the line's end, and need no closer look.
 _BARE = rf"(?P<bare>{PLAIN.pattern})(?=$|[,;] |\t|(?: -| \|)? [a-zA-Z][\w/]*+[=:])"
 _NOT_A_METRIC = re.compile(r"(?i:(?:.*[_/.-])?(?:version|port|pid)|v_num|.*\.(?:py|cc|cpp|cu|go|rs|js|sh))")
+# Lightning's notices at the start, and its warnings, which name no category.
+_LIGHTNING_NOTICE = re.compile(
+    r"TPU available: |Modules in \w++ mode: |/\S{0,400}-packages/\w{0,8}lightning/\S{1,100}\.py:\d++: "
+)
 _EXCEPTION = ("Error", "Exception", "Warning")
 _BOOSTING_ROUND = re.compile(r"[ ]*+(?:\[([0-9]{1,15})\]|([0-9]{1,15}):)\t")  # XGBoost and LightGBM; CatBoost.
 _REFERS_BACK = re.compile(r"(?i:\b(?:best|from|since|restor|load|resum|revert|roll))")
@@ -77,6 +81,8 @@ class PrintedReader:
     def read(self, line: str) -> Reading:
         reading = Reading(line, frame=bar_frames.frame_of(line))
         if line.startswith(("+ ", "++ ")):  # A command that `set -x` echoes.
+            return reading
+        if _LIGHTNING_NOTICE.match(line):
             return reading
         batches = None if reading.frame else bar_frames.batches_of(line)
         brackets = (
