@@ -6,7 +6,7 @@ const nodesOf = (children) =>
     .filter((child) => child || child === 0)
     .map((child) => (child instanceof Node ? child : document.createTextNode(child)));
 
-function furnish(element, classes, children) {
+function build(element, classes, children) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
@@ -22,21 +22,55 @@ function furnish(element, classes, children) {
 /** `h("a.quiet", {href}, "text")`. The attributes may be left out. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  return furnish(document.createElement(tag || "div"), classes, children);
+  return build(document.createElement(tag || "div"), classes, children);
 }
 
 export function svg(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, children);
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, children);
 }
+
+// A browser gives no click if what was pressed is gone by the release. So that stays, and its updates wait.
+let pressed = null;
+const deferred = new Map();
+
+function release() {
+  if (!pressed) return;
+  pressed = null;
+  // The click comes right after the release, in the same task.
+  setTimeout(() => {
+    const works = [...deferred.values()];
+    deferred.clear();
+    for (const work of works) work();
+  });
+}
+
+// A menu, whether a select's or the context's, may swallow the release.
+const press = ({ button, target }) => button === 0 && !target.closest?.("select") && (pressed = target);
+addEventListener("pointerdown", press, true);
+for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, release, true);
+addEventListener("pointermove", ({ buttons }) => buttons || release(), true);
+
+/** Does the work now, or else once the pointer that presses on the element lets go. One work waits for each key. */
+function unlessPressed(element, key, work) {
+  deferred.delete(key);
+  if (element.contains(pressed)) deferred.set(key, () => unlessPressed(element, key, work));
+  else work();
+}
+
+export const released = (element) => new Promise((wake) => unlessPressed(element, wake, wake));
 
 /**
  * Replaces only the children that look different, so that a live update takes away no focus, selection or click.
  * An element that is kept keeps its old listeners.
  */
 export function fill(parent, ...children) {
+  unlessPressed(parent, parent, () => replaceChanged(parent, nodesOf(children)));
+  return parent;
+}
+
+function replaceChanged(parent, fresh) {
   const focused = parent.contains(document.activeElement) ? document.activeElement : null;
-  const fresh = nodesOf(children);
   fresh.forEach((node, index) => {
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
@@ -48,5 +82,4 @@ export function fill(parent, ...children) {
     const heirs = [...parent.querySelectorAll("a, button")];
     heirs.find((each) => identity(each) === identity(focused))?.focus({ preventScroll: true });
   }
-  return parent;
 }

@@ -13,6 +13,10 @@ export function brief(value, digits = 5) {
   return Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7 ? rounded.toExponential() : String(rounded);
 }
 
+/** A number, or the one that a string spells. NaN for anything else. */
+export const numberIn = (value) =>
+  typeof value === "number" || (typeof value === "string" && value.trim()) ? Number(value) : NaN;
+
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 export function duration(seconds) {
@@ -31,13 +35,16 @@ export function costText(cost, budget) {
   return cost < 3600 ? duration(cost) : `${count(Math.round(cost / 360) / 10)}h`;
 }
 
-const SECONDS = { h: 3600, m: 60, s: 1 };
+const SECONDS = { d: 86400, h: 3600, m: 60, s: 1 };
 
-/** A budget's `max_cost`, which is a number or a time such as `1h30m`, in the unit of a trial's cost. */
-export const costLimit = ({ max_cost }) =>
-  typeof max_cost === "string"
-    ? [...max_cost.matchAll(/([\d.]+)([hms])/g)].reduce((sum, [, number, unit]) => sum + number * SECONDS[unit], 0)
-    : max_cost;
+/** Of a time such as `1h30m`. NaN for any other text. */
+export const secondsIn = (text) =>
+  /^([\d.]+[dhms])+$/.test(text)
+    ? [...text.matchAll(/([\d.]+)([dhms])/g)].reduce((sum, [, number, unit]) => sum + number * SECONDS[unit], 0)
+    : NaN;
+
+/** A budget's `max_cost`, which is a number or a time, in the unit of a trial's cost. */
+export const costLimit = ({ max_cost }) => (typeof max_cost === "string" ? secondsIn(max_cost) : max_cost);
 
 export const countsCost = (budget) => budget?.max_cost != null || Boolean(budget?.cost_metric);
 
@@ -45,8 +52,8 @@ export const countsCost = (budget) => budget?.max_cost != null || Boolean(budget
 export const elapsed = ({ start_time, end_time }) =>
   ((end_time ? Date.parse(end_time) : Date.now()) - Date.parse(start_time)) / 1000;
 
-export const moment = (time) =>
-  time ? new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" }) : "";
+export const moment = (time, timeStyle = "medium") =>
+  time ? new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle }) : "";
 
 export function ago(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;

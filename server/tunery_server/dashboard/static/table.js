@@ -20,25 +20,35 @@ export function orderFromQuery(query, usual = {}) {
   return { ...usual, ...(key && { key, sign: minus ? -1 : 1 }), page };
 }
 
-/** Blanks go last, whichever the direction. */
-function sorted(rows, value, sign) {
-  const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
-  const pairs = rows.map((row) => [value(row), row]);
-  pairs.sort(([a], [b]) => isBlank(a) - isBlank(b) || (isBlank(a) || a === b ? 0 : sign * compare(a, b)));
-  return pairs.map(([, row]) => row);
+const keyOf = (column) => column.key ?? column.title;
+
+/** Numbers come before text. */
+function compare(a, b) {
+  const [isNumber, isOtherNumber] = [typeof a === "number", typeof b === "number"];
+  return isNumber && isOtherNumber ? a - b : isOtherNumber - isNumber || collator.compare(a, b);
+}
+
+/** Whichever the direction, the column's higher tiers go after its lower ones, and blanks go last. */
+export function sorted(rows, columns, { key, sign }) {
+  const { value, tier = () => 0 } = columns.find((column) => column.value && keyOf(column) === key) ?? {};
+  if (!value) return rows;
+  const entries = rows.map((row) => ({ row, value: value(row), tier: tier(row) }));
+  const byValue = (a, b) => (isBlank(a) || a === b ? 0 : sign * compare(a, b));
+  entries.sort((a, b) => isBlank(a.value) - isBlank(b.value) || a.tier - b.tier || byValue(a.value, b.value));
+  return entries.map(({ row }) => row);
 }
 
 /**
  * A column has a `title`, and a `value` to sort by or a `cell` to show or both. It may have a `key` where titles can
- * clash, a `kind` for its cells' class, and `descending` for its first click. `order` is {key, sign, page}.
- * When the user sorts or turns a page, the table changes `order` in place and calls `onchange(order)`.
+ * clash, a `kind` for its cells' class, `descending` for its first click, and a `tier` for each row. `order` is
+ * {key, sign, page}. When the user sorts or turns a page, the table changes it in place and calls `onchange(order)`.
  */
 export function table(label, order = { page: 0 }, onchange = () => {}) {
   const [head, body, foot] = [h("tr"), h("tbody"), h(".pager")];
   const grid = h("table", { "aria-label": label }, h("thead", head), body);
   const element = h(".table", h(".scroller", { tabindex: 0, role: "group", "aria-label": label }, grid), foot);
-  const keyOf = (column) => column.key ?? column.title;
   let latest;
+  let page = 0;
 
   function change(changes) {
     Object.assign(order, changes);
@@ -56,17 +66,17 @@ export function table(label, order = { page: 0 }, onchange = () => {}) {
   }
 
   function turn(text, by, possible) {
-    const onclick = () => change({ page: Math.max(order.page + by, 0) });
+    const onclick = () => possible && change({ page: page + by });
     return h("button.quiet", { type: "button", "aria-disabled": !possible && "true", onclick }, text);
   }
 
   function update(columns, rows, classOf = () => "") {
     latest = [columns, rows, classOf];
-    const by = columns.find((column) => column.value && keyOf(column) === order.key);
     const pages = Math.ceil(rows.length / PAGE);
-    order.page = Math.max(Math.min(order.page, pages - 1), 0);
-    const from = order.page * PAGE;
-    const shown = (by ? sorted(rows, by.value, order.sign) : rows).slice(from, from + PAGE);
+    // The rows may still be loading, so a page that is not there yet stays the wanted one.
+    page = Math.max(Math.min(order.page, pages - 1), 0);
+    const from = page * PAGE;
+    const shown = sorted(rows, columns, order).slice(from, from + PAGE);
     const cell = (column, row) => h(`td.${column.kind ?? ""}`, (column.cell ?? column.value)(row));
     fill(head, columns.map(heading));
     fill(
@@ -79,7 +89,7 @@ export function table(label, order = { page: 0 }, onchange = () => {}) {
       ),
     );
     const range = h("span", `${count(from + 1)}–${count(from + shown.length)} of ${count(rows.length)}`);
-    fill(foot, pages > 1 && [range, turn("Previous", -1, from > 0), turn("Next", 1, order.page < pages - 1)]);
+    fill(foot, pages > 1 && [range, turn("Previous", -1, from > 0), turn("Next", 1, page < pages - 1)]);
     element.hidden = rows.length === 0;
   }
 

@@ -16,3 +16,9 @@ export function writeQuery(values) {
   const hash = (split()[0] || "#/") + queryOf(values);
   if (hash !== location.hash) history.replaceState(history.state, "", hash);
 }
+
+/** Changes these values, and keeps the others. */
+export function updateQuery(values) {
+  const query = readQuery();
+  writeQuery({ ...Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)])), ...values });
+}

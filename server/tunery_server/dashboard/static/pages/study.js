@@ -1,7 +1,6 @@
 import { summaryPanel } from "../answers/summary.js";
 import { caller } from "../api.js";
 import { fill, h } from "../dom.js";
-import { studyPath } from "../format.js";
 import { curves } from "../plots/curves.js";
 import { history } from "../plots/history.js";
 import { importance } from "../plots/importance.js";
@@ -10,6 +9,7 @@ import { pareto } from "../plots/pareto.js";
 import { slices } from "../plots/slices.js";
 import { timeline } from "../plots/timeline.js";
 import { studyButtons } from "../study/actions.js";
+import { TABS, knownTab, readChoices, saveChoices, tabLink } from "../study/choices.js";
 import { controls } from "../study/controls.js";
 import { driverNotice, failure, rankingNotices } from "../study/notices.js";
 import { select } from "../study/selection.js";
@@ -17,7 +17,9 @@ import { tiles } from "../study/summary.js";
 import { trialTable } from "../study/trials.js";
 import { copyable, empty, jobLink, pill } from "../widgets.js";
 
-const TABS = { "": "Overview", summary: "Summary", slices: "Slices", timeline: "Timeline", trials: "Trials", spec: "Study file" };
+/** The tabs that are about the whole study, and have no filter and no table. */
+const UNFILTERED = ["summary", "spec"];
+const lastTabs = new WeakMap();
 
 function specView() {
   const text = h("pre.code", { tabindex: 0 });
@@ -25,44 +27,51 @@ function specView() {
   return { element: copyable("Study file, with its defaults filled in", text), update };
 }
 
-function panelsOf(tab, feed, signal, changed) {
+function panelsOf(tab, { spec }, signal, choices, choose) {
   if (tab === "summary") return [summaryPanel(signal)];
   if (tab === "slices") return [slices(signal)];
   if (tab === "timeline") return [timeline(signal)];
   if (tab === "spec") return [specView()];
   if (tab === "trials") return [];
-  const first = feed.study.spec.objectives.length > 1 ? [pareto(signal)] : [];
-  return [
-    ...first,
-    history(signal),
-    curves(signal),
-    importance(signal),
-    parallel(signal, feed.choices.brushes, changed),
-  ];
+  const first = spec.objectives.length > 1 ? [pareto(signal, choices, choose)] : [];
+  return [...first, history(signal), curves(signal), importance(signal), parallel(signal, choices, choose)];
 }
 
 function layOut(root, signal, feed, tab) {
   const [title, buttons, about, notice, summary] = [h(".title"), h(".buttons"), h("p.about"), h("div"), h(".tiles")];
-  const link = ([key, text]) =>
-    h("a", { href: studyPath(feed.name) + (key && `/${key}`), "aria-current": key === tab && "page" }, text);
-  const tabs = h("nav.tabs", { "aria-label": "Study" }, Object.entries(TABS).map(link));
-  const changed = () => update({ asked: true });
-  const [bar, trials] = [controls(feed.choices, changed, signal), trialTable(feed.choices.order)];
-  const panels = panelsOf(tab, feed, signal, changed);
+  const tabs = h("nav.tabs", { "aria-label": "Study" });
+  const link = ([key, text]) => h("a", { href: tabLink(feed.name, key), "aria-current": key === tab && "page" }, text);
+  const choices = readChoices();
+  const isFiltered = !UNFILTERED.includes(tab);
+
+  function choose(change) {
+    change();
+    saveChoices(choices);
+    update({ asked: true });
+  }
+
+  /** No plot follows the table's order, but every link carries it. */
+  function reordered() {
+    saveChoices(choices);
+    update({ reordered: true });
+  }
+
+  const [bar, trials] = [controls(choices, choose, signal), trialTable(choices.order, reordered)];
+  const panels = panelsOf(tab, feed.study, signal, choices, choose);
   const plots = h(
     ".panels",
     panels.map((panel) => panel.element),
   );
+  fill(tabs, Object.entries(TABS).map(link));
   root.replaceChildren(h(".heading", title, buttons), about, notice, summary, tabs, bar.element, plots, trials.element);
-  bar.element.hidden = trials.element.hidden = tab === "spec";
+  bar.element.hidden = trials.element.hidden = !isFiltered;
   // Someone who changed tabs by keyboard carries on from there.
-  if (feed.choices.tab !== undefined && feed.choices.tab !== tab)
-    tabs.querySelector("[aria-current]").focus({ preventScroll: true });
-  feed.choices.tab = tab;
+  if ((lastTabs.get(feed) ?? tab) !== tab) tabs.querySelector("[aria-current]").focus({ preventScroll: true });
+  lastTabs.set(feed, tab);
   let drawn = null;
   let view;
 
-  function update({ asked = false } = {}) {
+  function update({ asked = false, reordered = false } = {}) {
     const { study, version, loaded } = feed;
     fill(title, h("h1", study.name), pill(study.state), h("span.muted", study.message));
     fill(buttons, studyButtons(feed));
@@ -71,15 +80,16 @@ function layOut(root, signal, feed, tab) {
     fill(about, words, study.tracker_url && [words && " · ", jobLink(study.tracker_url, `tracked in ${study.spec.track}`)]);
     fill(notice, driverNotice(feed), rankingNotices(feed));
     fill(summary, tiles(feed));
-    const isNew = asked || drawn !== `${version} ${loaded}`;
-    drawn = `${version} ${loaded}`;
-    if (isNew) view = { ...select(feed), asked };
-    bar.update(view);
+    fill(tabs, Object.entries(TABS).map(link));
+    const basis = `${version} ${loaded} ${study.state}`;
+    const isNew = asked || drawn !== basis;
+    drawn = basis;
+    if (isNew) view = { ...select(feed, choices), asked };
+    if (isNew && isFiltered) bar.update(view);
     // A running trial's duration grows even while nothing is heard of it.
-    if (isNew || study.counts.running) trials.update(view);
+    if (isFiltered && (isNew || reordered || study.counts.running)) trials.update(view);
     // Until something is reported, the table and its messages are all there is to see.
-    const hasPlots =
-      tab === "spec" || view.all.some((trial) => tab === "timeline" || Object.keys(trial.metrics).length);
+    const hasPlots = !isFiltered || view.all.some((trial) => tab === "timeline" || Object.keys(trial.metrics).length);
     plots.hidden = !panels.length || !hasPlots;
     if (loaded && (isNew || (tab === "timeline" && study.counts.running)))
       for (const panel of panels) panel.update(view);
@@ -92,6 +102,6 @@ export function studyPage(root, signal, feed, tab) {
   root.append(empty("Loading…"));
   feed.listen(() => {
     if (feed.error) root.replaceChildren(failure(feed.error));
-    else if (feed.study) (update ??= layOut(root, signal, feed, Object.hasOwn(TABS, tab) ? tab : ""))();
+    else if (feed.study) (update ??= layOut(root, signal, feed, knownTab(tab)))();
   }, signal);
 }

@@ -1,17 +1,21 @@
 import { call, mayChange } from "../api.js";
 import { fill, h } from "../dom.js";
-import { brief, costText, duration, elapsed, exact, moment, studyPath, trialPath } from "../format.js";
+import { brief, costText, count, duration, elapsed, moment } from "../format.js";
 import { scaleOf } from "../plots/scales.js";
 import { retry, stopTrial } from "../study/actions.js";
+import { currentTab, readChoices, tabLink, trialLink } from "../study/choices.js";
 import { metricsOf, parametersOf } from "../study/dimensions.js";
 import { basis, estimateOf, isNoisy, pointOf, withError } from "../study/estimates.js";
 import { hasEnded } from "../study/feed.js";
 import { driverNotice, failure } from "../study/notices.js";
+import { select } from "../study/selection.js";
+import { inTableOrder } from "../study/trials.js";
 import { table } from "../table.js";
 import { trialCurves } from "../trial/curves.js";
 import { logView } from "../trial/log.js";
 import { action, card, copyable, empty, facts, jobLink, pill } from "../widgets.js";
 
+const ALL_DIGITS = 17;
 const RUN_COLUMNS = [
   { title: "Run", cell: (run) => run.number },
   {
@@ -35,14 +39,14 @@ function parameterFacts({ spec }, trial) {
     const left = `${100 * scaleOf(parameter, [trial], parameter.log).share(parameter.at(trial))}%`;
     const title = parameter.labels?.join(", ") ?? parameter.bounds.join(" to ");
     const place = parameter.numeric && h("span.place", { title }, h("span", { style: { left } }));
-    return [parameter.name, h(".spread", exact(parameter.raw(trial)) || '""', place)];
+    return [parameter.name, h(".spread", brief(parameter.raw(trial), ALL_DIGITS) || '""', place)];
   };
   return facts(parametersOf(spec, [trial]).map(row));
 }
 
 function metricFacts({ spec }, trial) {
   const row = ({ name, raw, objective }) =>
-    raw(trial) !== undefined && [name, h(objective ? "strong" : "span", exact(raw(trial)))];
+    raw(trial) !== undefined && [name, h(objective ? "strong" : "span", brief(raw(trial), ALL_DIGITS))];
   return Object.keys(trial.metrics).length ? facts(metricsOf(spec, [trial]).map(row)) : empty("None reported");
 }
 
@@ -58,7 +62,7 @@ const pointColumns = ({ name, spec }, shown) => [
   {
     title: "Trial",
     kind: "number",
-    cell: ({ number }) => (number === shown ? h("strong", number) : h("a", { href: trialPath(name, number) }, number)),
+    cell: ({ number }) => (number === shown ? h("strong", number) : h("a", { href: trialLink(name, number) }, number)),
   },
   { title: "State", cell: (trial) => pill(trial.state) },
   { title: "Seed", kind: "number", cell: (trial) => trial.seed },
@@ -67,50 +71,65 @@ const pointColumns = ({ name, spec }, shown) => [
 ];
 
 const codeOf = ({ digest, commit, dirty }) =>
-  [digest.slice(0, 12), commit && `commit ${commit.slice(0, 12)}${dirty ? " with changes" : ""}`].filter(Boolean).join(", ");
+  [digest.slice(0, 12), commit && `commit ${commit.slice(0, 12)}${dirty ? " (dirty)" : ""}`].filter(Boolean).join(", ");
 
-function pythonOf({ interpreter, version, packages }) {
+function pythonOf({ interpreter, version, packages }, open) {
   const lines = Object.entries(packages).map((each) => each.join("=="));
-  return h("details", h("summary", `${version}, ${lines.length} packages`), h("pre.code", [interpreter, ...lines.sort()].join("\n")));
+  const list = h("pre.code", [interpreter, ...lines.sort()].join("\n"));
+  return h("details", { open }, h("summary", `${version}, ${lines.length} packages`), list);
 }
 
-const details = ({ spec }, trial, run) =>
+const details = ({ spec }, trial, run, showsPackages) =>
   facts([
     ["Started", moment(trial.start_time)],
     ["Duration", duration(elapsed(trial))],
     ["Cost", trial.cost > 0 && `${costText(trial.cost, spec.budget)} ${spec.budget?.cost_metric ?? ""}`],
     ["Seed", String(trial.seed)],
-    ["Repeat of", trial.repeat_of && h("a", { href: trialPath(trial.study, trial.repeat_of) }, `trial ${trial.repeat_of}`)],
+    ["Repeat of", trial.repeat_of && h("a", { href: trialLink(trial.study, trial.repeat_of) }, `trial ${trial.repeat_of}`)],
     ["Step", brief(trial.step ?? undefined)],
     ["Chosen by", trial.origin],
     ["Note", trial.note],
-    ["Starts from", trial.parent && h("a", { href: trialPath(trial.study, trial.parent) }, `trial ${trial.parent}`)],
+    ["Starts from", trial.parent && h("a", { href: trialLink(trial.study, trial.parent) }, `trial ${trial.parent}`)],
     ["Worker", trial.worker],
     ["Host", run?.host],
     ["Image", run?.image],
     ["Code", trial.code && codeOf(trial.code)],
-    ["Python", run?.python && pythonOf(run.python)],
+    ["Python", run?.python && pythonOf(run.python, showsPackages)],
     ["Client", trial.client_id],
     ["Job", jobLink(trial.url)],
     ["Tracker", jobLink(trial.tracker_url)],
     ["Outputs", trial.outputs],
   ]);
 
-function buttonsOf(feed, { number, state, study_uid }) {
+/** The trials that the study's table lists, in its order. This one is among them even if the filter leaves it out. */
+function listedWith(feed, number) {
+  const choices = readChoices();
+  const view = select(feed, choices);
+  const shown = new Set(view.trials);
+  const trials = view.all.filter((trial) => shown.has(trial) || trial.number === number);
+  return inTableOrder(trials, view, choices.order).map((trial) => trial.number);
+}
+
+function buttonsOf(feed, { number, state, study_uid }, listed) {
+  const index = listed.indexOf(number);
   const neighbour = (other, text) =>
-    other >= 1 && other <= feed.study.counts.total && h("a.button", { href: trialPath(feed.name, other) }, text);
+    h("a.button", other ? { href: trialLink(feed.name, other) } : { "aria-disabled": "true" }, text);
   const isOwn = mayChange(feed.study);
   return [
     isOwn && !hasEnded({ state }) && action("Stop trial", () => stopTrial(feed, number, study_uid)),
     isOwn && hasEnded({ state }) && state !== "succeeded" && action("Retry", () => retry(feed, { trials: [number] })),
-    neighbour(number - 1, "← Previous"),
-    neighbour(number + 1, "Next →"),
+    index >= 0 &&
+      listed.length > 1 && [
+        neighbour(listed[index - 1], "← Previous"),
+        h("span.muted", { title: "In the study's table" }, `${count(index + 1)} of ${count(listed.length)}`),
+        neighbour(listed[index + 1], "Next →"),
+      ],
   ];
 }
 
 export function trialPage(root, signal, feed, number) {
   const [title, buttons, message, notice] = [h(".title"), h(".buttons"), h("p.about"), h("div")];
-  const [parameters, metrics, about, command] = [h(".body"), h(".body"), h(".body"), h("pre.code", { tabindex: 0 })];
+  const [parameters, metrics, about, command] = [h(".body"), h(".body"), facts([]), h("pre.code", { tabindex: 0 })];
   const [curves, log, runs] = [trialCurves(signal), logView(feed.name, number, signal), table("Runs")];
   const [runsCard, commandCard] = [card("Runs", null, runs.element), copyable("Run it again", command)];
   const [estimate, repeats] = [h(".body"), table("Trials of this point")];
@@ -119,7 +138,7 @@ export function trialPage(root, signal, feed, number) {
     ".thirds",
     card("Parameters", null, parameters),
     card("Metrics", null, metrics),
-    card("Details", null, about),
+    card("Details", null, h(".body", about)),
   );
   const page = h(
     "div",
@@ -130,6 +149,7 @@ export function trialPage(root, signal, feed, number) {
   );
   const request = { study: feed.name, trial: number };
   let [loaded, seen, busy, commandFor] = [null, null, false, null];
+  let listed = { numbers: [] };
   commandCard.hidden = true;
   root.append(empty("Loading…"));
 
@@ -137,22 +157,17 @@ export function trialPage(root, signal, feed, number) {
     const { study } = feed;
     const { trial } = loaded;
     const best = feed.best.has(number) && pill(study.spec.objectives.length > 1 ? "on the front" : "best");
-    fill(
-      title,
-      h(
-        "h1",
-        h("a", { href: studyPath(feed.name) + (feed.choices.tab ? `/${feed.choices.tab}` : "") }, feed.name),
-        ` / Trial ${number}`,
-      ),
-      pill(trial.state),
-      best,
-    );
-    fill(buttons, buttonsOf(feed, trial));
-    fill(message, trial.message);
+    const back = h("a", { href: tabLink(feed.name, currentTab()) }, feed.name);
+    fill(title, h("h1", back, ` / Trial ${number}`), pill(trial.state), best);
+    if (feed.loaded && listed.version !== feed.version)
+      listed = { version: feed.version, numbers: listedWith(feed, number) };
+    fill(buttons, buttonsOf(feed, trial, listed.numbers));
+    fill(message, [trial.violation, trial.message].filter(Boolean).join("; "));
     fill(notice, driverNotice(feed));
     fill(parameters, parameterFacts(study, trial));
     fill(metrics, metricFacts(study, trial));
-    fill(about, details(study, trial, loaded.runs.at(-1)));
+    // Fact by fact, since the duration keeps changing while the user reads the others.
+    fill(about, [...details(study, trial, loaded.runs.at(-1), about.querySelector("details")?.open).children]);
     const ofPoint = feed.trials.filter((other) => pointOf(other) === pointOf(trial));
     fill(estimate, estimateFacts(study, trial));
     repeats.update(pointColumns(study, number), ofPoint.length > 1 ? ofPoint : []);

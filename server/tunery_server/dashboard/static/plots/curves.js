@@ -2,13 +2,16 @@
 
 import { call } from "../api.js";
 import { count } from "../format.js";
-import { ranked } from "../study/dimensions.js";
+import { curveCheck } from "../study/curve-check.js";
+import { byMerit } from "../study/ranking.js";
 import { axis, colour, figure } from "./figure.js";
 import { placeable } from "./marks.js";
-import { noValues, panel } from "./panel.js";
+import { lazily, noValues, panel } from "./panel.js";
 
 const MOST_CURVES = 50;
 const POINTS = 200;
+/** How many metrics, and how many trials of each, are looked at for a curve. */
+const [MOST_CANDIDATES, MOST_CHECKED] = [12, 5];
 
 /** NaN and the infinities come as strings, and leave a gap. */
 export const plottable = (values) => values.map((value) => (typeof value === "number" ? value : null));
@@ -23,10 +26,26 @@ function chosen(view) {
   const wanted = [
     ...front,
     ...running,
-    ...ranked(reporting, metric).slice(0, 15),
+    ...byMerit(reporting, view).slice(0, 15),
     ...reporting.slice(-MOST_CURVES).reverse(),
   ];
   return { shown: [...new Set(wanted)].slice(0, MOST_CURVES), total: reporting.length };
+}
+
+/** The picked metric, then its kin, as `loss` is to `eval_loss`, then the other losses, and then the rest. */
+function candidates({ metric, metrics }) {
+  const lastWord = ({ name }) => name.toLowerCase().split(/[_/. -]/).at(-1);
+  const distance = (each) => (each === metric ? 0 : lastWord(each) === lastWord(metric) ? 1 : /loss/i.test(each.name) ? 2 : 3);
+  return metrics.toSorted((a, b) => distance(a) - distance(b)).slice(0, MOST_CANDIDATES);
+}
+
+/** The first candidate with a curve, going by the trials that got furthest. */
+async function metricWithCurves(view, hasCurve) {
+  const furthest = view.all.filter((trial) => trial.step != null).sort((a, b) => b.step - a.step);
+  for (const metric of candidates(view)) {
+    const trials = furthest.filter((trial) => metric.raw(trial) !== undefined).slice(0, MOST_CHECKED);
+    if (await hasCurve(view.study, trials, metric.name)) return metric;
+  }
 }
 
 export function curves(signal) {
@@ -81,13 +100,27 @@ export function curves(signal) {
       xaxis: axis(stepName(view.study), { showgrid: false, showline: true }),
       yaxis: axis(view.metric.name, { log: view.log }),
     });
-    return { caption: total > shown.length && `${shown.length} of ${count(total)}` };
+    const instead = view.picked !== view.metric && `${view.metric.name}, as ${view.picked.name} has none`;
+    const part = total > shown.length && `${shown.length} of ${count(total)}`;
+    return { caption: [instead, part].filter(Boolean).join("; ") };
   });
 
-  /** Trials that give only a result leave the room to the other plots. */
+  // Trials that give only a result leave the room to the other plots. A hidden panel draws nothing, so this looks
+  // for curves while any of the page shows.
+  const hasCurve = curveCheck(signal);
+  const look = lazily(document.body, signal, async (view) => {
+    // The panel's own call then says what is wrong.
+    const metric = await metricWithCurves(view, hasCurve).catch(() => view.metric);
+    made.element.hidden = !metric;
+    if (metric) made.update({ ...view, metric, picked: view.metric });
+  });
+
+  let isFirst = true;
   function update(view) {
-    made.element.hidden = view.all.every((trial) => (trial.step ?? 1) === 1);
-    made.update(view);
+    // A guess, so that the other plots seldom have to move.
+    if (isFirst) made.element.hidden = !view.all.some((trial) => trial.step > 1);
+    isFirst = false;
+    look(view);
   }
   return { element: made.element, update };
 }

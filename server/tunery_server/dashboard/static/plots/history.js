@@ -2,19 +2,25 @@
 
 import { byEstimate } from "../study/dimensions.js";
 import { estimateOf, isNoisy, points } from "../study/estimates.js";
+import { countsStopped } from "../study/ranking.js";
 import { axis, colour, figure } from "./figure.js";
-import { dots, errorBars, limits, placeable, sample } from "./marks.js";
+import { dots, errorBars, hollowEntry, legend, limits, placeable, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
-/** A stopped trial's value is no result unless `use: best`, or unless nothing has succeeded. */
-function bestSoFar(trials, metric, study) {
-  const valid = trials.filter((trial) => !trial.violation && Number.isFinite(metric.at(trial)));
-  const stoppedCount =
-    study.spec.objectives.every(({ use }) => use === "best") || !valid.some(({ state }) => state === "succeeded");
+/**
+ * The metric of the trial that leads by the objective. A stopped trial's value is no result unless `use: best`, or
+ * unless nothing has succeeded.
+ */
+function bestSoFar(trials, metric, objective, study) {
+  const loss = (trial) => objective.sign * objective.at(trial);
+  const valid = trials.filter((trial) => !trial.violation && Number.isFinite(loss(trial)));
+  const stoppedCount = countsStopped(study.spec) || !valid.some(({ state }) => state === "succeeded");
   const [x, y] = [[], []];
+  let lowest = Infinity;
   for (const trial of valid) {
     const counts = trial.state === "succeeded" || (stoppedCount && trial.state === "stopped");
-    if (counts && !(metric.sign * metric.at(trial) >= metric.sign * y.at(-1))) {
+    if (counts && loss(trial) < lowest) {
+      lowest = loss(trial);
       x.push(trial.number);
       y.push(metric.at(trial));
     }
@@ -27,12 +33,13 @@ function bestSoFar(trials, metric, study) {
     y: [...y, y.at(-1)],
     line,
     hoverinfo: "skip",
+    showlegend: false,
   };
 }
 
 /** Those of the points that were repeated, each at its first trial. */
 function estimates(trials, metric) {
-  const repeated = points(trials).filter((trial) => isNoisy(trial) && estimateOf(trial, metric.name).count > 1);
+  const repeated = points(trials).filter((trial) => isNoisy(trial) && estimateOf(trial, metric.name)?.count > 1);
   const numbers = repeated.map((trial) => trial.number);
   return {
     type: "scatter",
@@ -41,6 +48,7 @@ function estimates(trials, metric) {
     y: repeated.map(metric.at),
     customdata: numbers,
     error_y: errorBars(repeated, metric),
+    name: "estimate",
     marker: { symbol: "diamond", size: 7, color: colour("best") },
   };
 }
@@ -53,16 +61,19 @@ export function history(signal) {
     if (!placed.length) return noValues(view);
     const { drawn, caption } = sample(placed, view);
     const expected = byEstimate(metric);
-    const overlay = metric.objective ? [bestSoFar(placed, expected, study), estimates(drawn, expected)] : [];
+    const [line, pooled] = [bestSoFar(placed, expected, byEstimate(view.objective), study), estimates(drawn, expected)];
+    const key = legend(hollowEntry(drawn));
     // Under noise a best trial's own run is one dot among the others, and its mark goes to the estimate.
     const marked = drawn.filter((trial) => view.best.has(trial.number) && isNoisy(trial));
     const byNumber = (trial) => trial.number;
     const traces = [
-      ...overlay.filter(({ x }) => x.length),
+      ...[line, pooled].filter(({ x }) => x.length),
       ...dots(drawn, byNumber, metric.at, marked.length ? { best: new Set() } : view),
       ...dots(marked, byNumber, expected.at, view),
+      ...key,
     ];
     await plot.draw(view, traces, {
+      showlegend: key.length + pooled.x.length > 0,
       xaxis: axis("trial", {
         showgrid: false,
         showline: true,
@@ -72,6 +83,7 @@ export function history(signal) {
       yaxis: axis(metric.name, { log }),
       shapes: limits(study.spec, metric, "y", log),
     });
-    return { caption: [hidden, caption].filter(Boolean).join("; ") };
+    const whose = !metric.objective && `the line follows the best ${view.objective.name}`;
+    return { caption: [hidden, caption, whose].filter(Boolean).join("; ") };
   });
 }

@@ -1,23 +1,24 @@
 // Trials as the dots of a scatter plot.
 
 import { count, plural } from "../format.js";
-import { ranked } from "../study/dimensions.js";
 import { estimateOf } from "../study/estimates.js";
+import { byMerit, ranked, withoutOutliers } from "../study/ranking.js";
 import { TRIAL_STATES } from "../widgets.js";
 import { colour } from "./figure.js";
 
 /**
- * About `most` of the trials: the best, the latest, and an even share of the rest, chosen by number so that the dots
- * stay put as the study grows. Each dot is an SVG element, and tens of thousands would stall the page.
+ * About `most` of the trials: the best, the metric's extremes, the latest, and an even share of the rest, chosen by number
+ * so that the dots stay put as the study grows. Each dot is an SVG element, and tens of thousands would stall the page.
  */
-export function sample(trials, { metric, best }, most = 1500) {
+export function sample(trials, view, most = 1500) {
   if (trials.length <= most) return { drawn: trials, caption: "" };
-  const order = ranked(trials, metric);
-  const kept = new Set([...order.slice(0, 30), ...order.slice(-5), ...trials.slice(-5)]);
+  const rising = ranked(trials, { ...view.metric, sign: 1 });
+  const extremes = [...rising.slice(0, 5), ...rising.slice(-5)];
+  const kept = new Set([...byMerit(trials, view).slice(0, 30), ...extremes, ...trials.slice(-5)]);
   const share = (0.97 * most) / trials.length;
   // Multiples of the golden ratio spread evenly, and fall in step with no grid.
   const drawn = trials.filter(
-    (trial) => kept.has(trial) || best.has(trial.number) || (trial.number * 0.6180339887) % 1 < share,
+    (trial) => kept.has(trial) || view.best.has(trial.number) || (trial.number * 0.6180339887) % 1 < share,
   );
   return { drawn, caption: `${count(drawn.length)} of ${count(trials.length)} drawn; filter to see others` };
 }
@@ -32,6 +33,7 @@ export function dots(trials, x, y, { best }) {
     y: some.map(y),
     customdata: some.map((trial) => trial.number),
     marker,
+    showlegend: false,
   });
   const plain = trials.filter((trial) => !best.has(trial.number));
   const ofState = (state, broken) => {
@@ -57,6 +59,21 @@ export function dots(trials, x, y, { best }) {
   ].filter((each) => each.x.length);
 }
 
+/** Traces that are only in the legend. `entries` has a marker for each name, or nothing to leave it out. */
+export const legend = (entries) =>
+  Object.entries(entries)
+    .filter(([, marker]) => marker)
+    .map(([name, marker]) => ({ type: "scatter", mode: "markers", x: [null], y: [null], name, marker, showlegend: true }));
+
+/** The legend's entry for hollow dots, if these trials have any. */
+export const hollowEntry = (trials) => ({
+  "outside the constraints": trials.some((trial) => trial.violation) && {
+    symbol: "circle-open",
+    size: 7,
+    color: colour("mark-succeeded"),
+  },
+});
+
 /** For Plotly's `error_x` or `error_y`. */
 export const errorBars = (trials, { name }) => ({
   array: trials.map((trial) => estimateOf(trial, name)?.error ?? 0),
@@ -81,14 +98,6 @@ export function limits(spec, metric, along, log) {
       [`${along}1`]: value,
       line: { width: 1, dash: "dash", color: colour("muted") },
     }));
-}
-
-/** Tukey's fence, on the bad side only. */
-function withoutOutliers(trials, { metric, log }) {
-  const loss = (trial) => metric.sign * (log ? Math.log(metric.at(trial)) : metric.at(trial));
-  const losses = Float64Array.from(trials, loss).sort();
-  const [lower, upper] = [0.25, 0.75].map((share) => losses[Math.floor(share * (losses.length - 1))]);
-  return trials.filter((trial) => loss(trial) <= upper + 1.5 * (upper - lower));
 }
 
 /** Those that have a place on the metric's axis, and a word on the rest. */

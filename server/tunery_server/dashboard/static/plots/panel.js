@@ -1,11 +1,12 @@
 // A card that holds a plot, and decides when that is drawn.
 
-import { fill, h } from "../dom.js";
+import { fill, h, released } from "../dom.js";
+import { readQuery, updateQuery } from "../url-state.js";
 import { card, empty } from "../widgets.js";
 
 /**
  * Calls `draw(view)` for the latest view, but only while the element is on screen, and never so often that it takes
- * more than a fifth of the time. A view that the user has `asked` for does not wait.
+ * more than a fifth of the time, or while the user presses on it. A view that the user has `asked` for does not rest first.
  */
 export function lazily(element, signal, draw) {
   let latest;
@@ -18,6 +19,7 @@ export function lazily(element, signal, draw) {
     [busy, stale, asked] = [true, false, false];
     // The browser gets its turn first, so the table never waits for a plot.
     await new Promise((wake) => requestAnimationFrame(() => setTimeout(wake)));
+    await released(element);
     const start = performance.now();
     try {
       if (!signal.aborted) await draw(latest);
@@ -62,18 +64,22 @@ export function lazily(element, signal, draw) {
 /** `draw(view)` fills the body. It may return {caption}, or {nothing: [title, help]} to say why there is no plot. */
 export function panel(title, body, signal, draw, tools) {
   const [caption, notice] = [h("span.caption"), h(".instead")];
+  const enlarged = () => readQuery().getAll("enlarge");
   function widen() {
-    wider.ariaPressed = String(element.classList.toggle("enlarged"));
+    const isEnlarged = element.classList.toggle("enlarged");
+    wider.ariaPressed = String(isEnlarged);
+    updateQuery({ enlarge: [...enlarged().filter((other) => other !== title), isEnlarged && title] });
     update();
   }
   const wider = h(
     "button.quiet.enlarge",
-    { "aria-label": `Enlarge ${title}`, "aria-pressed": "false", title: "Enlarge", onclick: widen },
+    { "aria-label": `Enlarge ${title}`, title: "Enlarge", onclick: widen },
     "⤢",
   );
   const element = card(title, [caption, tools, wider], h(".stage", body, notice));
   element.classList.add("panel");
   element.ariaLabel = title;
+  wider.ariaPressed = String(element.classList.toggle("enlarged", enlarged().includes(title)));
   const update = lazily(element, signal, async (view) => {
     let outcome;
     try {

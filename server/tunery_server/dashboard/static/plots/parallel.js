@@ -1,52 +1,71 @@
 // Parallel coordinates, on a canvas: Plotly's own need `eval`. Dragging along an axis filters the whole page.
 
 import { h, svg } from "../dom.js";
-import { clip, trialPath } from "../format.js";
-import { ranked } from "../study/dimensions.js";
+import { byMerit, hasFailed } from "../study/ranking.js";
+import { trialOpener } from "./clicks.js";
 import { colour } from "./figure.js";
+import { shortLabels, widthOf } from "./labels.js";
 import { sample } from "./marks.js";
 import { panel } from "./panel.js";
 import { scaleOf } from "./scales.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
-const [TOP, BOTTOM, SIDE, NARROWEST, GRIP] = [32, 36, 72, 90, 14];
+const [TOP, BOTTOM, NARROWEST, GRIP] = [32, 36, 80, 14];
 /** How far below its axis a line passes that has no value there. */
 const ABSENT = 22;
+const [LONGEST_LABEL, TICK_HEIGHT] = [24, 13];
 
-function axesOf(view, width, height) {
+/** Each with its scale, its labels, and the room that these need on its left. */
+function columnsOf(view) {
   const metrics = view.metrics.filter((metric) => metric.objective && metric !== view.metric);
   const dimensions = [...view.parameters, ...metrics, view.metric];
-  const length = height - TOP - BOTTOM;
+  const names = shortLabels(
+    dimensions.map(({ name }) => name),
+    LONGEST_LABEL,
+  );
+  const half = (index) => (1.1 * widthOf([names[index] ?? ""])) / 2;
   return dimensions.map((dimension, index) => {
     const scale = scaleOf(dimension, view.all, dimension === view.metric ? view.log : dimension.log);
-    return {
-      dimension,
-      ticks: scale.ticks,
-      x: SIDE + (index * (width - 2 * SIDE)) / (dimensions.length - 1),
-      y: (value) =>
-        Number.isFinite(scale.share(value)) ? TOP + (1 - scale.share(value)) * length : TOP + length + ABSENT,
-      value: (y) => scale.value(1 - (y - TOP) / length),
-    };
+    const texts = shortLabels(
+      scale.ticks.map(({ text }) => text),
+      LONGEST_LABEL,
+    );
+    const ticks = scale.ticks.map((tick, place) => ({ ...tick, short: texts[place] }));
+    const room = Math.max(widthOf([...texts, "none"]) + 22, half(index) + half(index - 1) + 14, index && NARROWEST);
+    return { dimension, scale, ticks, name: names[index], room, overhang: half(index) + 14 };
   });
 }
 
-function axisElement({ dimension, ticks, x, y }, lines, index, height, room, range) {
+/** The axes are evenly spaced, but for those whose labels need more. If all need more, the plot scrolls. */
+function layOut(columns, available, height) {
+  const [first, ...rooms] = columns.map(({ room }) => room);
+  const edge = Math.max(columns.at(-1).overhang, 30);
+  const widthAt = (gap) => first + rooms.reduce((sum, room) => sum + Math.max(room, gap), 0) + edge;
+  let gap = 0;
+  while (widthAt(gap + 1) <= available) gap++;
+  const length = height - TOP - BOTTOM;
+  let x = 0;
+  const axes = columns.map(({ scale, ...column }, index) => ({
+    ...column,
+    x: (x += index ? Math.max(column.room, gap) : first),
+    y: (value) => (Number.isFinite(scale.share(value)) ? TOP + (1 - scale.share(value)) * length : TOP + length + ABSENT),
+    value: (y) => scale.value(1 - (y - TOP) / length),
+  }));
+  return { axes, width: Math.floor(widthAt(gap)) };
+}
+
+function axisElement({ dimension, name, ticks, x, y }, lines, index, height, range) {
   const bottom = height - BOTTOM;
   const hasAbsent = lines.some((line) => line.ys[index] === bottom + ABSENT);
-  const tick = (at, text) => svg("text.tick", { x: x - 7, y: at + 3.5 }, clip(text, 11));
+  const tick = (at, text) => svg("text.tick", { x: x - 7, y: at + 3.5 }, text);
   const [from, to] = range?.map((value) => Math.min(Math.max(y(value), TOP - 4), bottom + 4)) ?? [];
   return svg(
     "g",
-    svg(
-      "text.name",
-      { x, y: 15 },
-      svg("title", dimension.name),
-      clip(dimension.name, Math.min(Math.floor(room / 7), 20)),
-    ),
+    svg("text.name", { x, y: 15 }, svg("title", dimension.name), name),
     svg("line", { x1: x, x2: x, y1: TOP, y2: bottom }),
-    ticks.map(({ value, text }) => [
+    ticks.map(({ value, short }) => [
       svg("line", { x1: x - 4, x2: x, y1: y(value), y2: y(value) }),
-      tick(y(value), text),
+      tick(y(value), short),
     ]),
     hasAbsent && tick(bottom + ABSENT, "none"),
     range && svg("rect.range", { x: x - 5, y: to, width: 10, height: Math.max(from - to, 1), rx: 3 }),
@@ -58,28 +77,36 @@ function axisElement({ dimension, ticks, x, y }, lines, index, height, room, ran
 function paint(canvas, axes, lines, view) {
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
-  const order = ranked(
-    lines.map((line) => line.trial).filter((trial) => view.chosen.has(trial)),
-    view.metric,
-  );
-  const merit = new Map(order.map((trial, index) => [trial, 1 - index / order.length]));
-  const weight = ({ trial }) =>
-    view.chosen.has(trial) ? (view.best.has(trial.number) ? 2 : (merit.get(trial) ?? 0)) : -1;
+  const chosen = lines.filter((line) => line.chosen).map((line) => line.trial);
+  const merit = new Map(byMerit(chosen, view).map((trial, index, { length }) => [trial, 1 - index / length]));
   const [faint, strong, best, failed] = ["line", "mark-succeeded", "best", "mark-failed"].map(colour);
-  const density = Math.min(1, 8 / Math.sqrt(view.chosen.size > 1500 ? 1500 : view.chosen.size));
-  for (const line of lines.toSorted((a, b) => weight(a) - weight(b))) {
-    const level = weight(line);
-    const isFailed = line.trial.state === "failed" || line.trial.state === "infeasible";
-    context.strokeStyle = level === 2 ? best : level < 0 ? faint : isFailed ? failed : strong;
-    context.globalAlpha = level === 2 ? 0.95 : level < 0 ? 0.3 : density * (isFailed ? 0.4 : 0.16 + 0.74 * level ** 3);
-    context.lineWidth = level === 2 && view.best.size === 1 ? 2.5 : 1.2;
+  const density = Math.min(1, 8 / Math.sqrt(chosen.length));
+
+  function styleOf({ trial, chosen }) {
+    if (!chosen) return { layer: -1, color: faint, alpha: 0.3 };
+    if (view.best.has(trial.number)) return { layer: 2, color: best, alpha: 0.95, width: view.best.size > 1 ? 1.2 : 2.5 };
+    if (hasFailed(trial)) return { layer: 0, color: failed, alpha: 0.3 * density };
+    const level = merit.get(trial) ?? 0;
+    return { layer: level, color: strong, alpha: density * (0.16 + 0.74 * level ** 3), dashed: trial.violation };
+  }
+
+  const styled = lines.map((line) => ({ ys: line.ys, ...styleOf(line) })).sort((a, b) => a.layer - b.layer);
+  for (const { ys, color, alpha, width = 1.2, dashed } of styled) {
+    Object.assign(context, { strokeStyle: color, globalAlpha: alpha, lineWidth: width });
+    context.setLineDash(dashed ? [4, 3] : []);
     context.beginPath();
-    axes.forEach(({ x }, index) => context.lineTo(x, line.ys[index]));
+    axes.forEach(({ x }, index) => context.lineTo(x, ys[index]));
     context.stroke();
   }
 }
 
-export function parallel(signal, brushes, changed) {
+/** With no more digits than a drag can mean, since the range goes into the address. */
+function rounded(low, high) {
+  const digits = (value) => Math.min(3 + Math.max(Math.floor(Math.log10(Math.abs(value) / (high - low))), 0), 17);
+  return [low, high].map((value) => Number(value.toPrecision(digits(value) || 17)));
+}
+
+export function parallel(signal, { brushes }, choose) {
   const [canvas, overlay, hovered] = [h("canvas"), svg("svg"), svg("polyline.hovered")];
   const body = h(
     ".parallel",
@@ -87,15 +114,28 @@ export function parallel(signal, brushes, changed) {
     canvas,
     overlay,
   );
+  const open = trialOpener(overlay, signal);
   let [axes, lines] = [[], []];
   let current;
   let drag;
+  /** A finger scrolls the page, except on the axis that it has tapped. This is that axis's index. */
+  let armed;
+
+  function arm(index) {
+    armed = index;
+    for (const grip of overlay.querySelectorAll(".grip")) grip.classList.toggle("armed", grip.dataset.axis === index);
+    // Only a box's touch-action counts everywhere, and an SVG shape is none.
+    body.classList.toggle("armed", index !== undefined);
+  }
 
   function draw(view) {
-    if (drag) return {};
     current = view;
-    const width = Math.max(body.clientWidth, (view.parameters.length + view.study.spec.objectives.length) * NARROWEST);
-    const height = body.clientHeight;
+    const columns = columnsOf(view);
+    const tallest = Math.max(...columns.map(({ ticks }) => ticks.length));
+    body.parentElement.style.minHeight = `${TOP + BOTTOM + TICK_HEIGHT * tallest}px`;
+    const height = body.parentElement.clientHeight;
+    let width;
+    ({ axes, width } = layOut(columns, body.clientWidth, height));
     const chosen = new Set(view.trials);
     const { drawn, caption } = sample(view.trials, view);
     const rest = sample(
@@ -103,7 +143,6 @@ export function parallel(signal, brushes, changed) {
       view,
       500,
     ).drawn;
-    axes = axesOf(view, width, height);
     lines = [...rest, ...drawn].map((trial) => ({
       trial,
       chosen: chosen.has(trial),
@@ -111,13 +150,15 @@ export function parallel(signal, brushes, changed) {
     }));
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     for (const layer of [canvas, overlay]) Object.assign(layer.style, { width: `${width}px`, height: `${height}px` });
-    paint(canvas, axes, lines, { ...view, chosen });
-    const room = axes[1].x - axes[0].x;
+    paint(canvas, axes, lines, view);
     overlay.replaceChildren(
       hovered,
-      ...axes.map((each, index) => axisElement(each, lines, index, height, room, brushes.get(each.dimension.key))),
+      ...axes.map((each, index) => axisElement(each, lines, index, height, brushes.get(each.dimension.key))),
     );
-    return { caption: caption || "drag along an axis to filter" };
+    arm(armed);
+    const how = matchMedia("(pointer: coarse)").matches ? "tap an axis, then drag" : "drag along an axis";
+    const better = `${view.objective.sign < 0 ? "higher" : "lower"} ${view.objective.name}`;
+    return { caption: `${caption || `${how} to filter`} · stronger lines have a ${better}` };
   }
 
   function place({ clientX, clientY }) {
@@ -141,34 +182,42 @@ export function parallel(signal, brushes, changed) {
     else hideTooltip();
   }
 
+  function endDrag(event) {
+    const [{ axis, from, mark }, to] = [drag, place(event).y];
+    const { key } = axis.dimension;
+    drag = null;
+    mark.remove();
+    if (event.type === "pointercancel") return;
+    const range = () => rounded(axis.value(Math.max(from, to)), axis.value(Math.min(from, to)));
+    choose(() => (Math.abs(to - from) < 3 ? brushes.delete(key) : brushes.set(key, range())));
+  }
+
+  let beganOnAxis = false;
   overlay.addEventListener("pointerdown", (event) => {
-    const axis = axes[event.target.dataset.axis];
-    if (!axis) {
-      const line = event.button === 0 && nearest(place(event));
-      if (line) location.hash = trialPath(current.study.name, line.trial.number);
-      return;
-    }
+    const index = event.target.dataset.axis;
+    beganOnAxis = index !== undefined;
+    if (!beganOnAxis || event.button !== 0 || (event.pointerType === "touch" && index !== armed)) return;
+    const axis = axes[index];
     drag = { axis, from: place(event).y, mark: svg("rect.range", { x: axis.x - 5, width: 10, rx: 3 }) };
     overlay.append(drag.mark);
     overlay.setPointerCapture(event.pointerId);
   });
   overlay.addEventListener("pointermove", (event) => {
     const point = place(event);
-    hover(!drag && !event.target.dataset.axis && nearest(point), event);
+    hover(!drag && event.pointerType !== "touch" && !event.target.dataset.axis && nearest(point), event);
     drag?.mark.setAttribute("y", Math.min(drag.from, point.y));
     drag?.mark.setAttribute("height", Math.abs(drag.from - point.y));
   });
-  overlay.addEventListener("pointerup", (event) => {
-    if (!drag) return;
-    const [{ axis, from }, to] = [drag, place(event).y];
-    drag = null;
-    if (Math.abs(to - from) < 3) brushes.delete(axis.dimension.key);
-    else brushes.set(axis.dimension.key, [axis.value(Math.max(from, to)), axis.value(Math.min(from, to))]);
-    changed();
-  });
-  overlay.addEventListener("pointercancel", () => {
-    drag = null;
-    made.update();
+  for (const type of ["pointerup", "pointercancel"]) {
+    overlay.addEventListener(type, (event) => {
+      const isTap = !drag && type === "pointerup" && event.pointerType === "touch";
+      arm(isTap ? event.target.dataset.axis : undefined);
+      if (drag) endDrag(event);
+    });
+  }
+  overlay.addEventListener("click", (event) => {
+    const line = !beganOnAxis && nearest(place(event));
+    if (line) open(current.study.name, line.trial.number);
   });
   overlay.addEventListener("pointerleave", () => hover(null));
 

@@ -2,15 +2,17 @@
 
 import { fill, h } from "../dom.js";
 import { plural } from "../format.js";
-import { byEstimate, ranked, wantsLog } from "../study/dimensions.js";
+import { byEstimate, wantsLog } from "../study/dimensions.js";
 import { isNoisy, points } from "../study/estimates.js";
+import { ranked } from "../study/ranking.js";
 import { axis, colour, figure } from "./figure.js";
-import { dots, errorBars, limits, sample } from "./marks.js";
+import { dots, errorBars, hollowEntry, legend, limits, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
-export function pareto(signal) {
+export function pareto(signal, choices, choose) {
   const plot = figure("The trade-off between two objectives", signal);
-  const against = h("select", { "aria-label": "Against", hidden: true, onchange: () => made.update() });
+  const onchange = () => choose(() => (choices.against = against.value));
+  const against = h("select", { "aria-label": "Against", hidden: true, onchange });
 
   async function draw(view) {
     const objectives = view.metrics.filter((metric) => metric.objective).map(byEstimate);
@@ -21,7 +23,8 @@ export function pareto(signal) {
       others.map(({ name }) => h("option", { value: name }, name)),
     );
     against.hidden = others.length < 2;
-    const x = others.find(({ name }) => name === against.value) ?? others[0];
+    const x = others.find(({ name }) => name === choices.against) ?? others[0];
+    against.value = x.name;
     const bestFirst = [...view.trials.filter(({ number }) => view.best.has(number)), ...view.trials];
     const placed = points(bestFirst).filter((trial) => Number.isFinite(x.at(trial)) && Number.isFinite(y.at(trial)));
     if (!placed.length) return noValues({ ...view, metric: { name: `${x.name} and ${y.name}` } });
@@ -35,7 +38,9 @@ export function pareto(signal) {
     const steps = { type: "scatter", mode: "lines", x: front.map(x.at), y: front.map(y.at), line, hoverinfo: "skip" };
     if (front.some(isNoisy)) Object.assign(steps, { error_x: errorBars(front, x), error_y: errorBars(front, y) });
     const [xLog, yLog] = [x, y].map(({ name, at }) => (name === view.metric.name ? view.log : wantsLog(placed.map(at))));
-    await plot.draw(view, [steps, ...dots(drawn, x.at, y.at, view)], {
+    const key = legend({ "on the front": { size: 8, color: colour("best") }, ...hollowEntry(drawn) });
+    await plot.draw(view, [{ ...steps, showlegend: false }, ...key, ...dots(drawn, x.at, y.at, view)], {
+      showlegend: true,
       xaxis: axis(x.name, { log: xLog }),
       yaxis: axis(y.name, { log: yLog }),
       shapes: [...limits(view.study.spec, x, "x", xLog), ...limits(view.study.spec, y, "y", yLog)],
@@ -43,6 +48,5 @@ export function pareto(signal) {
     return { caption: caption || plural(front.length, "trial") };
   }
 
-  const made = panel("Pareto front", plot.element, signal, draw, against);
-  return made;
+  return panel("Pareto front", plot.element, signal, draw, against);
 }

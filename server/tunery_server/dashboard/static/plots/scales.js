@@ -3,7 +3,7 @@
 import { brief } from "../format.js";
 import { extent } from "../study/dimensions.js";
 
-const MOST_LABELS = 10;
+const [MOST_TICKS, MOST_LABELS] = [10, 40];
 
 function linearTicks(low, high, whole) {
   const rough = (high - low) / 5;
@@ -11,7 +11,7 @@ function linearTicks(low, high, whole) {
   const step = Math.max([1, 2, 5, 10].find((factor) => factor * unit >= rough) * unit, whole ? 1 : 0);
   const first = Math.ceil(low / step - 1e-9);
   return Array.from(
-    { length: Math.min(Math.floor(high / step + 1e-9) - first + 1, MOST_LABELS) },
+    { length: Math.min(Math.floor(high / step + 1e-9) - first + 1, MOST_TICKS) },
     (_, index) => (first + index) * step,
   );
 }

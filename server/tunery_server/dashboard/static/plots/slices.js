@@ -3,15 +3,34 @@
 import { h } from "../dom.js";
 import { extent } from "../study/dimensions.js";
 import { axis, figure, label } from "./figure.js";
+import { CHARACTER, shortLabels, widthOf } from "./labels.js";
 import { dots, limits, placeable, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
-const MOST_LABELS = 12;
+const MARGIN = { l: 60, r: 18, t: 8, b: 28 };
+/** In pixels, of a slanted label along the axis. */
+const NARROWEST = 15;
+const LONGEST_LABEL = 20;
 
-function tickStep(log, whole, [low, high]) {
-  if (log && high / low >= 10 && high / low < 1e7) return high / low < 300 ? "D2" : 1;
-  return whole && !log && high - low < 8 ? 1 : undefined;
+/** The labels lie flat where they fit, and else slant. */
+function categoryAxis(labels, width) {
+  const room = (width - MARGIN.l - MARGIN.r) / labels.length;
+  const texts = shortLabels(labels, Math.max(Math.floor((room - 6) / CHARACTER), LONGEST_LABEL));
+  const tickvals = [...labels.keys()].filter((index) => index % Math.ceil(NARROWEST / room) === 0);
+  const ticktext = tickvals.map((index) => label(texts[index], Infinity));
+  const scale = { tickvals, ticktext, tickangle: 0, range: [-0.5, labels.length - 0.5] };
+  if (widthOf(texts) + 6 <= room) return { scale, margin: MARGIN };
+  const angle = room < 30 ? 50 : 25;
+  const [across, down] = [Math.cos, Math.sin].map((part) => part((angle * Math.PI) / 180));
+  const overhang = Math.max(...texts.map((text, index) => across * widthOf([text]) - (index + 0.5) * room));
+  const margin = { ...MARGIN, l: Math.max(MARGIN.l, overhang + 12), b: 22 + down * widthOf(texts) };
+  return { scale: { ...scale, tickangle: -angle }, margin };
 }
+
+const numberAxis = (log, whole, [low, high]) => ({
+  scale: { log, dtick: whole && !log && high - low < 8 ? 1 : undefined },
+  margin: MARGIN,
+});
 
 /** With room for the dots at its ends. */
 function padded(log, [low, high]) {
@@ -30,21 +49,12 @@ function slice(name, signal) {
     const { drawn, caption } = sample(active, view, 800);
     // Dots of one category are spread sideways, each always by the same amount.
     const x = labels ? (trial) => at(trial) + (((trial.number * 0.7548776662) % 1) - 0.5) * 0.36 : at;
-    const ticks = labels
-      ?.map((_, index) => index)
-      .filter((index) => index % Math.ceil(labels.length / MOST_LABELS) === 0);
-    const scale = labels
-      ? {
-          tickvals: ticks,
-          ticktext: ticks.map((index) => label(labels[index], 16)),
-          range: [-0.5, labels.length - 0.5],
-        }
-      : { log, dtick: tickStep(log, whole, bounds) };
+    const { scale, margin } = labels ? categoryAxis(labels, plot.element.clientWidth) : numberAxis(log, whole, bounds);
     // An unseen line gives every slice its parameter's whole range, and the same scale as the others.
     const y = padded(view.log, extent(placed.map(view.metric.at)));
     const frame = { mode: "lines", x: bounds ? padded(log, bounds) : [0, 0], y, opacity: 0, hoverinfo: "skip" };
     await plot.draw(view, [frame, ...dots(drawn, x, view.metric.at, view)], {
-      margin: { l: 60, r: 18, t: 8, b: 28 },
+      margin,
       xaxis: axis("", { showgrid: false, showline: true, nticks: 5, ...scale }),
       yaxis: axis(view.metric.name, { log: view.log }),
       shapes: limits(view.study.spec, view.metric, "y", view.log),

@@ -4,12 +4,15 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { TRIAL_STATES } from "../widgets.js";
 import { axis, colour, figure, label } from "./figure.js";
+import { shortLabels, widthOf } from "./labels.js";
 import { panel } from "./panel.js";
 
 const MOST_BARS = 1000;
+/** In pixels. A bar that is shorter also gets a tick, which keeps its width at any zoom. */
+const SHORTEST = 5;
 
-/** Plotly shows a time as UTC. */
-const local = (time) => time - new Date(time).getTimezoneOffset() * 60000;
+/** The time on the user's clock, as text with no zone. Plotly shows that as it is, whereas it converts a number. */
+const local = (time) => new Date(time - new Date(time).getTimezoneOffset() * 60000).toISOString().slice(0, -1);
 
 /** Gives each bar a row: a worker gets as many as it had trials at once. */
 function pack(bars) {
@@ -44,12 +47,32 @@ export function timeline(signal) {
     const bars = started.slice(-MOST_BARS);
     const workers = pack(bars);
     const rows = workers.at(-1).last + 1;
-    const shortest = (Math.max(...bars.map((bar) => bar.end)) - bars[0].start) / 1000;
+    const height = Math.min(Math.max(34 * rows + 50, 150), 560);
+    const names = shortLabels(
+      workers.map(({ name }) => name),
+      plot.element.clientWidth < 600 ? 12 : 40,
+    );
+    const margin = { l: 24 + widthOf(names), r: 18, t: 8, b: 42 };
+    const width = plot.element.clientWidth - margin.l - margin.r;
+    const pixel = (Math.max(...bars.map((bar) => bar.end)) - bars[0].start) / width;
+    const ticks = (some, color) => ({
+      type: "scatter",
+      mode: "markers",
+      x: some.map((bar) => local((bar.start + bar.end) / 2)),
+      y: some.map((bar) => bar.row),
+      customdata: some.map((bar) => bar.trial.number),
+      marker: {
+        symbol: "line-ns-open",
+        size: (0.56 * (height - margin.t - margin.b)) / (rows + 0.2),
+        color: colour(color),
+        line: { width: 3 },
+      },
+    });
     const trace = (some, color) => ({
       type: "bar",
       orientation: "h",
       base: some.map((bar) => local(bar.start)),
-      x: some.map((bar) => Math.max(bar.end - bar.start, shortest, 1)),
+      x: some.map((bar) => Math.max(bar.end - bar.start, 1)),
       y: some.map((bar) => bar.row),
       customdata: some.map((bar) => bar.trial.number),
       text: bars.length <= 200 ? some.map((bar) => String(bar.trial.number)) : undefined,
@@ -70,30 +93,29 @@ export function timeline(signal) {
       line: { width: 0 },
       fillcolor: colour("page"),
     };
-    plot.element.style.height = `${Math.min(Math.max(34 * rows + 50, 150), 560)}px`;
-    await plot.draw(
-      view,
+    const short = bars.filter((bar) => bar.end - bar.start < SHORTEST * pixel);
+    const byColour = (some, traceOf) =>
       colours.map((color) =>
-        trace(
-          bars.filter((bar) => colourOf(bar) === color),
+        traceOf(
+          some.filter((bar) => colourOf(bar) === color),
           color,
         ),
-      ),
-      {
-        margin: { l: 24 + 7 * Math.max(...workers.map(({ name }) => Math.min(name.length, 40))), r: 18, t: 8, b: 42 },
-        barmode: "overlay",
-        uniformtext: { mode: "hide", minsize: 10 },
-        xaxis: axis("", { type: "date", nticks: 10 }),
-        yaxis: axis("", {
-          tickvals: workers.map(({ first, last }) => (first + last) / 2),
-          ticktext: workers.map(({ name }) => `${label(name)}  `),
-          range: [rows - 0.4, -0.6],
-          showgrid: false,
-          fixedrange: true,
-        }),
-        shapes: workers.map(({ first, last }) => ({ ...band, y0: first - 0.5, y1: last + 0.5 })),
-      },
-    );
+      );
+    plot.element.style.height = `${height}px`;
+    await plot.draw(view, [...byColour(bars, trace), ...byColour(short, ticks)], {
+      margin,
+      barmode: "overlay",
+      uniformtext: { mode: "hide", minsize: 10 },
+      xaxis: axis("", { type: "date", nticks: Math.min(Math.floor(width / 80), 10), tickangle: 0 }),
+      yaxis: axis("", {
+        tickvals: workers.map(({ first, last }) => (first + last) / 2),
+        ticktext: names.map((name) => `${label(name, Infinity)}  `),
+        range: [rows - 0.4, -0.6],
+        showgrid: false,
+        fixedrange: true,
+      }),
+      shapes: workers.map(({ first, last }) => ({ ...band, y0: first - 0.5, y1: last + 0.5 })),
+    });
     return {
       caption:
         started.length > bars.length &&

@@ -1,36 +1,38 @@
-// The filter, the states, the brushed ranges and the metric, which the plots and the table all follow.
+// The filter, the groups, the brushed ranges and the metric, which the plots and the table all follow.
 
 import { fill, h } from "../dom.js";
 import { brief, count } from "../format.js";
-import { TRIAL_STATES } from "../widgets.js";
+import { GROUPS } from "./groups.js";
 
 function rangeText({ name, labels }, [low, high]) {
   if (labels) return `${name}: ${labels.filter((_, index) => index >= low && index <= high).join(", ") || "none"}`;
-  return `${name}: ${brief(low, 3)} to ${brief(high, 3)}`;
+  return `${name}: ${brief(low, 8)} to ${brief(high, 8)}`;
 }
 
-export function controls(choices, changed, signal) {
-  const choose = (change) => () => {
-    change();
-    choices.order.page = 0;
-    changed();
-  };
+/** `choose(change)` applies a change to the choices. */
+export function controls(choices, choose, signal) {
+  const narrow = (change) => () =>
+    choose(() => {
+      change();
+      choices.order.page = 0;
+    });
   const filter = h("input", {
     type: "search",
     "aria-label": "Filter trials",
     spellcheck: "false",
+    autocapitalize: "off",
     value: choices.text,
-    oninput: choose(() => (choices.text = filter.value)),
+    oninput: narrow(() => (choices.text = filter.value)),
   });
-  const pickMetric = choose(() => Object.assign(choices, { metric: metric.value, log: undefined }));
+  const pickMetric = () => choose(() => Object.assign(choices, { metric: metric.value, log: undefined }));
   const metric = h("select", { "aria-label": "Metric", onchange: pickMetric });
-  const log = h("input", { type: "checkbox", onchange: choose(() => (choices.log = log.checked)) });
+  const log = h("input", { type: "checkbox", onchange: () => choose(() => (choices.log = log.checked)) });
   const trim = h("input", {
     type: "checkbox",
     checked: choices.trim,
-    onchange: choose(() => (choices.trim = trim.checked)),
+    onchange: () => choose(() => (choices.trim = trim.checked)),
   });
-  const [chips, problem] = [h(".chips"), h("span.problem", { role: "status" })];
+  const [chips, problem] = [h(".chips"), h("p.problem", { role: "status" })];
 
   function focusFilter(event) {
     if (event.key !== "/" || event.target.matches("input, textarea, select")) return;
@@ -39,26 +41,27 @@ export function controls(choices, changed, signal) {
   }
   addEventListener("keydown", focusFilter, { signal });
 
-  function stateChip(state, number) {
-    const onclick = choose(() => choices.states.delete(state) || choices.states.add(state));
-    const attributes = { "data-state": state, "data-key": state, "aria-pressed": String(choices.states.has(state)) };
-    return h("button.chip", { ...attributes, onclick }, `${count(number)} ${state}`);
+  function groupChip([name, { text, has }], { study, all, best }) {
+    const isChosen = choices.groups.has(name);
+    const number = study.counts[name] ?? all.filter((trial) => has(trial, best)).length;
+    if (!isChosen && (!number || (name === "front" && study.spec.objectives.length === 1))) return;
+    const onclick = narrow(() => choices.groups.delete(name) || choices.groups.add(name));
+    const attributes = { "data-state": name, "data-key": name, "aria-pressed": String(isChosen) };
+    return h("button.chip", { ...attributes, onclick }, `${count(number)} ${text}`);
   }
 
   function brushChip([dimension, range]) {
-    const onclick = choose(() => choices.brushes.delete(dimension.key));
-    return h("button.chip.brush", { title: "Remove this range", onclick }, `${rangeText(dimension, range)} ×`);
+    const onclick = narrow(() => choices.brushes.delete(dimension.key));
+    return h("button.chip.brush", { title: "Remove this range", onclick }, h("span", rangeText(dimension, range)), "×");
   }
 
   function update(view) {
-    const { counts } = view.study;
-    const states = TRIAL_STATES.filter((state) => counts[state] || choices.states.has(state));
     const numeric = view.parameters.find((parameter) => parameter.bounds);
-    const example = numeric ? `${numeric.name}<${brief(numeric.bounds[1], 2)}` : "number>10";
+    const example = numeric ? `${numeric.name}<${brief(numeric.bounds[1], 2)}` : "trial>10";
     filter.placeholder = `Filter: ${example}, or words`;
     fill(
       chips,
-      states.map((state) => stateChip(state, counts[state])),
+      [...GROUPS].map((group) => groupChip(group, view)),
       view.brushes.map(brushChip),
     );
     fill(problem, view.problem);
@@ -76,5 +79,5 @@ export function controls(choices, changed, signal) {
     h("label.inline", log, "Log scale"),
     h("label.inline", trim, "Hide outliers"),
   );
-  return { element: h(".controls", filter, chips, problem, scale), update };
+  return { element: h(".controls", filter, chips, scale, problem), update };
 }

@@ -1,9 +1,10 @@
 // Parameters and metrics as things to tabulate and plot.
 //
 // A dimension has a `key`, a `name`, `raw(trial)`, which is undefined where the trial has no value, and `at(trial)`,
-// which is its place on an axis, or NaN. One with `labels` has its values at 0, 1, 2 and so on.
+// which is its place on an axis, or NaN. One with `labels` has its values at 0, 1, 2 and so on. Only an objective has a
+// `sign`, which makes a loss of it.
 
-import { exact } from "../format.js";
+import { brief, numberIn } from "../format.js";
 import { estimateOf } from "./estimates.js";
 
 const own = (map, name) => (Object.hasOwn(map, name) ? map[name] : undefined);
@@ -12,7 +13,8 @@ export function metricOf(name, spec) {
   const objective = spec.objectives.find((each) => each.metric === name);
   const raw = (trial) => own(trial.metrics, name);
   const at = (trial) => (typeof raw(trial) === "number" ? raw(trial) : NaN);
-  return { key: `metrics.${name}`, name, objective, sign: objective?.goal === "maximize" ? -1 : 1, raw, at };
+  const sign = objective && (objective.goal === "maximize" ? -1 : 1);
+  return { key: `metrics.${name}`, name, objective, sign, raw, at };
 }
 
 /** The metric with each trial at its point's estimate, where it has one. */
@@ -38,10 +40,24 @@ export function metricsOf(spec, trials) {
   return [...new Set([...wanted, ...[...seen].sort()])].map((name) => metricOf(name, spec));
 }
 
+/** Numbers come first and rise. The other values keep their order. */
+function byNumber(a, b) {
+  const [first, second] = [numberIn(a), numberIn(b)];
+  return Number.isNaN(first) - Number.isNaN(second) || first - second || 0;
+}
+
+/** Where 1 and "1" are both there, the string has quotes. */
+function labelsOf(values) {
+  const plain = values.map((value) => brief(value, 15));
+  const isTwice = (text) => plain.indexOf(text) !== plain.lastIndexOf(text);
+  return plain.map((text, index) => (!text || isTwice(text) ? JSON.stringify(values[index]) : text));
+}
+
 export function parametersOf(spec, trials) {
   return Object.entries(spec.parameters).map(([name, { type, values, scale, min, max, mean, std }]) => {
     const raw = (trial) => own(trial.parameters, name);
-    const base = { key: `parameters.${name}`, name, raw, numeric: type !== "categorical" };
+    const numeric = type !== "categorical" || values.every((value) => typeof value === "number");
+    const base = { key: `parameters.${name}`, name, raw, numeric };
     if (!values) {
       const usual = (side) => (scale === "log" ? Math.exp : Number)(mean + side * 3 * std);
       const bounds = [Number(min ?? usual(-1)), Number(max ?? usual(1))];
@@ -50,9 +66,9 @@ export function parametersOf(spec, trials) {
     // An earlier revision of the study may have had other values.
     const all = new Map([...values, ...trials.map(raw)].map((value) => [JSON.stringify(value), value]));
     all.delete(undefined);
-    const ordered = base.numeric ? [...all].sort(([, a], [, b]) => a - b) : [...all];
+    const ordered = [...all].sort(([, a], [, b]) => byNumber(a, b));
     const places = new Map(ordered.map(([text], index) => [text, index]));
-    const labels = ordered.map(([, value]) => exact(value));
+    const labels = labelsOf(ordered.map(([, value]) => value));
     return { ...base, labels, at: (trial) => places.get(JSON.stringify(raw(trial))) ?? NaN };
   });
 }
@@ -69,10 +85,4 @@ export function extent(numbers) {
 export function wantsLog(numbers) {
   const [low, high] = extent(numbers);
   return low > 0 && high / low > 300;
-}
-
-/** Best first. Trials without the metric are left out. */
-export function ranked(trials, metric) {
-  const loss = (trial) => metric.sign * metric.at(trial);
-  return trials.filter((trial) => Number.isFinite(loss(trial))).sort((a, b) => loss(a) - loss(b));
 }

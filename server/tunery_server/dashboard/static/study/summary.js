@@ -1,8 +1,9 @@
 // The tiles at the top of a study's page.
 
 import { h } from "../dom.js";
-import { brief, costLimit, costText, count, countsCost, duration, exact, moment, plural, trialPath } from "../format.js";
+import { brief, costLimit, costText, count, countsCost, duration, exact, moment, plural } from "../format.js";
 import { meter, progress, spent } from "../widgets.js";
+import { trialLink } from "./choices.js";
 import { basis, estimateOf, isNoisy, resultText } from "./estimates.js";
 
 const tile = (kind, label, figure, ...detail) => h(`.tile.${kind}`, h(".label", label), h(".figure", figure), detail);
@@ -21,7 +22,7 @@ function bestTile(feed) {
   }
   const rest = others.map((other) => `${other.metric} ${resultText(trial, other.metric)} · `).join("");
   const front = others.length > 0 && ` · ${plural(feed.best.size, "trial")} on the front`;
-  const link = h("small", rest, h("a", { href: trialPath(name, trial.number) }, `trial ${trial.number}`), front);
+  const link = h("small", rest, h("a", { href: trialLink(name, trial.number) }, `trial ${trial.number}`), front);
   const pair = ([key, value]) => h("span.pair", { title: exact(value) }, `${key} `, h("b", brief(value, 4)));
   const first = metric in trial.metrics ? `; its first run gave ${brief(trial.metrics[metric])}` : "";
   return tile(
@@ -40,7 +41,8 @@ function timeTile({ state, counts, spec, active_time, create_time }) {
     state === "active" && counts.running > 0 && done >= 3 && ((spec.budget?.max_trials - done) * seconds) / done;
   const limit = spec.budget?.max_duration;
   const aside = limit ? `of ${limit}` : left > 0 && `about ${duration(left)} left`;
-  return tile("", "Active time", [duration(seconds), h("small", aside)], h(".detail", `since ${moment(create_time)}`));
+  const since = h(".detail", `since ${moment(create_time, "short")}`);
+  return tile("", "Active time", [duration(seconds), h("small", aside)], since);
 }
 
 function costTile({ cost, spec: { budget } }) {

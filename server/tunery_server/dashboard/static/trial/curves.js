@@ -5,16 +5,23 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { plottable, stepName } from "../plots/curves.js";
 import { axis, colour, figure } from "../plots/figure.js";
-import { panel } from "../plots/panel.js";
+import { lazily, panel } from "../plots/panel.js";
+import { curveCheck } from "../study/curve-check.js";
 import { metricsOf, wantsLog } from "../study/dimensions.js";
+import { readQuery, updateQuery } from "../url-state.js";
 
 const POINTS = 1000;
 
 function metricPlot(metric, signal) {
   const plot = figure(`${metric} by step`, signal);
-  const log = h("input", { type: "checkbox", onchange: () => made.update() });
-  let chosen = false;
-  log.addEventListener("input", () => (chosen = true));
+  // The address lists the metrics whose scale the user has chosen, under `log_axis` or `linear_axis`.
+  const isListed = (scale) => readQuery().getAll(scale).includes(metric);
+  function chooseScale() {
+    const list = (scale, isChosen) => [...readQuery().getAll(scale).filter((name) => name !== metric), isChosen && metric];
+    updateQuery({ log_axis: list("log_axis", log.checked), linear_axis: list("linear_axis", !log.checked) });
+    made.update();
+  }
+  const log = h("input", { type: "checkbox", onchange: chooseScale });
   let loaded = {};
 
   async function draw(view) {
@@ -27,10 +34,8 @@ function metricPlot(metric, signal) {
       };
     }
     const own = loaded.curves.filter((curve) => curve.trial === trial.number);
-    const best = loaded.curves.findLast((curve) => curve.trial !== trial.number);
-    // One value is no curve, and the list of metrics has it.
-    made.element.classList.toggle("single", !own.some((curve) => curve.total > 1));
-    if (!own.some((curve) => curve.total > 1)) return {};
+    const best = loaded.curves.findLast((curve) => curve.trial !== trial.number && curve.total > 1);
+    if (!own.length) return { nothing: ["No values yet"] };
     const trace = ({ steps, values }, name, line) => ({
       type: "scatter",
       mode: steps.length > 30 ? "lines" : "lines+markers",
@@ -48,7 +53,7 @@ function metricPlot(metric, signal) {
     const beside = best
       ? [trace(best, `best: trial ${best.trial}`, { color: colour("best"), width: 1.3, dash: "dot" })]
       : [];
-    if (!chosen) log.checked = wantsLog(own.flatMap((curve) => curve.values));
+    log.checked = isListed("log_axis") || (!isListed("linear_axis") && wantsLog(own.flatMap(({ values }) => values)));
     await plot.draw(view, [...beside, ...own.map(ofRun)], {
       showlegend: beside.length + own.length > 1,
       hovermode: "x",
@@ -63,19 +68,25 @@ function metricPlot(metric, signal) {
   return made;
 }
 
+/** One value is no curve, and the list of metrics has it. */
 export function trialCurves(signal) {
-  const element = h(".multiples.roomy");
-  const [plots, values] = [new Map(), new Map()];
-  function update(study, trial) {
-    const view = { study, trial };
-    for (const { name, raw } of metricsOf(study.spec, [trial])) {
-      if (raw(trial) === undefined && !plots.has(name)) continue;
-      if (!plots.has(name)) element.append(plots.set(name, metricPlot(name, signal)).get(name).element);
-      // A plot that is hidden is never drawn, so it shows again once there may be a second point.
-      if (values.get(name) !== raw(trial)) plots.get(name).element.classList.remove("single");
-      values.set(name, raw(trial));
-      plots.get(name).update(view);
+  const element = h(".multiples.roomy", { hidden: true });
+  const [plots, hasCurve] = [new Map(), curveCheck(signal)];
+  // The element is hidden until it has a plot, so this looks for curves while any of the page shows.
+  const update = lazily(document.body, signal, async (view) => {
+    const { study, trial } = view;
+    for (const plot of plots.values()) plot.update(view);
+    const others = metricsOf(study.spec, [trial]).filter(({ name, raw }) => !plots.has(name) && raw(trial) !== undefined);
+    // Where the check fails, the plot's own call says why.
+    const checks = others.map(({ name }) => hasCurve(study, [trial], name).catch(() => true));
+    for (const [index, { name }] of others.entries()) {
+      if (!(await checks[index]) || signal.aborted) continue;
+      const plot = metricPlot(name, signal);
+      plots.set(name, plot);
+      element.append(plot.element);
+      element.hidden = false;
+      plot.update(view);
     }
-  }
-  return { element, update };
+  });
+  return { element, update: (study, trial) => update({ study, trial }) };
 }
