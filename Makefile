@@ -8,10 +8,13 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Every trial and many tests start Python, which would compile all its modules each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lowest lint benchmarks stubs migration
+.PHONY: demo docs test lowest lint benchmarks stubs migration
 
 demo: $(VENV)/.has-examples
 	PATH="$(BIN):$$PATH" "$(BIN)/tunery" run examples/digits/study.yaml
+
+docs: $(VENV)/.has-docs
+	"$(BIN)/mkdocs" build
 
 test: $(VENV)/.has-dev
 	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -n 4 --dist worksteal $(ARGS)

@@ -27,7 +27,7 @@ objective: {{metric: {metric}, goal: {goal}}}
 {parameters}
 
 budget: {{max_trials: 20, parallel: 1}}
-early_stopping: auto
+{early_stopping}
 
 run:
   # trial.args is --name=value for each parameter. For Hydra, write trial.overrides.
@@ -41,6 +41,7 @@ _TRAINER_PARAMETERS: dict[str, Parameter] = {
     "weight_decay": {"type": "float", "min": 0, "max": 0.3, "default": 0},
 }
 _TRAINER_ARGUMENTS = ["--seed={{ trial.seed }}", "--output_dir={{ trial.output_dir }}", "--eval_strategy=epoch"]
+_NO_STOPPING = "# No early_stopping: boosted trees with a low learning rate lag for many rounds, and often win."
 _UNCHOSEN = "# Those in comments seldom repay tuning. Each one that you add makes the search longer.\n"
 
 
@@ -84,6 +85,7 @@ def init(file: Path, program: str) -> None:
         metric=json.dumps(objective.metric),
         goal=objective.goal,
         unchosen=_UNCHOSEN if len(chosen) < len(candidates) else "",
+        early_stopping=_NO_STOPPING if library.boosts_trees else "early_stopping: auto",
         name=json.dumps(name),
         parameters="\n".join(lines),
         program=json.dumps(program),

@@ -34,6 +34,10 @@ class LibraryUse:
         parsed = (node for call in self._named("HfArgumentParser") for node in ast.walk(call))
         return any(_name(node).endswith("TrainingArguments") for node in parsed)
 
+    @property
+    def boosts_trees(self) -> bool:
+        return bool(self._imported & {"xgboost", "lightgbm", "catboost"})
+
     def _named(self, *names: str) -> list[ast.Call]:
         return [call for call in self._calls if _name(call.func) in names]
 

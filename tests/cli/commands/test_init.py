@@ -114,3 +114,8 @@ def test_a_script_that_takes_the_trainers_arguments_gets_their_names_and_is_made
     definition, _ = init_for(tmp_path, "HfArgumentParser((ModelArguments, Seq2SeqTrainingArguments))")
     assert definition.space.default_point() == {"learning_rate": 5e-5, "weight_decay": 0}
     assert {"--seed={{ trial.seed }}", "--eval_strategy=epoch"} <= set(definition.spec.run.command)
+
+
+def test_boosted_trees_are_not_stopped_early(tmp_path):
+    definition, _ = init_for(tmp_path, "from xgboost import XGBClassifier")
+    assert not definition.spec.early_stopping.name
