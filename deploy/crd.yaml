@@ -506,6 +506,10 @@ spec:
               track:
                 description: The name of a tracker in the manager's config, such as an MLflow server, to which the study and its trials are copied.
                 type: string
+              notify:
+                description: The names of notifiers in the manager's config, such as a chat, which are told when the study ends or is stuck.
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
               objective:
                 description: What to optimise. For several, write `objectives`.
                 type: object

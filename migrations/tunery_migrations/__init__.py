@@ -11,7 +11,7 @@ import sqlalchemy as sa
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0012"
+HEAD = "0013"
 """The latest revision. It stands here so that a manager on a current database need not load Alembic."""
 
 VERSION_TABLE = "tunery_version"

@@ -1,5 +1,6 @@
-"""The manager's config file: its workers, its trackers, and its own settings."""
+"""The manager's config file: its workers, trackers and notifiers, and its own settings."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +14,14 @@ from tunery.errors import InvalidArgumentError, field_path, hint
 from tunery.studyfile.yaml import Document
 from tunery_workers import Worker, WorkerSettings
 from tunery_workers.broken import BrokenWorker
+from tunery_workers.launch.checks import VARIABLE
 from tunery_workers.registry import BrokenKindError, load_kind
 from tunery_workers.secrets import Login
 from tunery_workers.units import Seconds, Size
 
 ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
+
+_NAME = re.compile(r"[A-Za-z0-9][-_A-Za-z0-9]{0,62}")
 
 
 class ManagerSettings(pydantic.BaseModel):
@@ -59,11 +63,29 @@ class TrackerSettings(pydantic.BaseModel):
         return self
 
 
+class NotifierSettings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    url: Login
+    """A webhook's address, or any that Apprise reads."""
+    stuck_after: Seconds | None = None
+    """How long a study may make no progress; infinite for `never`. Default: by how long its trials take."""
+
+    @pydantic.field_validator("stuck_after", mode="wrap")
+    @classmethod
+    def _read_never(cls, given: object, read: pydantic.ValidatorFunctionWrapHandler) -> object:
+        try:
+            return math.inf if given == "never" else read(given)
+        except pydantic.ValidationError:
+            raise ValueError("must be a length of time, such as 30m, or `never`") from None
+
+
 class _File(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid")
 
     workers: dict[str, dict[str, Any] | None] | None = None
     trackers: dict[str, dict[str, Any]] | None = None
+    notifiers: dict[Any, Any] | None = None
     manager: dict[str, Any] | None = None
 
 
@@ -81,6 +103,7 @@ class Config:
     workers: dict[str, WorkerEntry]
     settings: ManagerSettings
     trackers: dict[str, TrackerSettings] = field(default_factory=dict)
+    notifiers: dict[str, NotifierSettings] = field(default_factory=dict)
 
 
 def load_config(path: Path | None, home: Path) -> Config:
@@ -103,11 +126,26 @@ def parse_config(data: object, folder: Path = Path(), document: Document | None 
         name: _validate(TrackerSettings, entry, "trackers", name, folder=folder)
         for name, entry in (file.trackers or {}).items()
     }
-    return Config(workers, _validate(ManagerSettings, file.manager or {}, "manager"), trackers)
+    notifiers = {name: _notifier(name, entry, folder) for name, entry in (file.notifiers or {}).items()}
+    return Config(workers, _validate(ManagerSettings, file.manager or {}, "manager"), trackers, notifiers)
+
+
+def _notifier(name: object, entry: object, folder: Path) -> NotifierSettings:
+    """An address may have been written in any place, and errors show keys, variables' names and paths."""
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise InvalidArgumentError("a notifier's name is up to 63 letters, digits, `-` and `_`", "notifiers")
+    if not isinstance(entry, dict) or "url" not in entry or ":/" in repr(entry):
+        problem = "write `url: {env: NAME}` or `url: {file: PATH}`; the address is a secret, and does not belong here"
+        raise InvalidArgumentError(problem, field_path("notifiers", name))
+    settings = _validate(NotifierSettings, entry, "notifiers", name, folder=folder)
+    if settings.url.env is not None and not VARIABLE.fullmatch(settings.url.env):
+        problem = "must be only a variable's name, such as CHAT_URL"
+        raise InvalidArgumentError(problem, field_path("notifiers", name, "url", "env"))
+    return settings
 
 
 def _worker(name: str, entry: dict[str, Any], folder: Path, document: Document | None) -> WorkerEntry:
-    if not re.fullmatch(r"[A-Za-z0-9][-_A-Za-z0-9]{0,62}", name):
+    if not _NAME.fullmatch(name):
         raise InvalidArgumentError(
             "a worker's name is up to 63 letters, digits, `-` and `_`", field_path("workers", name)
         )

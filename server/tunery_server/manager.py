@@ -1,4 +1,4 @@
-"""Assembles a manager: the store, the workers, the driver, the trackers, and the gRPC and HTTP servers."""
+"""Assembles a manager: the store, the workers, the driver, trackers, notifiers, and the gRPC and HTTP servers."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -27,6 +27,7 @@ from tunery_server.api.tls import ServerTls
 from tunery_server.config import Config
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool.registry import WorkerPool
+from tunery_server.notifications.notifiers import Notifiers
 from tunery_server.store import schema
 from tunery_server.store.engine.database import DATABASE_FILE, Database
 from tunery_server.studies.repository import Repository
@@ -80,6 +81,7 @@ class Manager:
             parts.callback(pool.close)
             driver = Driver(repository, pool, config.settings, drives_all=not embedded)
             trackers = Trackers(config, repository, pool)
+            notifiers = Notifiers(config, repository, pool)
             streams = StreamMethods(repository, driver, trackers)
             tokens = list(filter(None, (self.token, extra_token))) if auth else None
             named_tokens = NamedTokens(self.database, [name for name, member in pool.members.items() if member.host])
@@ -87,7 +89,7 @@ class Manager:
             listener = HttpListener(lambda: _web_app(dispatcher, self.database), tls.for_http() if tls else None)
             self.dashboard = DashboardMethods(repository, access, listener.open)
             methods = [
-                StudyMethods(repository, pool, driver, trackers),
+                StudyMethods(repository, pool, driver, trackers, notifiers),
                 TrialMethods(repository, pool, driver),
                 WorkerMethods(self.database, pool, driver),
                 AgentMethods(pool),
@@ -114,6 +116,7 @@ class Manager:
             parts.callback(listener.stop)
             if open_http and listener.choices:
                 listener.open()
+            parts.callback(notifiers.stop)
             parts.callback(trackers.stop)
             parts.callback(driver.stop)
             parts.callback(streams.close)
@@ -121,14 +124,16 @@ class Manager:
             self.database.start_monitor()
             driver.start()
             trackers.start()
+            notifiers.start()
             server.grpc.start()
             self.database.outages.are_logged = True
-            self._parts, self._driver, self._trackers = parts.pop_all(), driver, trackers
+            self._parts, self._driver, self._trackers, self._notifiers = parts.pop_all(), driver, trackers, notifiers
 
-    def finish_tracking(self, while_waiting: Callable[[], None]) -> None:
-        """For a manager that no other may follow. It starts no more trials, and sends the trackers the rest."""
-        if self._trackers.names:
+    def finish_sending(self, while_waiting: Callable[[], None]) -> None:
+        """For a manager that no other may follow. It starts no more trials, and sends what has yet to be sent."""
+        if self._notifiers.names or self._trackers.names:
             self._driver.stop()
+            self._notifiers.flush(while_waiting)
             self._trackers.flush(while_waiting)
 
     def stop(self) -> None:

@@ -27,6 +27,8 @@ def test_local_exists_unless_the_workers_leave_it_out(home, text, workers):
 @pytest.mark.parametrize(
     ("text", "error"),
     [
+        ("notifiers:\n  a: {url: {env: A}, stuck_after: 0}", r":2: notifiers\.a\.stuck_after: .* 30m, or `never`"),
+        ("notifiers:\n  a: {url: {env: A}, stuck_afer: 1h}", r":2: notifiers\.a\.stuck_afer: .* `stuck_after`"),
         ("worker: {}", r"config\.yaml:1: worker: unknown key; did you mean `workers`"),
         ("workers:\n  local:\n    slot: 2", r"config\.yaml:3: workers\.local\.slot: .* `slots`"),
         ("workers:\n  a: {kind: locl}", r":2: workers\.a\.kind: .* `local`"),
@@ -80,3 +82,26 @@ def test_a_mapping_of_texts_has_them_as_typed(home, entry, setting):
     config = load(home, f"workers:\n  w: {{{entry}, {setting}: {{A: 11.10, B: 022, C: True, D: '1.0', E: 1e3}}}}")
     typed = {"A": "11.10", "B": "022", "C": "True", "D": "1.0", "E": "1e3"}
     assert getattr(config.workers["w"].settings, setting) == typed
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "URL",
+        "[URL]",
+        "{URL: {}}",
+        "{chat: URL}",
+        "{chat: {URL}}",
+        "{chat: {url: URL}}",
+        "{chat: {url: {env: URL}}}",
+        "{chat: {url: {env: is-secret}}}",
+        "{chat: {url: {file: URL}}}",
+        "{chat: {url: {env: A}, URL}}",
+        "\n  chat: {url: URL?a=b: c}",
+        "\n  chat: {url: 'URL}",
+    ],
+)
+def test_a_notifiers_address_in_the_file_is_refused_and_not_repeated(home, entry):
+    with pytest.raises(InvalidArgumentError, match=r"config\.yaml:\d") as caught:
+        load(home, "notifiers: " + entry.replace("URL", "http://127.0.0.1/is-secret"))
+    assert "is-secret" not in str(caught.value)

@@ -22,7 +22,7 @@ from tunery_server.store.engine.group_commit import driver_of
 
 Row = dict[str, Any]
 
-_MADE_BY_ANY_MANAGER = {"installation", "managers", "homes", "requests", "ended_sessions"}
+_MADE_BY_ANY_MANAGER = {"installation", "managers", "homes", "requests", "ended_sessions", "outbox"}
 _NOT_OF_A_STUDY = _MADE_BY_ANY_MANAGER | {"tokens", "directory_uploaders"}
 
 

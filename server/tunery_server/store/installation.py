@@ -102,6 +102,8 @@ def _become_copy(tx: Transaction, original: Installation) -> None:
         tx.execute(sa.update(studies).where(studies.c.id == study.id).values(values))
     tx.execute(sa.delete(managers))
     tx.execute(sa.delete(tables.homes))
+    # The original sends these, or has sent them since.
+    tx.execute(sa.delete(tables.outbox))
     # A copy that has started nothing is only a step on the way from its own original.
     original_scope = original.scope if has_managed or not original.original_scope else original.original_scope
     tx.execute(sa.update(installation).values(scope=_new_scope(), original_scope=original_scope))

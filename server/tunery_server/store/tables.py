@@ -116,6 +116,28 @@ tracked_studies = sa.Table(
     *_required(sa.Double, "expire_time"),
 )
 
+subscriptions = sa.Table(
+    "subscriptions",
+    metadata,
+    *_required(sa.Integer, "study_id"),
+    *_required(sa.Text, "notifier", "progress"),
+    *_required(sa.Double, "idle_seconds", "check_time"),
+    *_required(sa.Boolean, "is_stuck"),
+    sa.PrimaryKeyConstraint("study_id", "notifier"),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    # With no `study_id`, a message outlives a study that is deleted as soon as it ends.
+    *_required(sa.Text, "notifier", "study_uid", "kind", "holder", "problem"),
+    *_required(Json, "event"),
+    *_required(sa.Integer, "failures"),
+    *_required(sa.Double, "create_time", "due_time"),
+    sqlite_autoincrement=True,
+)
+
 fetch_folders = sa.Table(
     "fetch_folders",
     metadata,

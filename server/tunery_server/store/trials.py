@@ -117,6 +117,15 @@ def latest_succeeded(tx: Transaction, study_id: int, count: int) -> list[int]:
     return [number for (number,) in _LATEST_SUCCEEDED(tx, {"study": study_id, "count": count})]
 
 
+def longest_success(tx: Transaction, study_id: int) -> float | None:
+    """The seconds of the longest run that has succeeded, without those by hand."""
+    was_timed = (trials.c.worker != "") | trials.c.lease.is_not(None)
+    longest = sa.select(sa.func.max(trials.c.end_time - trials.c.start_time))
+    statement = longest.where(_IN_STUDY, trials.c.state == TrialState.SUCCEEDED, was_timed)
+    seconds: float | None = tx.scalar(statement, {"study": study_id})
+    return seconds
+
+
 def with_outputs(tx: Transaction, study_id: int) -> list[TrialRecord]:
     return _select(tx, _ALL.where(trials.c.outputs.is_not(None)), study_id)
 

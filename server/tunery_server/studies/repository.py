@@ -73,6 +73,8 @@ class Repository:
         """No lease lapses in the first `lease_grace` seconds, in which clients find a restarted manager."""
         self.database = database
         self.listeners: list[Callable[[StudyRecord], None]] = []
+        self.on_end: list[Callable[[StudyTransaction], None]] = []
+        """Each is called last in a transaction that ends a study, and what it writes is committed with that."""
         self._grace_end = time.monotonic() + lease_grace
         self._lock = threading.Lock()
         self._definitions: OrderedDict[tuple[int, str, int, int], Definition] = OrderedDict()
@@ -159,6 +161,9 @@ class Repository:
                 transaction.settle()
             yield transaction
             changed = transaction.commit()
+            if study.ended and study.state != before["state"] and study.name is not None:
+                for call in self.on_end:
+                    call(transaction)
             if request and request.id and transaction.reply is not None:
                 idempotency.add(tx, request.id, request.fingerprint, transaction.reply, now)
         if changed:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tunery.errors import AbortedError, AlreadyExistsError, FailedPreconditionError, InvalidArgumentError
 from tunery.v1.spec_pb2 import RunSpec, Snapshot, StudySpec
-from tunery_server.store import directories, points, studies
+from tunery_server.store import directories, outbox, points, studies, subscriptions
 from tunery_server.store.engine import database
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import UNFINISHED, StudyRecord, TrialState
@@ -260,11 +260,14 @@ def _as_far_as_given(wanted: StudySpec, current: StudySpec) -> StudySpec:
 
 def _needs_check(old: StudySpec, new: StudySpec) -> bool:
     is_newly_common = (old.metrics, old.budget.parallel) != (new.metrics, new.budget.parallel)
-    return new.run != old.run or (is_newly_common and metrics_section.is_common_to_trials(new.metrics, new.run))
+    names_others = (new.run, new.track, new.notify) != (old.run, old.track, old.notify)
+    return names_others or (is_newly_common and metrics_section.is_common_to_trials(new.metrics, new.run))
 
 
 def _define(transaction: StudyTransaction, definition: Definition) -> None:
     transaction.redefine(definition)
+    for notifier in subscriptions.replace(transaction.sql, transaction.study.id, definition.spec.notify):
+        outbox.withdraw(transaction.sql, notifier, transaction.study.uid)
     if digest := stored_archive(definition.spec.run):
         directories.use(transaction.sql, digest, transaction.study.id)
 
@@ -315,6 +318,9 @@ def _change_course(edit: Edit, old: Definition, new: Definition) -> None:
     transaction, study = edit.transaction, edit.transaction.study
     _define(transaction, new)
     edit.changes = diff.describe(old.spec, new.spec)
+    if not diff.affects_search(old.spec, new.spec):
+        # What follows could reopen a study that has ended.
+        return
     transaction.reconsider_ending()
     # A target, or the number of seeds that it needs, may have changed.
     transaction.pooled.is_stale = study.has_repeats

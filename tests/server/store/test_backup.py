@@ -21,10 +21,10 @@ from tunery_server.config import parse_config
 from tunery_server.execution.uploads import Directories
 from tunery_server.manager import Manager
 from tunery_server.store import backup as backups
-from tunery_server.store import environments, studies, tables, tracked_studies
+from tunery_server.store import environments, studies, subscriptions, tables, tracked_studies
 from tunery_server.store.engine.database import Database
 
-STAYING = {"installation", "managers", "homes", "requests", "tokens", "ended_sessions", "directory_uploaders"}
+STAYING = {"installation", "managers", "homes", "requests", "tokens", "ended_sessions", "directory_uploaders", "outbox"}
 OF_THE_COPY = ("id", "study_id", "timeline", "shared_trials")
 
 
@@ -112,6 +112,7 @@ def test_a_study_goes_to_postgresql_and_back_whole(
         environments.add(tx, 2, environments.PythonEnvironment("/bin/python", "3.12.1", {"torch": "2.1"}))
         studies.add_fetch_folder(tx, 2, "model")
         tracked_studies.set_tracker(tx, 2, "team")
+        subscriptions.replace(tx, 2, ["team"])
     stored, seen = rows(home / "tunery.db", study.name), views(manager, study.name)
     assert [name for name, found in stored.items() if not found] == [], "give this study a row of each table"
 

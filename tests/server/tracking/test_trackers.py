@@ -34,7 +34,7 @@ with mlflow.start_run(run_name="own"):
 
 
 def flush(manager):
-    manager.finish_tracking(lambda: None)
+    manager.finish_sending(lambda: None)
 
 
 def test_a_script_that_only_logs_to_mlflow_is_tuned_and_tracked(tracker, migrated_home, home, tmp_path):

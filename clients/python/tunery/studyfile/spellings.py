@@ -33,6 +33,7 @@ ONE_OR_MANY = {
     "StudySpec.constraints",
     "StudySpec.initial",
     "StudySpec.warm_start",
+    "StudySpec.notify",
     "RunSpec.workers",
     "RunSpec.secrets",
     "RunSpec.setup",

@@ -260,6 +260,7 @@ class StudySpec(_message.Message):
     WARM_START_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     TRACK_FIELD_NUMBER: _builtins.int
+    NOTIFY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The study's name, unique in its manager: 1 to 128 printable characters."""
     description: _builtins.str
@@ -321,6 +322,10 @@ class StudySpec(_message.Message):
         otherwise 1.
         """
 
+    @_builtins.property
+    def notify(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of notifiers in the manager's config, such as a chat, which are told when the study ends or is stuck."""
+
     def __init__(
         self,
         *,
@@ -340,10 +345,11 @@ class StudySpec(_message.Message):
         warm_start: _abc.Iterable[_builtins.str] | None = ...,
         repeats: _value_pb2.Value | None = ...,
         track: _builtins.str = ...,
+        notify: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "early_stopping", b"early_stopping", "metrics", b"metrics", "repeats", b"repeats", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "repeats", b"repeats", "require", b"require", "run", b"run", "track", b"track", "warm_start", b"warm_start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "budget", b"budget", "constraints", b"constraints", "description", b"description", "early_stopping", b"early_stopping", "initial", b"initial", "metrics", b"metrics", "name", b"name", "notify", b"notify", "objectives", b"objectives", "owner", b"owner", "parameters", b"parameters", "repeats", b"repeats", "require", b"require", "run", b"run", "track", b"track", "warm_start", b"warm_start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

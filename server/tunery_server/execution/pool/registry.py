@@ -31,7 +31,8 @@ class WorkerPool:
                 return [run.job for run in stored_runs.open_on_worker(tx, worker) if run.state in states]
 
         self.members: dict[str, PoolMember] = {}
-        all_settings = [*(entry.settings for entry in config.workers.values()), *config.trackers.values()]
+        of_workers = [entry.settings for entry in config.workers.values()]
+        all_settings = [*of_workers, *config.trackers.values(), *config.notifiers.values()]
         logins = {name for settings in all_settings for name in login_variables(settings)}
         passwords = database.engine.url.password, database.engine.url.query.get("password")
         for name, entry in config.workers.items():

@@ -80,6 +80,7 @@ class Definition:
         self.space = self.space.under(read_rules(spec.require, spec.parameters), checked=stored)
         self.initial = validation.initial_points(spec, self.space)
         validation.check_warm_start(spec)
+        validation.check_notify(spec)
         validation.check_budget(spec.budget)
         repeats = validation.read_repeats(spec)
         self.repeats = min(repeats or 1, spec.budget.max_trials or validation.MAX_REPEATS)

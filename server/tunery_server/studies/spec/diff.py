@@ -33,6 +33,7 @@ _AFFECT_RESULTS = {
     "metrics.patterns",
     *(f"metrics.{name}" for name in ("path", "format", "command", "shell_command", "env", "image", "template")),
 }
+_LEAVE_THE_SEARCH = {"description", "owner", "track", "notify"}
 _ADVICE = "give the study another name, or delete it first"
 _SHOWN = 80
 
@@ -101,6 +102,10 @@ def _keep_results(old: StudySpec) -> str:
 
 def affects_results(old: StudySpec, new: StudySpec) -> bool:
     return _code(old.run) != _code(new.run) or not _AFFECT_RESULTS.isdisjoint(differing_paths(old, new))
+
+
+def affects_search(old: StudySpec, new: StudySpec) -> bool:
+    return not _LEAVE_THE_SEARCH.issuperset(differing_paths(old, new))
 
 
 def needs_new_snapshot(old: StudySpec, new: StudySpec) -> bool:

@@ -27,6 +27,7 @@ MAX_REPLICAS = 1000
 MAX_INITIAL = 1000
 MAX_REPEATS = 100
 MAX_WARM_STARTS = 5
+MAX_NOTIFIERS = 20
 MAX_SPEC_BYTES = 1 << 20
 
 
@@ -120,6 +121,21 @@ def check_warm_start(spec: StudySpec) -> None:
         raise InvalidArgumentError(f"a study may build on {MAX_WARM_STARTS} others at most", "warm_start")
     for index, name in enumerate(spec.warm_start):
         check_name(name, field_path("warm_start", index))
+
+
+def check_notify(spec: StudySpec) -> None:
+    if len(spec.notify) > MAX_NOTIFIERS:
+        raise InvalidArgumentError(f"a study may name {MAX_NOTIFIERS} notifiers at most", "notify")
+    for index, name in enumerate(spec.notify):
+        check_notifier_name(name, field_path("notify", index))
+    spec.notify[:] = list(dict.fromkeys(spec.notify))
+
+
+def check_notifier_name(name: str, field: str) -> None:
+    if not re.fullmatch(r"[-_A-Za-z0-9]{1,63}", name):
+        # The text is not repeated, because someone may have written the address here.
+        problem = "must be only a notifier's name, such as team-chat; its address belongs under `notifiers`"
+        raise InvalidArgumentError(f"{problem} in the manager's config file", field)
 
 
 def _check_least(message: Message, section: str, **least: int) -> None:

@@ -15,7 +15,17 @@ _KEYS = (
     "name description project entity program command method metric metrics parameters early_terminate run_cap "
     "controller scheduler job image_uri apiVersion kind"
 )
-_KEYS_OF_STUDIES = ("objective", "objectives", "algorithm", "early_stopping", "budget", "run", "require", "track")
+_KEYS_OF_STUDIES = (
+    "objective",
+    "objectives",
+    "algorithm",
+    "early_stopping",
+    "budget",
+    "run",
+    "require",
+    "track",
+    "notify",
+)
 _ALGORITHMS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}
 _UNRANKED = "trial_number"
 """For a sweep with no metric. A study needs an objective, and equal results would be taken for a fault."""

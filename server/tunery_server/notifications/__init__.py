@@ -1,0 +1,1 @@
+"""Tells a chat, a webhook or a mailbox that a study has ended or is stuck."""
