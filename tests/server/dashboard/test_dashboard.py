@@ -122,7 +122,7 @@ def the_overview(visit, client, study):
     visit.press(NAME, "link")
     expect(visit("h1")).to_have_text(NAME)
     expect(visit(".tile.best")).to_contain_text("trial 1 · 2 trials on the front")
-    expect(visit.panel("Best so far").locator(".point")).to_have_count(60)
+    expect(visit.panel("Best so far").locator(".scatterlayer .point")).to_have_count(60)
     expect(visit.panel("Best so far").locator(".ytitle")).to_have_text(METRIC)
     expect(visit.panel("Pareto front").locator(".caption")).to_have_text("2 trials")
     expect(visit.panel("Learning curves").locator(".js-line")).to_have_count(6)  # NaN cuts each of three in two.
@@ -130,7 +130,7 @@ def the_overview(visit, client, study):
     expect(visit.panel("Importance")).to_contain_text(KIND)
     traces = visit.panel("Best so far").locator(".figure-box").evaluate("plot => plot.data")
     assert (traces[0]["x"], traces[0]["y"]) == ([1, 60], [1, 1])
-    assert [len(t["x"]) for t in traces[1:] if t["marker"].get("symbol") == "circle-open"] == [10]
+    assert [len(t["x"]) for t in traces[1:] if "customdata" in t and t["marker"].get("symbol") == "circle-open"] == [10]
 
     expect(page.get_by_label("Log scale")).to_be_checked()
     page.get_by_label("Log scale").uncheck()
@@ -170,10 +170,10 @@ def the_table(visit, client, study):
     visit.press("Next")
     visit.numbers(*range(12, 0, -1))
     visit.press(METRIC)
-    visit.numbers(*range(1, 49), 50, 51)
+    visit.numbers(*range(1, 49), 50, 49)
     expect(visit("tr.best a")).to_have_text(["1", "50"])
     visit.page.keyboard.press("Enter")
-    visit.numbers(49, *range(60, 49, -1), *range(48, 10, -1))
+    visit.numbers(49, 50, *range(48, 0, -1))
     visit.page.keyboard.press("/")
     visit.page.keyboard.type("lr > 0.55 constructor=2")
     visit.numbers(59, 57)
@@ -195,7 +195,7 @@ def the_other_tabs(visit, client, study):
     visit.press("Slices", "link")
     expect(visit.panel("lr").locator(".point")).to_have_count(59)
     visit.page.get_by_label("Hide outliers").uncheck()
-    expect(visit.panel(KIND).locator(".xtick text")).to_contain_text([LINK[:15], "=cmd()"])
+    expect(visit.panel(KIND).locator(".xtick text")).to_contain_text([LINK, "=cmd()"])
     expect(visit.panel("constructor").locator(".point")).to_have_count(30)
     expect(visit.panel("lr").locator(".point")).to_have_count(60)
     assert visit.panel("lr").locator(".figure-box").evaluate("plot => plot.layout.xaxis.type") == "log"

@@ -56,7 +56,8 @@ function layOut(root, signal, feed, tab) {
     update({ reordered: true });
   }
 
-  const [bar, trials] = [controls(choices, choose, signal), trialTable(choices.order, reordered)];
+  const bar = controls(choices, choose, signal, { hasScale: tab === "" || tab === "slices" });
+  const trials = trialTable(choices.order, reordered);
   const panels = panelsOf(tab, feed.study, signal, choices, choose);
   const plots = h(
     ".panels",

@@ -222,6 +222,6 @@ export function parallel(signal, { brushes }, choose) {
   overlay.addEventListener("pointerleave", () => hover(null));
 
   const made = panel("Parallel coordinates", body, signal, draw);
-  made.element.classList.add("wide");
+  made.element.classList.add("full-width");
   return made;
 }

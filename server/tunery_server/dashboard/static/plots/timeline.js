@@ -95,23 +95,22 @@ export function timeline(signal) {
     };
     const short = bars.filter((bar) => bar.end - bar.start < SHORTEST * pixel);
     const byColour = (some, traceOf) =>
-      colours.map((color) =>
-        traceOf(
-          some.filter((bar) => colourOf(bar) === color),
-          color,
-        ),
-      );
+      colours
+        .map((color) => [some.filter((bar) => colourOf(bar) === color), color])
+        .filter(([own]) => own.length)
+        .map((group) => traceOf(...group));
     plot.element.style.height = `${height}px`;
     await plot.draw(view, [...byColour(bars, trace), ...byColour(short, ticks)], {
       margin,
       barmode: "overlay",
       uniformtext: { mode: "hide", minsize: 10 },
-      xaxis: axis("", { type: "date", nticks: Math.min(Math.floor(width / 80), 10), tickangle: 0 }),
+      xaxis: axis("", { type: "date", nticks: Math.min(Math.floor(width / 80), 10), tickangle: 0, showline: false }),
       yaxis: axis("", {
         tickvals: workers.map(({ first, last }) => (first + last) / 2),
         ticktext: names.map((name) => `${label(name, Infinity)}  `),
         range: [rows - 0.4, -0.6],
         showgrid: false,
+        showline: false,
         fixedrange: true,
       }),
       shapes: workers.map(({ first, last }) => ({ ...band, y0: first - 0.5, y1: last + 0.5 })),
@@ -122,6 +121,6 @@ export function timeline(signal) {
         `the latest ${count(bars.length)} of ${count(started.length)}; filter to see others`,
     };
   });
-  made.element.classList.add("wide");
+  made.element.classList.add("full-width");
   return made;
 }

@@ -9,8 +9,8 @@ function rangeText({ name, labels }, [low, high]) {
   return `${name}: ${brief(low, 8)} to ${brief(high, 8)}`;
 }
 
-/** `choose(change)` applies a change to the choices. */
-export function controls(choices, choose, signal) {
+/** `choose(change)` applies a change to the choices. Where no plot shows a metric, its scale is left out. */
+export function controls(choices, choose, signal, { hasScale }) {
   const narrow = (change) => () =>
     choose(() => {
       change();
@@ -76,8 +76,7 @@ export function controls(choices, choose, signal) {
   const scale = h(
     ".buttons",
     h("label.inline", "Metric", metric),
-    h("label.inline", log, "Log scale"),
-    h("label.inline", trim, "Hide outliers"),
+    hasScale && [h("label.inline", log, "Log scale"), h("label.inline", trim, "Hide outliers")],
   );
   return { element: h(".controls", filter, chips, scale, problem), update };
 }
