@@ -28,7 +28,6 @@ _UNREADABLE = (
     "https://..., or mailtos://USER:PASSWORD@HOST?to=ADDRESS, with each special sign in a password written as %XX"
 )
 _CHATS = {"slack.com": "Slack", "discord.com": "Discord", "discordapp.com": "Discord"}
-_TYPES = {"succeeded": "success", "failed": "failure", "stuck": "warning"}
 _CAUSES = {
     TimeoutError: NO_ANSWER,
     ConnectionRefusedError: "it refused the connection",
@@ -89,16 +88,15 @@ def perform(request: Request) -> str:
         return service
     if not request.title:
         return ""
+    types = apprise.NotifyType
+    colours = {"succeeded": types.SUCCESS, "failed": types.FAILURE, "stuck": types.WARNING}
     logger, diagnosis = logging.getLogger("apprise"), _Diagnosis()
     logger.setLevel(logging.DEBUG)
     logger.addHandler(diagnosis)
     try:
         # As text, Apprise escapes it for a service that takes HTML.
         sent = apprise.Apprise(service).notify(
-            request.body,
-            request.title,
-            apprise.NotifyType(_TYPES.get(request.kind, "info")),
-            apprise.NotifyFormat.TEXT,
+            request.body, request.title, colours.get(request.kind, types.INFO), apprise.NotifyFormat.TEXT
         )
     finally:
         logger.removeHandler(diagnosis)
@@ -123,7 +121,7 @@ def _service(request: Request) -> "NotifyBase | str":
         return _UNREADABLE
     if chat := _CHATS.get(".".join(url.hostname.split(".")[-2:])):
         return f"the address is {chat}'s, but not that of a webhook; copy the webhook's whole URL from {chat}"
-    return NotifyJSON(
+    return NotifyJSON(  # type: ignore[no-untyped-call]
         asset=asset,
         secure=url.scheme == "https",
         host=f"[{url.hostname}]" if ":" in url.hostname else url.hostname,

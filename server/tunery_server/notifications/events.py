@@ -1,7 +1,7 @@
 """What a notifier is told: the facts of a study at one moment, as the outbox stores them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from tunery_server.store import pooled_results, trials
@@ -42,7 +42,7 @@ class Event:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"results": [Result(**each) for each in stored["results"]]})
+        return replace(cls(**stored), results=[Result(**each) for each in stored["results"]])
 
 
 def describe(tx: Transaction, study: StudyRecord, definition: Definition, now: float) -> Event:

@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import sqlalchemy as sa
-from aiosmtpd.controller import Controller
 
 from tests import rig
 from tunery_server.notifications import apprise_call, process
@@ -95,6 +94,8 @@ class Mailbox:
 
 @pytest.fixture
 def mailbox(monkeypatch):
+    from aiosmtpd.controller import Controller  # `make lowest` has none, and runs a test of the webhook.
+
     controller = Controller(box := Mailbox(), hostname="127.0.0.1", port=box.port, server_hostname="here")
     controller.start()
     monkeypatch.setenv("MAIL_URL", box.url)

@@ -101,6 +101,8 @@ def test_a_notifier_that_cannot_work_is_refused_at_once(in_process, hook, start_
         with pytest.raises(InvalidArgumentError, match=problem):
             study.update(notify=[name])
         assert SECRET not in str(created.value)
+    with pytest.raises(InvalidArgumentError, match="found a mapping; its address and settings belong under"):
+        study.update(notify={"url": hook.url})
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name, *rest: None if name == "apprise" else find_spec(name, *rest)

@@ -135,6 +135,9 @@ class SpecReader(MessageReader):
         if name in spellings.NAMES:
             word = self._text(data, keys).strip().lower()
             return spellings.NAMES[name].get(word, word)
+        if name == "StudySpec.notify" and isinstance(data, Mapping):
+            advice = "; its address and settings belong under `notifiers` in the manager's config file"
+            raise unexpected("a notifier's name", data, keys, advice)
         if name == "Budget.max_cost":
             return parse_cost(data, path)
         if name in spellings.CORES:
