@@ -28,7 +28,7 @@ def pause(connect: Connect, study: str, interrupt: bool) -> None:
 @click.argument("study")
 @with_manager
 def resume(connect: Connect, study: str) -> None:
-    """Make a paused or stopped study active again."""
+    """Make a paused or stopped study active again. The trials that a stop cut short run again."""
     client = connect()
     found = client.get_study(study)
     found.resume()

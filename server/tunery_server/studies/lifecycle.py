@@ -2,7 +2,7 @@
 
 from tunery_server.store import runs
 from tunery_server.store.engine.reserve import use_reserve
-from tunery_server.store.records import UNFINISHED, Cancel, StudyRecord, StudyState, TrialRecord, TrialState
+from tunery_server.store.records import UNFINISHED, Cancel, Holder, StudyRecord, StudyState, TrialRecord, TrialState
 from tunery_server.studies import run_state_machine
 from tunery_server.studies.run_state_machine import CancelAsked
 from tunery_server.studies.transaction import StudyTransaction, cut_short, one_line
@@ -28,17 +28,17 @@ def pause(transaction: StudyTransaction, *, interrupt: bool) -> list[int]:
 
 
 def may_run_again(study: StudyRecord, trial: TrialRecord) -> bool:
-    """Whether `stop` has cut it short, so that `resume` can run it again."""
+    """Whether `stop` has cut it short, so that `resume` runs it again."""
     is_cut_short = f"{trial.message};".startswith(f"{cut_short(study.stop_reason or '')};")
-    return is_cut_short and study.stop_reason is not None and trial.state == TrialState.STOPPED
+    return is_cut_short and study.stop_reason is not None and trial.state == TrialState.STOPPED and not trial.abandoned
 
 
-def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
+def resume(transaction: StudyTransaction) -> None:
+    """Undoes a pause or a stop, and with a stop what that did to the trials."""
     study = transaction.study
-    if rerun and study.stop_reason is not None and study.state != StudyState.PAUSED:
-        for trial in transaction.in_states(TrialState.STOPPED):
-            if may_run_again(study, trial) and transaction.definition.space.contains(trial.parameters):
-                transaction.start_over(trial, INTERRUPTED, may_resume=True)
+    was_stopped = study.stop_reason is not None and study.state != StudyState.PAUSED
+    stopped = transaction.in_states(TrialState.STOPPED) if was_stopped else []
+    cut = [trial for trial in stopped if may_run_again(study, trial) and transaction.in_space(trial)]
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.
         study.exhausted = False
@@ -46,6 +46,24 @@ def resume(transaction: StudyTransaction, *, rerun: bool) -> None:
         study.ending = {}
     if study.state in (StudyState.PAUSED, StudyState.STOPPED):
         study.state, study.message = StudyState.ACTIVE, ""
+    # Under a limit that lets none of them start, they would only lose their values so far.
+    if cut and not ((limit := transaction.limit) and limit.holds_queue):
+        for trial in cut:
+            _undo_stop(transaction, trial)
+
+
+def _undo_stop(transaction: StudyTransaction, trial: TrialRecord) -> None:
+    # With no lease to renew and no report to answer, nothing has told its client of the stop, as in an experiment
+    # by hand. So that has gone on.
+    has_gone_on = trial.run > 0 and not trial.worker and trial.lease is None and trial.step is None
+    if has_gone_on and trial.loss is not None:
+        transaction.end_trial(trial, TrialState.SUCCEEDED, "")
+    elif has_gone_on and trial.holder == Holder.CLIENT:
+        transaction.give_back(trial)
+    else:
+        # Its job may still be ending, and how that ends must not count against the trial.
+        transaction.cancel_job(trial, Cancel.STOP)
+        transaction.start_over(trial, INTERRUPTED, may_resume=True)
 
 
 def stop(transaction: StudyTransaction, reason: str) -> None:

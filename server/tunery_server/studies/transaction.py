@@ -280,6 +280,12 @@ class StudyTransaction:
         self.study.failure_streak = 0
         self.rank(trial)
 
+    def give_back(self, trial: TrialRecord) -> None:
+        """A stopped trial runs on with the client that still holds it."""
+        trial.state, trial.message, trial.end_time = TrialState.RUNNING, "", None
+        self.start_meter(trial, trial.cost_time)
+        self.rank(trial)
+
     def end_trial(self, trial: TrialRecord, state: TrialState, message: str, fault: Fault = Fault.TRIAL) -> None:
         study = self.study
         was_counted = trial.loss is not None
@@ -424,6 +430,9 @@ class StudyTransaction:
             study.state, study.message, study.limit_reached, study.ending = StudyState.STOPPED, limit.reason, "", {}
         elif limit.fails_study:
             study.state, study.message = StudyState.FAILED, one_line(limit.reason)
+        elif study.best_trial and not (limit.stops_trials or self._has_finished_trial()):
+            advice = "no trial ran to its end; retry the stopped ones, or lift the limit"
+            study.state, study.message = StudyState.FAILED, one_line(f"{limit.reason}, and {advice}")
         elif study.best_trial:
             study.state, study.message = StudyState.SUCCEEDED, limit.reason
         elif study.succeeded:
@@ -434,6 +443,9 @@ class StudyTransaction:
         else:
             why = f"; the last failure: {study.last_failure}" if study.failed else ""
             study.state, study.message = StudyState.FAILED, one_line(f"{limit.reason}, with no result{why}")
+
+    def _has_finished_trial(self) -> bool:
+        return self.study.succeeded > 0 or any(not trial.is_cut_short for trial in self.in_states(TrialState.STOPPED))
 
     def _drop_repeats(self, first: TrialRecord) -> None:
         """Those that wait. They are abandoned, which gives their places in the budget back."""

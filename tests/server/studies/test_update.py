@@ -94,7 +94,7 @@ def test_a_stopped_study_can_resume_and_a_deleted_one_frees_its_name(client):
     study.stop()
     assert (study.state, study.suggest(), trial.should_stop()) == ("stopped", None, True)
     study.resume()
-    assert study.suggest().number == 2
+    assert [trial.number for trial in study.suggest_many(2)] == [1, 2]
     assert study.delete()
     with pytest.raises(NotFoundError):
         study.status()

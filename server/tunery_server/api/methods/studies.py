@@ -14,6 +14,7 @@ from tunery_server.execution import gc
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool import preflight
 from tunery_server.execution.pool.registry import WorkerPool
+from tunery_server.notifications.notifiers import Notifiers
 from tunery_server.store import runs, studies
 from tunery_server.store.engine import database
 from tunery_server.studies import lifecycle
@@ -30,11 +31,14 @@ _NEVER_UPLOADED = "0" * 64
 
 
 class StudyMethods:
-    def __init__(self, repository: Repository, pool: WorkerPool, driver: Driver, trackers: Trackers) -> None:
+    def __init__(
+        self, repository: Repository, pool: WorkerPool, driver: Driver, trackers: Trackers, notifiers: Notifiers
+    ) -> None:
         self._repository = repository
         self._pool = pool
         self._driver = driver
         self._trackers = trackers
+        self._notifiers = notifiers
 
     def CreateStudy(self, request: pb.CreateStudyRequest, call: Call) -> pb.CreateStudyResponse:
         def reply(edit: Edit) -> pb.CreateStudyResponse:
@@ -85,12 +89,14 @@ class StudyMethods:
         if run.directory_digest and not self._pool.directories.has(run.directory_digest, call.caller.confined_to):
             run.directory_digest = _NEVER_UPLOADED
         self._trackers.check(request.spec.track)
-        preview = preflight.preview_study(self._pool, definition := Definition(request.spec))
+        definition = Definition(request.spec)
+        about_notifiers = self._notifiers.check(definition.spec.notify)
+        preview = preflight.preview_study(self._pool, definition)
         requests = {worker: within_depth(request) for worker, request in preview.requests.items()}
         return pb.PreviewStudyResponse(
             parameters=encode_map(preview.parameters),
             requests=encode_map(requests),
-            warnings=definition.warnings + preview.warnings,
+            warnings=definition.warnings + preview.warnings + about_notifiers,
         )
 
     def GetStudy(self, request: pb.GetStudyRequest, call: Call) -> pb.GetStudyResponse:
@@ -116,7 +122,7 @@ class StudyMethods:
 
     def ResumeStudy(self, request: pb.ResumeStudyRequest, call: Call) -> pb.ResumeStudyResponse:
         with self._repository.transaction(request.study, call.request) as transaction:
-            lifecycle.resume(transaction, rerun=request.rerun)
+            lifecycle.resume(transaction)
             check_queue(transaction, call.caller)
             return answer(transaction, pb.ResumeStudyResponse(study=views.changed_study(transaction)))
 
@@ -157,7 +163,8 @@ class StudyMethods:
 
         def check(definition: Definition) -> list[str]:
             self._trackers.check(definition.spec.track)
-            return definition.warnings + preflight.check_study(self._pool, definition)
+            about_notifiers = self._notifiers.check(definition.spec.notify)
+            return definition.warnings + preflight.check_study(self._pool, definition) + about_notifiers
 
         return Editor(self._repository, check, self._pool.pin, call.caller.name, permit)
 

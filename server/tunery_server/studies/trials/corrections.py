@@ -199,9 +199,7 @@ class Corrections:
             if not (trial.message.startswith(cut_short("")) and trial.message.endswith(budget.REACHED_TARGET)):
                 continue
             if trial.holder == Holder.CLIENT and trial.lease is None:
-                trial.state, trial.message, trial.end_time = TrialState.RUNNING, "", None
-                transaction.start_meter(trial, trial.cost_time)
-                transaction.rank(trial)
+                transaction.give_back(trial)
             elif not trial.run:
                 transaction.start_over(trial, "")
 
