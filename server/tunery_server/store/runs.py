@@ -10,7 +10,7 @@ from tunery_server.store.engine.prepared import Prepared
 from tunery_server.store.records import OpenRun, RunRecord, RunState
 from tunery_server.store.rows import Rows
 from tunery_server.store.studies import IS_OWN
-from tunery_server.store.tables import runs, studies, trials
+from tunery_server.store.tables import replica_logs, runs, studies, trials
 
 _ROWS = Rows(runs, RunRecord)
 _IS_OPEN = runs.c.open == sa.true()
@@ -67,6 +67,16 @@ def open_in_study(tx: Transaction, study_id: int) -> list[RunRecord]:
     return _ROWS.load_all(tx.execute(_OPEN_IN_STUDY, {"study": study_id}))
 
 
+def open_log_size(tx: Transaction, study_id: int) -> int:
+    """How much the study's open runs have printed, on all their replicas."""
+    own = _OPEN_IN_STUDY.with_only_columns(runs.c.log_size)
+    of_run = [replica_logs.c.study_id == runs.c.study_id, replica_logs.c.trial == runs.c.trial]
+    others = _OPEN_IN_STUDY.with_only_columns(replica_logs.c.log_size).where(
+        *of_run, replica_logs.c.run == runs.c.number
+    )
+    return sum(size for statement in (own, others) for size in tx.scalars(statement, {"study": study_id}))
+
+
 def open_on_worker(tx: Transaction, worker: str) -> list[OpenRun]:
     return [OpenRun(**row._asdict()) for row in tx.execute(_ON_WORKER, {"name": worker}).all()]
 
@@ -103,6 +113,13 @@ def workers_in_use(tx: Transaction, study_id: int) -> set[str]:
 def lock_slots(tx: Transaction) -> None:
     """Held from counting the used slots until the run that takes one is committed."""
     lock(tx, "slots")
+
+
+def claims_by_study(tx: Transaction, worker: str, host: str) -> dict[int, list[Claim]]:
+    found: dict[int, list[Claim]] = {}
+    for *claim, study_id in tx.execute(_CLAIMS.add_columns(runs.c.study_id), {"name": worker, "on": host}):
+        found.setdefault(study_id, []).append(Claim(*claim))
+    return found
 
 
 def claims(tx: Transaction, worker: str, host: str) -> list[Claim]:

@@ -36,9 +36,9 @@ class _StudyStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StudyState
     STUDY_STATE_PAUSED: _StudyState.ValueType  # 2
     """It starts nothing until it is resumed."""
     STUDY_STATE_SUCCEEDED: _StudyState.ValueType  # 3
-    """It reached a limit, and has a result."""
+    """It reached a limit, and has a result: of a trial that ran to its end, unless the limit itself stopped them."""
     STUDY_STATE_FAILED: _StudyState.ValueType  # 4
-    """Too many trials failed, or it reached a limit with no result."""
+    """Too many trials failed, or it reached a limit with no such result."""
     STUDY_STATE_STOPPED: _StudyState.ValueType  # 5
     """Someone stopped it."""
 
@@ -52,9 +52,9 @@ STUDY_STATE_ACTIVE: StudyState.ValueType  # 1
 STUDY_STATE_PAUSED: StudyState.ValueType  # 2
 """It starts nothing until it is resumed."""
 STUDY_STATE_SUCCEEDED: StudyState.ValueType  # 3
-"""It reached a limit, and has a result."""
+"""It reached a limit, and has a result: of a trial that ran to its end, unless the limit itself stopped them."""
 STUDY_STATE_FAILED: StudyState.ValueType  # 4
-"""Too many trials failed, or it reached a limit with no result."""
+"""Too many trials failed, or it reached a limit with no such result."""
 STUDY_STATE_STOPPED: StudyState.ValueType  # 5
 """Someone stopped it."""
 Global___StudyState: _TypeAlias = StudyState  # noqa: Y015
@@ -882,6 +882,7 @@ class Worker(_message.Message):
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     GPUS_FIELD_NUMBER: _builtins.int
     GPUS_USED_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that studies use."""
     kind: _builtins.str
@@ -902,6 +903,10 @@ class Worker(_message.Message):
     """How many GPUs the manager can hand out there."""
     gpus_used: _builtins.int
     """How many of them are in use."""
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerUse]:
+        """The studies that its runs belong to, the one with the most runs first."""
+
     def __init__(
         self,
         *,
@@ -914,13 +919,52 @@ class Worker(_message.Message):
         last_error: _builtins.str = ...,
         gpus: _builtins.int = ...,
         gpus_used: _builtins.int = ...,
+        uses: _abc.Iterable[Global___WorkerUse] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "slots", b"slots"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "error", b"error", "gpus", b"gpus", "gpus_used", b"gpus_used", "health", b"health", "kind", b"kind", "last_error", b"last_error", "name", b"name", "slots", b"slots", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "error", b"error", "gpus", b"gpus", "gpus_used", b"gpus_used", "health", b"health", "kind", b"kind", "last_error", b"last_error", "name", b"name", "slots", b"slots", "used", b"used", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__slots: _TypeAlias = _typing.Literal["slots"]  # noqa: Y015
     _WhichOneofArgType__slots: _TypeAlias = _typing.Literal["_slots", b"_slots"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__slots) -> _WhichOneofReturnType__slots | None: ...
 
 Global___Worker: _TypeAlias = Worker  # noqa: Y015
+
+@_typing.final
+class WorkerUse(_message.Message):
+    """What one study holds of a worker."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    SPEC_OWNER_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name. Empty for one that has been deleted, and whose jobs are still ending."""
+    owner: _builtins.str
+    """The study's owner."""
+    runs: _builtins.int
+    """How many runs it has there."""
+    gpus: _builtins.int
+    """How many GPUs those have."""
+    spec_owner: _builtins.str
+    """The `owner` of the study's spec, which is free text."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        runs: _builtins.int = ...,
+        gpus: _builtins.int = ...,
+        spec_owner: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "owner", b"owner", "runs", b"runs", "spec_owner", b"spec_owner", "study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerUse: _TypeAlias = WorkerUse  # noqa: Y015

@@ -1,16 +1,17 @@
 """The methods of `ManagerService` that concern workers, and the folders that they run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from tunery.artifacts import archive
 from tunery.v1 import manager_pb2 as pb
-from tunery.v1.resources_pb2 import Worker
+from tunery.v1.resources_pb2 import Worker, WorkerUse
+from tunery.v1.spec_pb2 import StudySpec
 from tunery_server.api.methods import pagination
 from tunery_server.api.methods.call import Call
 from tunery_server.execution.driver import Driver
 from tunery_server.execution.pool.registry import WorkerPool
-from tunery_server.store import runs
-from tunery_server.store.engine.database import Database
+from tunery_server.store import runs, studies
+from tunery_server.store.engine.database import Database, Transaction
 from tunery_server.studies.transaction import one_line
 from tunery_workers.gpus import gpus_problem
 
@@ -44,7 +45,8 @@ class WorkerMethods:
     def _view(self, name: str) -> Worker:
         member = self._pool.members[name]
         with self._database.read() as tx:
-            claims = runs.claims(tx, name, member.host)
+            uses = _uses(tx, by_study := runs.claims_by_study(tx, name, member.host))
+        claims = [claim for own in by_study.values() for claim in own]
         machines = member.worker.machines()
         away = {each.name: reason for each in machines or () if (reason := member.worker.is_away(each.name))}
         present = [each for each in machines or () if each.name not in away]
@@ -71,5 +73,21 @@ class WorkerMethods:
             health=next((health for health, holds in healths.items() if holds), "healthy"),
             last_error=member.health.last_error,
             gpus=sum(len(each.gpus or ()) for each in present),
-            gpus_used=len({(claim.machine, gpu) for claim in claims for gpu in claim.gpus}),
+            gpus_used=_count_gpus(claims),
+            uses=uses,
         )
+
+
+def _uses(tx: Transaction, by_study: Mapping[int, Sequence[runs.Claim]]) -> list[WorkerUse]:
+    uses = []
+    for study, _ in filter(None, (studies.find(tx, study_id) for study_id in by_study)):
+        claims, spec = by_study[study.id], StudySpec.FromString(studies.spec(tx, study.id, study.revision) or b"")
+        use = WorkerUse(
+            study=study.name or "", owner=study.owner, spec_owner=spec.owner, runs=len(claims), gpus=_count_gpus(claims)
+        )
+        uses.append(use)
+    return sorted(uses, key=lambda use: (-use.runs, use.study))
+
+
+def _count_gpus(claims: Sequence[runs.Claim]) -> int:
+    return len({(claim.machine, gpu) for claim in claims for gpu in claim.gpus})
