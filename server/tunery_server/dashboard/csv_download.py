@@ -1,4 +1,4 @@
-"""A study's trials as CSV, the same as `tunery trials --format csv` prints."""
+"""A study's trials as CSV, as `tunery trials --format csv` prints them, with a BOM where Excel needs one."""
 
 import io
 from collections.abc import Callable
@@ -32,6 +32,6 @@ def trials_csv(call: RpcCall) -> Callable[[Request], Response]:
         text = io.StringIO()
         csv_export.write_csv(text, rows, csv_export.trial_columns(spec, rows))
         headers = {"Content-Disposition": "attachment"}
-        return Response(text.getvalue(), media_type="text/csv", headers=headers)
+        return Response(csv_export.for_spreadsheet(text.getvalue()), media_type="text/csv", headers=headers)
 
     return download

@@ -82,6 +82,11 @@ def write_csv(file: TextIO, rows: Iterable[Row], columns: Columns, *, decimal_co
         csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting).writerow(cells)
 
 
+def for_spreadsheet(text: str) -> str:
+    """Excel takes a file with no BOM to be in the system's own encoding. A script is better off without one."""
+    return text if text.isascii() else f"\ufeff{text}"
+
+
 def plain(value: Any) -> Any:
     """As JSON can hold it."""
     if isinstance(value, Mapping):

@@ -54,7 +54,7 @@ def _second(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
-def _spec(spec: Any) -> object:
+def spec_form(spec: Any) -> dict[str, Any]:
     form = to_dict(spec)
     # No file has this key, but without it a spec that is sent back would lose its folder.
     if spec.run.directory_digest:
@@ -66,7 +66,7 @@ _WRITER = _ReplyWriter(
     {
         "Duration": lambda duration: duration.ToJsonString(),
         "Timestamp": _timestamp,
-        "StudySpec": _spec,
+        "StudySpec": spec_form,
         "Value": values.decode,
     }
 )

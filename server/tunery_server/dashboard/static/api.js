@@ -1,7 +1,9 @@
 // Calls the manager. Addresses are relative, so that a proxy may serve the page under a prefix.
 
+import { isAnswering, noteAnswer, noteRefusal, noteSilence, untilAnswering } from "./connection.js";
+
 const LONG_INTEGER = /[:[,]\s*-?\d{16,}\s*[,}\]]/;
-const LONGEST_PAUSE = 5000;
+const LONGEST_PAUSE = 2000;
 
 export class ApiError extends Error {
   constructor({ code, message }) {
@@ -15,9 +17,11 @@ export class ApiError extends Error {
   }
 }
 
-const unreachable = () => new ApiError({ code: "UNAVAILABLE", message: "The manager does not answer." });
-
-const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
+class Unreachable extends ApiError {
+  constructor(message = "The manager does not answer.") {
+    super({ code: "UNAVAILABLE", message });
+  }
+}
 
 /** An integer that a double would round, such as a seed, becomes the string of its digits. */
 function parse(text) {
@@ -26,20 +30,69 @@ function parse(text) {
   return JSON.parse(text, (_, value, context) => (rounded(value, context?.source) ? context.source : value));
 }
 
+/** One try. */
 export async function send(method, path, body, signal) {
   const headers = { "X-Tunery-Request": "1", ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(path, { method, headers, body: body && JSON.stringify(body), signal }).catch(() => null);
-  signal?.throwIfAborted();
   // An answer that is not the manager's own comes from a proxy that cannot reach it.
   const error = response?.ok ? null : (await response?.json().catch(() => null))?.error;
-  showOffline(!response?.ok && !error);
-  if (response?.ok) return response;
-  if (response?.status === 401 && path !== "session") dispatchEvent(new Event("signed-out"));
-  throw error ? new ApiError(error) : unreachable();
+  signal?.throwIfAborted();
+  if (!response?.ok && !error) {
+    noteSilence();
+    throw new Unreachable();
+  }
+  noteAnswer();
+  if (response.ok) return response;
+  if (response.status === 401 && path !== "session") dispatchEvent(new Event("signed-out"));
+  throw new ApiError(error);
 }
 
+async function textOf(method, path, body, signal) {
+  const response = await send(method, path, body, signal);
+  return response.text().catch(() => {
+    signal?.throwIfAborted();
+    throw new Unreachable();
+  });
+}
+
+/** Waits for the next try after a passing error, and returns how long to wait after another. */
+async function waitOut(error, wait) {
+  if (!(error instanceof Unreachable)) noteRefusal(error.message);
+  await pause(wait);
+  await untilAnswering();
+  return Math.min(2 * wait + 250, LONGEST_PAUSE);
+}
+
+/** Tries work that is safe to repeat until the manager has answered it, however long it is away. */
+export async function retrying(work, signal) {
+  for (let wait = 0; ; ) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!error.passing) throw error;
+      wait = await waitOut(error, wait);
+      signal?.throwIfAborted();
+    }
+  }
+}
+
+/** The text at a path. It waits out an outage. */
+export const read = (path, signal) => retrying(() => textOf("GET", path, undefined, signal), signal);
+
+/** A method that changes nothing. It waits out an outage, so its caller needs no code for one. */
 export async function call(method, request = {}, signal) {
-  return parse(await (await send("POST", `v1/${method}`, request, signal)).text());
+  return parse(await retrying(() => textOf("POST", `v1/${method}`, request, signal), signal));
+}
+
+/** A method that changes something. It is tried once: nobody expects a click to take effect an hour later. */
+export async function change(method, request) {
+  if (!(await isAnswering())) throw new Unreachable("The manager does not answer, so nothing was changed.");
+  try {
+    return parse(await textOf("POST", `v1/${method}`, request));
+  } catch (error) {
+    if (!(error instanceof Unreachable)) throw error;
+    throw new Unreachable("The manager did not answer. Once it is back, see whether the change was made.");
+  }
 }
 
 export async function list(method, request, field, signal, onPage = () => {}) {
@@ -60,8 +113,9 @@ export async function* stream(method, request, signal) {
   try {
     let rest = "";
     for (;;) {
-      const piece = await reader.read().catch(() => Promise.reject(unreachable()));
+      const piece = await reader.read().catch(() => Promise.reject(new Unreachable()));
       if (piece.done) return;
+      noteAnswer();
       const lines = piece.value.split("\n");
       lines[0] = rest + lines[0];
       rest = lines.pop();
@@ -86,7 +140,7 @@ export async function pause(milliseconds) {
 /** Repeats the work until the signal aborts. */
 export async function poll(milliseconds, signal, work, onError) {
   while (!signal.aborted) {
-    await work().catch((error) => signal.aborted || error.passing || onError(error));
+    await work().catch((error) => signal.aborted || onError(error));
     await pause(milliseconds);
   }
 }
@@ -96,14 +150,14 @@ export async function poll(milliseconds, signal, work, onError) {
  * `silence` milliseconds without a reply. A hidden tab gives its connection up, since a browser has six for a host.
  */
 export async function follow(method, request, signal, onReply, silence) {
-  for (let wait = 0; ; wait = Math.min(2 * wait + 250, LONGEST_PAUSE)) {
-    await pause(wait);
+  for (let wait = 0; ; ) {
+    await pause();
     signal.throwIfAborted();
     const attempt = new AbortController();
     const drop = () => attempt.abort();
     document.addEventListener("visibilitychange", drop, { signal: attempt.signal });
     signal.addEventListener("abort", drop, { signal: attempt.signal });
-    let timer;
+    let [timer, broken] = [null, new Unreachable()];
     try {
       for await (const reply of stream(method, request, attempt.signal)) {
         signal.throwIfAborted();
@@ -115,20 +169,27 @@ export async function follow(method, request, signal, onReply, silence) {
       }
       return;
     } catch (error) {
-      if (!attempt.signal.aborted && !error.passing) throw error;
+      if (error.passing) broken = error;
+      else if (!attempt.signal.aborted) throw error;
     } finally {
       clearTimeout(timer);
       drop();
     }
+    signal.throwIfAborted();
+    wait = await waitOut(broken, wait);
   }
 }
 
 /** Has an embedded manager run the study from now on. A served one does anyway. */
 export async function drive(study) {
-  for await (const _ of stream("WatchStudy", { study, drive: true, omit_trials: true })) return;
+  await retrying(async () => {
+    for await (const _ of stream("WatchStudy", { study, drive: true, omit_trials: true })) return;
+  });
 }
 
 /** Who is signed in. It only spares them buttons: the manager decides. */
 export const caller = { name: "", role: "" };
+
+export const mayCreate = () => caller.role !== "viewer";
 
 export const mayChange = (study) => caller.role === "admin" || (caller.role === "user" && study.owner === caller.name);

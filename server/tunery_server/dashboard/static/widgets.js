@@ -3,6 +3,8 @@
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 
+const DOUBLE_CLICK = 500;
+
 export const TRIAL_STATES = ["succeeded", "stopped", "infeasible", "failed", "running", "pending"];
 
 export const pill = (state) => h("span.pill", { "data-state": state }, state);
@@ -35,6 +37,9 @@ export function progress({ counts: all, spec }) {
   return h("span.progress", { role: "img", "aria-label": label, title: label }, states.map(part));
 }
 
+/** The token's name, after the study file's `owner` where that is another. */
+export const ownerText = (token, named) => (named && named !== token ? [named, h("span.muted", ` (${token})`)] : token);
+
 /** A platform chooses the address, and only a web page's is safe to follow. */
 export const jobLink = (url, text = url) =>
   /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text) : text;
@@ -45,39 +50,91 @@ export function toast(text, kind = "") {
   setTimeout(() => note.remove(), kind ? 15000 : 5000);
 }
 
+// A button that acts may be gone by a double click's second half, which would then press whatever has taken its place.
+let hasActed = false;
+let resting = null;
+
+function dropSecondClick(event) {
+  const acts = Boolean(event.target.closest?.(".acts"));
+  if (event.detail > 1 && (hasActed || acts)) {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  } else if (event.detail === 1 && (hasActed = acts)) {
+    // Two quick clicks do not always count as a double one, as when the hand moves between them.
+    document.body.classList.add("acted");
+    clearTimeout(resting);
+    resting = setTimeout(() => document.body.classList.remove("acted"), DOUBLE_CLICK);
+  }
+}
+
+function dropHeldEnter(event) {
+  if (event.repeat && event.key === "Enter" && event.target.closest?.(".acts")) event.preventDefault();
+}
+
+addEventListener("click", dropSecondClick, true);
+addEventListener("keydown", dropHeldEnter, true);
+
+/** By their buttons' texts, since a button may be drawn anew while its work goes on. */
+const underWay = new Set();
+
 /** A button that ignores clicks while its work goes on, and shows what went wrong. */
 export function action(text, work, kind = "") {
-  let busy = false;
   async function onclick() {
-    if (busy) return;
-    busy = true;
+    if (underWay.has(text)) return;
+    underWay.add(text);
     try {
       await work();
     } catch (error) {
       toast(error.message, "bad");
     }
-    busy = false;
+    underWay.delete(text);
   }
-  return h(`button.${kind}`, { type: "button", onclick }, text);
+  return h(`button.acts.${kind}`, { type: "button", onclick }, text);
 }
 
-/** Stays open, with the error, if `submit` fails. */
-export function dialog(title, verb, submit, ...body) {
-  const problem = h("p.problem", { role: "alert" });
+/** It is submitted once at a time, and shows what `submit` throws, or at first the `problem`. */
+export function form(classes, submit, body, buttons, problem = "") {
+  const alert = h("p.problem", { role: "alert" }, problem);
   async function onsubmit(event) {
     event.preventDefault();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    try {
+      await submit(event);
+      fill(alert);
+    } catch (error) {
+      fill(alert, error.message);
+      element.lastChild.scrollIntoView({ block: "nearest" });
+    }
+    element.ariaBusy = null;
+  }
+  for (const button of buttons) button.classList.add("acts");
+  const element = h(`form${classes}`, { onsubmit }, body, alert, h(".buttons", buttons));
+  return element;
+}
+
+/** Stays open, with the error, if `submit` fails. Returns a signal that aborts when it closes. */
+export function dialog(title, button, submit, ...body) {
+  const closing = new AbortController();
+  async function submitAndClose() {
     try {
       await submit();
-      box.close();
     } catch (error) {
-      fill(problem, error.message);
+      if (box.open) throw error;
+      toast(error.message, "bad");
     }
+    box.close();
+  }
+  function onclose() {
+    box.remove();
+    closing.abort();
   }
   const cancel = h("button", { type: "button", onclick: () => box.close() }, "Cancel");
-  const form = h("form", { onsubmit }, h("h2", title), body, problem, h(".buttons", cancel, h("button.primary", verb)));
-  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() }, form);
-  document.querySelector("main").append(box);
+  const content = form("", submitAndClose, [h("h2", title), body], [cancel, button]);
+  const box = h("dialog", { "aria-label": title, onclose }, content);
+  document.body.append(box);
   box.showModal();
+  return closing.signal;
 }
 
 /** Text with a button that copies it. Without HTTPS or loopback there is no clipboard, so it is also selected. */

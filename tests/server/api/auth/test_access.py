@@ -60,6 +60,7 @@ ROUTES = {
     "/v1/{name:path}": ("/v1/ListStudies", READERS),
     "/session": ("/session", EVERYONE - {"none", "revoked"}),
     "/trials.csv": ("/trials.csv?study=s", READERS),
+    "/study-file": ("/study-file?study=s", READERS),
     "/metrics": ("/metrics", READERS),
     "/openapi.json": ("/openapi.json", EVERYONE),
     "/": ("/", EVERYONE),

@@ -1,7 +1,9 @@
-import { call, drive } from "../api.js";
-import { fill, h } from "../dom.js";
+import { change, drive, mayCreate } from "../api.js";
+import { h } from "../dom.js";
+import { draft, editor, showLine } from "../editor.js";
 import { studyPath } from "../format.js";
-import { toast } from "../widgets.js";
+import { reportChanges } from "../study/outcomes.js";
+import { empty, form, toast } from "../widgets.js";
 
 const EXAMPLE = `name: parabola
 objective: {metric: loss, goal: minimize}
@@ -12,60 +14,49 @@ run:
   command: [awk, -v, "x={{ x }}", 'BEGIN { print "loss=" (x - 2) ^ 2 }']
 `;
 
-export function createPage(root) {
-  const attributes = {
-    "aria-label": "Study file",
-    rows: 22,
-    spellcheck: "false",
-    required: true,
-    placeholder: EXAMPLE,
-  };
-  const text = h("textarea", attributes);
-  const problem = h("p.problem", { role: "alert" });
+export function createPage(root, signal) {
+  root.append(h(".heading", h("h1", "New study")));
+  if (!mayCreate()) {
+    root.append(h("section.card", empty("A viewer cannot create studies", "Ask an admin for a user's token.")));
+    return;
+  }
+  const kept = draft("new");
+  const text = editor({ placeholder: EXAMPLE, oninput });
+  const example = h("button", { type: "button", onclick: () => setText(EXAMPLE) }, "Use the example");
+  const [create, update] = [h("button.primary", "Create study"), h("button", "Update that study")];
 
-  function selectLine(number) {
-    const lines = text.value.split("\n");
-    const start = lines.slice(0, number - 1).reduce((sum, line) => sum + line.length + 1, 0);
-    text.setSelectionRange(start, start + (lines[number - 1]?.length ?? 0));
+  function oninput() {
+    example.hidden = text.value !== "";
+    update.hidden = true;
+    kept.write(text.value);
   }
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    try {
-      const { study, created, warnings } = await call("CreateStudy", { spec: text.value });
-      if (created) await drive(study.name);
-      else toast("This study exists already.");
-      for (const warning of warnings) toast(warning, "warning");
-      location.hash = studyPath(study.name);
-    } catch (error) {
-      fill(problem, error.message);
-      text.focus();
-      const line = /^line (\d+)\b/.exec(error.message);
-      if (line) selectLine(Number(line[1]));
-    }
+  function setText(value) {
+    text.value = value;
+    oninput();
   }
 
-  const example = h("button", { type: "button", onclick: () => (text.value = EXAMPLE) }, "Use the example");
-  text.addEventListener("input", () => (example.hidden = text.value !== ""));
-  const help = [
+  // The text stays also once the study exists, since a typo in its command shows only when a trial fails.
+  async function submit({ submitter }) {
+    const isUpdate = submitter === update;
+    const reply = await change(isUpdate ? "ApplyStudy" : "CreateStudy", { spec: text.value }).catch((error) => {
+      update.hidden = error.code !== "ALREADY_EXISTS";
+      showLine(text, error);
+      throw error;
+    });
+    if (reply.created || isUpdate) await drive(reply.study.name);
+    else toast("This study exists already.");
+    reportChanges({ changes: [], ...reply });
+    if (!signal.aborted) location.hash = studyPath(reply.study.name);
+  }
+
+  const help = h(
+    "p.muted",
     "Paste a study file, in YAML or JSON. No code travels with it: give ",
-    [
-      h("code", "run.directory"),
-      " as an absolute path on the manager's machine, or use ",
-      h("code", "tunery run"),
-      ".",
-    ],
-  ];
-  root.append(
-    h(".heading", h("h1", "New study")),
-    h(
-      "form.card.create",
-      { onsubmit },
-      h("p.muted", help),
-      text,
-      problem,
-      h(".buttons", example, h("button.primary", "Create study")),
-    ),
+    [h("code", "run.directory"), " as an absolute path on the manager's machine, "],
+    ["or use ", h("code", "tunery run"), "."],
   );
+  root.append(form(".card.editor", submit, [help, text], [example, update, create]));
+  setText(kept.read() ?? "");
   text.focus();
 }

@@ -1,9 +1,17 @@
 import { list, poll } from "../api.js";
 import { fill, h } from "../dom.js";
-import { table } from "../table.js";
-import { empty, meter, pill } from "../widgets.js";
+import { plural, studyPath } from "../format.js";
+import { orderFromQuery, orderToQuery, table } from "../table.js";
+import { readQuery, writeQuery } from "../url-state.js";
+import { empty, meter, ownerText, pill } from "../widgets.js";
 
 const usage = (used, all) => h(".inline", meter(Math.min(used / all, 1)), `${used} / ${all}`);
+
+function useLine({ study, owner, spec_owner, runs, gpus }) {
+  const link = study ? h("a", { href: studyPath(study) }, study) : "a deleted study";
+  const held = [plural(runs, "run"), gpus > 0 && plural(gpus, "GPU")].filter(Boolean).join(", ");
+  return h("div", h("strong", ownerText(owner, spec_owner)), " · ", link, h("span.muted", ` · ${held}`));
+}
 
 const COLUMNS = [
   { title: "Worker", value: (w) => w.name, cell: (w) => h("strong", w.name) },
@@ -11,6 +19,7 @@ const COLUMNS = [
   { title: "Health", value: (w) => w.health, cell: (w) => pill(w.health) },
   { title: "Runs", value: (w) => w.used, cell: (w) => (w.slots ? usage(w.used, w.slots) : w.used) },
   { title: "GPUs", value: (w) => w.gpus_used, cell: (w) => w.gpus > 0 && usage(w.gpus_used, w.gpus) },
+  { title: "Held by", kind: "uses", cell: (w) => w.uses.map(useLine) },
   {
     title: "Error",
     kind: "prose",
@@ -19,9 +28,9 @@ const COLUMNS = [
 ];
 
 export function workersPage(root, signal) {
-  const rows = table("Workers");
+  const rows = table("Workers", orderFromQuery(readQuery()), (order) => writeQuery(orderToQuery(order)));
   const notice = h("div", empty("Asking the workers…"));
-  root.append(h(".heading", h("h1", "Workers")), h("section.card", rows.element, notice));
+  root.append(h(".heading", h("h1", "Workers")), h("section.card.workers", rows.element, notice));
   async function load() {
     const workers = await list("ListWorkers", {}, "workers", signal);
     rows.update(COLUMNS, workers);

@@ -5,6 +5,8 @@ import { follow, list, pause } from "../api.js";
 const SILENCE = 20000;
 const PAUSE_AFTER_END = 3000;
 const SHORTEST_GAP = 250;
+/** A load that has waited out an outage says nothing of what loads cost. */
+const LONGEST_REST = 15000;
 
 export class Feed extends EventTarget {
   study = null;
@@ -20,14 +22,14 @@ export class Feed extends EventTarget {
   /** Rises when a trial ends, or one that has ended is corrected. */
   endings = 0;
   error = null;
-  /** What the user chose on the study's page, for when they come back to it. */
-  choices = { text: "", states: new Set(), brushes: new Map(), order: { key: "number", sign: -1, page: 0 } };
 
   #closing = new AbortController();
   #byNumber = [];
   #timer = null;
   #announced = -Infinity;
   #wake = () => {};
+  /** The study's revision when the stream last spoke. */
+  #revision = 0;
   #frontIsStale = true;
   #loadingFront = false;
   /** The study's noise when the stream last spoke. Every estimate rests on it. */
@@ -61,7 +63,8 @@ export class Feed extends EventTarget {
   /** Takes the study from an action's reply, which may come before the stream's. */
   take(study) {
     this.study = study;
-    this.#announce();
+    // At once, so that the button that was pressed does not outlast its action.
+    this.dispatchEvent(new Event("change"));
     this.#wake();
   }
 
@@ -77,7 +80,8 @@ export class Feed extends EventTarget {
   #receive({ study, trials, more }) {
     if (!study.spec && study.revision !== this.study.revision) study = this.study; // An action's reply was newer.
     study.spec ??= this.study.spec;
-    const isRevised = study.revision !== this.study?.revision;
+    const isRevised = study.revision !== this.#revision;
+    this.#revision = study.revision;
     if (trials.length || isRevised) this.version++;
     this.#frontIsStale ||= isRevised;
     this.study = study;
@@ -119,7 +123,7 @@ export class Feed extends EventTarget {
     } catch {
       this.#estimatesAreStale = true;
     }
-    await pause(Math.max(1000, 4 * (performance.now() - start)));
+    await pause(Math.min(Math.max(1000, 4 * (performance.now() - start)), LONGEST_REST));
     this.#loadingEstimates = false;
     this.#loadEstimates();
   }
