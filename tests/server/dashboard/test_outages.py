@@ -77,7 +77,7 @@ def test_a_page_recovers_from_a_restart_at_any_point_of_its_loading(start_manage
     visit = signed_in(page, client, "#/workers")
     visit.may_fail = OUTAGE
     for request, route, shown in [
-        ("static/api.js", "", "tbody :text-is('2')"),
+        ("static/api.js", "", "tbody strong:text-is('2')"),
         ("v1/GetTrial", "", "tbody strong:text-is('2')"),
         ("v1/GetCommand", "studies/s/trials/1", "pre:has-text('TUNERY_TRIAL=1')"),
         ("v1/GetCurves", "studies/s/trials/1", ".js-line"),
@@ -92,6 +92,8 @@ def test_a_page_recovers_from_a_restart_at_any_point_of_its_loading(start_manage
         held[0].continue_()
         expect(visit("#offline")).to_be_visible()
         manager = start_manager(**options)
+        if request.startswith("static/"):
+            page.wait_for_function("() => performance.getEntriesByType('navigation')[0].type === 'reload'")
         expect(visit(shown).first).to_be_attached()
         expect(visit("#offline")).to_be_hidden()
     visit.check()
