@@ -21,7 +21,7 @@ import grpc
 import optuna
 import psutil
 import sqlalchemy as sa
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, Response, sync_playwright
 
 import tunery
 from tunery.v1 import manager_pb2, resources_pb2
@@ -177,6 +177,11 @@ def large_study(browser: Browser, client: tunery.Client, token: str, folder: str
             print(f"  {name}: {mine:,.1f}, {other:,.1f}, {mine / other if other else math.inf:.2f}", flush=True)
 
 
+def brings_curve(response: Response) -> bool:
+    """The page first asks for two points, to see whether there is a curve."""
+    return response.url.endswith("/GetCurves") and (response.request.post_data_json or {})["max_points"] > 2
+
+
 def long_curve(browser: Browser, client: tunery.Client, token: str, points: int) -> None:
     trial, draw = client.create_study({"name": "long", **STUDY}).suggest(lease=None), random.Random(0)
     assert trial
@@ -193,7 +198,7 @@ def long_curve(browser: Browser, client: tunery.Client, token: str, points: int)
     url = f"{client.dashboard_url('long')}/trials/1"
     with fresh_page(browser, url, token) as page:
         start = time.perf_counter()
-        with page.expect_response("**/GetCurves", timeout=PATIENCE * 1000) as reply:
+        with page.expect_response(brings_curve, timeout=PATIENCE * 1000) as reply:
             page.goto(url, wait_until="commit")
         until(page, "() => Boolean(document.querySelector('.js-line'))")
         shown = time.perf_counter() - start

@@ -231,6 +231,8 @@ def test_categories_are_told_apart_and_numbers_sort_as_numbers(shared_client, op
     visit.press("decay")
     visit.numbers(2, 1, 3, 4)
     expect(visit("tbody tr")).to_contain_text([*models[1::-1], "small", "large"])
+    study.update(parameters=parameters | {"added": {"type": "categorical", "values": [2, 10], "default": 2}})
+    expect(visit.panel("added").locator(".xtick text")).to_have_text(["2", "10"])
 
 
 def test_the_labels_of_a_log_axis_do_not_overprint(shared_client, open_study):
@@ -278,12 +280,12 @@ def test_a_tqdm_bar_is_one_line(trainer, open_study):
     bars = visit(".log > div").filter(has_text="%|")
     expect(bars).to_have_text([re.compile(r"Training: 100%\|.*\| 4/4 \["), re.compile(r"Saving:  50%\|.*\| 2/4 \[")])
     assert max(map(len, trainer.get_trial(1).logs().replace("\r", "\n").split("\n"))) > 200
+    for width in 390, 1300:
+        visit.page.set_viewport_size({"width": width, "height": 700})
+        assert [box["height"] < 25 for box in boxes(bars)] == [True, True]
     assert visit(".log").evaluate("log => log.scrollWidth === log.clientWidth")
     track, done = boxes(bars.last.locator("span"))
     assert done["width"] / track["width"] == pytest.approx(0.5, abs=0.01)
-    for width in 1300, 390:
-        visit.page.set_viewport_size({"width": width, "height": 700})
-        assert [box["height"] < 25 for box in boxes(bars)] == [True, True]
 
 
 def test_a_flat_curve_is_drawn_as_it_comes(shared_client, open_study):
@@ -304,6 +306,6 @@ def test_a_flat_curve_is_drawn_as_it_comes(shared_client, open_study):
 def test_plots_come_once_plotly_can_be_loaded(graded, open_study):
     visit = open_study("graded/trials")
     visit.may_fail = "ERR_"
-    visit.page.route("**/plotly.min.js", lambda route: route.abort(), times=1)
+    visit.page.route("**/plotly.min.js", lambda route: route.abort(), times=2)
     visit.press("Slices", "link")
     expect(visit.panel("x").locator(".point")).to_have_count(9)

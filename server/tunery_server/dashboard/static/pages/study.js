@@ -78,7 +78,11 @@ function layOut(root, signal, feed, tab) {
     fill(buttons, studyButtons(feed));
     const owned = study.owner !== caller.name && `owned by ${study.owner}`;
     const words = [study.spec.description, study.spec.owner, owned].filter(Boolean).join(" · ");
-    fill(about, words, study.tracker_url && [words && " · ", jobLink(study.tracker_url, `tracked in ${study.spec.track}`)]);
+    fill(
+      about,
+      words,
+      study.tracker_url && [words && " · ", jobLink(study.tracker_url, `tracked in ${study.spec.track}`)],
+    );
     fill(notice, driverNotice(feed), rankingNotices(feed));
     fill(summary, tiles(feed));
     fill(tabs, Object.entries(TABS).map(link));

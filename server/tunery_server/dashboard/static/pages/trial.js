@@ -66,7 +66,12 @@ const pointColumns = ({ name, spec }, shown) => [
   },
   { title: "State", cell: (trial) => pill(trial.state) },
   { title: "Seed", kind: "number", cell: (trial) => trial.seed },
-  ...metricsOf(spec, []).map(({ key, name, raw }) => ({ key, title: name, kind: "number", cell: (t) => brief(raw(t)) })),
+  ...metricsOf(spec, []).map(({ key, name, raw }) => ({
+    key,
+    title: name,
+    kind: "number",
+    cell: (t) => brief(raw(t)),
+  })),
   { title: "Message", kind: "prose", cell: (trial) => trial.message },
 ];
 
@@ -85,7 +90,10 @@ const details = ({ spec }, trial, run, showsPackages) =>
     ["Duration", duration(elapsed(trial))],
     ["Cost", trial.cost > 0 && `${costText(trial.cost, spec.budget)} ${spec.budget?.cost_metric ?? ""}`],
     ["Seed", String(trial.seed)],
-    ["Repeat of", trial.repeat_of && h("a", { href: trialLink(trial.study, trial.repeat_of) }, `trial ${trial.repeat_of}`)],
+    [
+      "Repeat of",
+      trial.repeat_of && h("a", { href: trialLink(trial.study, trial.repeat_of) }, `trial ${trial.repeat_of}`),
+    ],
     ["Step", brief(trial.step ?? undefined)],
     ["Chosen by", trial.origin],
     ["Note", trial.note],
@@ -193,7 +201,7 @@ export function trialPage(root, signal, feed, number) {
     try {
       loaded = await call("GetTrial", request, signal);
     } catch (error) {
-      if (!signal.aborted && !error.passing) root.replaceChildren(failure(error));
+      if (!signal.aborted) root.replaceChildren(failure(error));
       return;
     } finally {
       busy = false;

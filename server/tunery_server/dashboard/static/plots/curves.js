@@ -34,8 +34,13 @@ function chosen(view) {
 
 /** The picked metric, then its kin, as `loss` is to `eval_loss`, then the other losses, and then the rest. */
 function candidates({ metric, metrics }) {
-  const lastWord = ({ name }) => name.toLowerCase().split(/[_/. -]/).at(-1);
-  const distance = (each) => (each === metric ? 0 : lastWord(each) === lastWord(metric) ? 1 : /loss/i.test(each.name) ? 2 : 3);
+  const lastWord = ({ name }) =>
+    name
+      .toLowerCase()
+      .split(/[_/. -]/)
+      .at(-1);
+  const distance = (each) =>
+    each === metric ? 0 : lastWord(each) === lastWord(metric) ? 1 : /loss/i.test(each.name) ? 2 : 3;
   return metrics.toSorted((a, b) => distance(a) - distance(b)).slice(0, MOST_CANDIDATES);
 }
 

@@ -108,7 +108,7 @@ export function figure(description, signal) {
     const whole = {
       width: element.clientWidth,
       height: element.clientHeight,
-      margin: { l: 60, r: 18, t: layout.showlegend ? 26 : 8, b: 42, autoexpand: false },
+      margin: { l: 66, r: 18, t: layout.showlegend ? 26 : 8, b: 42, autoexpand: false },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       font: { family: getComputedStyle(element).fontFamily, size: 11, color: colour("muted") },

@@ -7,8 +7,9 @@ import { TRIAL_STATES } from "../widgets.js";
 import { colour } from "./figure.js";
 
 /**
- * About `most` of the trials: the best, the metric's extremes, the latest, and an even share of the rest, chosen by number
- * so that the dots stay put as the study grows. Each dot is an SVG element, and tens of thousands would stall the page.
+ * About `most` of the trials: the best, the metric's extremes, the latest, and an even share of the rest, chosen by
+ * number so that the dots stay put as the study grows. Each dot is an SVG element, and tens of thousands would stall
+ * the page.
  */
 export function sample(trials, view, most = 1500) {
   if (trials.length <= most) return { drawn: trials, caption: "" };
@@ -63,7 +64,15 @@ export function dots(trials, x, y, { best }) {
 export const legend = (entries) =>
   Object.entries(entries)
     .filter(([, marker]) => marker)
-    .map(([name, marker]) => ({ type: "scatter", mode: "markers", x: [null], y: [null], name, marker, showlegend: true }));
+    .map(([name, marker]) => ({
+      type: "scatter",
+      mode: "markers",
+      x: [null],
+      y: [null],
+      name,
+      marker,
+      showlegend: true,
+    }));
 
 /** The legend's entry for hollow dots, if these trials have any. */
 export const hollowEntry = (trials) => ({

@@ -6,7 +6,8 @@ import { card, empty } from "../widgets.js";
 
 /**
  * Calls `draw(view)` for the latest view, but only while the element is on screen, and never so often that it takes
- * more than a fifth of the time, or while the user presses on it. A view that the user has `asked` for does not rest first.
+ * more than a fifth of the time, or while the user presses on it. A view that the user has `asked` for does not
+ * rest first.
  */
 export function lazily(element, signal, draw) {
   let latest;
@@ -71,11 +72,7 @@ export function panel(title, body, signal, draw, tools) {
     updateQuery({ enlarge: [...enlarged().filter((other) => other !== title), isEnlarged && title] });
     update();
   }
-  const wider = h(
-    "button.quiet.enlarge",
-    { "aria-label": `Enlarge ${title}`, title: "Enlarge", onclick: widen },
-    "⤢",
-  );
+  const wider = h("button.quiet.enlarge", { "aria-label": `Enlarge ${title}`, title: "Enlarge", onclick: widen }, "⤢");
   const element = card(title, [caption, tools, wider], h(".stage", body, notice));
   element.classList.add("panel");
   element.ariaLabel = title;

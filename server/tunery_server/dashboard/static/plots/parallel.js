@@ -48,7 +48,8 @@ function layOut(columns, available, height) {
   const axes = columns.map(({ scale, ...column }, index) => ({
     ...column,
     x: (x += index ? Math.max(column.room, gap) : first),
-    y: (value) => (Number.isFinite(scale.share(value)) ? TOP + (1 - scale.share(value)) * length : TOP + length + ABSENT),
+    y: (value) =>
+      Number.isFinite(scale.share(value)) ? TOP + (1 - scale.share(value)) * length : TOP + length + ABSENT,
     value: (y) => scale.value(1 - (y - TOP) / length),
   }));
   return { axes, width: Math.floor(widthAt(gap)) };
@@ -84,7 +85,8 @@ function paint(canvas, axes, lines, view) {
 
   function styleOf({ trial, chosen }) {
     if (!chosen) return { layer: -1, color: faint, alpha: 0.3 };
-    if (view.best.has(trial.number)) return { layer: 2, color: best, alpha: 0.95, width: view.best.size > 1 ? 1.2 : 2.5 };
+    if (view.best.has(trial.number))
+      return { layer: 2, color: best, alpha: 0.95, width: view.best.size > 1 ? 1.2 : 2.5 };
     if (hasFailed(trial)) return { layer: 0, color: failed, alpha: 0.3 * density };
     const level = merit.get(trial) ?? 0;
     return { layer: level, color: strong, alpha: density * (0.16 + 0.74 * level ** 3), dashed: trial.violation };

@@ -37,7 +37,9 @@ export function pareto(signal, choices, choose) {
     const line = { shape: "hv", width: objectives.length === 2 ? 1.5 : 0, color: colour("best") };
     const steps = { type: "scatter", mode: "lines", x: front.map(x.at), y: front.map(y.at), line, hoverinfo: "skip" };
     if (front.some(isNoisy)) Object.assign(steps, { error_x: errorBars(front, x), error_y: errorBars(front, y) });
-    const [xLog, yLog] = [x, y].map(({ name, at }) => (name === view.metric.name ? view.log : wantsLog(placed.map(at))));
+    const [xLog, yLog] = [x, y].map(({ name, at }) =>
+      name === view.metric.name ? view.log : wantsLog(placed.map(at)),
+    );
     const key = legend({ "on the front": { size: 8, color: colour("best") }, ...hollowEntry(drawn) });
     await plot.draw(view, [{ ...steps, showlegend: false }, ...key, ...dots(drawn, x.at, y.at, view)], {
       showlegend: true,

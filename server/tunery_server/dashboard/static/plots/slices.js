@@ -7,7 +7,7 @@ import { CHARACTER, shortLabels, widthOf } from "./labels.js";
 import { dots, limits, placeable, sample } from "./marks.js";
 import { noValues, panel } from "./panel.js";
 
-const MARGIN = { l: 60, r: 18, t: 8, b: 28 };
+const MARGIN = { l: 66, r: 18, t: 8, b: 28 };
 /** In pixels, of a slanted label along the axis. */
 const NARROWEST = 15;
 const LONGEST_LABEL = 20;
@@ -67,13 +67,13 @@ function slice(name, signal) {
 
 export function slices(signal) {
   const element = h(".multiples");
-  let panels;
+  const panels = new Map();
+  /** An edit of the study may add a parameter. */
   function update(view) {
-    if (!panels) {
-      panels = view.parameters.map(({ name }) => slice(name, signal));
-      element.append(...panels.map((each) => each.element));
+    for (const { name } of view.parameters) {
+      if (!panels.has(name)) element.append(panels.set(name, slice(name, signal)).get(name).element);
+      panels.get(name).update(view);
     }
-    for (const each of panels) each.update(view);
   }
   return { element, update };
 }

@@ -55,6 +55,8 @@ export function timeline(signal) {
     const margin = { l: 24 + widthOf(names), r: 18, t: 8, b: 42 };
     const width = plot.element.clientWidth - margin.l - margin.r;
     const pixel = (Math.max(...bars.map((bar) => bar.end)) - bars[0].start) / width;
+    const rowHeight = (height - margin.t - margin.b) / (rows + 0.2);
+    const outline = bars.length <= 200 && rowHeight > 6 ? 1 : 0;
     const ticks = (some, color) => ({
       type: "scatter",
       mode: "markers",
@@ -63,7 +65,8 @@ export function timeline(signal) {
       customdata: some.map((bar) => bar.trial.number),
       marker: {
         symbol: "line-ns-open",
-        size: (0.56 * (height - margin.t - margin.b)) / (rows + 0.2),
+        // Plotly draws this symbol 1.4 times as tall as its size.
+        size: (0.8 * rowHeight) / 1.4,
         color: colour(color),
         line: { width: 3 },
       },
@@ -80,7 +83,7 @@ export function timeline(signal) {
       insidetextanchor: "middle",
       textangle: 0,
       width: 0.8,
-      marker: { color: colour(color), line: { width: bars.length <= 200 ? 1 : 0, color: colour("card") } },
+      marker: { color: colour(color), line: { width: outline, color: colour("card") } },
     });
     const colourOf = ({ trial }) => (view.best.has(trial.number) ? "best" : `mark-${trial.state}`);
     const colours = [...TRIAL_STATES.map((state) => `mark-${state}`), "best"];

@@ -13,7 +13,8 @@ export const hideTooltip = () => (tooltip.hidden = true);
 
 export function showTooltip(trial, { metrics, metric, estimates = [] }, { clientX, clientY }, point) {
   const shown = metrics.filter((each) => each.objective || each === metric).map((each) => [each.name, each.raw(trial)]);
-  for (const each of isNoisy(trial) ? estimates : []) shown.push([each.name, withError(estimateOf(trial, each.metric) ?? {})]);
+  for (const each of isNoisy(trial) ? estimates : [])
+    shown.push([each.name, withError(estimateOf(trial, each.metric) ?? {})]);
   if (trial.repeat_of) shown.push(["repeat of", trial.repeat_of]);
   const rows = (pairs) =>
     facts(pairs.slice(0, MOST_ROWS).map(([name, value]) => [clip(name, 60), clip(brief(value), 120)]));

@@ -49,8 +49,8 @@ function byNumber(a, b) {
 /** Where 1 and "1" are both there, the string has quotes. */
 function labelsOf(values) {
   const plain = values.map((value) => brief(value, 15));
-  const isTwice = (text) => plain.indexOf(text) !== plain.lastIndexOf(text);
-  return plain.map((text, index) => (!text || isTwice(text) ? JSON.stringify(values[index]) : text));
+  const alike = Map.groupBy(plain, (text) => text);
+  return plain.map((text, index) => (!text || alike.get(text).length > 1 ? JSON.stringify(values[index]) : text));
 }
 
 export function parametersOf(spec, trials) {

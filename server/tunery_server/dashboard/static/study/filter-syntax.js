@@ -20,7 +20,7 @@ function closers(text) {
 }
 
 function* tokens(source) {
-  for (let from = 0; ; ) {
+  for (let from = 0; ;) {
     TOKEN.lastIndex = from;
     const match = TOKEN.exec(source);
     if (!match) return;
@@ -28,7 +28,9 @@ function* tokens(source) {
     const extra = sign ? 0 : closers(value ?? words);
     const own = (text) => text.slice(0, text.length - extra);
     from = TOKEN.lastIndex - extra;
-    const text = own(match[0]).replace(/^[\s,]+/, "").trimEnd();
+    const text = own(match[0])
+      .replace(/^[\s,]+/, "")
+      .trimEnd();
     if (sign) yield /^(or|\|)/i.test(sign) ? "or" : /[()]/.test(sign) ? sign : "and";
     else if (name) yield { name: unquoted(name), operator, value: own(value) ? unquoted(own(value)) : undefined, text };
     else yield { words: unquoted(own(words)), text };
@@ -53,7 +55,8 @@ export function parseFilter(source) {
       else if (token !== "and") branches.at(-1).push(token);
     }
     if (depth && !token) problems.push("A bracket is not closed.");
-    if (branches.length > 1 && branches.some((terms) => !terms.length)) problems.push("“or” needs a term on each side.");
+    if (branches.length > 1 && branches.some((terms) => !terms.length))
+      problems.push("“or” needs a term on each side.");
     return { any: branches.map((all) => ({ all })) };
   }
 

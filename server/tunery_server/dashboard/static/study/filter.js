@@ -37,7 +37,7 @@ const named = (columns, wanted) =>
   columns.find(({ name, key = name }) => [name, key].map(folded).includes(folded(wanted)));
 
 function listed(texts) {
-  const shown = texts.slice(0, MOST_LISTED).map((text) => clip(text, 40));
+  const shown = texts.slice(0, MOST_LISTED).map((text) => clip(text, 80));
   return shown.join(", ") + (texts.length > shown.length ? ", …" : "");
 }
 

@@ -17,7 +17,12 @@ function metricPlot(metric, signal) {
   // The address lists the metrics whose scale the user has chosen, under `log_axis` or `linear_axis`.
   const isListed = (scale) => readQuery().getAll(scale).includes(metric);
   function chooseScale() {
-    const list = (scale, isChosen) => [...readQuery().getAll(scale).filter((name) => name !== metric), isChosen && metric];
+    const list = (scale, isChosen) => [
+      ...readQuery()
+        .getAll(scale)
+        .filter((name) => name !== metric),
+      isChosen && metric,
+    ];
     updateQuery({ log_axis: list("log_axis", log.checked), linear_axis: list("linear_axis", !log.checked) });
     made.update();
   }
@@ -76,7 +81,9 @@ export function trialCurves(signal) {
   const update = lazily(document.body, signal, async (view) => {
     const { study, trial } = view;
     for (const plot of plots.values()) plot.update(view);
-    const others = metricsOf(study.spec, [trial]).filter(({ name, raw }) => !plots.has(name) && raw(trial) !== undefined);
+    const others = metricsOf(study.spec, [trial]).filter(
+      ({ name, raw }) => !plots.has(name) && raw(trial) !== undefined,
+    );
     // Where the check fails, the plot's own call says why.
     const checks = others.map(({ name }) => hasCurve(study, [trial], name).catch(() => true));
     for (const [index, { name }] of others.entries()) {

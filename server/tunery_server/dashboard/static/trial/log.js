@@ -16,7 +16,8 @@ const PROGRESS_BAR = /(?<=\d%\|)[ #\d\u2588-\u258f]{10,}(?=\|)/;
 const DRAWING = /[\u2500-\u259f]{10}/;
 
 function styled({ text, styles }, from, to) {
-  const element = ({ text, colour, bold }) => (colour || bold ? h(`${bold ? "b" : "span"}.ansi-${colour}`, text) : text);
+  const element = ({ text, colour, bold }) =>
+    colour || bold ? h(`${bold ? "b" : "span"}.ansi-${colour}`, text) : text;
   return stretches({ text: text.slice(from, to), styles: styles.slice(from, to) }).map(element);
 }
 
