@@ -15,6 +15,7 @@ from tunery_cli.commands.add import add
 from tunery_cli.commands.agent import agent
 from tunery_cli.commands.backup_restore import backup, promote, restore_backup
 from tunery_cli.commands.best import best
+from tunery_cli.commands.compare import compare
 from tunery_cli.commands.complete import complete
 from tunery_cli.commands.confirm import confirm
 from tunery_cli.commands.controller import controller
@@ -40,7 +41,9 @@ from tunery_cli.commands.sheet import sheet
 from tunery_cli.commands.stop import stop
 from tunery_cli.commands.studies import studies
 from tunery_cli.commands.suggest import suggest
+from tunery_cli.commands.summary import summary
 from tunery_cli.commands.tensorboard import tensorboard
+from tunery_cli.commands.test_notifier import test_notifier
 from tunery_cli.commands.test_worker import test_worker
 from tunery_cli.commands.token import token
 from tunery_cli.commands.trials import trials
@@ -51,8 +54,8 @@ from tunery_cli.output.terminal import INTERRUPTED, note
 
 _SECTIONS = {
     "Run": [init, run, confirm, validate, convert, schema],
-    "Serve": [serve, controller, agent, health, token, test_worker],
-    "Look": [dashboard, studies, trials, best, metrics, logs, fetch, workers, tensorboard],
+    "Serve": [serve, controller, agent, health, token, test_worker, test_notifier],
+    "Look": [summary, compare, dashboard, studies, trials, best, metrics, logs, fetch, workers, tensorboard],
     "Control": [stop, pause, resume, retry, delete],
     "Run trials yourself": [create, suggest, report, complete, sheet, update_trial, abandon, add, run_trial],
     "Keep and move": [backup, restore_backup, promote, export, import_],

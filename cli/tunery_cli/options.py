@@ -31,6 +31,14 @@ served_address_option = click.option(
     default=f"127.0.0.1:{DEFAULT_PORT}",
     help=f"The manager, or several with commas between.  [default: TUNERY_ADDRESS, or 127.0.0.1:{DEFAULT_PORT}]",
 )
+document_format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "markdown", "html"], case_sensitive=False),
+    default="text",
+    show_default=True,
+    help="How to print.",
+)
 name_option = click.option("--name", help="The study's name, in place of the file's.")
 
 

@@ -96,7 +96,7 @@ class StudyJobReconciler:
         if previous and previous.name != study.name:
             previous.stop("its StudyJob has moved on")
         if not job.suspended and study.last_status.state in ("paused", "stopped"):
-            study.resume(rerun=True)
+            study.resume()
         # A StudyJob that is made anew is a wish to try again: what was mended may be the image.
         if previous is None and study.last_status.state == "failed" and study.last_status.limit != "max_duration":
             study.retry(failed=True)

@@ -65,7 +65,7 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
     except KeyboardInterrupt:
         interrupt(client, study, command_line("run", file, *(["--name", name] if name else []), *manager_arguments()))
         sys.exit(INTERRUPTED)
-    _print_summary(study)
+    _print_outcome(study)
     sys.exit(0 if study.last_status.state == "succeeded" else 1)
 
 
@@ -133,7 +133,7 @@ def _ignoring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, before)
 
 
-def _print_summary(study: "Study") -> None:
+def _print_outcome(study: "Study") -> None:
     from tunery.analysis.cost import spent_text
     from tunery_cli.output.winner import luck_warning, say_best
 
@@ -147,6 +147,8 @@ def _print_summary(study: "Study") -> None:
     say_best(study, front, manager_arguments())
     for line in luck_warning(study, front, manager_arguments()):
         say(line)
+    if front:
+        _print_short_summary(study)
     if status.state == "failed" and (failed := study.list_trials("failed")):
         last = max(failed, key=lambda trial: trial.end_time or trial.create_time)
         # With Python's heading, the program's crash would read as tunery's own.
@@ -156,3 +158,14 @@ def _print_summary(study: "Study") -> None:
             for line in lines:
                 note(f"  | {click.unstyle(line).expandtabs()[:500]}")
         note("once that is mended, the same command carries on")
+
+
+def _print_short_summary(study: "Study") -> None:
+    from tunery_cli.output.documents import print_blocks
+
+    # The result stands without this, as with a manager that is too busy to fit the models.
+    with suppress(TuneryError):
+        if blocks := study.summary().brief_blocks(manager_arguments()):
+            say("")
+            print_blocks(blocks, is_spaced=False)
+            say(f"The whole summary: {command_line('summary', study.name, *manager_arguments())}")

@@ -26,6 +26,8 @@ from tunery.warning import warn
 if TYPE_CHECKING:
     import optuna
 
+    from tunery.analysis.comparison import Comparison
+
 StudySource = Mapping[str, Any] | str | os.PathLike[str] | loader.StudyFile
 """A study as a dict, or the path of its file."""
 
@@ -150,6 +152,13 @@ class Client:
         """Oldest first."""
         studies = self._connection.pages("ListStudies", pb.ListStudiesRequest(), "studies")
         return [Study(self._connection, study) for study in studies]
+
+    def compare(self, *studies: "str | Study") -> "Comparison":
+        """Sets 2 to 8 studies side by side."""
+        from tunery.analysis.comparison import Comparison
+
+        names = [_text(study.name if isinstance(study, Study) else study) for study in studies]
+        return Comparison(self._connection.call("CompareStudies", pb.CompareStudiesRequest(studies=names)))
 
     def list_workers(self) -> list[WorkerStatus]:
         plain = [field.name for field in dataclasses.fields(WorkerStatus) if field.name != "slots"]

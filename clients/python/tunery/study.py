@@ -48,7 +48,9 @@ if TYPE_CHECKING:
     import optuna
     import pandas
 
+    from tunery.analysis.html_page import Plot
     from tunery.analysis.plots import Plots
+    from tunery.analysis.summary import Summary
     from tunery.functions.job_spec import Interpreter
     from tunery.integrations.optuna.storage import Storage
 
@@ -80,12 +82,11 @@ class Study:
         return f"Study({self.name!r})"
 
     def _repr_html_(self) -> str:
-        best: list[Trial] = []
         # A cell often ends with the study after the `with` block has closed its client.
-        if not self._connection.closed:
-            self.status()
-            best = self.best_trials()
-        return notebook.study_html(self.last_status, best)
+        if self._connection.closed:
+            return notebook.study_html(self.last_status, [])
+        status, best = self.status(), self.best_trials()
+        return notebook.study_html(status, best, self.summary().brief_blocks() if status.state.ended else [])
 
     def status(self) -> StudyStatus:
         """A study that was seen to end can still be asked once the client is closed."""
@@ -321,6 +322,17 @@ class Study:
         """
         return Estimate.by_metric(self._connection.call("PredictBest", pb.PredictBestRequest(study=self.name)).estimate)
 
+    def summary(self) -> "Summary":
+        """What the results show, and what to do next. It fits models, which may take some seconds."""
+        from tunery.analysis.summary import Summary
+
+        def plots() -> "list[Plot]":
+            from tunery.analysis.summary_plots import summary_plots
+
+            return summary_plots(self, self._importance)
+
+        return Summary(self._call("GetSummary", pb.GetSummaryRequest()), plots)
+
     def confirm(self, top: int = 3, repeats: int = 5, *, wait: bool = True) -> list[int]:
         """Queues each of the `top` leading points on `repeats` new seeds, also after the study has ended.
 
@@ -444,9 +456,9 @@ class Study:
         """Starts nothing more. `interrupt` also ends local jobs, whose trials run again on resuming, and lists them."""
         return list(self._call("PauseStudy", pb.PauseStudyRequest(interrupt=interrupt)).interrupted)
 
-    def resume(self, *, rerun: bool = False) -> None:
-        """With `rerun`, the trials that `stop` cut short run again."""
-        self._call("ResumeStudy", pb.ResumeStudyRequest(rerun=rerun))
+    def resume(self, *, rerun: bool = True) -> None:
+        """The trials that `stop` cut short run again, unless `rerun` is off."""
+        self._call("ResumeStudy", pb.ResumeStudyRequest(keep_stopped=not rerun))
 
     def stop(self, reason: str = "") -> None:
         self._call("StopStudy", pb.StopStudyRequest(reason=checked_text(reason, "reason")))

@@ -33,11 +33,11 @@ def may_run_again(study: StudyRecord, trial: TrialRecord) -> bool:
     return is_cut_short and study.stop_reason is not None and trial.state == TrialState.STOPPED and not trial.abandoned
 
 
-def resume(transaction: StudyTransaction) -> None:
+def resume(transaction: StudyTransaction, *, keep_stopped: bool = False) -> None:
     """Undoes a pause or a stop, and with a stop what that did to the trials."""
     study = transaction.study
     was_stopped = study.stop_reason is not None and study.state != StudyState.PAUSED
-    stopped = transaction.in_states(TrialState.STOPPED) if was_stopped else []
+    stopped = transaction.in_states(TrialState.STOPPED) if was_stopped and not keep_stopped else []
     cut = [trial for trial in stopped if may_run_again(study, trial) and transaction.in_space(trial)]
     if transaction.definition.spec.algorithm.service:
         # It may have more points by now.

@@ -12,7 +12,7 @@ from tests import rig
 from tunery import loader
 from tunery.errors import InvalidArgumentError
 from tunery.integrations import formats
-from tunery_cli.commands.convert import as_yaml
+from tunery.studyfile.layout import as_yaml
 from tunery_server.studies.spec.definition import Definition
 
 HEAD = {"program": "train.py", "method": "random", "metric": "{name: loss, goal: minimize}", "run_cap": "9"}

@@ -126,3 +126,12 @@ def test_the_command_runs_the_cut_trials_again(client):
     study.stop()
     assert rig.cli("resume", "s", "--address", client.address).stdout == "study `s` is active\n"
     assert states(study) == ["pending"]
+
+
+@on_sqlite
+def test_a_caller_may_leave_the_cut_trials_stopped(client):
+    study = client.create_study(spec(budget={"max_trials": 2}))
+    study.suggest().report(9)
+    study.stop()
+    study.resume(rerun=False)
+    assert (study.state, states(study)) == ("active", ["stopped"])

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from tunery.analysis.cost import spent_text
+from tunery.analysis.document import Block, as_html
 from tunery.analysis.estimates import is_noisy, result_text, with_error
 from tunery.replies import StudyStatus, TrialStatus
 from tunery.v1.spec_pb2 import GOAL_MAXIMIZE
@@ -17,7 +18,7 @@ MAX_TEXT = 100
 MAX_FACTS = 50
 
 
-def study_html(status: StudyStatus, best: Sequence[TrialStatus]) -> str:
+def study_html(status: StudyStatus, best: Sequence[TrialStatus], summary: Sequence[Block] = ()) -> str:
     goals = [
         f"{'maximize' if each.goal == GOAL_MAXIMIZE else 'minimize'} {each.metric}" for each in status.spec.objectives
     ]
@@ -33,7 +34,7 @@ def study_html(status: StudyStatus, best: Sequence[TrialStatus]) -> str:
         facts["cost"] = spent
     if len(best) == 1 and is_noisy(best[0]):
         facts["expect"] = result_text(best[0])
-    return _facts(facts.items()) + (trials_html(best, "best") if best else "")
+    return _facts(facts.items()) + (trials_html(best, "best") if best else "") + as_html(summary)
 
 
 def trial_html(trial: TrialStatus) -> str:

@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any, Protocol
@@ -127,7 +127,10 @@ class Plots:
         """Each parameter's share, or why there is no estimate."""
         reply = self._importance(metric)
         metric = metric or self._spec.objectives[0].metric
-        figure = self._figure(f"importance for {metric}", empty=not reply.importance, why=reply.message)
+        fit = f"; held-out R² {reply.r_squared:.2f}"
+        figure = self._figure(
+            f"importance for {_cut(metric, _MAX_LABEL)}{fit}", empty=not reply.importance, why=reply.message
+        )
         names = sorted(reply.importance, key=lambda name: (reply.importance[name], name))[-MAX_PARAMETERS:]
         if names:
             shares = [reply.importance[name] for name in names]
@@ -160,7 +163,7 @@ class Plots:
                 y=[value if math.isfinite(value) else None for value in curve.values],
                 mode="lines" if curve.total > 30 else "lines+markers",
                 name=", ".join([f"trial {curve.trial}", *notes]),
-                line={"width": 3, "color": "black"} if curve.trial == best else {"width": 1.3},
+                line={"width": 3, "color": _BEST} if curve.trial == best else {"width": 1.3},
                 marker_size=4,
                 legendrank=0 if curve.trial == best else curve.trial,
             )
@@ -262,6 +265,14 @@ class Plots:
             figure.add_annotation(text=text, showarrow=False, xref="paper", yref="paper", x=0.5, y=0.5)
             figure.update_layout(xaxis_visible=False, yaxis_visible=False)
         return figure
+
+
+def best_so_far(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]], unit: str, metric: str) -> go.Figure:
+    """A line for each study, from its costs and its values."""
+    figure = go.Figure(layout={"template": "plotly_white", "xaxis_title": _label(unit), "yaxis_title": _label(metric)})
+    for name, (costs, values) in curves.items():
+        figure.add_scatter(x=costs, y=values, name=_label(name), mode="lines+markers", line_shape="hv", marker_size=5)
+    return figure.update_layout(showlegend=True, xaxis_rangemode="tozero")
 
 
 def _markers(trials: Sequence[TrialStatus], x: Sequence[Any], metric: str, name: str, colour: Any) -> Any:

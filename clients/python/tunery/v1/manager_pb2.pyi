@@ -25,6 +25,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _MoreTrials:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MoreTrialsEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MoreTrials.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MORE_TRIALS_UNSPECIFIED: _MoreTrials.ValueType  # 0
+    """The results do not tell."""
+    MORE_TRIALS_LIKELY: _MoreTrials.ValueType  # 1
+    """They would probably find a better point."""
+    MORE_TRIALS_UNLIKELY: _MoreTrials.ValueType  # 2
+    """They would probably gain less than the summary's `margin`, or the space has no new point."""
+
+class MoreTrials(_MoreTrials, metaclass=_MoreTrialsEnumTypeWrapper):
+    """Whether more trials would help."""
+
+MORE_TRIALS_UNSPECIFIED: MoreTrials.ValueType  # 0
+"""The results do not tell."""
+MORE_TRIALS_LIKELY: MoreTrials.ValueType  # 1
+"""They would probably find a better point."""
+MORE_TRIALS_UNLIKELY: MoreTrials.ValueType  # 2
+"""They would probably gain less than the summary's `margin`, or the space has no new point."""
+Global___MoreTrials: _TypeAlias = MoreTrials  # noqa: Y015
+
 class _OutputKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -580,22 +604,26 @@ class ResumeStudyRequest(_message.Message):
     STUDY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     RERUN_FIELD_NUMBER: _builtins.int
+    KEEP_STOPPED_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     """The study's name."""
     request_id: _builtins.str
     """See ManagerService."""
     rerun: _builtins.bool
-    """Also queues again the trials that StopStudy cut short."""
+    """Has no effect: the trials that StopStudy cut short run again unless `keep_stopped` is set."""
+    keep_stopped: _builtins.bool
+    """Leaves the trials that StopStudy cut short as they are."""
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         request_id: _builtins.str = ...,
         rerun: _builtins.bool = ...,
+        keep_stopped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "rerun", b"rerun", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keep_stopped", b"keep_stopped", "request_id", b"request_id", "rerun", b"rerun", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2319,10 +2347,15 @@ class GetImportanceResponse(_message.Message):
     IMPORTANCE_FIELD_NUMBER: _builtins.int
     TRIALS_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    R_SQUARED_FIELD_NUMBER: _builtins.int
     trials: _builtins.int
     """How many trials the estimate rests on."""
     message: _builtins.str
     """Why there is none, for a person."""
+    r_squared: _builtins.float
+    """How well the model predicts trials that it was not fitted to: 1 is perfect, and 0 no better than their mean. Not set
+    where no model was fitted.
+    """
     @_builtins.property
     def importance(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By parameter, its share. The shares add up to 1. Empty where there is no estimate."""
@@ -2333,14 +2366,595 @@ class GetImportanceResponse(_message.Message):
         importance: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         trials: _builtins.int = ...,
         message: _builtins.str = ...,
+        r_squared: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_r_squared", b"_r_squared", "r_squared", b"r_squared"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_r_squared", b"_r_squared", "importance", b"importance", "message", b"message", "r_squared", b"r_squared", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__r_squared: _TypeAlias = _typing.Literal["r_squared"]  # noqa: Y015
+    _WhichOneofArgType__r_squared: _TypeAlias = _typing.Literal["_r_squared", b"_r_squared"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__r_squared) -> _WhichOneofReturnType__r_squared | None: ...
+
+Global___GetImportanceResponse: _TypeAlias = GetImportanceResponse  # noqa: Y015
+
+@_typing.final
+class GetSummaryRequest(_message.Message):
+    """The request of GetSummary."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The study's name."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["importance", b"importance", "message", b"message", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetImportanceResponse: _TypeAlias = GetImportanceResponse  # noqa: Y015
+Global___GetSummaryRequest: _TypeAlias = GetSummaryRequest  # noqa: Y015
+
+@_typing.final
+class GetSummaryResponse(_message.Message):
+    """The reply of GetSummary."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    BEST_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    STATEMENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def study(self) -> _resources_pb2.Study:
+        """The study."""
+
+    @_builtins.property
+    def best(self) -> _resources_pb2.Trial:
+        """The best trial. Not set while there is none."""
+
+    @_builtins.property
+    def summary(self) -> Global___Summary:
+        """The facts."""
+
+    @_builtins.property
+    def statements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Statement]:
+        """The facts in words, in the order in which to show them."""
+
+    def __init__(
+        self,
+        *,
+        study: _resources_pb2.Study | None = ...,
+        best: _resources_pb2.Trial | None = ...,
+        summary: Global___Summary | None = ...,
+        statements: _abc.Iterable[Global___Statement] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "study", b"study", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "statements", b"statements", "study", b"study", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSummaryResponse: _TypeAlias = GetSummaryResponse  # noqa: Y015
+
+@_typing.final
+class Summary(_message.Message):
+    """What a study's results show about its first objective. A claim that they do not bear out is left out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ImportanceEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TRIALS_FIELD_NUMBER: _builtins.int
+    EXPECTED_FIELD_NUMBER: _builtins.int
+    GAIN_FIELD_NUMBER: _builtins.int
+    AT_BOUNDS_FIELD_NUMBER: _builtins.int
+    IMPORTANCE_FIELD_NUMBER: _builtins.int
+    R_SQUARED_FIELD_NUMBER: _builtins.int
+    MATTER_FIELD_NUMBER: _builtins.int
+    STAY_AT_DEFAULT_FIELD_NUMBER: _builtins.int
+    ANY_VALUE_FIELD_NUMBER: _builtins.int
+    MARGIN_FIELD_NUMBER: _builtins.int
+    MORE_TRIALS_FIELD_NUMBER: _builtins.int
+    SAVINGS_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    PARETO_SIZE_FIELD_NUMBER: _builtins.int
+    CAVEATS_FIELD_NUMBER: _builtins.int
+    trials: _builtins.int
+    """How many trials have a result that it rests on."""
+    r_squared: _builtins.float
+    """As from GetImportance."""
+    margin: _builtins.float
+    """The least difference that counts: a twentieth of the best trial's lead over a typical one, or else the noise. Not
+    set where no model predicts the results near the best.
+    """
+    more_trials: Global___MoreTrials.ValueType
+    """Whether as many trials again would find a better point, once the ranges in `at_bounds` are wider."""
+    pareto_size: _builtins.int
+    """How many trials the Pareto set has."""
+    @_builtins.property
+    def expected(self) -> _resources_pb2.Estimate:
+        """What to expect of the best trial on a new seed: by its repeats, or else by a model. Not set where neither can tell."""
+
+    @_builtins.property
+    def gain(self) -> Global___Gain:
+        """Not set unless a trial has run the parameters' defaults."""
+
+    @_builtins.property
+    def at_bounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___AtBound]:
+        """The ranges at whose end the results were still improving."""
+
+    @_builtins.property
+    def importance(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """As from GetImportance."""
+
+    @_builtins.property
+    def matter(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The parameters that surely affect the result, the most important first."""
+
+    @_builtins.property
+    def stay_at_default(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The parameters that can all go back to their defaults, for less than `margin`."""
+
+    @_builtins.property
+    def any_value(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The parameters with no default, of which any value is within `margin` of the best trial's."""
+
+    @_builtins.property
+    def savings(self) -> Global___Savings:
+        """Not set unless the study's rule has stopped trials early, and others have finished."""
+
+    @_builtins.property
+    def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___FailureGroup]:
+        """The trials that failed or were infeasible, by cause, the commonest first."""
+
+    @_builtins.property
+    def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why some trials or claims are left out, for a person."""
+
+    def __init__(
+        self,
+        *,
+        trials: _builtins.int = ...,
+        expected: _resources_pb2.Estimate | None = ...,
+        gain: Global___Gain | None = ...,
+        at_bounds: _abc.Iterable[Global___AtBound] | None = ...,
+        importance: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        r_squared: _builtins.float | None = ...,
+        matter: _abc.Iterable[_builtins.str] | None = ...,
+        stay_at_default: _abc.Iterable[_builtins.str] | None = ...,
+        any_value: _abc.Iterable[_builtins.str] | None = ...,
+        margin: _builtins.float | None = ...,
+        more_trials: Global___MoreTrials.ValueType = ...,
+        savings: Global___Savings | None = ...,
+        failures: _abc.Iterable[Global___FailureGroup] | None = ...,
+        pareto_size: _builtins.int = ...,
+        caveats: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_r_squared", b"_r_squared", "expected", b"expected", "gain", b"gain", "margin", b"margin", "r_squared", b"r_squared", "savings", b"savings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_r_squared", b"_r_squared", "any_value", b"any_value", "at_bounds", b"at_bounds", "caveats", b"caveats", "expected", b"expected", "failures", b"failures", "gain", b"gain", "importance", b"importance", "margin", b"margin", "matter", b"matter", "more_trials", b"more_trials", "pareto_size", b"pareto_size", "r_squared", b"r_squared", "savings", b"savings", "stay_at_default", b"stay_at_default", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
+    _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015
+    _WhichOneofReturnType__r_squared: _TypeAlias = _typing.Literal["r_squared"]  # noqa: Y015
+    _WhichOneofArgType__r_squared: _TypeAlias = _typing.Literal["_r_squared", b"_r_squared"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__margin) -> _WhichOneofReturnType__margin | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__r_squared) -> _WhichOneofReturnType__r_squared | None: ...
+
+Global___Summary: _TypeAlias = Summary  # noqa: Y015
+
+@_typing.final
+class Gain(_message.Message):
+    """How the best trial compares with the parameters' defaults."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    BEYOND_NOISE_FIELD_NUMBER: _builtins.int
+    WITHOUT_DEFAULT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    VIOLATES_FIELD_NUMBER: _builtins.int
+    trial: _builtins.int
+    """The trial that ran them."""
+    value: _builtins.float
+    """Their result, over all their runs. Not set where they have none."""
+    mean: _builtins.float
+    """How much better the best trial is, whichever the goal. Not set where the two cannot be compared."""
+    error: _builtins.float
+    """The standard error of `mean`. Not set while the noise is not known."""
+    beyond_noise: _builtins.bool
+    """Whether luck does not explain it."""
+    state: _resources_pb2.TrialState.ValueType
+    """How that trial ended."""
+    violates: _builtins.bool
+    """Whether the defaults break a constraint."""
+    @_builtins.property
+    def without_default(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The parameters that have no default, and had some value of their range in that trial."""
+
+    def __init__(
+        self,
+        *,
+        trial: _builtins.int = ...,
+        value: _builtins.float | None = ...,
+        mean: _builtins.float | None = ...,
+        error: _builtins.float | None = ...,
+        beyond_noise: _builtins.bool = ...,
+        without_default: _abc.Iterable[_builtins.str] | None = ...,
+        state: _resources_pb2.TrialState.ValueType = ...,
+        violates: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_mean", b"_mean", "_value", b"_value", "error", b"error", "mean", b"mean", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_mean", b"_mean", "_value", b"_value", "beyond_noise", b"beyond_noise", "error", b"error", "mean", b"mean", "state", b"state", "trial", b"trial", "value", b"value", "violates", b"violates", "without_default", b"without_default"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    _WhichOneofReturnType__mean: _TypeAlias = _typing.Literal["mean"]  # noqa: Y015
+    _WhichOneofArgType__mean: _TypeAlias = _typing.Literal["_mean", b"_mean"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean) -> _WhichOneofReturnType__mean | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Gain: _TypeAlias = Gain  # noqa: Y015
+
+@_typing.final
+class AtBound(_message.Message):
+    """A range at whose end the results were still improving."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARAMETER_FIELD_NUMBER: _builtins.int
+    SIDE_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
+    WIDENED_FIELD_NUMBER: _builtins.int
+    parameter: _builtins.str
+    """The parameter's name."""
+    side: _builtins.str
+    """`min` or `max`."""
+    trials: _builtins.int
+    """How many trials sat on the bound."""
+    widened: _builtins.str
+    """The parameter with a wider range, as a line of a study file."""
+    def __init__(
+        self,
+        *,
+        parameter: _builtins.str = ...,
+        side: _builtins.str = ...,
+        trials: _builtins.int = ...,
+        widened: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parameter", b"parameter", "side", b"side", "trials", b"trials", "widened", b"widened"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AtBound: _TypeAlias = AtBound  # noqa: Y015
+
+@_typing.final
+class Savings(_message.Message):
+    """What early stopping saved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIALS_FIELD_NUMBER: _builtins.int
+    SHARE_SKIPPED_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    trials: _builtins.int
+    """How many trials it stopped."""
+    share_skipped: _builtins.float
+    """The share of their training that they skipped."""
+    cost: _builtins.float
+    """An estimate of what that would have cost, in the unit of the study's cost."""
+    def __init__(
+        self,
+        *,
+        trials: _builtins.int = ...,
+        share_skipped: _builtins.float = ...,
+        cost: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "share_skipped", b"share_skipped", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Savings: _TypeAlias = Savings  # noqa: Y015
+
+@_typing.final
+class FailureGroup(_message.Message):
+    """Trials that failed in the same way."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    FAILED_IN_REGION_FIELD_NUMBER: _builtins.int
+    TRIED_IN_REGION_FIELD_NUMBER: _builtins.int
+    PLATFORM_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """The first one's message."""
+    failed_in_region: _builtins.int
+    """How many of them lie in the region."""
+    tried_in_region: _builtins.int
+    """How many trials in the region either failed so or did not fail."""
+    platform: _builtins.bool
+    """Whether the fault was the platform's, and not the program's."""
+    @_builtins.property
+    def trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Their numbers."""
+
+    @_builtins.property
+    def region(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Conditions, such as `batch >= 256`, that together mark where they lie. Empty where chance explains that."""
+
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        trials: _abc.Iterable[_builtins.int] | None = ...,
+        region: _abc.Iterable[_builtins.str] | None = ...,
+        failed_in_region: _builtins.int = ...,
+        tried_in_region: _builtins.int = ...,
+        platform: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_in_region", b"failed_in_region", "message", b"message", "platform", b"platform", "region", b"region", "trials", b"trials", "tried_in_region", b"tried_in_region"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FailureGroup: _TypeAlias = FailureGroup  # noqa: Y015
+
+@_typing.final
+class Statement(_message.Message):
+    """One thing that a summary or a comparison says."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
+    topic: _builtins.str
+    """`winner`, `gain`, `ranges`, `importance`, `more_trials`, `cost`, `failures` or `caveat`."""
+    text: _builtins.str
+    """Plain sentences. Names and values stand between backticks."""
+    lines: _builtins.str
+    """Lines to copy, which follow the text."""
+    brief: _builtins.bool
+    """Whether it belongs to the short form, which follows the best trial at the end of `tunery run`."""
+    @_builtins.property
+    def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The arguments of a `tunery` command that the text recommends."""
+
+    def __init__(
+        self,
+        *,
+        topic: _builtins.str = ...,
+        text: _builtins.str = ...,
+        lines: _builtins.str = ...,
+        command: _abc.Iterable[_builtins.str] | None = ...,
+        brief: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "command", b"command", "lines", b"lines", "text", b"text", "topic", b"topic"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Statement: _TypeAlias = Statement  # noqa: Y015
+
+@_typing.final
+class CompareStudiesRequest(_message.Message):
+    """The request of CompareStudies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def studies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of 2 to 8 studies."""
+
+    def __init__(
+        self,
+        *,
+        studies: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["studies", b"studies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareStudiesRequest: _TypeAlias = CompareStudiesRequest  # noqa: Y015
+
+@_typing.final
+class CompareStudiesResponse(_message.Message):
+    """The reply of CompareStudies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDIES_FIELD_NUMBER: _builtins.int
+    STATEMENTS_FIELD_NUMBER: _builtins.int
+    COST_UNIT_FIELD_NUMBER: _builtins.int
+    SPEC_DIFFERENCES_FIELD_NUMBER: _builtins.int
+    CODE_DIFFERENCES_FIELD_NUMBER: _builtins.int
+    cost_unit: _builtins.str
+    """What the progress is measured against: `seconds`, a `cost_metric`, or `trials` where the studies share neither."""
+    @_builtins.property
+    def studies(self) -> _containers.RepeatedCompositeFieldContainer[Global___ComparedStudy]:
+        """In the order of the request."""
+
+    @_builtins.property
+    def statements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Statement]:
+        """Which is ahead, and how surely."""
+
+    @_builtins.property
+    def spec_differences(self) -> _containers.RepeatedCompositeFieldContainer[Global___SpecDifference]:
+        """The keys of the study files whose values differ."""
+
+    @_builtins.property
+    def code_differences(self) -> _containers.RepeatedCompositeFieldContainer[Global___CodeDifference]:
+        """The files in which each later study's code differs from the first's."""
+
+    def __init__(
+        self,
+        *,
+        studies: _abc.Iterable[Global___ComparedStudy] | None = ...,
+        statements: _abc.Iterable[Global___Statement] | None = ...,
+        cost_unit: _builtins.str = ...,
+        spec_differences: _abc.Iterable[Global___SpecDifference] | None = ...,
+        code_differences: _abc.Iterable[Global___CodeDifference] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_differences", b"code_differences", "cost_unit", b"cost_unit", "spec_differences", b"spec_differences", "statements", b"statements", "studies", b"studies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareStudiesResponse: _TypeAlias = CompareStudiesResponse  # noqa: Y015
+
+@_typing.final
+class ComparedStudy(_message.Message):
+    """One study of a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    BEST_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def study(self) -> _resources_pb2.Study:
+        """The study."""
+
+    @_builtins.property
+    def best(self) -> _resources_pb2.Trial:
+        """Its best trial. Not set while there is none."""
+
+    @_builtins.property
+    def costs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """What had been spent each time that its best result improved, and last what it has spent in all."""
+
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The best estimate of its first objective at each of these costs."""
+
+    def __init__(
+        self,
+        *,
+        study: _resources_pb2.Study | None = ...,
+        best: _resources_pb2.Trial | None = ...,
+        costs: _abc.Iterable[_builtins.float] | None = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "study", b"study"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "costs", b"costs", "study", b"study", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ComparedStudy: _TypeAlias = ComparedStudy  # noqa: Y015
+
+@_typing.final
+class SpecDifference(_message.Message):
+    """A key that differs between study files."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Such as `parameters.lr.max`."""
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As YAML on one line, for each study. Empty where it has no such key."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SpecDifference: _TypeAlias = SpecDifference  # noqa: Y015
+
+@_typing.final
+class CodeDifference(_message.Message):
+    """A file that differs between the code of two studies' best trials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    study: _builtins.str
+    """The later study's name."""
+    path: _builtins.str
+    """The file's path."""
+    change: _builtins.str
+    """`added`, `removed` or `changed`."""
+    diff: _builtins.str
+    """A unified diff. Empty for a large or binary file, and unless the caller owns both studies or is an admin."""
+    def __init__(
+        self,
+        *,
+        study: _builtins.str = ...,
+        path: _builtins.str = ...,
+        change: _builtins.str = ...,
+        diff: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "diff", b"diff", "path", b"path", "study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CodeDifference: _TypeAlias = CodeDifference  # noqa: Y015
 
 @_typing.final
 class PredictBestRequest(_message.Message):

@@ -175,6 +175,16 @@ class ManagerServiceStub(object):
                 request_serializer=tunery_dot_v1_dot_manager__pb2.PredictBestRequest.SerializeToString,
                 response_deserializer=tunery_dot_v1_dot_manager__pb2.PredictBestResponse.FromString,
                 )
+        self.GetSummary = channel.unary_unary(
+                '/tunery.v1.ManagerService/GetSummary',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.GetSummaryRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.GetSummaryResponse.FromString,
+                )
+        self.CompareStudies = channel.unary_unary(
+                '/tunery.v1.ManagerService/CompareStudies',
+                request_serializer=tunery_dot_v1_dot_manager__pb2.CompareStudiesRequest.SerializeToString,
+                response_deserializer=tunery_dot_v1_dot_manager__pb2.CompareStudiesResponse.FromString,
+                )
         self.GetCommand = channel.unary_unary(
                 '/tunery.v1.ManagerService/GetCommand',
                 request_serializer=tunery_dot_v1_dot_manager__pb2.GetCommandRequest.SerializeToString,
@@ -494,6 +504,20 @@ class ManagerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetSummary(self, request, context):
+        """What a study's results show, as facts and in sentences. It fits models, which may take some seconds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompareStudies(self, request, context):
+        """Sets studies side by side: their winners, their progress against cost, and how their specs and code differ.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetCommand(self, request, context):
         """Returns the command that runs a trial again by hand.
         """
@@ -762,6 +786,16 @@ def add_ManagerServiceServicer_to_server(servicer, server):
                     servicer.PredictBest,
                     request_deserializer=tunery_dot_v1_dot_manager__pb2.PredictBestRequest.FromString,
                     response_serializer=tunery_dot_v1_dot_manager__pb2.PredictBestResponse.SerializeToString,
+            ),
+            'GetSummary': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSummary,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.GetSummaryRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.GetSummaryResponse.SerializeToString,
+            ),
+            'CompareStudies': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompareStudies,
+                    request_deserializer=tunery_dot_v1_dot_manager__pb2.CompareStudiesRequest.FromString,
+                    response_serializer=tunery_dot_v1_dot_manager__pb2.CompareStudiesResponse.SerializeToString,
             ),
             'GetCommand': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCommand,
@@ -1371,6 +1405,40 @@ class ManagerService(object):
         return grpc.experimental.unary_unary(request, target, '/tunery.v1.ManagerService/PredictBest',
             tunery_dot_v1_dot_manager__pb2.PredictBestRequest.SerializeToString,
             tunery_dot_v1_dot_manager__pb2.PredictBestResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetSummary(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/tunery.v1.ManagerService/GetSummary',
+            tunery_dot_v1_dot_manager__pb2.GetSummaryRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.GetSummaryResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def CompareStudies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/tunery.v1.ManagerService/CompareStudies',
+            tunery_dot_v1_dot_manager__pb2.CompareStudiesRequest.SerializeToString,
+            tunery_dot_v1_dot_manager__pb2.CompareStudiesResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -128,6 +128,10 @@ class ManagerServiceStub:
     """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
     the best trial.
     """
+    GetSummary: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetSummaryRequest, _manager_pb2.GetSummaryResponse]
+    """What a study's results show, as facts and in sentences. It fits models, which may take some seconds."""
+    CompareStudies: _grpc.UnaryUnaryMultiCallable[_manager_pb2.CompareStudiesRequest, _manager_pb2.CompareStudiesResponse]
+    """Sets studies side by side: their winners, their progress against cost, and how their specs and code differ."""
     GetCommand: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]
     """Returns the command that runs a trial again by hand."""
     GetConfig: _grpc.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]
@@ -268,6 +272,10 @@ class ManagerServiceAsyncStub(ManagerServiceStub):
     """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
     the best trial.
     """
+    GetSummary: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetSummaryRequest, _manager_pb2.GetSummaryResponse]  # type: ignore[assignment]
+    """What a study's results show, as facts and in sentences. It fits models, which may take some seconds."""
+    CompareStudies: _aio.UnaryUnaryMultiCallable[_manager_pb2.CompareStudiesRequest, _manager_pb2.CompareStudiesResponse]  # type: ignore[assignment]
+    """Sets studies side by side: their winners, their progress against cost, and how their specs and code differ."""
     GetCommand: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetCommandRequest, _manager_pb2.GetCommandResponse]  # type: ignore[assignment]
     """Returns the command that runs a trial again by hand."""
     GetConfig: _aio.UnaryUnaryMultiCallable[_manager_pb2.GetConfigRequest, _manager_pb2.GetConfigResponse]  # type: ignore[assignment]
@@ -585,6 +593,22 @@ class ManagerServiceServicer(metaclass=_abc_1.ABCMeta):
         """For a study in which no point was repeated: whether a model of its results sees noise, and what it then expects of
         the best trial.
         """
+
+    @_abc_1.abstractmethod
+    def GetSummary(
+        self,
+        request: _manager_pb2.GetSummaryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.GetSummaryResponse, _abc.Awaitable[_manager_pb2.GetSummaryResponse]]:
+        """What a study's results show, as facts and in sentences. It fits models, which may take some seconds."""
+
+    @_abc_1.abstractmethod
+    def CompareStudies(
+        self,
+        request: _manager_pb2.CompareStudiesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_manager_pb2.CompareStudiesResponse, _abc.Awaitable[_manager_pb2.CompareStudiesResponse]]:
+        """Sets studies side by side: their winners, their progress against cost, and how their specs and code differ."""
 
     @_abc_1.abstractmethod
     def GetCommand(

@@ -60,6 +60,8 @@ NEEDED = {
     "GetCurves": Right.READ,
     "GetImportance": Right.READ,
     "PredictBest": Right.READ,
+    "GetSummary": Right.READ,
+    "CompareStudies": Right.READ,
     "GetCommand": Right.READ,
     "GetConfig": Right.READ,
     "StreamLogs": Right.READ,

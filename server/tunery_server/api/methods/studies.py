@@ -122,7 +122,7 @@ class StudyMethods:
 
     def ResumeStudy(self, request: pb.ResumeStudyRequest, call: Call) -> pb.ResumeStudyResponse:
         with self._repository.transaction(request.study, call.request) as transaction:
-            lifecycle.resume(transaction)
+            lifecycle.resume(transaction, keep_stopped=request.keep_stopped)
             check_queue(transaction, call.caller)
             return answer(transaction, pb.ResumeStudyResponse(study=views.changed_study(transaction)))
 

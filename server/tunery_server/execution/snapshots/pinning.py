@@ -38,7 +38,7 @@ def pin(
     if not users:
         return None, []
     root = Path(run.directory or ".").resolve()
-    named, warnings = _named_paths(run, root), list[str]()
+    named, warnings = named_paths(run, root), list[str]()
     with tempfile.TemporaryFile() as packed:
         if run.directory_digest:
             layout, digest = None, run.directory_digest
@@ -148,7 +148,7 @@ def _texts(run: RunSpec) -> list[str]:
     return [text for each in sections for text in (*each.command, each.shell_command, *each.setup, *each.env.values())]
 
 
-def _named_paths(run: RunSpec, root: Path) -> set[str]:
+def named_paths(run: RunSpec, root: Path) -> set[str]:
     """Every word of its commands that could be a path in the folder."""
     words = {word for text in _texts(run) for word in (text, *re.split(r"""[\s=;&|<>()'"]+""", text))}
     words |= {f"{word.replace('.', '/')}.py" for word in words if re.fullmatch(r"[\w.]+", word)}  # For `python -m`.

@@ -52,6 +52,12 @@ class GaussianProcess:
     def mean(self, rows: Array) -> Array:
         return np.asarray(self.fit.mean + self._covariance(self._transform.apply(rows), self._inputs) @ self._alpha)
 
+    def covariance(self, rows: Array) -> Array:
+        """Of the posterior at these rows, without the noise."""
+        inputs = self._transform.apply(rows)
+        explained = self._covariance(inputs, self._inputs) @ self._inverse_cholesky.T
+        return np.asarray(self.fit.signal_variance * (self._covariance(inputs, inputs) - explained @ explained.T))
+
     def fantasize(self, rows: Array) -> "GaussianProcess":
         """A copy that has seen its own mean at these rows, so that its variance there is gone: the Kriging believer.
 
@@ -86,6 +92,12 @@ class GaussianProcess:
     def explained_share(self) -> float:
         """Of the values' variance, by leave-one-out predictions. Below 0 for a model that is worse than their mean."""
         return float(1 - (self.leave_one_out()[0] ** 2).mean() / max(self.values.var(), 1e-300))
+
+    @property
+    def log_likelihood(self) -> float:
+        """The marginal one, up to a constant that depends on the number of results. Not for a model that `warps`."""
+        fit = self.fit
+        return float(np.log(fit.inverse_cholesky.diagonal()).sum() - len(self.rows) / 2 * np.log(fit.signal_variance))
 
     def _outlier_noise(self) -> Array:
         """Extra noise for each result that is far worse than predicted, as that of a run that diverged is."""

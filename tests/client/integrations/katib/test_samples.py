@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from tests import rig
 from tunery import loader
 from tunery.errors import InvalidArgumentError
+from tunery.studyfile.layout import as_yaml
 from tunery.studyfile.writer import to_dict
-from tunery_cli.commands.convert import as_yaml
 from tunery_server.studies.spec.definition import Definition
 
 SAMPLES = Path(os.environ.get("TUNERY_TEST_SAMPLES") or rig.ROOT.parent / "shared" / "samples")

@@ -42,7 +42,7 @@ ALLOWED = {
     method: roles
     for roles, methods in [
         (READERS, "ListStudies WatchStudy ListTrials ListBestTrials GetMetrics GetCurves GetImportance"),
-        (READERS, "GetCommand GetConfig PredictBest"),
+        (READERS, "GetCommand GetConfig PredictBest GetSummary CompareStudies"),
         (READERS, "StreamLogs OpenDashboard ListWorkers"),
         (READERS | {"trial"}, "GetStudy GetTrial"),
         (USERS, "PreviewStudy CheckDirectory UploadDirectory"),
@@ -60,7 +60,7 @@ ROUTES = {
     "/v1/{name:path}": ("/v1/ListStudies", READERS),
     "/session": ("/session", EVERYONE - {"none", "revoked"}),
     "/trials.csv": ("/trials.csv?study=s", READERS),
-    "/study-file": ("/study-file?study=s", READERS),
+    "/study-file": ("/study-file?study=s", READERS | {"trial"}),
     "/metrics": ("/metrics", READERS),
     "/openapi.json": ("/openapi.json", EVERYONE),
     "/": ("/", EVERYONE),

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import rig
-from tunery_server.search import importance
+from tunery_server.search.analysis import importance
 
 NAN, INF = math.nan, math.inf
 
@@ -73,7 +73,7 @@ def test_importance_follows_scales_categories_and_conditions_and_is_fitted_once(
     assert "the same `flat`" in raw.GetImportance(study="s", metric="flat").message
     assert "saw: cost, flat, loss" in raw.GetImportance(study="s", metric="los").message
 
-    monkeypatch.setattr(importance, "shares", lambda *_: {"lr": 1})
+    monkeypatch.setattr(importance, "shares", lambda *_: importance.Shares({"lr": 1}, 1, []))
     trial = study.suggest()
     assert raw.GetImportance(study="s") == reply
     trial.complete(1)

@@ -38,5 +38,4 @@ def sheet_text(study: StudyStatus, trials: Iterable[resources_pb2.Trial], decima
     mark = study_mark(study)
     rows = [{"number": t.number, "parameters": decode_map(t.parameters), "note": t.note, "study": mark} for t in trials]
     csv_export.write_csv(file := io.StringIO(), rows, columns, decimal_comma=decimal_mark(decimal) == ",")
-    # Excel takes a file with no BOM to be in the system's own encoding. A script is better off without one.
-    return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
+    return csv_export.for_spreadsheet(file.getvalue())

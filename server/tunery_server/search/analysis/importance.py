@@ -5,9 +5,13 @@ the whole space, each parameter on its own scale, and not only where the trials 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from tunery_server.search.analysis.cross_validation import cross_validate
+from tunery_server.search.analysis.relevance import is_relevant
+from tunery_server.search.analysis.subsample import farthest_points
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
 from tunery_server.search.space.unit_cube import Array, UnitCube
@@ -20,27 +24,45 @@ MOST_COLUMNS = 32
 _SAMPLES = 1024
 _BINS = 4
 _MOST_UNEXPLAINED = 0.6
+_LEAST_SHARE = 0.1
+_TYPICAL_ROWS = 12
+
+
+class Shares(NamedTuple):
+    by_parameter: dict[str, float]
+    """Empty unless the model predicts held-out results."""
+    r_squared: float | None
+    certain: list[str]
+    """Those that surely matter, the largest share first."""
 
 
 @single_blas_thread()
-def shares(space: Space, points: Sequence[Point], values: Sequence[float]) -> dict[str, float]:
-    """For points of the space, and finite values. Empty where no parameter explains anything."""
+def shares(space: Space, points: Sequence[Point], values: Sequence[float]) -> Shares:
+    """For points of the space, and finite values."""
     cube = UnitCube(space)
     rows = cube.encode(points)
-    subset = _farthest_point_sample(rows, cube.categorical)
-    columns = _screen_columns(rows, _winsorise(np.array(values))[0], cube.categorical)
-    results, is_clipped = _winsorise(np.array(values)[subset])
+    subset = farthest_points(rows, cube.categorical, MOST_ROWS)
+    typical = np.array(values)[farthest_points(rows, cube.categorical, max(_TYPICAL_ROWS, len(subset) // 4))]
+    columns = _screen_columns(rows, _winsorise(np.array(values), typical)[0], cube.categorical)
+    results, is_clipped = _winsorise(np.array(values)[subset], typical)
     if not (len(columns) and results.any()):
-        return {}
+        return Shares({}, None, [])
     transform, rows = InputTransform(cube.categorical[columns]), rows[np.ix_(subset, columns)]
     model = GaussianProcess(transform, rows, results, warps=False)
     # An extreme result that the others do not predict is bad luck, which the model would blame on any parameter.
     residuals, _ = model.leave_one_out()
     is_outlier = is_clipped & (np.abs(residuals) > np.abs(results) * _MOST_UNEXPLAINED)
     if is_outlier.any():
-        model = GaussianProcess(transform, rows[~is_outlier], results[~is_outlier], warps=False)
-    effects = _total_effects(cube, model, columns)
-    return dict(zip(cube.columns, (effects / effects.sum()).tolist(), strict=True)) if effects.any() else {}
+        rows, results = rows[~is_outlier], results[~is_outlier]
+        model = GaussianProcess(transform, rows, results, warps=False)
+    validation = cross_validate(transform, rows, results)
+    if not (validation.is_predictive and (effects := _total_effects(cube, model, columns)).any()):
+        return Shares({}, validation.r_squared, [])
+    effects /= effects.sum()
+    names = list(cube.columns)
+    leading = [place for place in np.argsort(-effects[columns]) if effects[columns[place]] >= _LEAST_SHARE]
+    certain = [names[columns[place]] for place in leading if is_relevant(model, transform.categorical, place)]
+    return Shares(dict(zip(names, effects.tolist(), strict=True)), validation.r_squared, certain)
 
 
 def _total_effects(cube: UnitCube, model: GaussianProcess, columns: Array) -> Array:
@@ -60,24 +82,14 @@ def _total_effects(cube: UnitCube, model: GaussianProcess, columns: Array) -> Ar
     return effects
 
 
-def _farthest_point_sample(rows: Array, categorical: Array) -> Array:
-    """The indices of rows that lie far apart, so that a cluster around the optimum counts for little."""
-    if len(rows) <= MOST_ROWS:
-        return np.arange(len(rows))
-    # Without random weights it would choose the corners of the space, and never its middle.
-    chosen, nearest, weights = [0], np.full(len(rows), np.inf), np.random.default_rng(0).random(len(rows))
-    while len(chosen) < MOST_ROWS:
-        offsets = rows - rows[chosen[-1]]
-        nearest = np.minimum(nearest, np.where(categorical, offsets != 0, offsets**2).sum(1))
-        nearest[chosen[-1]] = -np.inf
-        chosen.append(int(np.argmax(nearest * weights)))
-    return np.array(chosen)
+def _winsorise(values: Array, typical: Array) -> tuple[Array, Array]:
+    """The values, clipped and standardised, and which were clipped. One run that diverged would outweigh the rest.
 
-
-def _winsorise(values: Array) -> tuple[Array, Array]:
-    """The values, clipped and standardised, and which were clipped. One run that diverged would outweigh the rest."""
-    values = values / (np.abs(values).max() or 1)
-    low, high = np.quantile(values, 0.1, method="higher"), np.quantile(values, 0.9, method="lower")
+    The `typical` values are from all over the space. Beside a cluster at the optimum, every other value is extreme.
+    """
+    scale = np.abs(values).max() or 1
+    values, typical = values / scale, typical / scale
+    low, high = np.quantile(typical, 0.1, method="higher"), np.quantile(typical, 0.9, method="lower")
     clipped = np.clip(values, low - 2 * (high - low), high + 2 * (high - low)) if high > low else values
     units = (clipped - clipped.min()) / (np.ptp(clipped) or 1)
     return (units - units.mean()) / (units.std() or 1), clipped != values

@@ -1,0 +1,1 @@
+"""What the manager tells of a study: importance, the summary and comparisons."""
