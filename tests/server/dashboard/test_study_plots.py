@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import rig
-from tests.server.dashboard.shared_manager import open_study, shared_client  # noqa: F401
+from tests.server.dashboard.shared_manager import open_study, shared_client, shared_visit  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -82,13 +82,15 @@ def test_the_timeline_shows_local_time(trainer, open_study, zone):
     assert any(re.match(f"{time:%H:%M}.*{time:%b} {time.day}, {time:%Y}", tick.text_content()) for time in near)
 
 
-def test_a_short_trial_shows_on_the_timeline(shared_client, open_study):
+def test_a_short_trial_shows_on_the_timeline(shared_client, open_study, request):
     study = shared_client.create_study(rig.spec(name="brief"))
     study.suggest(lease=None)
     study.suggest(lease=None).fail("at once")
     visit = open_study("brief/trials")
     visit.numbers(2, 1)
-    visit.page.clock.set_fixed_time(study.get_trial(1).start_time + timedelta(days=1))
+    # A day later, the first trial still runs.
+    visit.page.evaluate("() => { const now = (Date.trueNow = Date.now); Date.now = () => now() + 864e5 }")
+    request.addfinalizer(lambda: visit.page.evaluate("() => { Date.now = Date.trueNow }"))
     visit.press("Timeline", "link")
     expect(visit.panel("Timeline").locator(".bars .point")).to_have_count(2)
     reds = """plot => [...plot.querySelectorAll("path")].map(path => getComputedStyle(path))
@@ -270,7 +272,9 @@ def test_the_front_can_be_listed_and_hollow_dots_have_a_legend(shared_client, op
     visit.press("2 on the front")
     visit.numbers(3, 1)
     visit.page.get_by_label("Against").select_option("energy")
-    visit.page.reload()
+    visit.press("3", "link")
+    expect(visit("h1")).to_have_text("front / Trial 3")
+    visit.page.go_back()
     visit.numbers(3, 1)
     expect(visit.panel("Pareto front").locator(".xtitle")).to_have_text("energy")
 
@@ -299,12 +303,14 @@ def test_a_flat_curve_is_drawn_as_it_comes(shared_client, open_study):
     expect(visit.panel("rate").locator(".point")).to_have_count(2)
     expect(visit(".panel:visible")).to_have_count(2)
     visit.panel("rate").get_by_label("Log scale").check()
-    visit.page.reload()
+    visit.press("flat", "link")
+    expect(visit("h1")).to_have_text("flat")
+    visit.page.go_back()
     expect(visit.panel("rate").get_by_label("Log scale")).to_be_checked()
 
 
 def test_plots_come_once_plotly_can_be_loaded(graded, open_study):
-    visit = open_study("graded/trials")
+    visit = open_study("graded/trials", fresh=True)
     visit.may_fail = "ERR_"
     visit.page.route("**/plotly.min.js", lambda route: route.abort(), times=2)
     visit.press("Slices", "link")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import rig
-from tests.server.dashboard.shared_manager import open_study, shared_client  # noqa: F401
+from tests.server.dashboard.shared_manager import open_study, shared_client, shared_visit  # noqa: F401
 from tunery.analysis.estimates import with_error
 
 # ruff: noqa: F811
@@ -73,19 +73,22 @@ def test_the_view_lasts_through_a_reload_a_link_and_back(mixed, open_study):
     page.reload()
     is_the_same(visit)
     expect(visit(".enlarged h2")).to_have_text("Best so far")
-    is_the_same(open_study(page.url.partition("#/studies/")[2]))
     visit.press("55", "link")
     expect(visit("h1")).to_have_text("mixed / Trial 55")
     page.go_back()
     is_the_same(visit)
     visit.press("Slices", "link")
     expect(visit(".tabs [aria-current]")).to_have_text("Slices")
-    visit.press("55", "link")
-    expect(visit("h1")).to_have_text("mixed / Trial 55")
-    page.reload()
-    visit.press("mixed", "link")
-    expect(visit(".tabs [aria-current]")).to_have_text("Slices")
     is_the_same(visit)
+
+    visit.press("Trials", "link")
+    expect(visit(".tabs [aria-current]")).to_have_text("Trials")
+    link = visit("tbody a").first.get_attribute("href")
+    colleague = open_study(link.removeprefix("#/studies/"), fresh=True)
+    colleague.press("mixed", "link")
+    expect(colleague(".tabs [aria-current]")).to_have_text("Trials")
+    colleague.numbers(*range(55, 61))
+    assert colleague.page.url == page.url
 
 
 def test_a_mangled_address_shows_what_can_be_read_of_it(mixed, open_study):
