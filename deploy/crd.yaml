@@ -255,7 +255,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   timeout:
-                    description: How long the program may run, not counting the queue.
+                    description: How long the program may run, not counting the queue. It covers the runs that resume each other.
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                   retries:
@@ -399,7 +399,7 @@ spec:
                     description: 'The replica of a distributed trial whose output is read, such as `evaluator` or `worker-1`. Default: the primary. Any replica may push.'
                     type: string
                   path:
-                    description: "For `file`, the file, in which `*` matches within one name. For `tensorboard`, the folder; default: the trial's output folder. A relative path starts in the output folder."
+                    description: "For `file`, the file, in which `*` matches within one name. For `tensorboard`, the folder; default: the trial's output folder. A relative path starts in the output folder, or in the working folder."
                     type: string
                   format:
                     description: "For `file`. Default: by the file's ending, or else text. `text`: Lines, read like a program's output. `json`: JSON objects: one a line, one over several lines, or a list of them. `csv`: A header that names the metrics, and rows."

@@ -140,6 +140,15 @@ def diverging(rng: random.Random) -> Problem:
     return problem
 
 
+def saturating(rng: random.Random) -> Problem:
+    """As an error rate does, the loss levels off at chance. Half of the problems have a range that is too narrow."""
+    problem, steepness = _smooth(rng, is_narrow=rng.random() < 0.5), rng.uniform(1, 4)
+    smooth, result = problem.true_loss, problem.result
+    problem.true_loss = lambda point: 0.05 + 0.85 * math.tanh(steepness * (smooth(point) - 0.2) ** 1.5)
+    problem.result = lambda point, seed: problem.true_loss(point) + result(point, seed) - smooth(point)
+    return problem
+
+
 def _with_stopping(problem: Problem, rng: random.Random) -> Problem:
     """A trial takes some time to start, and a wider model takes longer for each epoch."""
     start, power = rng.choice([0, 2, 10]), rng.choice([0, 0.5])
@@ -204,7 +213,9 @@ def real(rng: random.Random) -> Problem:
     )
 
 
-FAMILIES = {family.__name__: family for family in (inside, narrow, diverging, stopping, failing, real, noise)}
+FAMILIES = {
+    family.__name__: family for family in (inside, narrow, diverging, saturating, stopping, failing, real, noise)
+}
 
 
 def problem_of(family: str, seed: int) -> Problem:

@@ -1,6 +1,7 @@
 """The summary, importance and the comparison in a browser, and the summary as a file of its own."""
 
 import random
+import re
 from urllib.parse import quote
 
 import pytest
@@ -76,7 +77,7 @@ def test_the_html_summary_draws_its_plots_with_nothing_but_itself(study, new_pag
     page = new_page(viewport={"width": 390, "height": 800})
     visit = Visit(page, file.as_uri())
     page.goto(file.as_uri())
-    titles = ["Results by trial", "Importance", f"Results by {RATE}", "Results by kind"]
+    titles = ["Results by trial", re.compile("Importance.* R² 1.00"), f"Results by {RATE}", "Results by kind"]
     expect(visit("figure:has(.point) figcaption")).to_have_text(titles)
     expect(visit("body")).to_contain_text(f"Trial 5 failed: {MARKUP}")
     assert visit("img").count() == 0

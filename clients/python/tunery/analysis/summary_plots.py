@@ -17,6 +17,7 @@ MOST_SLICES = 8
 _BEST = 300
 _CURVE_POINTS = 200
 _LOG_SPAN = 300
+_OTHERS = "rgba(86, 150, 210, 0.6)"
 
 
 def summary_plots(study: StudyQueries, importance: Callable[[str], GetImportanceResponse]) -> list[Plot]:
@@ -28,12 +29,16 @@ def summary_plots(study: StudyQueries, importance: Callable[[str], GetImportance
         found.append(("Pareto front", plots.pareto_front()))
     curves = plots.curves(max_points=_CURVE_POINTS)
     if any(len(curve.x) > 1 for curve in curves.data):
+        curves.update_traces(mode="lines").update_traces(line_color=_OTHERS, selector=lambda trace: trace.legendrank)
         found.append(("Learning curves of the best trials", on_fitting_scale(curves.update_layout(showlegend=False))))
     if estimate.importance:
-        found.append(("Importance", plots.importance()))
+        title = f"Importance; the model predicts held-out trials with R² {estimate.r_squared:.2f}"
+        found.append((title, plots.importance().update_layout(xaxis_title=None)))
     names = sorted(status.spec.parameters, key=lambda name: (-estimate.importance.get(name, 0), name))
     for name in names[:MOST_SLICES]:
         figure = plots.slices(parameters=name).update_coloraxes(showscale=False, colorscale=["#8fbfe0", "#0072b2"])
+        # Plotly would label 20 and 50 on a log axis as 2 and 5.
+        figure.update_xaxes(tickformat="~g", selector={"type": "log"})
         found.append((f"Results by {name}", on_fitting_scale(figure)))
     return found
 

@@ -2483,8 +2483,9 @@ class Summary(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     PARETO_SIZE_FIELD_NUMBER: _builtins.int
     CAVEATS_FIELD_NUMBER: _builtins.int
+    CROWDED_FIELD_NUMBER: _builtins.int
     trials: _builtins.int
-    """How many trials have a result that it rests on."""
+    """How many ended trials it rests on."""
     r_squared: _builtins.float
     """As from GetImportance."""
     margin: _builtins.float
@@ -2535,6 +2536,10 @@ class Summary(_message.Message):
     def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why some trials or claims are left out, for a person."""
 
+    @_builtins.property
+    def crowded(self) -> _containers.RepeatedCompositeFieldContainer[Global___AtBound]:
+        """The bounds on which most trials sat, though the results do not show that the range is too narrow."""
+
     def __init__(
         self,
         *,
@@ -2553,10 +2558,11 @@ class Summary(_message.Message):
         failures: _abc.Iterable[Global___FailureGroup] | None = ...,
         pareto_size: _builtins.int = ...,
         caveats: _abc.Iterable[_builtins.str] | None = ...,
+        crowded: _abc.Iterable[Global___AtBound] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_r_squared", b"_r_squared", "expected", b"expected", "gain", b"gain", "margin", b"margin", "r_squared", b"r_squared", "savings", b"savings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_r_squared", b"_r_squared", "any_value", b"any_value", "at_bounds", b"at_bounds", "caveats", b"caveats", "expected", b"expected", "failures", b"failures", "gain", b"gain", "importance", b"importance", "margin", b"margin", "matter", b"matter", "more_trials", b"more_trials", "pareto_size", b"pareto_size", "r_squared", b"r_squared", "savings", b"savings", "stay_at_default", b"stay_at_default", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_r_squared", b"_r_squared", "any_value", b"any_value", "at_bounds", b"at_bounds", "caveats", b"caveats", "crowded", b"crowded", "expected", b"expected", "failures", b"failures", "gain", b"gain", "importance", b"importance", "margin", b"margin", "matter", b"matter", "more_trials", b"more_trials", "pareto_size", b"pareto_size", "r_squared", b"r_squared", "savings", b"savings", "stay_at_default", b"stay_at_default", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
     _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015
@@ -2634,7 +2640,7 @@ Global___Gain: _TypeAlias = Gain  # noqa: Y015
 
 @_typing.final
 class AtBound(_message.Message):
-    """A range at whose end the results were still improving."""
+    """One end of a parameter's range."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -930,7 +930,7 @@ class RunSpec(_message.Message):
 
     @_builtins.property
     def timeout(self) -> _duration_pb2.Duration:
-        """How long the program may run, not counting the queue."""
+        """How long the program may run, not counting the queue. It covers the runs that resume each other."""
 
     @_builtins.property
     def replicas(self) -> _containers.MessageMap[_builtins.str, Global___Replicas]:
@@ -1362,7 +1362,7 @@ class MetricsSpec(_message.Message):
     """
     path: _builtins.str
     """For `file`, the file, in which `*` matches within one name. For `tensorboard`, the folder; default: the trial's
-    output folder. A relative path starts in the output folder.
+    output folder. A relative path starts in the output folder, or in the working folder.
     """
     format: Global___FileFormat.ValueType
     """For `file`. Default: by the file's ending, or else text."""

@@ -11,6 +11,8 @@ import numpy as np
 from tunery_server.search.analysis.results import PointResult
 from tunery_server.search.analysis.surface import Surface
 from tunery_server.search.space.dimensions import Dimension, Range, ends, is_category
+from tunery_server.search.space.points import Point
+from tunery_server.search.space.unit_cube import Array
 
 Side = Literal["min", "max"]
 
@@ -20,41 +22,67 @@ _LEAST_VALUES = 3
 _NEAR = 0.2
 _ON_BOUND = 0.02
 """How far from the bound the winner may lie, and a point that counts as on it; as shares of the range."""
-_SURE_OF_END = 0.98
-_SURE_OF_SLOPE = 0.95
+_CROWD = 0.5
+"""The share of the points that must lie on a bound for that to count."""
+
+
+class _Certainty(NamedTuple):
+    """The least chances that the end is better than the next step, and better than the middle by the margin."""
+
+    of_slope: float
+    of_gain: float
+
+
+_SURE = _Certainty(0.95, 0.95)
+_SURE_IN_A_CROWD = _Certainty(0.75, 0.85)
+"""A search that has settled on a bound has tried little beside it, so its model can never be very sure."""
 
 
 class AtBound(NamedTuple):
     parameter: str
     side: Side
-    points: int
-    """How many lie on the bound."""
+    is_too_narrow: bool
+    """Otherwise it is only crowded."""
 
 
 def at_bounds(
     surface: Surface, results: Sequence[PointResult], winner: PointResult, margin: float
 ) -> Iterator[AtBound]:
-    """The end must be the best along the winner's line, and better than the middle by more than the `margin`."""
+    """The bounds near the winner that are too narrow, or on which most points lie."""
     cube = surface.cube
-    for name, own in winner.point.items():
-        dimension = cube.space.dimensions[name]
+    for name in winner.point:
+        dimension, column = cube.space.dimensions[name], cube.columns[name]
         if is_category(dimension) or dimension.count < _LEAST_VALUES:
             continue
-        values = spread_over(dimension)
-        line = surface.along(name, values)
-        places = line[:, cube.columns[name]]
-        side: Side = "max" if surface.winner[cube.columns[name]] > places.mean() else "min"
-        end = -1 if side == "max" else 0
-        if abs(surface.winner[cube.columns[name]] - places[end]) > _NEAR and own != values[end]:
+        line = surface.along(name, spread_over(dimension))
+        side: Side = "max" if surface.winner[column] > line[:, column].mean() else "min"
+        line = line[::-1] if side == "max" else line
+        distance = abs(surface.winner[column] - line[0, column])
+        if distance > _NEAR or cube.breaks_rules(line[:1]).any():
             continue
-        if cube.breaks_rules(line[[end]]).any():
-            continue
-        excesses = surface.excesses(cube.snap(line))
-        is_end_best = np.mean(excesses.argmin(1) == end % len(values)) >= _SURE_OF_END
-        is_steep = np.mean(excesses[:, len(values) // 2] - excesses[:, end] > margin) >= _SURE_OF_SLOPE
-        if is_end_best and is_steep and surface.needs(name):
-            tried = cube.encode([{name: each.point[name]} for each in results if name in each.point])
-            yield AtBound(name, side, int((abs(tried[:, cube.columns[name]] - places[end]) <= _ON_BOUND).sum()))
+        tried = [each.point for each in results if name in each.point]
+        is_crowded = distance <= _ON_BOUND and count_on_bound(dimension, name, side, tried) >= _CROWD * len(tried)
+        certainty = _SURE_IN_A_CROWD if is_crowded else _SURE
+        is_too_narrow = _improves_to_end(surface.excesses(cube.snap(line)), margin, certainty) and surface.needs(name)
+        if is_too_narrow or is_crowded:
+            yield AtBound(name, side, is_too_narrow)
+
+
+def count_on_bound(dimension: Dimension, name: str, side: Side, points: Sequence[Point]) -> int:
+    values, end = [point[name] for point in points if name in point], ends(dimension)[side == "max"]
+    if not isinstance(dimension, Range):
+        return values.count(end)
+    return sum(abs(dimension.to_unit(value) - dimension.to_unit(end)) <= _ON_BOUND for value in values)
+
+
+def _improves_to_end(draws: Array, margin: float, certainty: _Certainty) -> bool:
+    """The draws' columns run from that end to the other."""
+    end, following, middle = draws[:, 0], draws[:, 1], draws[:, draws.shape[1] // 2]
+    return bool(
+        np.mean(draws.argmin(1) == 0) >= 0.5
+        and np.mean(end < following) >= certainty.of_slope
+        and np.mean(middle - end > margin) >= certainty.of_gain
+    )
 
 
 def spread_over(dimension: Dimension) -> list[Any]:

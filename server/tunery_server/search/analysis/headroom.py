@@ -1,6 +1,5 @@
 """Whether the ranges hold a point that is clearly better than the winner."""
 
-
 import numpy as np
 
 from tunery_server.search.analysis.surface import Surface

@@ -1,7 +1,7 @@
 """Compares the best trial with the user's defaults, by their runs alone. Pure."""
 
 import math
-from statistics import stdev
+from statistics import mean, stdev
 
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1.resources_pb2 import TrialState
@@ -30,7 +30,7 @@ def over_defaults(sample: Sample) -> pb.Gain | None:
     if not ((point := _pooled(sample, baseline)) and (own := _estimate(sample, point))):
         return gain
     noise, best, losses = sample.noise(0), expected_of_best(sample), point.samples[0]
-    gain.value, gain.violates = sample.definition.objectives[0].loss(own.mean), bool(point.violation)
+    gain.value, gain.violates = sample.definition.objectives[0].loss(mean(losses.values())), bool(point.violation)
     # Under population-based training, the best trial has been trained for longer.
     if not (best and sample.best) or sample.best.first_trial == gain.trial or sample.definition.algorithm.has_parents:
         return gain

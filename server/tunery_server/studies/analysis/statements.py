@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from tunery.analysis.cost import cost_text
 from tunery.analysis.estimates import result_text, with_error
 from tunery.replies import Estimate, StudyStatus, TrialStatus
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
 from tunery.v1.manager_pb2 import Statement
 from tunery.values import brief
+from tunery_server.search.estimates import TARGET_RUNS
 from tunery_server.studies.analysis.sample import LEAST_RESULTS
 
 _MOST_NAMED = 6
 _MOST_MESSAGE = 200
 _BRIEF_FAILURES = 2
+_ENDS = {"min": "lower", "max": "upper"}
 
 
 def statements(facts: pb.GetSummaryResponse, why_no_importance: str) -> Iterator[Statement]:
@@ -22,7 +23,8 @@ def statements(facts: pb.GetSummaryResponse, why_no_importance: str) -> Iterator
         best = TrialStatus(status.objectives, facts.best)
         yield from _winner(status, best, summary)
         yield _gain(status, best, summary)
-        yield from _ranges(status, summary)
+        yield from _too_narrow(summary)
+        yield from _crowded(summary)
         yield from _importance(status, summary, why_no_importance)
         yield _more_trials(status, summary)
     else:
@@ -45,7 +47,11 @@ def _winner(status: StudyStatus, best: TrialStatus, summary: pb.Summary) -> Iter
     elif status.noise.get(metric) == 0:
         text = "Repeats gave the same result: the program is exact, or does not use the trial's seed."
         yield Statement(topic="winner", text=text)
-    elif metric not in status.noise:
+    elif metric in status.noise:
+        if best.estimate[metric].count < TARGET_RUNS:
+            text = "So few runs leave its lead uncertain. To run the leaders on new seeds:"
+            yield Statement(topic="winner", text=text, command=["confirm", status.name])
+    else:
         text = "No point has run twice, so that may be partly luck."
         if summary.HasField("expected"):
             expected = with_error(Estimate.by_metric({metric: summary.expected})[metric])
@@ -92,12 +98,12 @@ def _verdict(status: StudyStatus, gain: pb.Gain) -> str:
     return f"The best trial's lead of {gain.mean:.2g} is within the noise{by_model}."
 
 
-def _ranges(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
+def _too_narrow(summary: pb.Summary) -> Iterator[Statement]:
     if not summary.at_bounds:
         return
     sentences = []
     for bound in summary.at_bounds:
-        end = "upper" if bound.side == "max" else "lower"
+        end = _ENDS[bound.side]
         sat = f", where {bound.trials} of {summary.trials} trials sat" if bound.trials > 1 else ""
         sentences.append(
             f"The range of `{bound.parameter}` looks too narrow: results improve up to its {end} end{sat}."
@@ -106,6 +112,12 @@ def _ranges(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
     sentences.append(f"If your program takes such values, put {these} under `parameters`:")
     lines = "\n".join(bound.widened for bound in summary.at_bounds)
     yield Statement(topic="ranges", text=" ".join(sentences), lines=lines, brief=True)
+
+
+def _crowded(summary: pb.Summary) -> Iterator[Statement]:
+    if ends := [f"the {_ENDS[each.side]} end of `{each.parameter}`" for each in summary.crowded[:_MOST_NAMED]]:
+        text = f"Most trials sat on {joined(ends)}, but the results do not show that a wider range would help."
+        yield Statement(topic="ranges", text=text)
 
 
 def _importance(status: StudyStatus, summary: pb.Summary, why_none: str) -> Iterator[Statement]:
@@ -132,8 +144,8 @@ def _importance(status: StudyStatus, summary: pb.Summary, why_none: str) -> Iter
 
 def _more_trials(status: StudyStatus, summary: pb.Summary) -> Statement:
     if summary.at_bounds:
-        ranges = "that range is" if len(summary.at_bounds) == 1 else "those ranges are"
-        text = f"More trials are likely to help once {ranges} wider."
+        names = [bound.parameter for bound in summary.at_bounds]
+        text = f"More trials are likely to help, with a wider range for {listed(names)}."
     elif summary.more_trials == pb.MORE_TRIALS_LIKELY:
         switch = "" if status.algorithm == "gp" else " under `algorithm: gp`"
         text = (
@@ -150,8 +162,10 @@ def _more_trials(status: StudyStatus, summary: pb.Summary) -> Statement:
 
 
 def _cost(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
-    def amount(cost: float) -> str:
-        return f"{cost_text(float(f'{cost:.3g}'), status.spec.budget)} {status.spec.budget.cost_metric}".strip()
+    def amount(cost: float, digits: int = 3) -> str:
+        in_time = ("hours", 3600) if cost >= 3600 else ("minutes", 60) if cost >= 60 else ("seconds", 1)
+        unit, size = (status.spec.budget.cost_metric, 1) if status.spec.budget.cost_metric else in_time
+        return f"{brief(float(f'{cost / size:.{digits}g}'))} {unit}"
 
     sentences, savings = [], summary.savings
     if status.cost:
@@ -159,7 +173,7 @@ def _cost(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
         unit = "" if status.spec.budget.cost_metric else " of GPU time" if uses_gpus else " of running time"
         sentences.append(f"Its {counted(status.counts['total'], 'trial')} cost {amount(status.cost)}{unit}.")
     if summary.HasField("savings"):
-        saved = f", which saved about {amount(float(f'{savings.cost:.2g}'))}" if savings.cost else ""
+        saved = f", which saved about {amount(savings.cost, 2)}" if savings.cost else ""
         skipped = f"{savings.share_skipped:.0%} of the training of {counted(savings.trials, 'trial')}"
         sentences.append(f"Early stopping skipped {skipped}{saved}.")
     if sentences:

@@ -19,7 +19,7 @@ def summarise(repository: Repository, sample: Sample, importance: Importance) ->
     with repository.database.read() as tx:
         pareto_size = len(pareto_front.numbers(tx, sample.study.id))
     summary = pb.Summary(
-        trials=sum(trial.losses is not None for trial in seen),
+        trials=len(seen),
         expected=_shown(sample, gain.expected_of_best(sample)),
         gain=gain.over_defaults(sample),
         importance=importance.shares,
@@ -47,17 +47,21 @@ def _add_claims_of_the_model(summary: pb.Summary, sample: Sample, seen: list[Obs
     # SciPy takes a while to load.
     from tunery_server.search import model_noise
     from tunery_server.search.analysis.assessment import assess
+    from tunery_server.search.analysis.bounds import count_on_bound
 
     defaults = next((each for each in results if each.number == summary.gain.trial), None)
-    failures = [trial.point for trial in seen if trial.failed and definition.space.contains(trial.point)]
+    inside = [trial for trial in seen if definition.space.contains(trial.point)]
+    failures = [trial.point for trial in inside if trial.failed]
     if not (found := assess(definition.space, results, winner, noise.std, defaults, failures)):
         return
     summary.margin = found.margin
     summary.stay_at_default.extend(found.stay_at_default)
     summary.any_value.extend(found.any_value)
-    for name, side, points in found.at_bounds:
+    for name, side, is_too_narrow in found.at_bounds:
         if line := widened(name, definition.spec.parameters[name], side):
-            summary.at_bounds.add(parameter=name, side=side, trials=points, widened=line)
+            count = count_on_bound(definition.space.dimensions[name], name, side, [trial.point for trial in inside])
+            bound = pb.AtBound(parameter=name, side=side, trials=count, widened=line)
+            (summary.at_bounds if is_too_narrow else summary.crowded).append(bound)
     if summary.at_bounds or found.more_trials_help:
         summary.more_trials = pb.MORE_TRIALS_LIKELY
     elif found.more_trials_help is False:
