@@ -21,8 +21,7 @@ from tunery_server.config import parse_config
 
 INSTALLATION, *STEPS = blocks("tutorial.md")
 CLUSTER = next(index for index, block in enumerate(STEPS) if "kind: slurm" in block.text)
-# Numbers, and which of two studies that are level comes first.
-VARYING = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?|`\w+`(?= has the best)|(?<=for )`\w+`")
+NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?")
 
 
 class Reader:
@@ -69,7 +68,7 @@ def is_shown(shown, output, *, exactly):
     """`...` stands for any text, and line breaks do not count."""
     shown, output = (" ".join(text.split()) for text in (shown, output.replace(os.environ["HOME"], "/home/you")))
     if not exactly:
-        shown, output = (VARYING.sub("0", text) for text in (shown, output))
+        shown, output = (NUMBER.sub("0", text) for text in (shown, output))
     return re.fullmatch(".*".join(re.escape(part.strip()) for part in shown.split("...")), output)
 
 
