@@ -57,13 +57,7 @@ def test_the_comparison_has_the_winners_their_progress_and_the_differences(clien
     expect(visit("h1")).to_have_text("Studies")
     visit.go(f"#/compare/{quote(NAME, safe='')}/other")
     expect(visit("main")).to_contain_text(f"other has the best loss: 1, against 2 for {NAME}")
-    expect(
-        visit(
-            "[aria-label='The study files'] tr",
-        )
-        .filter(has_text="max_trials")
-        .locator("td")
-    ).to_have_text(["2", "1"])
+    expect(visit("[aria-label='The study files'] tr:has-text('max_trials') td")).to_have_text(["2", "1"])
     expect(visit("[data-change=added]")).to_have_text(f"+echo loss=1 # {MARKUP}")
     expect(visit.panel("Best so far").locator(".scatterlayer .trace")).to_have_count(2)
     visit.check()

@@ -127,7 +127,7 @@ def the_overview(visit, client, study):
     expect(visit.panel("Pareto front").locator(".caption")).to_have_text("2 trials")
     expect(visit.panel("Learning curves").locator(".js-line")).to_have_count(6)  # NaN cuts each of three in two.
     expect(visit.panel("Importance").locator("li")).to_have_count(3)
-    expect(visit.panel("Importance")).to_contain_text(KIND)
+    expect(visit.panel("Importance").get_by_title(KIND)).to_contain_text("<script>hack")
     traces = visit.panel("Best so far").locator(".figure-box").evaluate("plot => plot.data")
     assert (traces[0]["x"], traces[0]["y"]) == ([1, 60], [1, 1])
     assert [len(t["x"]) for t in traces[1:] if "customdata" in t and t["marker"].get("symbol") == "circle-open"] == [10]

@@ -73,8 +73,11 @@ def let_timers_pass(page):
 
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
-def test_the_timeline_shows_local_time(trainer, open_study, zone):
-    visit = open_study("trainer/timeline", timezone_id=zone)
+def test_the_timeline_shows_local_time(trainer, shared_visit, open_study, zone, request):
+    session = shared_visit.page.context.new_cdp_session(shared_visit.page)
+    session.send("Emulation.setTimezoneOverride", {"timezoneId": zone})
+    request.addfinalizer(lambda: session.send("Emulation.setTimezoneOverride", {"timezoneId": ""}))
+    visit = open_study("trainer/timeline")
     tick = visit.panel("Timeline").locator(".xtick").first
     expect(tick).to_be_visible()
     start = trainer.get_trial(1).start_time.astimezone(ZoneInfo(zone))

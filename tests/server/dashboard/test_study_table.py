@@ -91,6 +91,27 @@ def test_the_view_lasts_through_a_reload_a_link_and_back(mixed, open_study):
     assert colleague.page.url == page.url
 
 
+def test_back_a_reload_and_another_tab_keep_the_scroll_position(mixed, open_study):
+    visit = open_study("mixed/trials")
+    row = visit("table[aria-label=Trials] tbody tr").last
+    expect(row).not_to_be_in_viewport()
+    row.click()
+    expect(visit("h1")).to_have_text("mixed / Trial 11")
+    for come_back in visit.page.go_back, visit.page.reload:
+        come_back()
+        expect(row).to_be_in_viewport()
+    visit.page.evaluate("scrollTo(0, 100)")
+    visit.press("Timeline", "link")
+    expect(visit(".tabs [aria-current]")).to_have_text("Timeline")
+    rig.until(lambda: visit.page.evaluate("scrollY") == 100)
+
+
+def test_the_summarys_link_to_the_winner_keeps_the_view(mixed, open_study):
+    visit = open_study("mixed/summary?filter=memory")
+    visit.press("Open the trial", "link")
+    expect(visit("h1 a")).to_have_attribute("href", "#/studies/mixed/summary?filter=memory")
+
+
 def test_a_mangled_address_shows_what_can_be_read_of_it(mixed, open_study):
     nonsense = "show=x&show=__proto__&range=parameters.lr:a:b&range=::&range=gone:1:2&metric=%E0%A4&log=7&enlarge=%"
     visit = open_study(f"mixed?{nonsense}&sort=-constructor&page=99&filter=trial<4&against&from=//x")
@@ -116,6 +137,10 @@ MATCHES = {
     "trial=1 OR memory and quant=true": lambda n: n in (1, 30, 60),
     "(trial=1 || trial=3) && quant=true": lambda n: n == 3,
     "trial=4,8": lambda n: n in (4, 8),
+    "trial=4, 8 or 9 quant=false": lambda n: n in (4, 8),
+    "lr=0.01 or 0.02": lambda n: n < 3,
+    "optimizer=adam, sgd trial<3": lambda n: n < 3,
+    "trial=1 or memory": lambda n: n == 1 or n % 10 == 0,
     "betas=(0.9,0.99)": lambda n: n == 1,
     "(betas=(0.9,0.99) or betas='A b')": lambda n: n < 3,
     "mAP(B)=0.14286": lambda n: n == 1,

@@ -5,7 +5,7 @@ import { isAnswering, noteAnswer, noteRefusal, noteSilence, untilAnswering } fro
 const LONG_INTEGER = /[:[,]\s*-?\d{16,}\s*[,}\]]/;
 const LONGEST_PAUSE = 2000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor({ code, message }) {
     super(message);
     this.code = code;

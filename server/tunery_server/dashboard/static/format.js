@@ -35,6 +35,9 @@ export function costText(cost, budget) {
   return cost < 3600 ? duration(cost) : `${count(Math.round(cost / 360) / 10)}h`;
 }
 
+/** With its unit, where that is no time. Nothing for no cost. */
+export const costWithUnit = (cost, budget) => cost > 0 && `${costText(cost, budget)} ${budget?.cost_metric ?? ""}`;
+
 const SECONDS = { d: 86400, h: 3600, m: 60, s: 1 };
 
 /** Of a time such as `1h30m`. NaN for any other text. */
@@ -59,6 +62,8 @@ export function ago(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;
   return seconds < 60 ? "just now" : `${duration(seconds).split(" ")[0]} ago`;
 }
+
+export const stepName = (study) => study.spec.metrics?.step ?? "step";
 
 export const studyPath = (name) => `#/studies/${encodeURIComponent(name)}`;
 

@@ -11,6 +11,7 @@ import { studyPage } from "./pages/study.js";
 import { trialPage } from "./pages/trial.js";
 import { workersPage } from "./pages/workers.js";
 import { fill, h } from "./dom.js";
+import { restoreScroll, saveScroll } from "./scroll.js";
 import { Feed } from "./study/feed.js";
 import { empty, toast } from "./widgets.js";
 
@@ -52,7 +53,9 @@ function route() {
   if (!signedIn) return;
   const [section, name, tab, number] = routeParts();
   const isTrial = tab === "trials" && /^[1-9]\d{0,8}$/.test(number);
-  if (isTrial || feed?.name !== name) scrollTo(0, 0);
+  saveScroll();
+  // On a phone the tabs are far down, and stay in place from one to the next.
+  const top = !isTrial && feed?.name === name && main.querySelector(".tabs") ? scrollY : 0;
   watch(section === "studies" ? name : null);
   for (const link of document.querySelectorAll(".bar nav a")) {
     link.ariaCurrent = (link.hash === "#/workers") === (section === "workers") ? "page" : null;
@@ -65,6 +68,7 @@ function route() {
   else if (section === "new") show("New study", createPage);
   else if (section === "" || section === "studies") show("Studies", studiesPage);
   else show("Not found", () => main.append(empty("There is no such page", h("a", { href: "#/" }, "See the studies"))));
+  restoreScroll(top, leaving.signal);
 }
 
 function askForToken(why) {

@@ -1,8 +1,8 @@
 // A study's summary, by topic.
 
 import { fill, h } from "../dom.js";
-import { trialPath } from "../format.js";
 import { lazily } from "../plots/panel.js";
+import { trialLink } from "../study/choices.js";
 import { empty } from "../widgets.js";
 import { fitted } from "./fitted.js";
 import { commandLine, statement } from "./statements.js";
@@ -21,7 +21,7 @@ const TOPICS = {
 function topics({ study, best, statements }) {
   const toSend = `${commandLine("summary", study.name, "--format", "html")} > summary.html`;
   const rows = [...Map.groupBy(statements, ({ topic }) => topic)].map(([topic, said]) => {
-    const link = topic === "winner" && best && h("a", { href: trialPath(study.name, best.number) }, "Open the trial");
+    const link = topic === "winner" && best && h("a", { href: trialLink(study.name, best.number) }, "Open the trial");
     return [h("dt", TOPICS[topic] ?? topic), h("dd", said.map(statement), link)];
   });
   return [rows, h("dt", "To send it"), h("dd", h("pre", toSend))];

@@ -3,16 +3,16 @@
 import { statement } from "../answers/statements.js";
 import { call, pause } from "../api.js";
 import { fill, h } from "../dom.js";
-import { brief, costText, count, studyPath, trialPath } from "../format.js";
+import { brief, costWithUnit, count, studyPath, trialPath } from "../format.js";
 import { axis, colour, figure, label } from "../plots/figure.js";
 import { panel } from "../plots/panel.js";
-import { withError } from "../study/estimates.js";
+import { wantsLog } from "../study/dimensions.js";
+import { resultText } from "../study/estimates.js";
 import { card, empty, pill } from "../widgets.js";
 
 /** A comparison reads every trial of every study. */
 const REFRESH = 15000;
 const COLOURS = ["mark-succeeded", "best", "mark-running", "mark-infeasible", "mark-failed", "mark-stopped"];
-const LOG_SPAN = 300;
 
 function grid(title, studies, rows) {
   const heading = ({ study }) => h("th", { scope: "col" }, h("a", { href: studyPath(study.name) }, study.name));
@@ -33,20 +33,19 @@ function grid(title, studies, rows) {
 
 function result({ study, best }, metric) {
   if (!best || !study.spec.objectives.some((objective) => objective.metric === metric)) return "";
-  return Object.hasOwn(best.estimate, metric) ? withError(best.estimate[metric]) : brief(best.metrics[metric]);
+  return resultText(best, metric);
 }
 
 function winners({ studies, statements }) {
   const across = (names) => [...new Set(studies.flatMap(names))];
   const metrics = across(({ study }) => study.spec.objectives.map(({ metric }) => metric));
   const parameters = across(({ best }) => Object.keys(best?.parameters ?? {})).sort();
-  const cost = ({ cost, spec: { budget } }) => cost > 0 && `${costText(cost, budget)} ${budget?.cost_metric ?? ""}`;
   const link = ({ study, best }) => (best ? h("a", { href: trialPath(study.name, best.number) }, best.number) : "none");
   const value = (best, name) => best && Object.hasOwn(best.parameters, name) && brief(best.parameters[name]);
   const rows = [
     ["State", studies.map(({ study }) => pill(study.state))],
     ["Trials", studies.map(({ study }) => count(study.counts.total))],
-    ["Cost", studies.map(({ study }) => cost(study))],
+    ["Cost", studies.map(({ study }) => costWithUnit(study.cost, study.spec.budget))],
     ["Best trial", studies.map(link)],
     ...metrics.map((metric) => [metric, studies.map((each) => h("strong", result(each, metric)))]),
     ...parameters.map((name) => [name, studies.map(({ best }) => value(best, name))]),
@@ -73,12 +72,10 @@ function progress(signal) {
       marker: { size: 5 },
       hoverinfo: "x+y+name",
     }));
-    const values = drawn.flatMap(({ values }) => values);
-    const log = Math.min(...values) > 0 && Math.max(...values) > LOG_SPAN * Math.min(...values);
     await plot.draw({}, traces, {
       showlegend: true,
       xaxis: axis(isInHours ? "hours" : cost_unit, { rangemode: "tozero" }),
-      yaxis: axis(metric, { log }),
+      yaxis: axis(metric, { log: wantsLog(drawn.flatMap(({ values }) => values)) }),
     });
   });
 }

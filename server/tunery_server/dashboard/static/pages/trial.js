@@ -1,6 +1,6 @@
 import { call, mayChange } from "../api.js";
 import { fill, h } from "../dom.js";
-import { brief, costText, count, duration, elapsed, moment } from "../format.js";
+import { brief, costWithUnit, count, duration, elapsed, moment } from "../format.js";
 import { scaleOf } from "../plots/scales.js";
 import { retry, stopTrial } from "../study/actions.js";
 import { currentTab, readChoices, tabLink, trialLink } from "../study/choices.js";
@@ -88,7 +88,7 @@ const details = ({ spec }, trial, run, showsPackages) =>
   facts([
     ["Started", moment(trial.start_time)],
     ["Duration", duration(elapsed(trial))],
-    ["Cost", trial.cost > 0 && `${costText(trial.cost, spec.budget)} ${spec.budget?.cost_metric ?? ""}`],
+    ["Cost", costWithUnit(trial.cost, spec.budget)],
     ["Seed", String(trial.seed)],
     [
       "Repeat of",

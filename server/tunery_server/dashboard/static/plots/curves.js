@@ -1,7 +1,7 @@
 // The learning curves of the running, the best and the latest trials.
 
 import { call } from "../api.js";
-import { count } from "../format.js";
+import { count, stepName } from "../format.js";
 import { curveCheck } from "../study/curve-check.js";
 import { byMerit } from "../study/ranking.js";
 import { axis, colour, figure } from "./figure.js";
@@ -15,8 +15,6 @@ const [MOST_CANDIDATES, MOST_CHECKED] = [12, 5];
 
 /** NaN and the infinities come as strings, and leave a gap. */
 export const plottable = (values) => values.map((value) => (typeof value === "number" ? value : null));
-
-export const stepName = (study) => study.spec.metrics?.step ?? "step";
 
 function chosen(view) {
   const { trials, metric, best, trim } = view;

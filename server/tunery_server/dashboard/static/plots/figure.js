@@ -2,7 +2,7 @@
 
 import { pause } from "../api.js";
 import { h } from "../dom.js";
-import { clip } from "../format.js";
+import { clip, stepName } from "../format.js";
 import { DOUBLE_CLICK, trialOpener } from "./clicks.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -88,7 +88,7 @@ export function figure(description, signal) {
     const trialOf = ({ customdata, data }) => current.all?.[(customdata ?? data.meta) - 1];
     element.on("plotly_hover", ({ points: [point], event }) => {
       const onCurve = point.data.meta && [
-        ["step", point.x],
+        [stepName(current.study), point.x],
         [current.metric.name, point.y],
       ];
       if (trialOf(point) && event) showTooltip(trialOf(point), current, event, onCurve);

@@ -25,9 +25,9 @@ function brushIn(text) {
 }
 
 /** A yes or no that the user has given. Undefined where the page is to decide. */
-export const flagIn = (text) => (text === "1" ? true : text === "0" ? false : undefined);
+const flagIn = (text) => (text === "1" ? true : text === "0" ? false : undefined);
 
-export const flagText = (flag) => flag !== undefined && String(Number(flag));
+const flagText = (flag) => flag !== undefined && String(Number(flag));
 
 /** What makes no sense is ignored. */
 export function readChoices() {

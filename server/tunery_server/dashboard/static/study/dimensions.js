@@ -9,7 +9,7 @@ import { estimateOf } from "./estimates.js";
 
 const own = (map, name) => (Object.hasOwn(map, name) ? map[name] : undefined);
 
-export function metricOf(name, spec) {
+function metricOf(name, spec) {
   const objective = spec.objectives.find((each) => each.metric === name);
   const raw = (trial) => own(trial.metrics, name);
   const at = (trial) => (typeof raw(trial) === "number" ? raw(trial) : NaN);

@@ -1,4 +1,4 @@
-// Reads a filter's text into a tree. A node is {any}, {all}, {name, operator, value, text} or {words, text}.
+// Reads a filter's text into a tree. A node is {any}, {all}, {name, operator, value, others, text} or {words, text}.
 
 const QUOTED = String.raw`"[^"]*"|'[^']*'(?![^\s,)])`;
 const NAME = String.raw`${QUOTED}|[^\s<>=!,]+`;
@@ -37,12 +37,25 @@ function* tokens(source) {
   }
 }
 
+/** In `batch=16, 32` and `batch=16 or 32`, the 32 is no text to look for: it joins the comparison's `others`. */
+function joinValues(all, isValueOf) {
+  const joined = [];
+  for (const token of all) {
+    const last = joined.length - (joined.at(-1) === "or" ? 2 : 1);
+    const term = joined[last];
+    if (token.words && term?.value !== undefined && isValueOf(term, token.words))
+      joined.splice(last, 2, { ...term, others: [...(term.others ?? []), token.words] });
+    else joined.push(token);
+  }
+  return joined;
+}
+
 const DEEPEST = 20;
 
 /** The tree of all that can be read, and what is wrong with the rest. */
-export function parseFilter(source) {
+export function parseFilter(source, isValueOf) {
   const problems = [];
-  const stream = tokens(source);
+  const stream = joinValues(tokens(source), isValueOf).values();
 
   function group(depth) {
     const branches = [[]];

@@ -72,7 +72,7 @@ function whatItHas({ name, labels }, values) {
 }
 
 /** {test, problem, ifNone}. A term without a test is ignored. */
-function comparison({ name, operator, value, text }, columns, trials) {
+function comparison({ name, operator, value, others = [], text }, columns, trials) {
   if (!(operator in ORDER || EQUALITY.includes(operator)))
     return { problem: `${operator} is no comparison. Use =, !=, <, <=, > or >=.` };
   if (!Number.isNaN(numberIn(name)) && !named(columns, name))
@@ -94,7 +94,7 @@ function comparison({ name, operator, value, text }, columns, trials) {
     if (Number.isNaN(limit)) return { problem: `${value} is not a number.` };
     return { test: (trial) => ORDER[operator](numberIn(raw(trial)), limit), ifNone };
   }
-  const wanted = equalTo(value, values, column) ? [value] : value.split(",");
+  const wanted = [value, ...others].flatMap((each) => (equalTo(each, values, column) ? each : each.split(",")));
   const readings = wanted.map((each) => equalTo(each, values, column));
   const unknown = wanted.find((_, index) => !readings[index]);
   return {
@@ -106,7 +106,15 @@ function comparison({ name, operator, value, text }, columns, trials) {
 
 export function applyFilter(source, trials, names) {
   const columns = columnsOf(names);
-  const { tree, problems } = parseFilter(source);
+
+  /** A number can only be meant as one, even if no trial has it. */
+  function isValueOf({ name, operator, value }, words) {
+    const column = EQUALITY.includes(operator) && named(columns, name);
+    const areNumbers = [value, words].map(numberIn).every(Number.isFinite);
+    return column && (areNumbers || equalTo(words, trials.map(column.raw), column));
+  }
+
+  const { tree, problems } = parseFilter(source, isValueOf);
   const terms = [];
 
   function testOf(node) {

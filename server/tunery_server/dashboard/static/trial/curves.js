@@ -2,8 +2,8 @@
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
-import { plottable, stepName } from "../plots/curves.js";
+import { count, stepName } from "../format.js";
+import { plottable } from "../plots/curves.js";
 import { axis, colour, figure } from "../plots/figure.js";
 import { lazily, panel } from "../plots/panel.js";
 import { curveCheck } from "../study/curve-check.js";
