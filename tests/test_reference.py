@@ -111,6 +111,8 @@ def test_every_study_and_config_file_shown_is_valid():
         try:
             if data.keys() & {"workers", "trackers", "notifiers", "manager"}:
                 parse_config(data)
+            elif all(isinstance(value, dict) and "type" in value for value in data.values()):
+                loader.read_sent({"parameters": data}, None)
             elif data.keys() >= {"name", "parameters"}:
                 Definition(loader.load(data).spec)
             else:

@@ -18,6 +18,7 @@ _MOST_RESULTS = 120
 _MOST_PARAMETERS = 64
 _LEAST_NOISE = 0.05
 """As a share of the gap between the best result and the median one."""
+_LEAST_AGREEMENT = 0.25
 
 
 @single_blas_thread()
@@ -44,9 +45,18 @@ def _first_row(cube: UnitCube, rows: np.ndarray, losses: np.ndarray) -> Estimate
     model = GaussianProcess(InputTransform(cube.categorical), rows, _compressed(losses, gap), warps=False)
     noise = math.sqrt(model.fit.noise * model.fit.signal_variance)
     mean, std = (float(each[0]) for each in model.predict(rows[:1]))
-    if noise < _LEAST_NOISE:
+    if noise < _LEAST_NOISE or _noise_on_a_wide_scale(cube, rows, losses) < _LEAST_AGREEMENT * noise * gap:
         return None
     return Estimate(float(max(losses.min() + 2 * gap * mean, losses[0])), float(2 * gap * max(std, noise / 2)), 1)
+
+
+def _noise_on_a_wide_scale(cube: UnitCube, rows: np.ndarray, losses: np.ndarray) -> float:
+    """Halved, as the gap is. Where exact results crowd at the optimum, compressing the others makes a funnel that the
+    model cannot follow, and takes for noise. Real noise shows on both scales.
+    """
+    gap = np.quantile(losses / 2, 0.95, method="higher") - losses.min() / 2
+    fit = GaussianProcess(InputTransform(cube.categorical), rows, _compressed(losses, gap), warps=False).fit
+    return float(gap * math.sqrt(fit.noise * fit.signal_variance))
 
 
 def _compressed(losses: np.ndarray, half_gap: float) -> np.ndarray:

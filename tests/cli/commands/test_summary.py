@@ -45,11 +45,12 @@ def test_a_run_ends_with_the_short_form_and_the_command_has_every_format(client,
 
 def test_compare_prints_tables_and_a_study_with_no_result_has_a_summary(client):
     rig.finish(client.create_study(rig.spec(name="a|*b*", budget={"max_trials": 2})), 3, 2)
-    rig.finish(client.create_study(rig.spec(name="c")), None)
+    rig.finish(client.create_study(rig.spec(name="c", description="long " * 20 + "end")), None)
     reach = "--address", client.address
     lines = [line.split() for line in rig.cli("compare", "a|*b*", "c", *reach).stdout.splitlines()]
     assert ["best", "trial", "2", "none"] in lines
     assert ["budget.max_trials", "2"] in lines
+    assert ["c:", *["long"] * 20, "end"] in lines
     assert "|  | a\\|\\*b\\* | c |" in rig.cli("compare", "a|*b*", "c", "--format", "markdown", *reach).stdout
     assert "<figcaption>Best so far" in rig.cli("compare", "a|*b*", "c", "--format", "html", *reach).stdout
     assert "No trial has a result yet." in rig.cli("summary", "c", *reach).stdout

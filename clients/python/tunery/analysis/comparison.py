@@ -51,7 +51,12 @@ class Comparison:
 
     def blocks(self, options: Sequence[str] = (), level: int = 2) -> list[Block]:
         """`options` are added to each command that it recommends."""
-        return [*self._results(options), *self._progress(level), *self._differences(level)]
+        return [
+            *self._results(options),
+            *self._progress(level),
+            *self._spec_differences(level),
+            *self._code_differences(level),
+        ]
 
     def to_markdown(self) -> str:
         return document.as_markdown(self.blocks())
@@ -61,7 +66,8 @@ class Comparison:
 
         title = " against ".join(self._names)
         plots = [("Best so far", self.plot())] if self._curves else []
-        return html_page(title, [Heading(title, 1), *self._results(())], plots, self._differences(2))
+        differences = [*self._spec_differences(2), *self._code_differences(2)]
+        return html_page(title, [Heading(title, 1), *self._results(())], plots, differences)
 
     def plot(self) -> "go.Figure":
         """The best so far against cost, of the studies that have the first one's objective."""
@@ -136,12 +142,21 @@ class Comparison:
         shown = [row for row in rows.values() if any(row[1:])]
         yield Table([[title, *(each.study.name for each in self._curves)], *shown])
 
-    def _differences(self, level: int) -> Iterator[Block]:
+    def _spec_differences(self, level: int) -> Iterator[Block]:
         yield Heading("The study files", level)
-        if rows := [[each.key, *map(_cut, each.values)] for each in self._reply.spec_differences]:
+        keys = self._reply.spec_differences
+        long = [each for each in keys if max(map(len, each.values)) > _MOST_CELL]
+        if rows := [[each.key, *each.values] for each in keys if each not in long]:
             yield Table([["", *self._names], *rows])
-        else:
+        for each in long:
+            yield Paragraph(f"`{each.key}`:")
+            yield Lines(
+                "\n".join(f"{name}: {text or 'none'}" for name, text in zip(self._names, each.values, strict=True))
+            )
+        if not keys:
             yield Paragraph("They are the same, but for their names.")
+
+    def _code_differences(self, level: int) -> Iterator[Block]:
         yield Heading("The code of the best trials", level)
         digests = {best.code.digest if best and best.code else "" for best in self._best}
         if not self._reply.code_differences:

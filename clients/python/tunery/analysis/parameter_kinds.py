@@ -57,7 +57,7 @@ _KINDS = [
     ("(num|max)_leaves|max_leaf_nodes|min_samples_split", Kind.LEAF_COUNT, True),
     ("min_(samples_leaf|data_in_leaf|child_samples)", Kind.LEAF_SIZE, True),
     ("(n|num|max|total)?_?(train_|boost_)?(epochs?|steps|iters?|iterations|rounds?|estimators)", Kind.DURATION, False),
-    (_word("keep_prob|frac|fraction|pct|quantile"), Kind.FRACTION, False),
+    (_word("keep_prob|frac|fraction|pct|quantile|gae_lambda|tau"), Kind.FRACTION, False),
     (_word("drop|dropout|smoothing|[a-z]*prob|probability|p|ratio"), Kind.PROBABILITY, False),
     (_word("momentum|beta_?[12]?|gamma|decay|discount|rho"), Kind.MOMENTUM, False),
     (

@@ -2714,6 +2714,7 @@ class FailureGroup(_message.Message):
     FAILED_IN_REGION_FIELD_NUMBER: _builtins.int
     TRIED_IN_REGION_FIELD_NUMBER: _builtins.int
     PLATFORM_FIELD_NUMBER: _builtins.int
+    INFEASIBLE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The first one's message."""
     failed_in_region: _builtins.int
@@ -2722,6 +2723,8 @@ class FailureGroup(_message.Message):
     """How many trials in the region either failed so or did not fail."""
     platform: _builtins.bool
     """Whether the fault was the platform's, and not the program's."""
+    infeasible: _builtins.bool
+    """Whether they were infeasible, and did not end with an error."""
     @_builtins.property
     def trials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Their numbers."""
@@ -2739,10 +2742,11 @@ class FailureGroup(_message.Message):
         failed_in_region: _builtins.int = ...,
         tried_in_region: _builtins.int = ...,
         platform: _builtins.bool = ...,
+        infeasible: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_in_region", b"failed_in_region", "message", b"message", "platform", b"platform", "region", b"region", "trials", b"trials", "tried_in_region", b"tried_in_region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_in_region", b"failed_in_region", "infeasible", b"infeasible", "message", b"message", "platform", b"platform", "region", b"region", "trials", b"trials", "tried_in_region", b"tried_in_region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -58,14 +58,22 @@ def at_bounds(
         side: Side = "max" if surface.winner[column] > line[:, column].mean() else "min"
         line = line[::-1] if side == "max" else line
         distance = abs(surface.winner[column] - line[0, column])
-        if distance > _NEAR or cube.breaks_rules(line[:1]).any():
+        if distance > _NEAR or not _is_open(surface, winner, name, side):
             continue
         tried = [each.point for each in results if name in each.point]
         is_crowded = distance <= _ON_BOUND and count_on_bound(dimension, name, side, tried) >= _CROWD * len(tried)
         certainty = _SURE_IN_A_CROWD if is_crowded else _SURE
         is_too_narrow = _improves_to_end(surface.excesses(cube.snap(line)), margin, certainty) and surface.needs(name)
-        if is_too_narrow or is_crowded:
+        if is_too_narrow or (is_crowded and surface.has_explored(name)):
             yield AtBound(name, side, is_too_narrow)
+
+
+def _is_open(surface: Surface, winner: PointResult, name: str, side: Side) -> bool:
+    """Whether the bound is all that holds the winner back, and not a rule, a constraint or failures."""
+    space, sign = surface.cube.space, 1 if side == "max" else -1
+    end, before = spread_over(space.dimensions[name])[::-sign][:2]
+    past = end + (end - before) / 10 if isinstance(end, float) else end + sign
+    return space.allows({**winner.point, name: past}) and not surface.is_barred_beyond(name, sign)
 
 
 def count_on_bound(dimension: Dimension, name: str, side: Side, points: Sequence[Point]) -> int:

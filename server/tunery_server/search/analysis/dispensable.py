@@ -28,7 +28,8 @@ def can_stay_at_defaults(surface: Surface, winner: PointResult, margin: float) -
         return _most_lost(surface, row[None])
 
     kept: list[str] = []
-    for name in sorted(winner.point.keys() & defaults.keys(), key=lambda name: (cost([name]), name)):
+    names = [name for name in _tuned(surface, winner) if name in defaults]
+    for name in sorted(names, key=lambda name: (cost([name]), name)):
         if cost([*kept, name]) <= margin:
             kept.append(name)
     return sorted(kept)
@@ -39,17 +40,24 @@ def can_take_any_value(surface: Surface, winner: PointResult, margin: float) -> 
     space = surface.cube.space
     return [
         name
-        for name in winner.point
+        for name in _tuned(surface, winner)
         if name not in space.defaults
-        and 1 < len(values := spread_over(space.dimensions[name])) <= _MOST_CATEGORIES
+        and len(values := spread_over(space.dimensions[name])) <= _MOST_CATEGORIES
         and _most_lost(surface, surface.along(name, values)) <= margin
     ]
+
+
+def _tuned(surface: Surface, winner: PointResult) -> list[str]:
+    dimensions = surface.cube.space.dimensions
+    return [name for name in winner.point if dimensions[name].count > 1 and surface.has_explored(name)]
 
 
 def _most_lost(surface: Surface, rows: Array) -> float:
     cube = surface.cube
     # The winner has no value for a parameter that the change would make active.
-    activates = (cube.active(rows) & ~cube.active(surface.winner[None])).any()
-    if activates or cube.breaks_rules(rows).any() or not surface.looks_feasible(rows).all():
+    if (cube.active(rows) & ~cube.active(surface.winner[None])).any():
         return np.inf
-    return float(np.quantile(surface.excesses(cube.snap(rows)).max(1), _SURE))
+    rows = cube.snap(rows)
+    if not (surface.covers(rows) & surface.looks_feasible(rows) & ~cube.breaks_rules(rows)).all():
+        return np.inf
+    return float(np.quantile(surface.excesses(rows).max(1), _SURE))

@@ -19,7 +19,7 @@ def more_trials_help(surface: Surface, margin: float) -> bool | None:
     rows = _promising(surface)
     is_better = surface.excesses(rows) < -margin
     if is_better.any(1).mean() <= _MOST_CHANCE_OF_ANY:
-        return False
+        return False if all(map(surface.has_explored, surface.cube.columns)) else None
     is_sure = is_better[:, surface.looks_feasible(rows)].mean(0).max(initial=0) >= _SURE_OF_ONE
     return True if is_sure and surface.validation.r_squared >= _LEAST_R_SQUARED else None
 

@@ -1,7 +1,7 @@
 """How much each parameter matters: its total-effect Sobol index, on the mean of a Gaussian process.
 
-The estimator is that of Jansen (1999), "Analysis of variance designs for model output", on a Latin hypercube. It covers
-the whole space, each parameter on its own scale, and not only where the trials are. We scale the indices to sum to 1.
+The estimator is that of Jansen (1999), "Analysis of variance designs for model output", on a Latin hypercube. It
+spreads evenly over each parameter's scale, and not as the trials do. We scale the indices to sum to 1.
 """
 
 from collections.abc import Sequence
@@ -24,8 +24,10 @@ MOST_COLUMNS = 32
 _SAMPLES = 1024
 _BINS = 4
 _MOST_UNEXPLAINED = 0.6
+_WELL_EXPLAINED = 0.9
 _LEAST_SHARE = 0.1
 _TYPICAL_ROWS = 12
+_REACH = 0.15
 
 
 class Shares(NamedTuple):
@@ -44,18 +46,11 @@ def shares(space: Space, points: Sequence[Point], values: Sequence[float]) -> Sh
     subset = farthest_points(rows, cube.categorical, MOST_ROWS)
     typical = np.array(values)[farthest_points(rows, cube.categorical, max(_TYPICAL_ROWS, len(subset) // 4))]
     columns = _screen_columns(rows, _winsorise(np.array(values), typical)[0], cube.categorical)
-    results, is_clipped = _winsorise(np.array(values)[subset], typical)
-    if not (len(columns) and results.any()):
+    if not (len(columns) and _winsorise(np.array(values)[subset], typical)[0].any()):
         return Shares({}, None, [])
     transform, rows = InputTransform(cube.categorical[columns]), rows[np.ix_(subset, columns)]
-    model = GaussianProcess(transform, rows, results, warps=False)
-    # An extreme result that the others do not predict is bad luck, which the model would blame on any parameter.
-    residuals, _ = model.leave_one_out()
-    is_outlier = is_clipped & (np.abs(residuals) > np.abs(results) * _MOST_UNEXPLAINED)
-    if is_outlier.any():
-        rows, results = rows[~is_outlier], results[~is_outlier]
-        model = GaussianProcess(transform, rows, results, warps=False)
-    validation = cross_validate(transform, rows, results)
+    model = _fitted(transform, rows, np.array(values)[subset], typical)
+    validation = cross_validate(transform, model.rows, model.values)
     if not (validation.is_predictive and (effects := _total_effects(cube, model, columns)).any()):
         return Shares({}, validation.r_squared, [])
     effects /= effects.sum()
@@ -63,6 +58,20 @@ def shares(space: Space, points: Sequence[Point], values: Sequence[float]) -> Sh
     leading = [place for place in np.argsort(-effects[columns]) if effects[columns[place]] >= _LEAST_SHARE]
     certain = [names[columns[place]] for place in leading if is_relevant(model, transform.categorical, place)]
     return Shares(dict(zip(names, effects.tolist(), strict=True)), validation.r_squared, certain)
+
+
+def _fitted(transform: InputTransform, rows: Array, values: Array, typical: Array) -> GaussianProcess:
+    """Extreme results count in full if the others predict them. Otherwise they are clipped, or left out."""
+    results, is_clipped = _winsorise(values, typical)
+    if is_clipped.any():
+        whole = GaussianProcess(transform, rows, _standardised(values / np.abs(values).max()), warps=False)
+        if whole.explained_share >= _WELL_EXPLAINED:
+            return whole
+    model = GaussianProcess(transform, rows, results, warps=False)
+    # An extreme result that the others do not predict is bad luck, which the model would blame on any parameter.
+    residuals, _ = model.leave_one_out()
+    is_kept = ~(is_clipped & (np.abs(residuals) > np.abs(results) * _MOST_UNEXPLAINED))
+    return model if is_kept.all() else GaussianProcess(transform, rows[is_kept], results[is_kept], warps=False)
 
 
 def _total_effects(cube: UnitCube, model: GaussianProcess, columns: Array) -> Array:
@@ -74,7 +83,12 @@ def _total_effects(cube: UnitCube, model: GaussianProcess, columns: Array) -> Ar
 
     strata = np.tile((np.arange(_SAMPLES)[:, None] + 0.5) / _SAMPLES, 2 * cube.width)
     hypercube = np.random.default_rng(0).permuted(strata, axis=0)
-    base, other = map(cube.from_uniform, np.hsplit(hypercube, 2))
+    lows, highs = np.zeros(cube.width), np.ones(cube.width)
+    lows[columns], highs[columns] = model.rows.min(0), model.rows.max(0)
+    # Beyond the values that were tried, as in a range that has just been widened, the model can only guess.
+    lows, highs = np.maximum(lows - _REACH, 0), np.minimum(highs + _REACH, 1)
+    lows[cube.categorical], highs[cube.categorical] = 0, 1
+    base, other = (cube.from_uniform(lows + half * (highs - lows)) for half in np.hsplit(hypercube, 2))
     before, effects = predict(base), np.zeros(cube.width)
     for column in columns:
         redrawn = np.where(np.arange(cube.width) == column, other, base)
@@ -91,8 +105,12 @@ def _winsorise(values: Array, typical: Array) -> tuple[Array, Array]:
     values, typical = values / scale, typical / scale
     low, high = np.quantile(typical, 0.1, method="higher"), np.quantile(typical, 0.9, method="lower")
     clipped = np.clip(values, low - 2 * (high - low), high + 2 * (high - low)) if high > low else values
-    units = (clipped - clipped.min()) / (np.ptp(clipped) or 1)
-    return (units - units.mean()) / (units.std() or 1), clipped != values
+    return _standardised(clipped), clipped != values
+
+
+def _standardised(values: Array) -> Array:
+    units = (values - values.min()) / (np.ptp(values) or 1)
+    return np.asarray((units - units.mean()) / (units.std() or 1))
 
 
 def _screen_columns(rows: Array, results: Array, categorical: Array) -> Array:

@@ -8,6 +8,7 @@ from tunery_server.search.analysis.cross_validation import cross_validate
 from tunery_server.search.analysis.relevance import is_relevant
 from tunery_server.search.analysis.results import PointResult
 from tunery_server.search.analysis.subsample import farthest_points
+from tunery_server.search.space.dimensions import is_category
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
 from tunery_server.search.space.unit_cube import Array, UnitCube
@@ -21,6 +22,9 @@ _DRAWS = 1000
 _DEGREES = 6
 """Of the Student's t from which draws are taken, since the hyperparameters are uncertain too."""
 _MOST_GAPS = 1e12
+_REACH = 0.15
+"""As a share of a range."""
+_EXPLORED = 0.4
 
 
 class Surface:
@@ -39,8 +43,8 @@ class Surface:
         # Each run is a row of its own, from which the model learns the noise.
         runs = [(index, loss) for index in kept for loss in ranked[index].losses[:_MOST_RUNS]]
         rows, losses = rows[[index for index, _ in runs]], np.array([loss for _, loss in runs])
-        self._lowest, self._gap = losses.min(), gap
-        gaps = np.minimum(losses - self._lowest, _MOST_GAPS * gap) / gap
+        self._gap = gap
+        gaps = np.minimum(losses - losses.min(), _MOST_GAPS * gap) / gap
         values = np.minimum(gaps, 1) + np.log(np.maximum(gaps, 1))
         transform = InputTransform(cube.categorical)
         self.validation = cross_validate(transform, rows, values)
@@ -59,6 +63,33 @@ class Surface:
             return np.asarray(np.where(self.cube.categorical, offsets != 0, offsets**2).sum(2).min(1, initial=np.inf))
 
         return nearest(self._feasible) <= nearest(self._barred)
+
+    def covers(self, rows: Array) -> Array:
+        """For each row, whether each of its values is among those tried, or nearly.
+
+        Its certainty about anything else rests on lengthscales that it has learnt in another part of the space.
+        """
+        tried = self._model.rows
+        is_near = (rows >= tried.min(0) - _REACH) & (rows <= tried.max(0) + _REACH)
+        is_tried = (rows[:, None] == tried).any(1)
+        return np.asarray(np.where(self.cube.categorical, is_tried, is_near).all(1))
+
+    def has_explored(self, name: str) -> bool:
+        """Whether trials have tried each of its categories, or a good part of its range."""
+        dimension, column = self.cube.space.dimensions[name], self.cube.columns[name]
+        rows = np.vstack([self._feasible, self._barred])
+        tried = np.unique(rows[self.cube.active(rows)[:, column], column])
+        if is_category(dimension) or dimension.count == 1:
+            return len(tried) == dimension.count
+        return len(tried) > 1 and np.ptp(tried) >= _EXPLORED
+
+    def is_barred_beyond(self, name: str, sign: int) -> bool:
+        """Whether the trials that went past the winner, up or down, mostly failed or broke a constraint."""
+        column = self.cube.columns[name]
+        feasible, barred = (
+            np.sum(sign * (rows[:, column] - self.winner[column]) > 0) for rows in (self._feasible, self._barred)
+        )
+        return bool(barred and barred >= feasible)
 
     def needs(self, name: str) -> bool:
         return is_relevant(self._model, self.cube.categorical, self.cube.columns[name])

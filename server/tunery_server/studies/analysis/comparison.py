@@ -86,19 +86,20 @@ def best_so_far(entry: Entry, unit: str) -> list[tuple[float, float]]:
 
 
 def verdict(entries: Sequence[Entry]) -> Iterator[pb.Statement]:
-    first = entries[0].objective
-    rivals = []
+    rivals: dict[tuple[str, bool], list[tuple[Entry, Estimate]]] = {}
     for entry in entries:
-        name, objective = entry.study.name, entry.objective
-        if (objective.metric, objective.maximize) != (first.metric, first.maximize):
-            text = f"`{name}` has another objective than `{entries[0].study.name}`, so their results do not compare."
+        group = rivals.setdefault((entry.objective.metric, entry.objective.maximize), [])
+        name, first = entry.study.name, entries[0].study.name
+        if group is not next(iter(rivals.values())):
+            text = f"`{name}` has another objective than `{first}`, so their results do not compare."
             yield pb.Statement(topic="caveat", text=text)
-        elif entry.best:
-            rivals.append((entry, entry.best))
+        if entry.best:
+            group.append((entry, entry.best))
         else:
             yield pb.Statement(topic="caveat", text=f"`{name}` has no finished result to compare.")
-    if len(rivals) > 1:
-        yield _lead(*sorted(rivals, key=lambda rival: rival[1].mean)[:2])
+    for group in rivals.values():
+        if len(group) > 1:
+            yield _lead(*sorted(group, key=lambda rival: rival[1].mean)[:2])
 
 
 def _lead(leader: tuple[Entry, Estimate], second: tuple[Entry, Estimate]) -> pb.Statement:

@@ -22,10 +22,12 @@ def expected_of_best(sample: Sample) -> Estimate | None:
 def over_defaults(sample: Sample) -> pb.Gain | None:
     if not (baseline := _baseline(sample)):
         return None
+    space = sample.definition.space
+    tuned = {name for name in baseline.parameters if space.dimensions[name].count > 1}
     gain = pb.Gain(
         trial=baseline.first_trial,
         state=TrialState.Value(f"TRIAL_STATE_{baseline.state.upper()}"),
-        without_default=sorted(baseline.parameters.keys() - sample.definition.space.defaults.keys()),
+        without_default=sorted(tuned - space.defaults.keys()),
     )
     if not ((point := _pooled(sample, baseline)) and (own := _estimate(sample, point))):
         return gain

@@ -18,6 +18,8 @@ from tunery_server.studies.spec.definition import Definition
 
 FIRST_TRIALS = 300
 LATER_TRIALS = 700
+MOST_FAILED = 5000
+FAILED = (TrialState.FAILED, TrialState.INFEASIBLE)
 LEAST_RESULTS = 8
 """How many points a model needs."""
 
@@ -30,13 +32,15 @@ class Sample:
     """In order. None is abandoned."""
     comparable: list[TrialRecord]
     """Those of them that ran the same code and command as the best trial."""
+    failed: list[TrialRecord]
+    """Also infeasible ones, and those that the sample lacks."""
     best: TrialRecord | None
     is_whole: bool
 
     @cached_property
     def basis(self) -> int:
         """Most versions of a running study bring only a report, and leave this as it was."""
-        versions = ((trial.number, trial.version) for trial in self.ended)
+        versions = ((trial.number, trial.version) for trial in (*self.ended, *self.failed))
         return hash((self.study.revision, self.study.best_trial, self.study.exhausted, *versions))
 
     def noise(self, objective: int) -> NoiseModel:
@@ -73,4 +77,5 @@ def read_sample(repository: Repository, tx: Transaction, study: StudyRecord) -> 
         return not diff.affects_results(one, other)
 
     comparable = [trial for trial in ended if not (best and trial.worker) or is_comparable(trial.revision)]
-    return Sample(study, definition, ended, comparable, best, is_whole)
+    failed = trials.page(tx, study.id, FAILED, limit=MOST_FAILED)
+    return Sample(study, definition, ended, comparable, failed, best, is_whole)

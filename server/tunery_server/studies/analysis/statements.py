@@ -32,15 +32,14 @@ def statements(facts: pb.GetSummaryResponse, why_no_importance: str) -> Iterator
         yield Statement(topic="winner", text=f"No trial has a result{within}{'' if status.state.ended else ' yet'}.")
     yield from _cost(status, summary)
     yield from _failures(status, summary)
-    yield from (Statement(topic="caveat", text=text) for text in summary.caveats)
+    yield from (Statement(topic="caveat", text=text, brief=True) for text in summary.caveats)
 
 
 def _winner(status: StudyStatus, best: TrialStatus, summary: pb.Summary) -> Iterator[Statement]:
     metric, title = status.objectives[0], f"The best{'' if status.state.ended else ' so far'}"
     if len(status.objectives) > 1:
-        size = counted(summary.pareto_size, "trial")
-        title = f"The Pareto set has {size}, and what follows is about `{metric}` alone. {title} on that"
-    lines = " ".join(f"{name}={brief(value)}" for name, value in best.parameters.items())
+        title = f"The Pareto set has {_counted(summary.pareto_size, 'trial')}. {title} on `{metric}`"
+    lines = " ".join(f"{name}={brief(value)}" for name, value in best.parameters.items()).replace("\n", r"\n")
     yield Statement(topic="winner", text=f"{title} is trial {best.number}, with {result_text(best)}:", lines=lines)
     if not best.estimate:
         yield Statement(topic="winner", text="It was stopped before its end, and no trial has run to the end.")
@@ -67,19 +66,20 @@ def _gain(status: StudyStatus, best: TrialStatus, summary: pb.Summary) -> Statem
     if not summary.HasField("gain"):
         has_defaults = any(parameter.HasField("default") for parameter in status.spec.parameters.values())
         text = "The gain over your defaults is not known: "
-        text += "no trial has run them with the best trial's code." if has_defaults else "no parameter has a `default`."
+        text += (
+            "no trial that compares with the best has run them." if has_defaults else "no parameter has a `default`."
+        )
         return Statement(topic="gain", text=text)
     where = f"trial {gain.trial}"
     if gain.without_default:
-        where += f", in which tunery chose {listed(gain.without_default)}"
+        where += f", in which tunery chose {_listed(gain.without_default)}"
     if gain.trial == (best.repeat_of or best.number):
-        text = "Those are your defaults: no trial did better."
-        text = f"No trial did better than your defaults ({where})." if gain.without_default else text
+        text = f"No trial did better than your defaults ({where})."
     elif not gain.HasField("value"):
         fate = {resources_pb2.TRIAL_STATE_STOPPED: "were stopped before their end"}.get(gain.state, "gave no result")
         text = f"Your defaults ({where}) {fate}, so the gain over them is not known."
     else:
-        text = f"Your defaults ({where}) gave {gain.value:.4g}{', and break a constraint' * gain.violates}."
+        text = f"Your defaults ({where}) gave {brief(gain.value)}{', and break a constraint' * gain.violates}."
         text += f" {_verdict(status, gain)}" if gain.HasField("mean") else ""
     return Statement(topic="gain", text=text, brief=True)
 
@@ -87,7 +87,7 @@ def _gain(status: StudyStatus, best: TrialStatus, summary: pb.Summary) -> Statem
 def _verdict(status: StudyStatus, gain: pb.Gain) -> str:
     if gain.mean <= 0:
         return "The best trial is no better on this metric." if gain.violates else "Expect no better of the best trial."
-    better = f"The best trial is better by {'about ' * bool(gain.error)}{gain.mean:.2g}"
+    better = f"The best trial is better by {'about ' * bool(gain.error)}{_rounded(gain.mean, 2)}"
     if not gain.HasField("error"):
         return f"{better}, but with no repeats that cannot be told from noise."
     if not gain.error:
@@ -95,19 +95,19 @@ def _verdict(status: StudyStatus, gain: pb.Gain) -> str:
     by_model = "" if status.objectives[0] in status.noise else " that a model sees"
     if gain.beyond_noise:
         return f"{better}, which is beyond the noise{by_model}."
-    return f"The best trial's lead of {gain.mean:.2g} is within the noise{by_model}."
+    return f"The best trial's lead of {_rounded(gain.mean, 2)} is within the noise{by_model}."
 
 
 def _too_narrow(summary: pb.Summary) -> Iterator[Statement]:
     if not summary.at_bounds:
         return
-    sentences = []
-    for bound in summary.at_bounds:
-        end = _ENDS[bound.side]
-        sat = f", where {bound.trials} of {summary.trials} trials sat" if bound.trials > 1 else ""
-        sentences.append(
-            f"The range of `{bound.parameter}` looks too narrow: results improve up to its {end} end{sat}."
-        )
+    first, *others = summary.at_bounds
+    sat = f", where {first.trials} of {summary.trials} trials sat" if first.trials > 1 else ""
+    sentences = [
+        f"The range of `{first.parameter}` looks too narrow: results improve up to its {_ENDS[first.side]} end{sat}."
+    ]
+    if others:
+        sentences.append(f"The same holds for {_ends(others)}.")
     these = "these lines" if len(summary.at_bounds) > 1 else "this line"
     sentences.append(f"If your program takes such values, put {these} under `parameters`:")
     lines = "\n".join(bound.widened for bound in summary.at_bounds)
@@ -115,9 +115,18 @@ def _too_narrow(summary: pb.Summary) -> Iterator[Statement]:
 
 
 def _crowded(summary: pb.Summary) -> Iterator[Statement]:
-    if ends := [f"the {_ENDS[each.side]} end of `{each.parameter}`" for each in summary.crowded[:_MOST_NAMED]]:
-        text = f"Most trials sat on {joined(ends)}, but the results do not show that a wider range would help."
-        yield Statement(topic="ranges", text=text)
+    if summary.crowded:
+        text = (
+            f"Most trials sat on {_ends(summary.crowded)}, but the results do not show that a wider range would help."
+        )
+        is_brief = any(
+            bound.parameter not in (*summary.stay_at_default, *summary.any_value) for bound in summary.crowded
+        )
+        yield Statement(topic="ranges", text=text, brief=is_brief)
+
+
+def _ends(bounds: Sequence[pb.AtBound]) -> str:
+    return _joined([f"the {_ENDS[bound.side]} end of `{bound.parameter}`" for bound in bounds])
 
 
 def _importance(status: StudyStatus, summary: pb.Summary, why_none: str) -> Iterator[Statement]:
@@ -125,27 +134,32 @@ def _importance(status: StudyStatus, summary: pb.Summary, why_none: str) -> Iter
         return
     sentences, matter, shares = [], summary.matter, summary.importance
     if matter:
-        named = joined([f"`{name}` ({shares[name]:.0%}{' of the variation' * (name == matter[0])})" for name in matter])
-        sentences.append(f"{named} {'matters' if len(matter) == 1 else 'matter'}.")
+        verb = "matters: it accounts" if len(matter) == 1 else "matter: they account"
+        amounts = _joined([f"{shares[name]:.0%}" for name in matter])
+        sentences.append(f"{_joined([f'`{name}`' for name in matter])} {verb} for {amounts} of the variation.")
     elif shares:
         sentences.append("The parameters matter, but the trials do not yet show which.")
+    elif summary.HasField("r_squared"):
+        fit = f"a model of the results does not predict held-out trials (R² {summary.r_squared:z.2f})"
+        sentences.append(f"No parameter is shown to matter: {fit}.")
     else:
         sentences.append(f"Which parameters matter is not known: {why_none}.")
     if shares:
         sentences.append(f"The model behind this predicts held-out trials with R² {summary.r_squared:.2f}.")
     if names := summary.stay_at_default:
         defaults = "its default" if len(names) == 1 else "their defaults"
-        sentences.append(f"{listed(names)} can stay at {defaults}, at a loss of less than {summary.margin:g}.")
+        lead = "Even so, " * (not set(matter).isdisjoint(names))
+        sentences.append(f"{lead}{_listed(names)} can stay at {defaults}, at a loss of less than {summary.margin:g}.")
     if names := summary.any_value:
         each = "" if len(names) == 1 else " each of"
-        sentences.append(f"Any value of{each} {listed(names)} comes within {summary.margin:g} of the best.")
+        sentences.append(f"Any value of{each} {_listed(names)} comes within {summary.margin:g} of the best.")
     yield Statement(topic="importance", text=" ".join(sentences), brief=summary.HasField("r_squared"))
 
 
 def _more_trials(status: StudyStatus, summary: pb.Summary) -> Statement:
     if summary.at_bounds:
         names = [bound.parameter for bound in summary.at_bounds]
-        text = f"More trials are likely to help, with a wider range for {listed(names)}."
+        text = f"More trials are likely to help, with a wider range for {_listed(names)}."
     elif summary.more_trials == pb.MORE_TRIALS_LIKELY:
         switch = "" if status.algorithm == "gp" else " under `algorithm: gp`"
         text = (
@@ -165,19 +179,19 @@ def _cost(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
     def amount(cost: float, digits: int = 3) -> str:
         in_time = ("hours", 3600) if cost >= 3600 else ("minutes", 60) if cost >= 60 else ("seconds", 1)
         unit, size = (status.spec.budget.cost_metric, 1) if status.spec.budget.cost_metric else in_time
-        return f"{brief(float(f'{cost / size:.{digits}g}'))} {unit}"
+        return f"{_rounded(cost / size, digits)} {unit}"
 
     sentences, savings = [], summary.savings
     if status.cost:
         uses_gpus = status.spec.run.resources.gpu or any(e.resources.gpu for e in status.spec.run.replicas.values())
         unit = "" if status.spec.budget.cost_metric else " of GPU time" if uses_gpus else " of running time"
-        sentences.append(f"Its {counted(status.counts['total'], 'trial')} cost {amount(status.cost)}{unit}.")
+        sentences.append(f"Its {_counted(status.counts['total'], 'trial')} cost {amount(status.cost)}{unit}.")
     if summary.HasField("savings"):
         saved = f", which saved about {amount(savings.cost, 2)}" if savings.cost else ""
-        skipped = f"{savings.share_skipped:.0%} of the training of {counted(savings.trials, 'trial')}"
+        skipped = f"{savings.share_skipped:.0%} of the training of {_counted(savings.trials, 'trial')}"
         sentences.append(f"Early stopping skipped {skipped}{saved}.")
     if sentences:
-        yield Statement(topic="cost", text=" ".join(sentences), brief=summary.HasField("savings"))
+        yield Statement(topic="cost", text=" ".join(sentences))
 
 
 def _failures(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
@@ -186,8 +200,9 @@ def _failures(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
         who = f"Trial {first}" if count == 1 else f"{count:,} trials"
         message = " ".join(group.message.replace("`", "'").split())
         message = message if len(message) <= _MOST_MESSAGE else message[: _MOST_MESSAGE - 3] + "..."
-        like = f" like trial {first}" * (count > 1)
-        text = f"{who} failed{like}{', by no fault of the parameters' * group.platform}: `{message}`."
+        fate = ("was infeasible" if count == 1 else "were infeasible") if group.infeasible else "failed"
+        text = f"{who} {fate}{f' like trial {first}' * (count > 1)}{', by no fault of the parameters' * group.platform}"
+        text += f": `{message}`." if message else "."
         if group.region:
             which = "All" if group.failed_in_region == count else f"{group.failed_in_region} of them"
             region = " and ".join(f"`{condition}`" for condition in group.region)
@@ -195,17 +210,21 @@ def _failures(status: StudyStatus, summary: pb.Summary) -> Iterator[Statement]:
         yield Statement(topic="failures", text=text, brief=index < _BRIEF_FAILURES and status.state != "failed")
     others = status.counts["failed"] + status.counts["infeasible"] - sum(len(each.trials) for each in summary.failures)
     if others > 0:
-        yield Statement(topic="failures", text=f"{counted(others, 'other trial')} failed too.")
+        yield Statement(topic="failures", text=f"{_counted(others, 'other trial')} failed too.")
 
 
-def counted(count: int, noun: str) -> str:
+def _rounded(number: float, digits: int) -> str:
+    return brief(float(f"{number:.{digits}g}"))
+
+
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-    return joined([f"`{name}`" for name in names[:_MOST_NAMED]] + more)
+    return _joined([f"`{name}`" for name in names[:_MOST_NAMED]] + more)
 
 
-def joined(items: Sequence[str]) -> str:
+def _joined(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]

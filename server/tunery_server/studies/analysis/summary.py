@@ -1,8 +1,10 @@
 """Gathers the facts of a study's summary."""
 
+from typing import TYPE_CHECKING
+
 from tunery.v1 import manager_pb2 as pb
 from tunery.v1 import resources_pb2
-from tunery_server.search import Observation
+from tunery_server.search import Observation, Point
 from tunery_server.search.estimates import Estimate
 from tunery_server.store import pareto_front
 from tunery_server.studies.analysis import gain
@@ -12,6 +14,10 @@ from tunery_server.studies.analysis.sample import LEAST_RESULTS, Sample
 from tunery_server.studies.analysis.savings import stopping_savings
 from tunery_server.studies.analysis.widening import widened
 from tunery_server.studies.repository import Repository
+from tunery_server.studies.spec.definition import Definition
+
+if TYPE_CHECKING:
+    from tunery_server.search.analysis.assessment import Assessment
 
 
 def summarise(repository: Repository, sample: Sample, importance: Importance) -> pb.Summary:
@@ -47,25 +53,13 @@ def _add_claims_of_the_model(summary: pb.Summary, sample: Sample, seen: list[Obs
     # SciPy takes a while to load.
     from tunery_server.search import model_noise
     from tunery_server.search.analysis.assessment import assess
-    from tunery_server.search.analysis.bounds import count_on_bound
 
     defaults = next((each for each in results if each.number == summary.gain.trial), None)
     inside = [trial for trial in seen if definition.space.contains(trial.point)]
     failures = [trial.point for trial in inside if trial.failed]
     if not (found := assess(definition.space, results, winner, noise.std, defaults, failures)):
         return
-    summary.margin = found.margin
-    summary.stay_at_default.extend(found.stay_at_default)
-    summary.any_value.extend(found.any_value)
-    for name, side, is_too_narrow in found.at_bounds:
-        if line := widened(name, definition.spec.parameters[name], side):
-            count = count_on_bound(definition.space.dimensions[name], name, side, [trial.point for trial in inside])
-            bound = pb.AtBound(parameter=name, side=side, trials=count, widened=line)
-            (summary.at_bounds if is_too_narrow else summary.crowded).append(bound)
-    if summary.at_bounds or found.more_trials_help:
-        summary.more_trials = pb.MORE_TRIALS_LIKELY
-    elif found.more_trials_help is False:
-        summary.more_trials = pb.MORE_TRIALS_UNLIKELY
+    _add_advice(summary, definition, found, [trial.point for trial in inside])
     if noise.std is not None:
         return
     if predicted := next(iter(model_noise.predict(definition.space, seen, best.number)), None):
@@ -77,6 +71,32 @@ def _add_claims_of_the_model(summary: pb.Summary, sample: Sample, seen: list[Obs
         summary.gain.beyond_noise = found.gain.is_sure and summary.gain.mean > 0
 
 
+def _add_advice(summary: pb.Summary, definition: Definition, found: "Assessment", points: list[Point]) -> None:
+    from tunery_server.search.analysis.bounds import count_on_bound
+
+    summary.margin = found.margin
+    # A parameter may be needed for another objective or a constraint, of which the model knows nothing.
+    is_whole_story = len(definition.objectives) == 1 and not definition.bounds
+    if is_whole_story:
+        summary.stay_at_default.extend(found.stay_at_default)
+        summary.any_value.extend(found.any_value)
+    for name, side, is_too_narrow in found.at_bounds:
+        if line := widened(name, definition.spec.parameters[name], side):
+            count = count_on_bound(definition.space.dimensions[name], name, side, points)
+            bound = pb.AtBound(parameter=name, side=side, trials=count, widened=line)
+            (summary.at_bounds if is_too_narrow else summary.crowded).append(bound)
+    if summary.at_bounds or (found.more_trials_help and is_whole_story):
+        summary.more_trials = pb.MORE_TRIALS_LIKELY
+    elif found.more_trials_help is False and len(definition.objectives) == 1 and not _may_be_narrow(summary):
+        summary.more_trials = pb.MORE_TRIALS_UNLIKELY
+
+
+def _may_be_narrow(summary: pb.Summary) -> bool:
+    """Whether trials crowd on the bound of a parameter that is not known to be harmless."""
+    harmless = {*summary.stay_at_default, *summary.any_value} - {*summary.matter}
+    return any(bound.parameter not in harmless for bound in summary.crowded)
+
+
 def _shown(sample: Sample, of_loss: Estimate | None) -> resources_pb2.Estimate | None:
     if not of_loss or of_loss.error is None:
         return None
@@ -85,7 +105,8 @@ def _shown(sample: Sample, of_loss: Estimate | None) -> resources_pb2.Estimate |
 
 
 def _caveats(sample: Sample) -> list[str]:
-    caveats = []
+    objectives = sample.definition.objectives
+    caveats = [f"Of the objectives, this is about `{objectives[0].metric}` alone."] * (len(objectives) > 1)
     kept = {trial.number for trial in sample.comparable}
     if count := sum(trial.loss is not None and trial.number not in kept for trial in sample.ended):
         others = f"{count:,} trials that ran" if count > 1 else "1 trial that ran"

@@ -1,6 +1,7 @@
 """Proposes a wider range for a parameter. Pure."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from tunery_server.search.space.parameters import read_parameter
 from tunery_server.studies.analysis.flow_yaml import flow_yaml
 
 _SHARES = (Kind.PROBABILITY, Kind.FRACTION, Kind.MOMENTUM)
+_VARIABLE = re.compile(r"[a-z]_?\d*")
 _MOST_FACTOR = 10
 _MOST_WHOLE_FACTOR = 4
 _MORE_VALUES = 2
@@ -82,7 +84,8 @@ def _possible(name: str, old: float, wanted: float, *, is_whole: bool, is_log: b
             return wanted
         # A dropout or a momentum of 1 learns nothing.
         return min(wanted, 1 if kind is Kind.FRACTION else round(1 - (1 - old) / (10 if old >= 0.9 else 2), 12))
-    if old < 0 or (old == 0 and kind is Kind.OTHER and not is_whole):
+    # Next to no hyperparameter can be negative unless its range shows that. A function's argument can.
+    if old < 0 or (old == 0 and kind is Kind.OTHER and _VARIABLE.fullmatch(name)):
         return wanted
     if is_whole:
         return max(wanted, min(old, 2 if kind is Kind.LEAF_COUNT else 1))

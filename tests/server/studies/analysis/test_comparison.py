@@ -39,6 +39,8 @@ def test_studies_with_other_costs_go_by_trials_and_other_objectives_are_not_rank
         "`b` has another objective than `a`, so their results do not compare.",
         "`empty` has no finished result to compare.",
     ]
+    priced(client, "c", [(1, 1)])
+    assert client.compare("b", "a", "c")["text"][-1].startswith("`c` has the best")
     assert [(trace.name, trace.x) for trace in found.plot().data] == [("a", (1, 2, 2))]
 
 

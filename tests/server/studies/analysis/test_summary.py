@@ -77,6 +77,55 @@ def test_a_parameter_that_decides_among_good_trials_cannot_stay_at_its_default(c
     assert (summary["matter"], summary["stay_at_default"], summary["any_value"]) == (["lr"], ["dummy"], ["free"])
 
 
+def test_a_default_far_from_every_trial_is_not_said_to_do_as_well(client):
+    study = client.create_study(rig.spec(parameters={"x": UNIT | {"default": 0.05}, "y": UNIT | {"default": 0.5}}))
+    study.abandon(1)
+    rng = random.Random(0)
+    for _ in range(14):
+        x, y = rng.uniform(0.8, 1), rng.random()
+        study.add_trial({"x": x, "y": y}, (y - 0.5) ** 2 + 10 * max(0.7 - x, 0))
+    summary = study.summary()
+    assert summary["matter"] == ["y"]
+    assert "x" not in summary["stay_at_default"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "sections"),
+    [
+        (lambda t: math.nan if t["x"] > 0.87 else 2 - t["x"], {}),
+        (lambda t: {"loss": 2 - t["x"], "size": t["x"]}, {"constraints": [{"metric": "size", "max": 0.87}]}),
+        (lambda t: 2 - t["x"], {"require": ["x <= 1"]}),
+    ],
+)
+def test_a_range_is_not_too_narrow_where_something_else_bars_the_way(client, loss, sections):
+    study = client.create_study(rig.spec(**sections))
+    for step in range(21):
+        study.add_trial({"x": step / 20}, loss({"x": step / 20}))
+    summary = study.summary()
+    assert (summary.best["x"] > 0.8, summary["margin"] > 0) == (True, True)
+    assert summary.at_bounds == []
+
+
+def test_no_default_is_called_good_enough_where_a_constraint_may_need_the_parameter(client):
+    parameters = {"x": UNIT, "width": UNIT | {"default": 0.6}}
+    constraints = [{"metric": "size", "max": 0.5}]
+    study = search(client, parameters, lambda t: {"loss": t["x"], "size": t["width"]}, constraints=constraints)
+    assert study.summary()["stay_at_default"] == []
+    study.update(constraints=[])
+    assert study.summary()["stay_at_default"] == ["width"]
+
+
+def test_an_exact_search_is_not_called_noisy_and_nothing_is_said_of_what_it_has_not_tried(client):
+    parameters = {"x": UNIT, "flag": {"type": "categorical", "values": [False, True]}}
+    study = search(client, parameters, lambda t: (t["x"] - 0.3) ** 2, 25, algorithm={"name": "gp", "seed": 2})
+    summary = study.summary()
+    assert (summary["matter"], summary["more_trials"], summary["any_value"]) == (["x"], "unlikely", ["flag"])
+    assert (summary["expected"], study.predict_best(), summary["r_squared"] > 0.99) == (None, {}, True)
+    study.update(parameters=parameters | {"z": UNIT | {"default": 0}})
+    summary = study.summary()
+    assert (summary["stay_at_default"], summary["more_trials"], "`z`" in str(summary)) == ([], None, False)
+
+
 def test_pure_noise_gets_no_gain_bound_or_importance(client):
     claims = []
     for seed in range(10):
@@ -125,7 +174,7 @@ def test_defaults_that_fail_or_win_give_no_gain(client):
     won = search(client, {"x": UNIT | {"default": 0}}, lambda t: t["x"], 3, name="won").summary()
     assert failed["gain"]["mean"] is won["gain"]["mean"] is None
     assert "Your defaults (trial 1) gave no result" in str(failed)
-    assert "Those are your defaults" in str(won)
+    assert "No trial did better than your defaults" in str(won)
 
 
 def test_failures_are_grouped_by_cause_and_located_only_beyond_chance(client):
@@ -209,7 +258,10 @@ def test_a_large_study_is_sampled_with_its_best_and_says_so(client, monkeypatch)
     monkeypatch.setattr("tunery_server.studies.analysis.sample.FIRST_TRIALS", 5)
     monkeypatch.setattr("tunery_server.studies.analysis.sample.LATER_TRIALS", 5)
     monkeypatch.setattr("tunery_server.studies.analysis.sample.LEADERS", 3)
-    study = search(client, {"x": UNIT | {"default": 1}}, lambda t: abs(t["x"] - 0.4), 40)
+    study = search(
+        client, {"x": UNIT | {"default": 1}}, lambda t: math.nan if t.number % 8 == 0 else abs(t["x"] - 0.4), 40
+    )
     summary = study.summary()
+    assert [group["trials"] for group in summary["failures"]] == [[8, 16, 24, 32, 40]]
     assert summary["gain"]["mean"] == pytest.approx(0.6 - study.best_trial().metrics["loss"])
     assert summary["text"][-1].endswith("of the 40 trials.")

@@ -25,6 +25,8 @@ from tunery_server.studies.analysis.widening import widened
         ("subsample", "type: float, min: 0.4, max: 1", "max", None),
         ("layers", "type: int, min: 2, max: 6", "min", {"min": 1}),
         ("layers", "type: int, min: 1, max: 6", "min", None),
+        ("ent_coef", "type: float, min: 0, max: 0.1", "min", None),
+        ("gae_lambda", "type: float, min: 0.8, max: 1", "max", None),
         ("warmup", "type: int, min: 0, max: 500", "min", None),
         ("width", "type: int, min: 8, max: 256, scale: log", "max", {"max": 1024}),
         ("width", "type: int, min: 48, max: 128, step: 16", "min", {"min": 16}),
