@@ -53,12 +53,12 @@ def resume(transaction: StudyTransaction, *, keep_stopped: bool = False) -> None
 
 
 def _undo_stop(transaction: StudyTransaction, trial: TrialRecord) -> None:
-    # A client that never reported got no answer that told it to stop, so a result of its is that of a whole training.
-    is_silent = trial.run > 0 and not trial.worker and trial.step is None
-    if is_silent and trial.loss is not None:
+    # With no lease to renew and no report to answer, nothing has told its client of the stop, as in an experiment
+    # by hand. So that has gone on.
+    has_gone_on = trial.run > 0 and not trial.worker and trial.lease is None and trial.step is None
+    if has_gone_on and trial.loss is not None:
         transaction.end_trial(trial, TrialState.SUCCEEDED, "")
-    # With no lease to renew either, as in an experiment by hand, it is still going on.
-    elif is_silent and trial.lease is None and trial.holder == Holder.CLIENT:
+    elif has_gone_on and trial.holder == Holder.CLIENT:
         transaction.give_back(trial)
     else:
         # Its job may still be ending, and how that ends must not count against the trial.

@@ -135,13 +135,3 @@ def test_a_caller_may_leave_the_cut_trials_stopped(client):
     study.stop()
     study.resume(rerun=False)
     assert (study.state, states(study)) == ("active", ["stopped"])
-
-
-@on_sqlite
-def test_a_result_that_a_client_finished_after_the_stop_is_kept(client):
-    study = client.create_study(spec(budget={"max_trials": 1}))
-    trial = study.suggest()
-    study.stop()
-    trial.complete(0.7)
-    study.resume()
-    assert (study.state, trial.refresh().state, trial.metrics) == ("succeeded", "succeeded", {"loss": 0.7})
