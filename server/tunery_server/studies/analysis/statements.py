@@ -14,6 +14,7 @@ from tunery_server.studies.analysis.sample import LEAST_RESULTS
 _MOST_NAMED = 6
 _MOST_MESSAGE = 200
 _BRIEF_FAILURES = 2
+_CROWDED_SHARE = 0.6
 _ENDS = {"min": "lower", "max": "upper"}
 
 
@@ -115,13 +116,9 @@ def _too_narrow(summary: pb.Summary) -> Iterator[Statement]:
 
 
 def _crowded(summary: pb.Summary) -> Iterator[Statement]:
-    if summary.crowded:
-        text = (
-            f"Most trials sat on {_ends(summary.crowded)}, but the results do not show that a wider range would help."
-        )
-        is_brief = any(
-            bound.parameter not in (*summary.stay_at_default, *summary.any_value) for bound in summary.crowded
-        )
+    if bounds := [bound for bound in summary.crowded if bound.trials >= _CROWDED_SHARE * summary.trials]:
+        text = f"Most trials sat on {_ends(bounds)}, but the results do not show that a wider range would help."
+        is_brief = any(bound.parameter not in (*summary.stay_at_default, *summary.any_value) for bound in bounds)
         yield Statement(topic="ranges", text=text, brief=is_brief)
 
 
