@@ -32,6 +32,8 @@ def dashboard(connect: Connect, study: str, no_open: bool) -> None:
         if not no_open and _has_browser():
             # With a ticket of its own, so that the printed link still works.
             webbrowser.open(client.dashboard_url(study, sign_in=True))
+        elif not sys.stdout.isatty():
+            note("only a link that is printed on a terminal signs you in; for this one, the page asks for a token")
         if client.embedded:
             note("serving until Ctrl-C")
             while True:

@@ -15,6 +15,7 @@ def test_it_opens_a_browser_and_serves_until_ctrl_c(client, spawn, home, tmp_pat
 
     served = rig.cli("dashboard", "--no-open", "--address", client.address, env=env)
     assert served.stdout == f"dashboard: {client.dashboard_url()}\n"
+    assert "the page asks for a token" in served.stderr
 
     process = spawn(rig.TUNERY, "dashboard", "s", env=env)
     root, _, route = process.stdout.readline().split()[1].partition("#")

@@ -14,6 +14,10 @@ _PROGRAM = re.compile(rf"\.({PROGRAM_SUFFIXES})$", re.IGNORECASE)
 _SOURCE = re.compile(rf"\.({PROGRAM_SUFFIXES}|{_SETTINGS})$", re.IGNORECASE)
 _LOG = re.compile(r"\.(log|out|err)$")
 _NOTE = re.compile(r"\.(md|ipynb)$|(^|/)(\.(git|tunery)ignore|\.DS_Store)$|\.sw[op]$|~$")
+_SAVED_OUTPUT = re.compile(
+    r"((std)?(out|err)|output|log)[-_]?\d*(\.txt)?|(summary|compare|comparison|best|trials)\.(txt|json|csv)|[^/]*\.html"
+)
+"""What users redirect a command to, at the top of the folder."""
 _WORD = r"(?<![a-z])({})s?(?![a-z])"
 _MODEL_FORMAT = re.compile(r"\.(pth?|ckpt|safetensors|keras|ubj|cbm|joblib|onnx)$")
 _DATA_FORMAT = re.compile(r"\.(parquet|csv|tsv|jsonl|arrow|feather|tfrecords?|tar|t?gz|zip|mdb|txt|png|jpe?g)$")
@@ -56,10 +60,12 @@ def is_for_outputs(folder: str) -> bool:
 
 
 def is_incidental(path: str, start: bytes) -> bool:
-    """Whether it is a log, a note or a study file. These change all the time, and change no result.
+    """Whether it is a log, a note, a command's saved output or a study file. These come and go, and change no result.
 
     `start` is its first `START_BYTES`.
     """
+    if _SAVED_OUTPUT.fullmatch(path):
+        return True
     if path.lower().endswith((".yaml", ".yml", ".json")):
         keys = _top_keys(start)
         return any(keys >= each for each in _STUDY_KEYS)

@@ -48,9 +48,9 @@ def _winner(status: StudyStatus, best: TrialStatus, summary: pb.Summary) -> Iter
         text = "Repeats gave the same result: the program is exact, or does not use the trial's seed."
         yield Statement(topic="winner", text=text)
     elif metric in status.noise:
-        if best.estimate[metric].count < TARGET_RUNS:
-            text = "So few runs leave its lead uncertain. To run the leaders on new seeds:"
-            yield Statement(topic="winner", text=text, command=["confirm", status.name])
+        if (runs := best.estimate[metric].count) < TARGET_RUNS:
+            text = f"With {_counted(runs, 'run')}, the best trial's lead is uncertain. To run the leaders on new seeds:"
+            yield Statement(topic="winner", text=text, command=["confirm", status.name], brief=True)
     else:
         text = "No point has run twice, so that may be partly luck."
         if summary.HasField("expected"):
@@ -146,7 +146,7 @@ def _importance(status: StudyStatus, summary: pb.Summary, why_none: str) -> Iter
     if names := summary.stay_at_default:
         defaults = "its default" if len(names) == 1 else "their defaults"
         lead = "Even so, " * (not set(matter).isdisjoint(names))
-        sentences.append(f"{lead}{_listed(names)} can stay at {defaults}, at a loss of less than {summary.margin:g}.")
+        sentences.append(f"{lead}{_listed(names)} can stay at {defaults}, which gives up less than {summary.margin:g}.")
     if names := summary.any_value:
         each = "" if len(names) == 1 else " each of"
         sentences.append(f"Any value of{each} {_listed(names)} comes within {summary.margin:g} of the best.")
@@ -167,7 +167,7 @@ def _more_trials(status: StudyStatus, summary: pb.Summary) -> Statement:
     elif status.limit == "exhausted" or not summary.HasField("margin"):
         text = "More trials cannot find a better point: the search has no new one."
     else:
-        text = f"As many trials again are unlikely to gain more than {summary.margin:g}."
+        text = f"More trials are unlikely to help: doubling them would gain less than {summary.margin:g}."
     is_brief = bool(summary.more_trials) and summary.trials >= LEAST_RESULTS
     return Statement(topic="more_trials", text=text, brief=is_brief)
 
