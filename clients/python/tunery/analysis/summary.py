@@ -77,6 +77,7 @@ class Summary:
             "gain": _fields(gain, "trial", "value", "mean", "error", "beyond_noise") if gain.trial else None,
             "at_bounds": self.at_bounds,
             "widened": {each.parameter: each.widened for each in facts.at_bounds},
+            "crowded": list(map(_fields, facts.crowded)),
             "importance": self.importance,
             **_fields(facts, "r_squared", "matter", "stay_at_default", "any_value", "margin"),
             "more_trials": _MORE_TRIALS.get(facts.more_trials),

@@ -24,18 +24,7 @@ _ON_BOUND = 0.02
 """How far from the bound the winner may lie, and a point that counts as on it; as shares of the range."""
 _CROWD = 0.5
 """The share of the points that must lie on a bound for that to count."""
-
-
-class _Certainty(NamedTuple):
-    """The least chances that the end is better than the next step, and better than the middle by the margin."""
-
-    of_slope: float
-    of_gain: float
-
-
-_SURE = _Certainty(0.95, 0.95)
-_SURE_IN_A_CROWD = _Certainty(0.75, 0.85)
-"""A search that has settled on a bound has tried little beside it, so its model can never be very sure."""
+_SURE = 0.95
 
 
 class AtBound(NamedTuple):
@@ -62,8 +51,7 @@ def at_bounds(
             continue
         tried = [each.point for each in results if name in each.point]
         is_crowded = distance <= _ON_BOUND and count_on_bound(dimension, name, side, tried) >= _CROWD * len(tried)
-        certainty = _SURE_IN_A_CROWD if is_crowded else _SURE
-        is_too_narrow = _improves_to_end(surface.excesses(cube.snap(line)), margin, certainty) and surface.needs(name)
+        is_too_narrow = _improves_to_end(surface.excesses(cube.snap(line)), margin) and surface.needs(name)
         if is_too_narrow or (is_crowded and surface.has_explored(name)):
             yield AtBound(name, side, is_too_narrow)
 
@@ -83,13 +71,16 @@ def count_on_bound(dimension: Dimension, name: str, side: Side, points: Sequence
     return sum(abs(dimension.to_unit(value) - dimension.to_unit(end)) <= _ON_BOUND for value in values)
 
 
-def _improves_to_end(draws: Array, margin: float, certainty: _Certainty) -> bool:
-    """The draws' columns run from that end to the other."""
+def _improves_to_end(draws: Array, margin: float) -> bool:
+    """Whether the end is likely the best, surely beats the next step, and surely beats the middle by the margin.
+
+    The draws' columns run from that end to the other.
+    """
     end, following, middle = draws[:, 0], draws[:, 1], draws[:, draws.shape[1] // 2]
     return bool(
         np.mean(draws.argmin(1) == 0) >= 0.5
-        and np.mean(end < following) >= certainty.of_slope
-        and np.mean(middle - end > margin) >= certainty.of_gain
+        and np.mean(end < following) >= _SURE
+        and np.mean(middle - end > margin) >= _SURE
     )
 
 

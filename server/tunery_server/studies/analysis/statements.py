@@ -109,17 +109,28 @@ def _too_narrow(summary: pb.Summary) -> Iterator[Statement]:
     ]
     if others:
         sentences.append(f"The same holds for {_ends(others)}.")
-    these = "these lines" if len(summary.at_bounds) > 1 else "this line"
-    sentences.append(f"If your program takes such values, put {these} under `parameters`:")
-    lines = "\n".join(bound.widened for bound in summary.at_bounds)
-    yield Statement(topic="ranges", text=" ".join(sentences), lines=lines, brief=True)
+    sentences.append(f"If your program takes such values, {_paste(summary.at_bounds)}")
+    yield Statement(topic="ranges", text=" ".join(sentences), lines=_widened(summary.at_bounds), brief=True)
 
 
 def _crowded(summary: pb.Summary) -> Iterator[Statement]:
-    if bounds := [bound for bound in summary.crowded if bound.trials >= _CROWDED_SHARE * summary.trials]:
-        text = f"Most trials sat on {_ends(bounds)}, but the results do not show that a wider range would help."
+    doubt = "but the results do not show that a wider range would help."
+    if bounds := [bound for bound in summary.crowded if bound.parameter in summary.matter]:
+        sat = _joined([f"{bound.trials} of {summary.trials} trials sat on {_ends([bound])}" for bound in bounds])
+        text = f"{sat}, {doubt} To find out, {_paste(bounds)}"
+        yield Statement(topic="ranges", text=text, lines=_widened(bounds), brief=True)
+    others = [bound for bound in summary.crowded if bound.parameter not in summary.matter]
+    if bounds := [bound for bound in others if bound.trials >= _CROWDED_SHARE * summary.trials]:
         is_brief = any(bound.parameter not in (*summary.stay_at_default, *summary.any_value) for bound in bounds)
-        yield Statement(topic="ranges", text=text, brief=is_brief)
+        yield Statement(topic="ranges", text=f"Most trials sat on {_ends(bounds)}, {doubt}", brief=is_brief)
+
+
+def _paste(bounds: Sequence[pb.AtBound]) -> str:
+    return f"put {'these lines' if len(bounds) > 1 else 'this line'} under `parameters`:"
+
+
+def _widened(bounds: Sequence[pb.AtBound]) -> str:
+    return "\n".join(bound.widened for bound in bounds)
 
 
 def _ends(bounds: Sequence[pb.AtBound]) -> str:

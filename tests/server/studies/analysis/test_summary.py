@@ -51,6 +51,16 @@ def test_a_range_that_is_too_narrow_is_named_and_its_line_can_be_pasted(client):
     assert after.best["lr"] > 0.02
 
 
+def test_a_bound_on_which_trials_crowd_is_mentioned_without_a_claim_if_nothing_near_it_was_tried(client):
+    study, rng = client.create_study(rig.spec(parameters={"x": UNIT, "y": UNIT})), random.Random(1)
+    for x in [0, 0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5] + [1] * 10:
+        study.add_trial({"x": x, "y": rng.random()}, (x - 0.8) ** 2 + rng.gauss(0, 0.005))
+    summary = study.summary()
+    assert (summary.at_bounds, summary["more_trials"] == "unlikely") == ([], False)
+    assert "10 of 18 trials sat on the upper end of `x`, but" in str(summary)
+    assert "  x: {type: float, min: 0.0, max: 2.0}" in str(summary)
+
+
 def test_a_maximised_metric_points_to_the_same_bound_and_a_gain_above_zero(client):
     objective = {"metric": "loss", "goal": "maximize"}
     parameters = {"x": {**UNIT, "min": 0.5, "default": 0.9}}
