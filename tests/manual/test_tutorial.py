@@ -81,7 +81,7 @@ def with_lines(text, lines):
 
 
 @pytest.mark.timeout(600)
-def test_the_tutorial_leads_from_a_script_to_a_confirmed_winner_and_a_cluster(tmp_path, monkeypatch):
+def test_the_tutorial_leads_from_a_script_to_a_confirmed_winner_and_a_cluster(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     assert "pip install" in INSTALLATION.text
@@ -105,7 +105,8 @@ def test_the_tutorial_leads_from_a_script_to_a_confirmed_winner_and_a_cluster(tm
     assert (tmp_path / "tutorial-winner/model.json").read_text() == (tmp_path / "model.json").read_text()
     assert "<html" in (tmp_path / "tutorial-summary.html").read_text()
 
-    with start_slurm(tmp_path / "slurm") as slurm:
+    # Under `tmp_path`, the paths of its sockets would be too long.
+    with start_slurm(tmp_path_factory.mktemp("slurm")) as slurm:
         monkeypatch.setenv("SLURM_CONF", slurm.conf)
         config = YAML(typ="safe").load(STEPS[CLUSTER].text)
         config["workers"]["hpc"] |= QUICK
