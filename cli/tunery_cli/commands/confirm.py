@@ -5,10 +5,10 @@ import sys
 import click
 
 from tunery.errors import FailedPreconditionError
-from tunery_cli.commands.run import interrupt
+from tunery_cli.interrupts import pausing_on_interrupt
 from tunery_cli.options import Connect, manager_arguments, with_manager
 from tunery_cli.output.outcomes import no_result, trial_list
-from tunery_cli.output.terminal import INTERRUPTED, command_line, note, say
+from tunery_cli.output.terminal import command_line, note, say
 
 _COUNT = click.IntRange(min=1)
 
@@ -42,11 +42,8 @@ def confirm(connect: Connect, study: str, top: int, repeats: int) -> None:
     if status.state == "paused":
         note(f"the study is paused, so they wait until it is resumed: {command_line('resume', study, *reach)}")
         return
-    try:
+    with pausing_on_interrupt(client, found, "`tunery run` on its file"):
         follow(client, found, queued)
-    except KeyboardInterrupt:
-        interrupt(client, found, "`tunery run` on its file")
-        sys.exit(INTERRUPTED)
     trials = {trial.number: trial for trial in found.list_trials()}
     failed = [number for number in sorted(queued) if trials[number].state != "succeeded"]
     if failed:

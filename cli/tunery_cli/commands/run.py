@@ -1,27 +1,23 @@
 """`tunery run`."""
 
-import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from tunery.errors import TuneryError
-from tunery_cli.jobs import wait_for_jobs
+from tunery_cli.interrupts import pausing_on_interrupt
 from tunery_cli.options import Connect, manager_arguments, name_option, with_manager
 from tunery_cli.output.links import dashboard_link
 from tunery_cli.output.outcomes import note_if_no_manager, trial_list
-from tunery_cli.output.terminal import INTERRUPTED, command_line, note, say
+from tunery_cli.output.terminal import command_line, note, say
 
 if TYPE_CHECKING:
-    from tunery import Client, Study
+    from tunery import Study
     from tunery.client import Applied
 
 LOG_LINES = 15
-PAUSE_SECONDS = 5.0
 
 
 @click.command()
@@ -52,7 +48,8 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
         return
     applied = client.apply_study(loaded, name=name, take_over=update)
     study = applied.study
-    try:
+    again = command_line("run", file, *(["--name", name] if name else []), *manager_arguments())
+    with pausing_on_interrupt(client, study, again):
         _start_or_resume(applied)
         # An embedded manager ends with this command. A served one may have no dashboard, and the study needs none.
         if not (client.embedded and (detach or study.last_status.state.ended)):
@@ -62,9 +59,6 @@ def run(connect: Connect, file: str, name: str | None, detach: bool, update: boo
             note_if_no_manager(client, study.last_status)
             return
         follow(client, study)
-    except KeyboardInterrupt:
-        interrupt(client, study, command_line("run", file, *(["--name", name] if name else []), *manager_arguments()))
-        sys.exit(INTERRUPTED)
     _print_outcome(study)
     sys.exit(0 if study.last_status.state == "succeeded" else 1)
 
@@ -95,42 +89,6 @@ def _start_or_resume(applied: "Applied") -> None:
         say(f"resuming study `{study.name}`, with {status.done} trial(s) done")
     if not managed and not status.state.ended:
         note("the file has no `run` section, so nothing is launched: clients run this study's trials")
-
-
-def interrupt(client: "Client", study: "Study", again: str) -> None:
-    """Pauses it if this command's own manager runs it. `again` says how to carry on."""
-    stop = command_line("stop", study.name, *manager_arguments())
-    with _ignoring_interrupts():
-        status = study.status()
-        if not (client.drives(status) and status.needs_driver):
-            note(f"the study is left as it is; to follow it again: {again}")
-            note(f"to stop it: {stop}")
-            return
-        interrupted = study.pause(interrupt=True)
-    try:
-        if interrupted:
-            note(f"stopping {trial_list(interrupted)}, to run again on resuming")
-        if left := wait_for_jobs(study, interrupted):
-            note(f"left running, as not on this machine: {trial_list(left)}; resuming adopts such jobs")
-            note(f"to end them: {stop}")
-    finally:
-        note(f"study `{study.name}` is {study.last_status.state}; to resume it: {again}")
-
-
-@contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    """A second Ctrl-C must not overtake the first. It counts again after a while, in case the manager hangs."""
-
-    def interrupt_if_late(*_: object) -> None:
-        if time.monotonic() > end:
-            raise KeyboardInterrupt
-
-    end = time.monotonic() + PAUSE_SECONDS
-    before = signal.signal(signal.SIGINT, interrupt_if_late)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def _print_outcome(study: "Study") -> None:
