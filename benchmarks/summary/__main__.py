@@ -15,7 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("families", nargs="*", metavar="FAMILY", default=list(FAMILIES))
     parser.add_argument("--studies", type=int, default=40, help="of each family")
-    parser.add_argument("--first-seed", type=int, default=20_000)
+    parser.add_argument("--first-seed", type=int, default=30_000)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     given = parser.parse_args()
     cases = [

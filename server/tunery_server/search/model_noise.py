@@ -19,6 +19,8 @@ _MOST_PARAMETERS = 64
 _LEAST_NOISE = 0.05
 """As a share of the gap between the best result and the median one."""
 _LEAST_AGREEMENT = 0.25
+_OVERCONFIDENCE = 1.5
+"""The posterior takes hyperparameters for known that were fitted to the same few results."""
 
 
 @single_blas_thread()
@@ -47,7 +49,8 @@ def _first_row(cube: UnitCube, rows: np.ndarray, losses: np.ndarray) -> Estimate
     mean, std = (float(each[0]) for each in model.predict(rows[:1]))
     if noise < _LEAST_NOISE or _noise_on_a_wide_scale(cube, rows, losses) < _LEAST_AGREEMENT * noise * gap:
         return None
-    return Estimate(float(max(losses.min() + 2 * gap * mean, losses[0])), float(2 * gap * max(std, noise / 2)), 1)
+    error = 2 * gap * _OVERCONFIDENCE * max(std, noise / 2)
+    return Estimate(float(max(losses.min() + 2 * gap * mean, losses[0])), float(error), 1)
 
 
 def _noise_on_a_wide_scale(cube: UnitCube, rows: np.ndarray, losses: np.ndarray) -> float:

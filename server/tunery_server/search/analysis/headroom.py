@@ -7,7 +7,7 @@ from tunery_server.search.space.unit_cube import Array
 
 _DRAWN = 1000
 _CANDIDATES = 40
-_SURE_OF_ONE = 0.9
+_SURE_OF_ONE = 0.97
 _LEAST_R_SQUARED = 0.6
 """To promise a gain, a model has to be right about points that it has not seen."""
 _MOST_CHANCE_OF_ANY = 0.5
