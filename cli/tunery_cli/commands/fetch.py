@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tunery.analysis.escaping import printable
 from tunery.errors import FailedPreconditionError
 from tunery_cli.options import TRIAL_NUMBER, Connect, format_option, with_manager
 from tunery_cli.output.outcomes import no_result, note_if_one_of_many
-from tunery_cli.output.terminal import note, printable, say
+from tunery_cli.output.terminal import note, say
 
 if TYPE_CHECKING:
     from tunery import Study, Trial

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tunery import Client, Study, StudyStatus, Trial
 from tunery.analysis.cost import spent_text
+from tunery.analysis.escaping import printable
 from tunery.analysis.estimates import is_noisy, result_text
 from tunery.studyfile.durations import format_duration
 from tunery.values import brief
-from tunery_cli.output.terminal import pairs, printable, say
+from tunery_cli.output.terminal import pairs, say
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -1,7 +1,6 @@
 """Text for a person. What users wrote stays text: no control character reaches the terminal."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Mapping
@@ -9,13 +8,9 @@ from typing import Any
 
 import click
 
+from tunery.analysis.escaping import printable
+
 INTERRUPTED = 130
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(line: str) -> None:

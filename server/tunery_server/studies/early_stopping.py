@@ -20,6 +20,8 @@ from tunery_server.studies.transaction import StudyTransaction, one_line
 
 log = logging.getLogger(__name__)
 
+STOPPED_EARLY = "stopped early"
+"""How the message of a trial begins that a rule has stopped."""
 TROUBLE = "no trial is stopped early: "
 _BEST_PEERS = 8
 _LATEST_PEERS = 6
@@ -65,7 +67,7 @@ def reason_to_stop(
     reason = _ask(transaction, lambda: stopper.decide(step, standings))
     if reason and stopper.detects_convergence:
         trial.timed_out = True
-    return f"stopped early at step {step:.15g}: {reason}" if reason else None
+    return f"{STOPPED_EARLY} at step {step:.15g}: {reason}" if reason else None
 
 
 def _ask(transaction: StudyTransaction, question: Callable[[], object]) -> object:

@@ -1,15 +1,14 @@
 """A short document, as plain text, Markdown or HTML. In each of them, what users wrote stays text."""
 
-import html
 import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from tunery.analysis.escaping import html_text, printable
 from tunery.v1.manager_pb2 import Statement
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_<>\[\]|~$&#@!]|:(?=//)|(?<=www)\.")
 
@@ -63,9 +62,9 @@ def as_text(blocks: Iterable[Block], width: int | None = None, *, is_spaced: boo
         elif isinstance(block, Table):
             lines += aligned(block.rows)
         elif width:
-            lines += textwrap.wrap(_printable(block.text), width, break_long_words=False, break_on_hyphens=False)
+            lines += textwrap.wrap(printable(block.text), width, break_long_words=False, break_on_hyphens=False)
         else:
-            lines.append(_printable(block.text))
+            lines.append(printable(block.text))
     return "\n".join(lines)
 
 
@@ -73,7 +72,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table's lines. Nothing is cut or wrapped, so a row is always one line for grep."""
     from rich.cells import cell_len
 
-    cells = [list(map(_printable, row)) for row in rows]
+    cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
     return ["  ".join(row).rstrip() for row in padded]
@@ -95,26 +94,22 @@ def _markdown(block: Block) -> str:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
         return "\n".join([fence, *_lines(block), fence])
     if isinstance(block, Table):
-        head, *rows = (f"| {' | '.join(escaped(_printable(cell)) for cell in row)} |" for row in block.rows)
+        head, *rows = (f"| {' | '.join(escaped(printable(cell)) for cell in row)} |" for row in block.rows)
         return "\n".join([head, "|---" * len(block.rows[0]) + "|", *rows])
     text = "".join(f"`{part}`" if is_code else escaped(part) for part, is_code in _spans(block.text))
     return f"{'#' * block.level} {text}" if isinstance(block, Heading) else text
 
 
 def _html(block: Block) -> str:
-    def escaped(text: str) -> str:
-        # MathJax, which notebooks run over their output, takes no pair of signs in different elements for a formula.
-        return html.escape(text).replace("$", "<span>$</span>")
-
     if isinstance(block, Lines):
-        return "<pre>" + escaped("\n".join(_lines(block))) + "</pre>"
+        return "<pre>" + html_text("\n".join(_lines(block))) + "</pre>"
     if isinstance(block, Table):
-        head, *rows = ([escaped(_printable(cell)) for cell in row] for row in block.rows)
+        head, *rows = ([html_text(printable(cell)) for cell in row] for row in block.rows)
         titles = "".join(f"<th>{cell}</th>" for cell in head)
         body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
         return f'<div class="table"><table><thead><tr>{titles}</tr></thead><tbody>{body}</tbody></table></div>'
     text = "".join(
-        f"<code>{escaped(part)}</code>" if is_code else escaped(part) for part, is_code in _spans(block.text)
+        f"<code>{html_text(part)}</code>" if is_code else html_text(part) for part, is_code in _spans(block.text)
     )
     tag = f"h{block.level}" if isinstance(block, Heading) else "p"
     return f"<{tag}>{text}</{tag}>"
@@ -122,12 +117,8 @@ def _html(block: Block) -> str:
 
 def _spans(text: str) -> list[tuple[str, bool]]:
     """Its parts, each with whether it stood between backticks."""
-    return [(part, index % 2 == 1) for index, part in enumerate(_CODE_SPAN.split(_printable(text)))]
+    return [(part, index % 2 == 1) for index, part in enumerate(_CODE_SPAN.split(printable(text)))]
 
 
 def _lines(block: Lines) -> list[str]:
-    return [_printable(line.expandtabs()) for line in block.text.split("\n")]
-
-
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return [printable(line.expandtabs()) for line in block.text.split("\n")]

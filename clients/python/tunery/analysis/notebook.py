@@ -1,11 +1,11 @@
 """Small HTML tables, for notebooks."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from typing import Any
 
 from tunery.analysis.cost import spent_text
 from tunery.analysis.document import Block, as_html
+from tunery.analysis.escaping import html_text
 from tunery.analysis.estimates import is_noisy, result_text, with_error
 from tunery.replies import StudyStatus, TrialStatus
 from tunery.v1.spec_pb2 import GOAL_MAXIMIZE
@@ -104,6 +104,4 @@ def _row(title: Any, *cells: Any) -> str:
 
 def _text(value: Any) -> str:
     text = brief(value)
-    text = escape(text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…")
-    # MathJax, which notebooks run over their output, takes no pair of signs in different elements for a formula.
-    return text.replace("$", "<span>$</span>")
+    return html_text(text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…")

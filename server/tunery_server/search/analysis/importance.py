@@ -12,6 +12,7 @@ import numpy as np
 from tunery_server.search.analysis.cross_validation import cross_validate
 from tunery_server.search.analysis.relevance import is_relevant
 from tunery_server.search.analysis.subsample import farthest_points
+from tunery_server.search.analysis.surface import REACH
 from tunery_server.search.space.points import Point
 from tunery_server.search.space.space import Space
 from tunery_server.search.space.unit_cube import Array, UnitCube
@@ -27,7 +28,6 @@ _MOST_UNEXPLAINED = 0.6
 _WELL_EXPLAINED = 0.9
 _LEAST_SHARE = 0.1
 _TYPICAL_ROWS = 12
-_REACH = 0.15
 
 
 class Shares(NamedTuple):
@@ -86,7 +86,7 @@ def _total_effects(cube: UnitCube, model: GaussianProcess, columns: Array) -> Ar
     lows, highs = np.zeros(cube.width), np.ones(cube.width)
     lows[columns], highs[columns] = model.rows.min(0), model.rows.max(0)
     # Beyond the values that were tried, as in a range that has just been widened, the model can only guess.
-    lows, highs = np.maximum(lows - _REACH, 0), np.minimum(highs + _REACH, 1)
+    lows, highs = np.maximum(lows - REACH, 0), np.minimum(highs + REACH, 1)
     lows[cube.categorical], highs[cube.categorical] = 0, 1
     base, other = (cube.from_uniform(lows + half * (highs - lows)) for half in np.hsplit(hypercube, 2))
     before, effects = predict(base), np.zeros(cube.width)

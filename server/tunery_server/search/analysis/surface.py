@@ -22,8 +22,8 @@ _DRAWS = 1000
 _DEGREES = 6
 """Of the Student's t from which draws are taken, since the hyperparameters are uncertain too."""
 _MOST_GAPS = 1e12
-_REACH = 0.15
-"""As a share of a range."""
+REACH = 0.15
+"""How far past the values that were tried a model is believed, as a share of a range."""
 _EXPLORED = 0.4
 
 
@@ -70,7 +70,7 @@ class Surface:
         Its certainty about anything else rests on lengthscales that it has learnt in another part of the space.
         """
         tried = self._model.rows
-        is_near = (rows >= tried.min(0) - _REACH) & (rows <= tried.max(0) + _REACH)
+        is_near = (rows >= tried.min(0) - REACH) & (rows <= tried.max(0) + REACH)
         is_tried = (rows[:, None] == tried).any(1)
         return np.asarray(np.where(self.cube.categorical, is_tried, is_near).all(1))
 

@@ -9,7 +9,7 @@ from tunery.values import canonical
 from tunery_server.search.estimates import Estimate
 from tunery_server.store.records import PooledResult, TrialRecord
 from tunery_server.studies.analysis.sample import Sample
-from tunery_server.studies.results.pooling import Estimator, pool
+from tunery_server.studies.results.pooling import pool
 
 _CONFIDENCE = 0.975
 
@@ -73,4 +73,4 @@ def _pooled(sample: Sample, trial: TrialRecord) -> PooledResult | None:
 
 
 def _estimate(sample: Sample, point: PooledResult) -> Estimate | None:
-    return next(iter(Estimator.load(sample.study.noise, sample.definition.objectives).estimates(point)), None)
+    return next(iter(sample.estimator.estimates(point)), None)

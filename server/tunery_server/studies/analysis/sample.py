@@ -43,8 +43,12 @@ class Sample:
         versions = ((trial.number, trial.version) for trial in (*self.ended, *self.failed))
         return hash((self.study.revision, self.study.best_trial, self.study.exhausted, *versions))
 
+    @cached_property
+    def estimator(self) -> Estimator:
+        return Estimator.load(self.study.noise, self.definition.objectives)
+
     def noise(self, objective: int) -> NoiseModel:
-        return Estimator.load(self.study.noise, self.definition.objectives).models[objective]
+        return self.estimator.models[objective]
 
     def observations(self, repository: Repository) -> list[Observation]:
         """Curves are read only if some trial was stopped, and so needs a forecast."""

@@ -10,9 +10,9 @@ from tunery_server.store import points
 from tunery_server.store.engine.database import Transaction
 from tunery_server.store.records import TrialRecord, TrialState
 from tunery_server.studies.analysis.sample import Sample
+from tunery_server.studies.early_stopping import STOPPED_EARLY
 from tunery_server.studies.repository import Repository
 
-_STOPPED_EARLY = "stopped early"
 _TIMED_TRIALS = 10
 _TIMED_POINTS = 200
 
@@ -20,7 +20,7 @@ _TIMED_POINTS = 200
 def stopping_savings(repository: Repository, sample: Sample, seen: list[Observation]) -> pb.Savings | None:
     by_number = {trial.number: trial for trial in seen}
     stopped = [trial for trial in sample.comparable if trial.state == TrialState.STOPPED]
-    by_rule = [by_number[trial.number] for trial in stopped if trial.message.startswith(_STOPPED_EARLY)]
+    by_rule = [by_number[trial.number] for trial in stopped if trial.message.startswith(STOPPED_EARLY)]
     finished = [trial for trial in sample.comparable if trial.state == TrialState.SUCCEEDED]
     if not (by_rule and finished):
         return None
